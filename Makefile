@@ -76,7 +76,7 @@ bench-peers: | $(BIN)/python
 torture: .venv/.has-tools
 	@PYTHONPATH=tests $(BIN)/python -m torture $(ARGS)
 
-simulate: .venv/.has-wakeline
+simulate: .venv/.has-tools
 	@$(BIN)/python -m simulation --seeds $(SEEDS) $(ARGS)
 
 $(BIN)/python:

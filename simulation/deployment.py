@@ -80,7 +80,7 @@ class Deployment:
         if worker.process and world.strikes("worker crash"):
             worker.process.crash()
         if worker.process and world.strikes("worker restart"):
-            worker.process.stopping = True
+            worker.process.stop()
         if world.strikes("worker cut off"):
             worker.cut_off(self._a_while())
 

@@ -3,7 +3,6 @@
 import asyncio
 import gc
 import logging
-import threading
 import time
 import traceback
 from collections import Counter
@@ -18,8 +17,8 @@ from simulation.checkers.progress import Progress
 from simulation.deployment import Deployment
 from simulation.operators import Operator
 from simulation.squeezes import squeeze
+from simulation.system import workers
 from simulation.system.database import Database
-from simulation.system.streams import Bell
 from simulation.workload import Workload
 from simulation.world import LEASE, World
 from wakeline_broker.testing.loop import VirtualLoop
@@ -46,7 +45,7 @@ def run(seed: int) -> Result:
         loop = VirtualLoop()
         stack.callback(loop.close)
         stack.enter_context(patch.object(time, "monotonic", loop.time))
-        stack.enter_context(patch.object(threading, "Event", Bell))
+        workers.replace_platform(stack, seed)
         squeeze(stack, seed)
         return loop.run_until_complete(_run(seed))
 

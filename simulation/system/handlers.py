@@ -1,6 +1,7 @@
 """The simulated application's jobs and observers. The seed decides how each attempt goes."""
 
 import asyncio
+from collections.abc import Coroutine
 from contextlib import suppress
 from contextvars import ContextVar
 from typing import Any, Protocol
@@ -34,6 +35,10 @@ class Process(Protocol):
     dead: bool
 
     def crash(self) -> None: ...
+
+    def spawn(self, thread: Coroutine[Any, Any, None]) -> asyncio.Task[None]: ...
+
+    def channel(self, address: str) -> object: ...
 
 
 here: ContextVar[Process] = ContextVar("here")

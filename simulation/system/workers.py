@@ -1,26 +1,48 @@
 """A machine that runs the SDK's worker, and starts it again when it ends."""
 
 import asyncio
-import time
-from collections.abc import Callable, Sequence
+import random
+import traceback
+from collections.abc import Coroutine, Sequence
+from contextlib import ExitStack, suppress
+from functools import partial
+from typing import Any
+from unittest.mock import patch
 
 from simulation.events import Exited
-from simulation.system import handlers, streams
+from simulation.system import handlers, threads
 from simulation.system.brokers import BrokerHost
+from simulation.system.channel import Channel
 from simulation.system.network import Call
 from simulation.world import LEASE, World
 from wakeline import App
-from wakeline.credentials import Credentials
-from wakeline.worker.children import Children
-from wakeline.worker.connection import Connection
-from wakeline.worker.context import StopReason
-from wakeline.worker.desk import Desk
-from wakeline.worker.dispatch import Dispatcher
+from wakeline.errors import BrokerUnavailable
 from wakeline.worker.options import Options
-from wakeline.worker.threads import ThreadPool
+from wakeline.worker.shift import Shift
 
-_TICK_SECONDS = 1.0
-_NEVER_DIALLED = "simulated.invalid:1"
+# At their real pace, the shift's ticks would take most of a run's time, and find nothing.
+_TICK_STRETCH = 10
+
+
+def replace_platform(stack: ExitStack, seed: int) -> None:
+    """Gives the worker simulated threads, channels and randomness."""
+    replacements = {
+        "threading.Thread": threads.Thread,
+        "threading.Event": threads.Event,
+        "time.sleep": lambda tick: threads.sleep(tick * _TICK_STRETCH),
+        "wakeline.worker.connection.open_channel": lambda to, _: handlers.here.get().channel(to),
+        "wakeline.worker.stream.random": random.Random(seed),
+        "wakeline.worker.shift._new_worker_id": lambda: handlers.here.get().id,
+    }
+    for name, replacement in replacements.items():
+        stack.enter_context(patch(name, replacement))
+
+
+class _Stop(threads.Event):
+    """The shift waits on this between ticks."""
+
+    def wait(self, timeout: float | None = None) -> bool:
+        return super().wait(timeout and timeout * _TICK_STRETCH)
 
 
 class WorkerHost:
@@ -50,11 +72,11 @@ class WorkerHost:
         for life in range(1, 10_000):
             self.process = Process(self, f"{self.name}.{life}")
             await self.process.run()
-            await asyncio.sleep(self.world.rng.uniform(0.1, 2))
+            await asyncio.sleep(self.world.rng.uniform(0.1, 6 if self.options.burst else 2))
 
 
 class Process:
-    """Does what the SDK's `Shift` does from a thread of its own."""
+    """One life of a worker: the SDK's `Shift`, with its threads and its calls."""
 
     def __init__(self, host: WorkerHost, worker_id: str) -> None:
         self.world = host.world
@@ -63,46 +85,32 @@ class Process:
         self.running = 0
         self.probes = 0
         self.dead = False
-        self.stopping = False
         self._host = host
-        self._broker = host.world.rng.randrange(len(host.brokers))
-        self._calls: dict[Call, int] = {}
+        self._calls: list[Call] = []
+        self._threads: list[asyncio.Task[None]] = []
+        brokers = self.world.rng.sample(host.brokers, len(host.brokers))
+        self._brokers = {f"{broker.name}.invalid:1": broker for broker in brokers}
+        self._stop, self._hurry = _Stop(), threads.Event()
         handlers.here.set(self)
-
-        registry, pool = host.app.registry, ThreadPool()
-        connection = Connection(_NEVER_DIALLED, Credentials())
-        self._desk = desk = Desk(worker_id, self.slots)
-        self._dispatcher = dispatcher = Dispatcher(registry, desk, pool, Children("", ""))
-        kind = streams.SimulatedImmediateClaims if host.options.burst else streams.SimulatedClaims
-        self._claims = kind(connection, desk, dispatcher, host.options.hello(worker_id, registry))
-        observing = handlers.observing
-        self._consumers = [
-            streams.SimulatedConsumer(
-                connection, observing, observing.registry.observers[name], worker_id, pool
-            )
-            for name in host.observers
-        ]
-        self._streams: list[streams.Simulated] = [
-            *self._consumers,
-            streams.SimulatedHeartbeats(connection, desk, dispatcher),
-            streams.SimulatedReports(connection, desk, self._claims.hang_up),
-            self._claims,
-        ]
+        self._shift = Shift(self._app(), host.options, "", self._stop, self._hurry)
 
     @property
     def has_room(self) -> bool:
-        working = self._claims.connected and not (self.dead or self.stopping)
-        return working and max(self._desk.held(), self.running) < self.slots
+        working = self._shift._claims.connected and not (self.dead or self._stop.is_set())
+        return working and max(self._shift._desk.held(), self.running) < self.slots
 
-    def dial(self, method: str) -> Call:
-        brokers = self._host.brokers
-        call = Call(self.world, self._host, brokers[self._broker % len(brokers)], method)
-        self._calls[call] = self._broker
-        return call
+    def spawn(self, thread: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+        self._threads.append(task := self.world.watch(thread))
+        return task
 
-    def fail_over(self, failed: Call) -> None:
-        if self._calls[failed] == self._broker:
-            self._broker += 1
+    def channel(self, address: str) -> Channel:
+        return Channel(partial(self._dial, self._brokers[address]))
+
+    def stop(self) -> None:
+        """As with a signal, a second one ends the grace."""
+        if not self.dead:
+            self.world.note(f"{self.id} is told to stop")
+            (self._hurry if self._stop.is_set() else self._stop).set()
 
     def crash(self) -> None:
         if not self.dead:
@@ -111,52 +119,34 @@ class Process:
             self._exit(wait)
 
     async def run(self) -> None:
-        for consumer in self._consumers:
-            consumer.open(self)
-        while not self.dead and not all(consumer.registered for consumer in self._consumers):
-            await asyncio.sleep(0.2)
-        for stream in () if self.dead else self._streams[len(self._consumers) :]:
-            stream.open(self)
-        await self._watch_until(lambda: self.stopping or self._claims.exhausted, float("inf"))
-        if not self.dead:
-            self.world.note(f"{self.id} stops")
-            await self._drain()
-        if not self.dead:
-            self._exit(0.01)
+        await asyncio.wait([self.spawn(threads.run_blocking(self._conduct))])
 
-    async def _drain(self) -> None:
-        desk = self._desk
-        self._claims.finish()
-        self._dispatcher.announce_shutdown()
+    def _app(self) -> App:
+        # Given, so that the environment's token and TLS settings are not read.
+        app = App(",".join(self._brokers), token="", tls="proxy")
+        for job in self._host.app.registry.jobs.values():
+            app.registry.add_job(job)
+        for name in self._host.observers:
+            app.registry.add_observer(handlers.observing.registry.observers[name])
+        return app
 
-        def settled() -> bool:
-            return not self._claims.alive and not desk.held()
+    def _conduct(self) -> None:
+        with suppress(BrokerUnavailable):  # A burst worker gives up.
+            self._shift.conduct()
+        self.world.note(f"{self.id} exits")
+        self._exit(0.01)
 
-        await self._watch_until(settled, self._host.options.grace)
-        for attempt in desk.running():
-            self._dispatcher.stop(attempt, StopReason.SHUTDOWN)
-        for consumer in self._consumers:
-            consumer.finish()
-        await self._watch_until(lambda: not desk.running(), 1)
-        for attempt in desk.running():
-            desk.abandon(attempt.stopped())
-        await self._watch_until(lambda: settled() and not any(c.busy for c in self._consumers), 3)
-
-    async def _watch_until(self, condition: Callable[[], bool], seconds: float) -> None:
-        deadline = time.monotonic() + seconds
-        while not self.dead and not condition() and (now := time.monotonic()) < deadline:
-            self._dispatcher.enforce_timeouts(now)
-            if silent := [stream for stream in self._streams if stream.is_silent(now)]:
-                self._broker += 1
-                for stream in silent:
-                    stream.hang_up()
-            await asyncio.sleep(_TICK_SECONDS)
+    def _dial(self, broker: BrokerHost, method: str) -> Call:
+        self._calls.append(call := Call(self.world, self._host, broker, method))
+        return call
 
     def _exit(self, broker_learns_in: float) -> None:
         self.dead = True
         self.world.tell(Exited(self.id))
+        if error := self._shift._error():  # A crash must not hide it.
+            self.world.fail("".join(traceback.format_exception(error)))
         for call in self._calls:
             call.sever(0, broker_learns_in)
-        for task in [*(s.task for s in self._streams), *(a.task for a in self._desk.running())]:
+        for task in [*self._threads, *(attempt.task for attempt in self._shift._desk.running())]:
             if task:
                 task.cancel()

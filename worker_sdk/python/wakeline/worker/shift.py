@@ -41,6 +41,10 @@ _HAND_BACK_SECONDS = 3.0
 _BURST_PATIENCE_SECONDS = 10.0
 
 
+def _new_worker_id() -> str:
+    return f"{socket.gethostname()[:64]}-{os.getpid()}-{secrets.token_hex(6)}"
+
+
 class Shift:
     """Made on the handlers' loop, inside the lifespans."""
 
@@ -49,7 +53,7 @@ class Shift:
     ) -> None:
         if not app.registry.jobs:
             options = replace(options, concurrency=0)
-        self._id = f"{socket.gethostname()[:64]}-{os.getpid()}-{secrets.token_hex(6)}"
+        self._id = _new_worker_id()
         self._options = options
         self._stop = stop
         self._hurry = hurry
