@@ -1,4 +1,4 @@
-"""A schedule that forbids overlap, when an operator also triggers it."""
+"""A schedule that forbids overlap, when an operator also triggers it or requeues its jobs."""
 
 import uuid
 
@@ -12,8 +12,9 @@ from wakeline_broker.shell.clock import Clock
 from wakeline_broker.stores import open_store
 
 
+@pytest.mark.parametrize("requeued", [False, True])
 @pytest.mark.parametrize("running", range(3))
-async def test_a_tick_is_skipped_while_any_job_of_the_schedule_is_unfinished(running):
+async def test_a_tick_is_skipped_while_any_job_of_the_schedule_is_unfinished(running, requeued):
     time = [NOW]
     store = open_store("memory://")
     broker = Broker(store, clock=Clock(lambda: time[0], lambda: time[0]))
@@ -31,6 +32,11 @@ async def test_a_tick_is_skipped_while_any_job_of_the_schedule_is_unfinished(run
         await broker.schedules.trigger("me", "s", job_id)
 
     await broker.actions.cancel("me", Selection([id for id in ids if id != ids[running]]))
+    if requeued:
+        await broker.actions.cancel("me", Selection([ids[running]]))
+        ids.append(await tick())
+        await broker.actions.cancel("me", Selection([ids[-1]]))
+        await broker.actions.requeue("me", Selection([ids[running]]))
     assert await tick() == ids[-1]
     await broker.actions.cancel("me", Selection([ids[running]]))
     assert await tick() not in ids

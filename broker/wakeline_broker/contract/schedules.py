@@ -37,7 +37,7 @@ class Schedule(Struct, frozen=True, kw_only=True):
     paused: bool = False
     last_job_id: str = ""
     earlier_job_ids: tuple[str, ...] = ()
-    """With `no_overlap`, the jobs that had yet to end when a trigger made the last one."""
+    """With `no_overlap`, those unfinished when a trigger made the last job, or requeued since."""
     last_tick: float = 0.0
     skipped: tuple[SkippedTicks, ...] = ()
 

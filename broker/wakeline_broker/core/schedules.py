@@ -2,6 +2,7 @@
 
 import math
 import uuid
+from collections.abc import Sequence
 from itertools import islice, takewhile
 
 from msgspec.structs import replace
@@ -12,6 +13,7 @@ from wakeline_broker.contract import NewJob, Origin, Recurrence, Schedule, Skipp
 _LATE_SECONDS = 60.0
 _COUNTED = 1000
 _REMEMBERED = 20
+_WAITED_FOR = 1000
 _TICK_IDS = uuid.UUID("0b1c7d52-5a0e-4f43-8d3b-77616b656c69")
 
 
@@ -52,6 +54,12 @@ def trigger(
     origin = replace(given, schedule_id=schedule.recurrence.id, tick=at)
     job = replace(schedule.recurrence.job, id=job_id, due_at=at, origin=origin)
     return replace(schedule, last_job_id=job_id, earlier_job_ids=unfinished, last_tick=at), job
+
+
+def wait_for(schedule: Schedule, requeued: Sequence[str]) -> Schedule:
+    """Every tick loads these jobs, so keep only the last that were requeued, which run last."""
+    earlier = [job_id for job_id in schedule.earlier_job_ids if job_id not in requeued]
+    return replace(schedule, earlier_job_ids=(*earlier, *requeued)[-_WAITED_FOR:])
 
 
 def resume(schedule: Schedule, now: float) -> Schedule:

@@ -48,10 +48,10 @@ class Broker:
         self.runtime = runtime
         self.dependencies = Dependencies(runtime)
         self.jobs = Jobs(runtime, self.dependencies)
-        self.actions = Actions(runtime)
+        self.ticker = Ticker(runtime)
+        self.actions = Actions(runtime, self.ticker)
         self.queues = Queues(runtime)
         self.workflows = Workflows(runtime, self.actions)
-        self.ticker = Ticker(runtime)
         self.schedules = Timetable(runtime, self.ticker)
         self.results = Results(runtime)
         self.leases = Leases(runtime)

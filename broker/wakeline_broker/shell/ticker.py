@@ -1,12 +1,14 @@
 """Turns schedules' ticks into jobs."""
 
 import logging
+from collections import defaultdict
+from collections.abc import Iterable
 from contextlib import suppress
 
 from msgspec.structs import replace
 
 from wakeline import cron
-from wakeline_broker.contract import TERMINAL, Audit, NewJob, Recurrence, Schedule, Schedules
+from wakeline_broker.contract import TERMINAL, Audit, Job, NewJob, Recurrence, Schedule, Schedules
 from wakeline_broker.core import schedules
 from wakeline_broker.core.refusal import Refusal, unsupported
 from wakeline_broker.shell.changes import work_in
@@ -64,11 +66,27 @@ class Ticker:
 
     async def unfinished(self, schedule: Schedule) -> tuple[str, ...]:
         """The ids of the jobs that a tick may not overlap."""
-        if not (schedule.recurrence.no_overlap and schedule.last_job_id):
+        ids = [job_id for job_id in (*schedule.earlier_job_ids, schedule.last_job_id) if job_id]
+        if not (schedule.recurrence.no_overlap and ids):
             return ()
-        ids = [*schedule.earlier_job_ids, schedule.last_job_id]
         jobs = await self._runtime.guard(self._runtime.store.load(ids=ids))
         return tuple(sorted(job.id for job in jobs if job.state not in TERMINAL))
+
+    async def wait_for(self, requeued: Iterable[Job]) -> None:
+        """Make the schedules that forbid overlap wait for their requeued jobs too."""
+        ids: defaultdict[str, list[str]] = defaultdict(list)
+        for job in requeued:
+            if job.origin and job.origin.schedule_id:
+                ids[job.origin.schedule_id].append(job.id)
+        for schedule_id, job_ids in ids.items():
+            while not await self._wait_for(schedule_id, job_ids):
+                pass
+
+    async def _wait_for(self, schedule_id: str, job_ids: list[str]) -> bool:
+        found = await self._runtime.guard(self.store.schedules(schedule_id))
+        if not (found and found[0].recurrence.no_overlap):
+            return True
+        return await self.save(schedules.wait_for(found[0], job_ids))
 
     def _can_read(self, recurrence: Recurrence) -> bool:
         """The broker that took the declaration may know time zones that this one does not."""
