@@ -93,5 +93,5 @@ class Graphs(Protocol):
     async def purge_workflows(self, ended_before: Mapping[State, float], now: float) -> int:
         """Delete a few workflows in which every step is past its state's time, and count them.
 
-        One is spared while a job outside it that is unfinished or has failed depends on a step.
+        One is spared while a job outside it that has not succeeded depends on a step.
         """

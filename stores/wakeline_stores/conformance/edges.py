@@ -24,6 +24,8 @@ from wakeline_stores.conformance.moves import (
     NOW,
     bury,
     cancel,
+    cancelled,
+    get,
     id_of,
     label_of,
     new,
@@ -102,6 +104,20 @@ class EdgeTests(Fixtures):
         assert await store.purge(State.SUCCEEDED, NOW + 10, 9) == 0
         assert await store.purge(State.DEAD_LETTERED, NOW + 10, 9) == 1
         assert await store.purge(State.SUCCEEDED, NOW + 100, 9) == 1
+
+    async def test_a_cancelled_chain_is_kept_for_its_last_job_and_then_goes_at_once(
+        self, store: GraphStore
+    ) -> None:
+        await store.enqueue_graph([new("a"), after("b", "a"), after("c", "b")], NOW)
+        await cancel(store, "a")
+        await resolve(store)
+        await requeue(store, "c")
+        assert await store.apply([cancelled(await get(store, "c"), NOW + 10)], NOW + 10) == [True]
+        assert await store.purge(State.CANCELLED, NOW + 9, 9) == 0
+        await requeue(store, "b")
+        await resolve(store)
+        assert await states(store, "b") == [State.CANCELLED]
+        assert sum([await store.purge(State.CANCELLED, NOW + 11, 9) for _ in range(3)]) == 3
 
     async def test_parents_that_are_kept_do_not_hold_up_a_purge(self, store: GraphStore) -> None:
         await store.enqueue_graph([*map(new, "abc"), after("d", "a", "b")], NOW)

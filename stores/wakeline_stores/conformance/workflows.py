@@ -111,3 +111,14 @@ class WorkflowTests(Fixtures):
         assert await store.purge_workflows({State.SUCCEEDED: NOW + 10}, NOW + 10) == 0
         assert await store.purge(State.DEAD_LETTERED, NOW + 10, 9) == 1
         assert await store.purge_workflows({State.SUCCEEDED: NOW + 100}, NOW + 100) == 1
+
+    async def test_a_workflow_goes_with_the_cancelled_job_that_waited_for_a_step(
+        self, store: GraphStore
+    ) -> None:
+        await _chain(store, "a")
+        await store.enqueue_graph([after("z", "a")], NOW)
+        await cancel(store, "a")
+        await resolve(store)
+        assert await store.purge_workflows({State.CANCELLED: NOW + 10}, NOW + 10) == 0
+        assert await store.purge(State.CANCELLED, NOW + 10, 9) == 1
+        assert await store.purge_workflows({State.CANCELLED: NOW + 11}, NOW + 11) == 1

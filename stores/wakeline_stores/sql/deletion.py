@@ -14,15 +14,15 @@ _NEVER = 1e300
 _WORKFLOWS = 20
 _PASSES = 8
 
-# A job is needed by an unfinished child. For retention ($2) a failed child counts too, since it may
-# be requeued, unless it is a step of the workflow ($3) that would go with its parent.
+# A job is needed by an unfinished child. For retention ($2) a failed or cancelled one counts too,
+# since it may be requeued, unless it is a step of the workflow ($3) that would go with its parent.
 _ENDED = """
     SELECT e.seq, e.queue, e.name, e.state, e.ended_at, j.tags, j.origin,
            EXISTS (SELECT 1 FROM wl.edges edge
                    LEFT JOIN wl.ended child ON child.seq = edge.child
                    WHERE edge.parent = e.seq
                      AND (child.seq IS NULL
-                          OR ($2 AND child.error_group IS NOT NULL
+                          OR ($2 AND child.state <> 'succeeded'
                               AND (SELECT true FROM wl.steps
                                    WHERE workflow_id = $3 AND seq = edge.child) IS NULL)))
     FROM unnest($1::bigint[]) AS value
@@ -42,8 +42,8 @@ class _Ended(NamedTuple):
     needed: bool
 
     @property
-    def is_step(self) -> bool:
-        return bool((origin := unpack(self.origin, Origin)) and origin.workflow_id)
+    def workflow_id(self) -> str:
+        return (unpack(self.origin, Origin) or Origin()).workflow_id
 
 
 class SqlDeletion(Database):
@@ -53,7 +53,7 @@ class SqlDeletion(Database):
         for _ in range(_PASSES):
             freed, spared = await _purge_oldest(db, state, ended_before, limit - purged)
             purged += freed
-            if not spared:
+            if purged == limit or not (freed or spared):
                 break
         return purged
 
@@ -62,7 +62,9 @@ class SqlDeletion(Database):
         distinct = list(set(seqs))
         await locks.rows(db, "ended", distinct)  # Now none of them can gain a child.
         free = {
-            job.seq: job for job in await _ended(db, distinct) if not (job.is_step or job.needed)
+            job.seq: job
+            for job in await _ended(db, distinct)
+            if not (job.workflow_id or job.needed)
         }
         await _remove(db, list(free.values()))
         await audit_log.record(db, audit, len(free))
@@ -118,7 +120,7 @@ async def _purge_oldest(
     )
     free, spared = [], []
     for job in await _ended(db, [seq for (seq,) in old], retaining=True):
-        if job.is_step:
+        if job.workflow_id:
             spared.append((job.seq, _NEVER))
         elif job.needed:
             spared.append((job.seq, _later(job.ended_at, ended_before)))
@@ -169,9 +171,20 @@ async def _remove(db: Session, jobs: Sequence[_Ended]) -> None:
     for table in ("ended", "details", "timelines", "uniques", "jobs"):
         await db.execute(f"DELETE FROM wl.{table} WHERE seq = ANY($1)", seqs)
     if children := [job.seq for job in jobs if job.origin]:
+        await _free_parents(db, [job.seq for job in jobs if job.state != State.SUCCEEDED])
         await db.execute("DELETE FROM wl.edges WHERE child = ANY($1)", children)
     await db.execute_many(
         "DELETE FROM wl.tags WHERE tag = $1 AND seq = $2",
         [(tag, job.seq) for job in jobs if job.tags for tag in unpack_labels(job.tags)],
     )
     await tally(db, removed=((job.queue, job.name, job.state) for job in jobs))
+
+
+async def _free_parents(db: Session, children: list[int]) -> None:
+    """Look again at what was kept for these. Left to wait, each link of a chain would double it."""
+    rows = await db.fetch("DELETE FROM wl.edges WHERE child = ANY($1) RETURNING parent", children)
+    parents = await _ended(db, list({seq for (seq,) in rows}))
+    if seqs := [job.seq for job in parents if not job.workflow_id]:
+        await db.execute("UPDATE wl.ended SET kept_from = ended_at WHERE seq = ANY($1)", seqs)
+    if ids := list({job.workflow_id for job in parents if job.workflow_id}):
+        await db.execute("UPDATE wl.workflows SET kept_from = enqueued_at WHERE id = ANY($1)", ids)
