@@ -5,8 +5,7 @@ import fcntl
 import os
 import sqlite3
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager
+from collections.abc import Awaitable, Callable
 from pathlib import Path
 from typing import Final, TypeVar
 
@@ -51,6 +50,7 @@ class SqliteStore(BaseSqliteStore):
         self._lock_file: int | None = None
         self._idle_readers: list[SqliteSession] = []
         self._reading = asyncio.Semaphore(_READERS)
+        self._closed = False
 
     async def verify(self) -> None:
         try:
@@ -83,6 +83,7 @@ class SqliteStore(BaseSqliteStore):
             await asyncio.wait([closing])
 
     async def _close(self) -> None:
+        self._closed = True
         for _ in range(_READERS):
             await self._reading.acquire()
         while self._idle_readers:
@@ -95,46 +96,46 @@ class SqliteStore(BaseSqliteStore):
             self._lock_file = None
 
     async def lend(self, work: Callable[[Connection], Awaitable[T]], *, writing: bool) -> T:
-        async def read() -> T:
-            async with self._reader() as db:
-                return await work(db.connection)
-
         if writing:
             return await self._with_writer(lambda db: work(db.connection))
-        return await uninterrupted(read())
+        return await self._with_reader(lambda db: work(db.connection))
 
     async def _version(self) -> int | None:
         if not self.path.exists():
             return None
         try:
-            async with self._reader() as db:
-                return await read_version(db)
+            return await self._with_reader(read_version)
         except sqlite3.DatabaseError as error:
             if self.is_transient(error):
                 raise
             raise StoreError(f"cannot read {self.path}: {error}; check --store") from error
 
     async def _read(self, work: Work[T]) -> T:
-        async def run() -> T:
-            async with self._reader() as db:
-                return await work(db)
-
         await self._verify_once()
+        return await self._with_reader(work)
+
+    async def _with_reader(self, work: Callable[[SqliteSession], Awaitable[T]]) -> T:
+        async def run() -> T:
+            async with self._reading:
+                if self._idle_readers:
+                    db = self._idle_readers.pop()
+                else:
+                    self._require_open()
+                    db = SqliteSession(await self._connect("PRAGMA query_only = on"), self.schema)
+                try:
+                    return await work(db)
+                finally:
+                    self._idle_readers.append(db)
+
         return await uninterrupted(run())
 
-    @asynccontextmanager
-    async def _reader(self) -> AsyncIterator[SqliteSession]:
-        async with self._reading:
-            if self._idle_readers:
-                db = self._idle_readers.pop()
-            else:
-                db = SqliteSession(await self._connect("PRAGMA query_only = on"), self.schema)
-            try:
-                yield db
-            finally:
-                self._idle_readers.append(db)
+    def _require_open(self) -> None:
+        """Nobody would close the connection that a late call opened."""
+        if self._closed:
+            raise StoreError(f"the store in {self.path} is closed; open a new one")
 
     async def _connect_writer(self) -> Connection:
+        self._require_open()
         try:
             self._take_lock()
             if not self.path.exists():
@@ -153,7 +154,11 @@ class SqliteStore(BaseSqliteStore):
         )
 
     async def _connect(self, pragmas: str) -> Connection:
-        connection = await aiosqlite.connect(self.path, isolation_level=None, timeout=_BUSY_SECONDS)
+        # If aiosqlite itself fails to open a file, it does not wait for its thread to end.
+        opened = sqlite3.connect(
+            self.path, isolation_level=None, timeout=_BUSY_SECONDS, check_same_thread=False
+        )
+        connection = await aiosqlite.Connection(lambda: opened, iter_chunk_size=64)
         try:
             await connection.executescript(pragmas)
         except BaseException:

@@ -96,9 +96,15 @@ class OwnConnection:
 
     async def connect(self) -> Any:
         if self.dialect == "sqlite":
+            import sqlite3
+
             import aiosqlite
 
-            return await aiosqlite.connect(Path(self.endpoint), isolation_level=None, timeout=5)
+            # If aiosqlite itself fails to open a file, it does not wait for its thread to end.
+            opened = sqlite3.connect(
+                Path(self.endpoint), isolation_level=None, timeout=5, check_same_thread=False
+            )
+            return await aiosqlite.Connection(lambda: opened, iter_chunk_size=64)
         import asyncpg
 
         # Without named statements, it works behind PgBouncer too.
