@@ -55,6 +55,8 @@ def test_the_commands_keep_only_a_hash_in_a_private_file(tmp_path, capfd):
     assert Tokens(path).authenticate(secret).name == "web"
     listed = {"name": "web", "permissions": ["enqueue", "view"], "queues": ["a"]}
     assert json.loads(tokens("list", "--json")) == listed
+    tokens("create", "ops", "--permissions", "all")
+    assert tokens("list").splitlines()[-1].split() == ["ops", "all", "(all)"]
     tokens("revoke", "web")
     assert Tokens(path).authenticate(secret) is None
 

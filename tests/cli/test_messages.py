@@ -22,6 +22,22 @@ def test_a_missing_sqlite_file_is_named(wakeline, tmp_path, name, remedy):
     assert (run.status, str(tmp_path / name) in run.err, remedy in run.err) == (1, True, True)
 
 
+def test_an_option_that_was_left_out_is_named_with_its_variable(wakeline):
+    run = wakeline("schema", "verify")
+    assert run.status == 2
+    assert run.err == "error: --store is missing; give it, or set WAKELINE_STORE\n"
+    assert "--store requires an argument" in wakeline("schema", "verify", "--store").err
+
+
+def test_migrate_says_what_it_made(wakeline, store_url):
+    def migrate(*options):
+        return wakeline("schema", "migrate", "--store", store_url, *options).err.strip()
+
+    assert migrate("--outbox-only") == "Created the outbox in 'wakeline'."
+    assert migrate() == "Created the schema 'wakeline'."
+    assert migrate() == "The schema 'wakeline' was up to date already."
+
+
 def test_an_absent_postgres_is_named_without_its_password(wakeline, closed_address):
     run = wakeline("schema", "verify", "--store", f"postgresql://me:secret@{closed_address}/jobs")
     assert f"PostgreSQL at {closed_address}" in run.err

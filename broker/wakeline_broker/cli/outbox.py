@@ -44,6 +44,13 @@ class Table:
     schema: Schema = DEFAULT_SCHEMA
 
     def use(self, action: Callable[[SqlOutbox], Awaitable[T]], *, migrate: bool = False) -> T:
+        async def checked(table: SqlOutbox) -> T:
+            await (table.migrate() if migrate else table.initialise())
+            return await action(table)
+
+        return self.use_unchecked(checked, create=migrate)
+
+    def use_unchecked(self, action: Callable[[SqlOutbox], Awaitable[T]], *, create: bool) -> T:
         async def run() -> T:
             async with AsyncExitStack() as stack:
                 store = open_store(self.store, schema=self.schema)
@@ -52,11 +59,10 @@ class Table:
                     raise CommandError("an outbox needs a sqlite:/// or postgresql:// URL")
                 if table.database.lender.dialect == "sqlite":
                     # The store would lock the file against brokers and other relays.
-                    if not (migrate or (path := Path(self.store.partition(":///")[2])).exists()):
+                    if not (create or (path := Path(self.store.partition(":///")[2])).exists()):
                         raise CommandError(f"{path} does not exist; check the URL")
                     table = SqlOutbox(self.store, schema=self.schema)
                     stack.push_async_callback(table.close)
-                await (table.migrate() if migrate else table.initialise())
                 return await action(table)
 
         try:

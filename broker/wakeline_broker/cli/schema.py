@@ -8,10 +8,11 @@ from typing import Annotated
 from cyclopts import App, Parameter
 
 from wakeline import WakelineError
+from wakeline.outbox import SqlOutbox
 from wakeline_broker.cli.options import option
 from wakeline_broker.cli.outbox import Table
 from wakeline_broker.cli.terminal import CommandError, say
-from wakeline_broker.contract import DEFAULT_SCHEMA, SchemaScripts, Store, StoreError
+from wakeline_broker.contract import DEFAULT_SCHEMA, SchemaError, SchemaScripts, Store, StoreError
 from wakeline_broker.outbox import outbox_beside
 from wakeline_broker.stores import open_store
 
@@ -30,8 +31,9 @@ class Place:
         bool, option("OUTBOX_ONLY", "Only the outbox, for a database that holds no jobs.")
     ] = False
 
-    def check_outbox(self, *, migrate: bool) -> None:
-        Table(store=self.store, schema=self.schema).use(lambda _: asyncio.sleep(0), migrate=migrate)
+    @property
+    def outbox(self) -> Table:
+        return Table(store=self.store, schema=self.schema)
 
     def use(self, action: Callable[[Store], Awaitable[None]]) -> None:
         async def run() -> None:
@@ -52,17 +54,28 @@ class Place:
 @schema.command
 def migrate(*, place: Place) -> None:
     """Create the schema, or bring it up to date."""
+    done: list[str] = []
+
+    async def migrate_outbox(outbox: SqlOutbox) -> None:
+        found = await outbox.database.version()
+        await outbox.migrate()
+        if found < len(outbox.database.scripts()):
+            done.append(f"{'Upgraded' if found else 'Created'} the outbox in {place.schema!r}.")
 
     async def both(store: Store) -> None:
+        try:
+            await store.verify()
+        except SchemaError as error:
+            done.append(f"{'Upgraded' if error.found else 'Created'} the schema {place.schema!r}.")
         await store.migrate()
         if outbox := outbox_beside(store, place.schema):
-            await outbox.migrate()
+            await migrate_outbox(outbox)
 
     if place.outbox_only:
-        place.check_outbox(migrate=True)
+        place.outbox.use_unchecked(migrate_outbox, create=True)
     else:
         place.use(both)
-    say(f"The schema {place.schema!r} is up to date.")
+    say(" ".join(done) or f"The schema {place.schema!r} was up to date already.")
 
 
 @schema.command
@@ -75,7 +88,7 @@ def verify(*, place: Place) -> None:
             await outbox.initialise()
 
     if place.outbox_only:
-        place.check_outbox(migrate=False)
+        place.outbox.use_unchecked(SqlOutbox.initialise, create=False)
     else:
         place.use(both)
     say(f"The schema {place.schema!r} is up to date.")

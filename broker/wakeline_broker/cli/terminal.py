@@ -3,7 +3,7 @@
 import re
 import sys
 
-from cyclopts import CycloptsError
+from cyclopts import CycloptsError, MissingArgumentError
 
 from wakeline import Refused, WakelineError
 from wakeline.inert import inert
@@ -29,8 +29,7 @@ def say(message: str) -> None:
 def say_failure(error: Exception) -> int:
     """Returns the exit status. An error that no command expects is raised again."""
     if isinstance(error, CycloptsError):
-        # A store's URL in the wrong place would be quoted back with its password.
-        say(f"error: {re.sub(r'://[^ ]+', '://...', ' '.join(str(error).split()))}")
+        say(f"error: {_mistake(error)}")
         return 2
     if isinstance(error, Refused) and error.reason == "INVALID_VALUE":
         say(f"error: {_naming_its_option(error)}")
@@ -43,6 +42,16 @@ def say_failure(error: Exception) -> int:
 
 def log_to_stderr(level: str, format: logs.LogFormat = "text") -> None:
     logs.log_to_stderr(level.upper(), format)
+
+
+def _mistake(error: CycloptsError) -> str:
+    if isinstance(error, MissingArgumentError) and (argument := error.argument):
+        # cyclopts says "requires an argument" even of an option that was never typed.
+        typed = error.keyword or argument.tokens or error.unused_tokens
+        if not typed and (variables := argument.parameter.env_var):
+            return f"{argument.name} is missing; give it, or set {' or '.join(variables)}"
+    # A store's URL in the wrong place would be quoted back with its password.
+    return re.sub(r"://[^ ]+", "://...", " ".join(str(error).split()))
 
 
 def _naming_its_option(error: Refused) -> str:

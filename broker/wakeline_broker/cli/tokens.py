@@ -1,7 +1,7 @@
 """`wakeline tokens`. It edits a file, and needs no broker."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated
@@ -62,7 +62,7 @@ def list_tokens(*, tokens_file: TokensFile, json: Json = False) -> None:
         [{"name": t.name, "permissions": t.permissions, "queues": t.queues} for t in stored],
         {
             "name": lambda row: row["name"],
-            "permissions": lambda row: tuple(row["permissions"] or ()),
+            "permissions": lambda row: _granted(row["permissions"]),
             "queues": lambda row: tuple(row["queues"] or ["(all)"]),
         },
         json=json,
@@ -78,6 +78,12 @@ def revoke(name: str, /, *, tokens_file: TokensFile, json: Json = False) -> None
             raise CommandError(f"there is no token {name!r}; `wakeline tokens list` lists them")
         stored[:] = [token for token in stored if token.name != name]
     print_done(f"Revoked the token {name}.", {"name": name}, json=json)
+
+
+def _granted(permissions: Iterable[str] | None) -> tuple[str, ...]:
+    """As `--permissions` takes them."""
+    granted = tuple(permissions or ())
+    return ("all",) if set(granted) == set(Permission) else granted
 
 
 @contextmanager
