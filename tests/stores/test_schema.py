@@ -1,7 +1,9 @@
 import asyncio
+import re
 import sqlite3
 import subprocess
 from contextlib import closing
+from pathlib import Path
 
 import aiosqlite
 import asyncpg
@@ -155,6 +157,17 @@ def test_the_printed_sql_makes_a_working_store(store_url, processes, start_quick
     client = connect(start_quick_broker(store_url, auto_migrate=False, schema="Mine").address)
     job_id = client.enqueue("work")
     assert client.worker("work").claim()[0].job_id == job_id
+
+
+async def test_the_manuals_backup_of_a_sqlite_file_in_use_can_be_restored(tmp_path, make_store):
+    manual = (Path(__file__).parents[2] / "docs/guides/deployment.md").read_text()
+    [command] = re.findall(r"^\| SQLite \| `(.*sqlite3.*?)`", manual, re.MULTILINE)
+    assert subprocess.run(command, shell=True, cwd=tmp_path).returncode, "there is no store yet"
+    await make_store(f"sqlite:///{tmp_path}/wakeline.db").enqueue([job := new_job()], NOW)
+    subprocess.run(command, shell=True, cwd=tmp_path, check=True)
+
+    restored = make_store(f"sqlite:///{tmp_path}/backup.db", auto_migrate=False)
+    assert [lease.job_id for lease in await specimen.claim(restored)] == [job.id]
 
 
 async def test_the_migrate_command_makes_the_schema(sqlite_url, processes):
