@@ -2,9 +2,12 @@
 
 import argparse
 import gc
+import math
+import os
 import sys
 import time
 from collections import Counter
+from collections.abc import Sequence
 from contextlib import nullcontext
 from functools import partial
 from multiprocessing import get_context
@@ -16,16 +19,17 @@ from simulation.world import FAULTS
 
 _TRACE_LINES = 25
 _MOST_FAILURES = 5
+_CHUNK = 5
 
 
-def main() -> int:
+def main(argv: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(prog="python -m simulation")
     parser.add_argument("--seeds", type=int, default=200, help="how many seeds to run")
     parser.add_argument("--first", type=int, default=0, help="the first of those seeds")
     parser.add_argument("--replay", type=int, metavar="SEED", help="print one run's whole trace")
     parser.add_argument("--defect", choices=DEFECTS, metavar="NAME", help="plant this bug first")
     parser.add_argument("--defects", action="store_true", help="show that each bug is caught")
-    args = parser.parse_args()
+    args = parser.parse_args(argv)
     if args.replay is not None:
         result = _run(args.defect, None, args.replay)
         print(*result.trace, result.failure or "every guarantee held", sep="\n")
@@ -46,8 +50,9 @@ def _run_many(seeds: range, defect: str | None) -> int:
     started = time.monotonic()
     runs: Counter[str] = Counter()
     done, failures, simulated = 0, 0, 0.0
-    with get_context("spawn").Pool(initializer=gc.freeze) as pool:
-        for result in pool.imap(partial(_run, defect, _TRACE_LINES), seeds, chunksize=5):
+    processes = min(os.cpu_count() or 1, math.ceil(len(seeds) / _CHUNK))
+    with get_context("spawn").Pool(processes, initializer=gc.freeze) as pool:
+        for result in pool.imap(partial(_run, defect, _TRACE_LINES), seeds, chunksize=_CHUNK):
             done, simulated = done + 1, simulated + result.seconds
             runs.update(name for name, times in result.reached.items() if times)
             if result.failure:

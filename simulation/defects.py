@@ -13,16 +13,20 @@ from unittest.mock import patch
 
 from msgspec.structs import replace
 
+from wakeline.worker.dispatch import Dispatcher
 from wakeline.worker.ledger import Ledger
 from wakeline_broker.contract import Change, LeaseStatus, Reason
 from wakeline_broker.core import flow, machine
 from wakeline_broker.core.limits import INT63
+from wakeline_broker.core.prospects import Prospects
 from wakeline_broker.shell.consumer import Consumer
 from wakeline_broker.shell.crew import Crew
 from wakeline_broker.shell.health import Health
 from wakeline_broker.shell.jobs import Jobs
+from wakeline_broker.shell.queues import Queues
+from wakeline_broker.shell.retention import Purge
 from wakeline_broker.shell.ticker import Ticker
-from wakeline_stores.sql import audit, moves
+from wakeline_stores.sql import audit, deletion, moves
 from wakeline_stores.sql.store import SqlStore
 
 Wrapper = Callable[..., Any]
@@ -173,3 +177,45 @@ async def claims_depend_on_hints(real: Any, crew: Any) -> None:
 @_defect(audit, "record")
 async def action_without_audit(real: Any, *args: Any) -> None:
     return None
+
+
+@_defect(Prospects, "_precedence")
+def queue_order_reversed(real: Any, prospects: Prospects, queue: str) -> Any:
+    fruitless, rank = real(prospects, queue)
+    return fruitless, -rank
+
+
+@_defect(Purge, "purge")
+async def nothing_purged(real: Any, purge: Purge) -> bool:
+    return False
+
+
+@_defect(deletion, "_finished_steps")
+def workflow_purged_from_under_a_failed_job(real: Any, *args: Any, retaining: bool = False) -> Any:
+    return real(*args)
+
+
+@_defect(machine, "requeue")
+def requeue_keeps_expiries(real: Any, job: Any, due_at: float) -> Any:
+    change = real(job, due_at)
+    return change and replace(change, after=replace(change.after, expiries=job.expiries))
+
+
+@_defect(machine, "expire")
+def sweep_beats_a_late_heartbeat(real: Any, *args: Any) -> Any:
+    return replace(real(*args), unless_renewed=False)
+
+
+@_defect(SqlStore, "delete")
+async def delete_always_refused(real: Any, store: SqlStore, seqs: Any, _: Any) -> Any:
+    return [False] * len(seqs)
+
+
+@_defect(Queues, "pause")
+def pause_of_another_queue(real: Any, queues: Queues, actor: str, _: str, seconds: Any) -> Any:
+    return real(queues, actor, "another", seconds)
+
+
+@_defect(Dispatcher, "enforce_timeouts")
+def timeout_too_soon(real: Any, dispatcher: Dispatcher, now: float) -> None:
+    real(dispatcher, now + 2)

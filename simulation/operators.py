@@ -1,13 +1,15 @@
 """What operators do, without regard for the moment."""
 
+import asyncio
+
 from simulation.deployment import QUEUES
 from simulation.events import Commit, Heard, Move
 from simulation.system.clients import Client
 from simulation.system.mirror import Mirror
 from simulation.workload import LIMITS, SCHEDULE, Workload
-from simulation.world import World
+from simulation.world import LEASE, World
 from wakeline.v1.worker_pb2 import ReportRequest
-from wakeline_broker.contract import TERMINAL, Job
+from wakeline_broker.contract import TERMINAL, Job, Reason, Transition
 
 _BULK = ("CancelJobs", "RequeueJobs", "RequeueJobs", "DeleteJobs")
 
@@ -41,6 +43,9 @@ class Operator:
                 if world.strikes("action as a job ends"):
                     for method in self._rng.choices(_BULK, k=2):
                         world.watch(self._do(method, selection={"ids": {"ids": [job_id]}}))
+            case Commit(transitions=[Transition(job_id=job_id, reason=Reason.EXPIRED), *_]):
+                if world.strikes("requeue as a lease expires"):
+                    world.watch(self._start_afresh(job_id))
 
     async def wind_down(self) -> None:
         """Let the backlog run, and add nothing to it."""
@@ -53,6 +58,18 @@ class Operator:
     async def lift_limits(self, queue: str) -> None:
         none = {"concurrency": 0, "per_key": 0, "rate": {"count": 0}}
         await self._do("LimitQueue", queue=queue, override=none)
+
+    async def free_a_slot(self, host: str) -> None:
+        """Cancel one of the worker's jobs, and give it a heartbeat to hear of that."""
+        for job in self._mirror.jobs.values():
+            if job.state not in TERMINAL and job.worker_id.startswith(f"{host}."):
+                await self._do("CancelJob", id=job.id)
+                break
+        await asyncio.sleep(LEASE / 3 + 0.5)
+
+    async def _start_afresh(self, job_id: str) -> None:
+        for method in ("CancelJobs", "RequeueJobs"):
+            await self._do(method, selection={"ids": {"ids": [job_id]}})
 
     async def _on_jobs(self) -> None:
         rng, recent = self._rng, self._workload.job_ids[-6:]

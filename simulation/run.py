@@ -13,14 +13,15 @@ from unittest.mock import patch
 
 from simulation import checkers, narration
 from simulation.checkers import idleness
+from simulation.checkers.base import Knowledge
 from simulation.checkers.progress import Progress
-from simulation.deployment import Deployment
+from simulation.deployment import QUEUES, Deployment
 from simulation.operators import Operator
 from simulation.squeezes import squeeze
 from simulation.system import workers
 from simulation.system.database import Database
 from simulation.workload import Workload
-from simulation.world import LEASE, World
+from simulation.world import LEASE, POLL, World
 from wakeline_broker.testing.loop import VirtualLoop
 
 _STORM_SECONDS = 2.5 * LEASE
@@ -71,8 +72,9 @@ async def _play(world: World, database: Database) -> None:
     deployment = Deployment(world, database)
     workload = Workload(world, deployment.client("application"))
     operator = Operator(world, deployment.client("operator"), workload, mirror)
+    known = Knowledge(world, mirror, deployment.retention)
     world.listeners.append(narration.listener(world))
-    world.listeners.append(checkers.listener(world, mirror, deployment.retention))
+    world.listeners.append(checkers.listener(known))
     world.listeners += [deployment.ambush, operator.ambush]
     for broker in deployment.brokers:
         world.watch(broker.run())
@@ -85,18 +87,24 @@ async def _play(world: World, database: Database) -> None:
 
     calls = [workload.enqueue_some] * rng.randint(3, 8) + [operator.act] * rng.choice((0, 4, 12))
     under_way = [world.watch(workload.declare()), *(world.watch(later(call)) for call in calls)]
-    world.watch(idleness.watch(world, mirror, deployment.workers[0]))
+    world.watch(idleness.watch(known, deployment.workers))
     storm = world.watch(deployment.storm())
     await asyncio.sleep(_STORM_SECONDS)
     storm.cancel()
     world.calm()
     world.note("the faults stop")
 
-    progress = Progress(world, mirror, deployment)
+    progress = Progress(known, deployment)
     await progress.calls_are_answered(under_way)
     await progress.everything_ends(operator.wind_down)
     await operator.lift_limits("b")
     await progress.every_slot_fills(workload.probe)
+    in_order = [worker for worker in deployment.workers if worker.options.queues == QUEUES]
+    if in_order and rng.random() < 0.3:
+        await workload.offer_a_choice()
+        await asyncio.sleep(POLL + 1)
+        await operator.free_a_slot(in_order[0].name)
+    progress.purges_keep_up()
     world.succeed()
 
 

@@ -7,7 +7,6 @@ from simulation.deployment import QUEUES
 from simulation.system.clients import Client
 from simulation.world import LEASE, World
 from wakeline.v1.job_pb2 import NewJob, UniqueWhile
-from wakeline.v1.types_pb2 import RetryPolicy
 
 LIMITS: tuple[dict[str, Any], ...] = (
     {},
@@ -21,6 +20,7 @@ LIMITS: tuple[dict[str, Any], ...] = (
 SCHEDULE = "regular"
 UNKNOWN = "unknown"
 """A name that no worker declares."""
+UNDECODABLE = b"\xff"
 
 
 class Workload:
@@ -77,6 +77,13 @@ class Workload:
         await self._client.call("Enqueue", jobs=probes)
         return [job.id for job in probes]
 
+    async def offer_a_choice(self) -> None:
+        """Enqueue jobs in both queues that give their slot back at once."""
+        jobs = [
+            NewJob(id=self.new_id(), name="common", queue=q, payload=UNDECODABLE) for q in "abb"
+        ]
+        await self._client.call("Enqueue", jobs=jobs)
+
     async def _enqueue_workflow(self) -> None:
         steps: list[NewJob] = []
         for _ in range(self._rng.randint(2, 4)):
@@ -86,6 +93,12 @@ class Workload:
         await self._client.call(
             "EnqueueWorkflow", id=workflow_id, name="flow", steps=steps, complete=True
         )
+        if self._rng.random() < 0.15:
+            # A job outside the workflow that will fail, and so keep all of it from the purge.
+            job = self._job([step.id for step in steps], has_parents=True)
+            job.payload = UNDECODABLE
+            self.job_ids.append(job.id)
+            await self._client.call("Enqueue", jobs=[job])
 
     def _job(self, earlier: list[str], has_parents: bool = False) -> NewJob:
         rng = self._rng
@@ -98,16 +111,15 @@ class Workload:
         if self._often("priorities"):
             job.priority = rng.choice((-1, 1))
         if rng.random() < 0.3:
-            job.retry.CopyFrom(
-                RetryPolicy(attempts=rng.randint(1, 2), backoff_seconds=1, max_backoff_seconds=60)
-            )
+            job.retry.attempts = rng.choice((1, 1, 2, 3))
+            job.retry.backoff_seconds, job.retry.max_backoff_seconds = 1, 1.25
         if earlier and (has_parents or self._often("parents")):
             for parent in rng.sample(earlier, min(len(earlier), rng.randint(1, 2))):
                 rng.choice((job.after, job.after, job.after_end)).append(parent)
         if self._poisoned:
             self._poisoned, job.payload = False, b'{"kind": "poison"}'
         elif (odd := rng.random()) < 0.03:
-            job.payload = b"\xff"
+            job.payload = UNDECODABLE
         elif odd < 0.04:
             job.payload, job.timeout_seconds = b'{"kind": "stubborn"}', 1
         return job

@@ -27,6 +27,7 @@ _CHANCES = {
     "store fault within a transaction": 0.03,
     "lost commit acknowledgement": 0.08,
     "slow store call": 0.05,
+    "slow sweep": 1.0,
     "failing observer": 0.5,
     "hanging observer": 0.05,
     "broker crash": 0.1,
@@ -40,6 +41,7 @@ _CHANCES = {
     "worker cut off as it starts a job": 0.15,
     "cancel as an outcome arrives": 0.2,
     "action as a job ends": 0.25,
+    "requeue as a lease expires": 0.8,
 }
 FAULTS = tuple(_CHANCES)
 

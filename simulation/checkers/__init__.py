@@ -14,11 +14,10 @@ from simulation.checkers.heartbeats import Heartbeats
 from simulation.checkers.leases import Leases
 from simulation.checkers.lives import Lives
 from simulation.checkers.observers import Observers
+from simulation.checkers.precedence import Precedence
 from simulation.checkers.schedules import Schedules
+from simulation.checkers.settings import Settings
 from simulation.checkers.turns import Turns
-from simulation.system.mirror import Mirror
-from simulation.world import World
-from wakeline_broker.shell.retention import Retention
 
 _SAFETY: tuple[type[Checker], ...] = (
     Enqueues,
@@ -29,16 +28,17 @@ _SAFETY: tuple[type[Checker], ...] = (
     Lives,
     Budgets,
     Actions,
+    Settings,
     Flow,
     Turns,
+    Precedence,
     Dependencies,
     Schedules,
     Observers,
 )
 
 
-def listener(world: World, mirror: Mirror, retention: Retention) -> Callable[[object], None]:
-    known = Knowledge(world, mirror, retention)
+def listener(known: Knowledge) -> Callable[[object], None]:
     checkers = [kind(known) for kind in _SAFETY]
 
     def check(event: object) -> None:
@@ -47,6 +47,6 @@ def listener(world: World, mirror: Mirror, retention: Retention) -> Callable[[ob
             try:
                 checker.see(event)
             except Violation as violation:
-                world.fail(f"{type(checker).__name__.lower()}: {violation}")
+                known.world.fail(f"{type(checker).__name__.lower()}: {violation}")
 
     return check

@@ -2,10 +2,12 @@
 
 from abc import ABC, abstractmethod
 
-from simulation.events import Asked
+from simulation.checkers.startable import Startable
+from simulation.events import Asked, Commit, Heard
 from simulation.system.mirror import Mirror
 from simulation.world import World
 from wakeline.v1.job_pb2 import EnqueueRequest, NewJob
+from wakeline.v1.worker_pb2 import ClaimRequest, Hello
 from wakeline.v1.workflow_pb2 import EnqueueWorkflowRequest
 from wakeline_broker.contract import Job
 from wakeline_broker.shell.retention import Retention
@@ -36,13 +38,24 @@ class Knowledge:
         self.asked: dict[str, NewJob] = {}
         """What the application asked for, by the job's id."""
         self.asked_at: dict[str, float] = {}
+        self.linked: set[str] = set()
+        """The jobs that may be kept for others' sake: steps, parents and parents' stand-ins."""
+        self.hellos: dict[str, Hello] = {}
+        self.startable = Startable(mirror)
 
     def learn(self, event: object) -> None:
         match event:
+            case Commit():
+                self.startable.update(event, self.world.now())
+            case Heard(_, ClaimRequest(hello=hello)) if hello.worker_id:
+                self.hellos[hello.worker_id] = hello
             case Asked(EnqueueRequest(jobs=jobs) | EnqueueWorkflowRequest(steps=jobs)):
                 for job in jobs:
                     self.asked[job.id] = job
                     self.asked_at[job.id] = self.world.now()
+                    self.linked.update(job.after, job.after_end)
+                    if job.unique_key or isinstance(event.request, EnqueueWorkflowRequest):
+                        self.linked.add(job.id)
 
 
 class Checker(ABC):

@@ -4,11 +4,20 @@ from simulation.checkers.base import Checker, require
 from simulation.events import Commit
 from simulation.system.handlers import RETRY, SNOOZE
 from simulation.world import LEASE
+from wakeline.v1.types_pb2 import RetryPolicy
 from wakeline_broker.contract import Job, Reason, State
 
 _EXPIRIES = 5
 _SPENDING = (Reason.FAILED, Reason.TIMED_OUT)
 _BREAKS_A_ROW = (*_SPENDING, Reason.SNOOZED, Reason.REQUEUED)
+# Where an attempt that spends nothing leaves its job.
+_LEADS_TO = {
+    Reason.SNOOZED: State.SCHEDULED,
+    Reason.HANDED_BACK: State.SCHEDULED,
+    Reason.ABORTED: State.DEAD_LETTERED,
+    Reason.OUTPUT_TOO_LARGE: State.DEAD_LETTERED,
+    Reason.UNDECODABLE: State.QUARANTINED,
+}
 
 
 class Budgets(Checker):
@@ -25,9 +34,11 @@ class Budgets(Checker):
         expiries = 0 if reason in _BREAKS_A_ROW else before.expiries + (reason is Reason.EXPIRED)
         require(after.failures == failures, f"{job} has spent {after.failures}, not {failures}")
         require(after.expiries == expiries, f"{job} has {after.expiries} expiries, not {expiries}")
+        lawful = after.state is _LEADS_TO.get(reason, after.state)
+        require(lawful, f"{job} is {after.state} after it was {reason}")
         dead = after.state is State.DEAD_LETTERED
         if reason in _SPENDING:
-            attempts, _ = self._policy(after)
+            attempts = self._policy(after).attempts
             require(dead == (failures >= attempts), f"{job} is {after.state} at failure {failures}")
         if reason is Reason.EXPIRED:
             require(dead == (expiries >= _EXPIRIES), f"{job} is {after.state} at expiry {expiries}")
@@ -39,7 +50,9 @@ class Budgets(Checker):
         assert after.due_at is not None
         least = most = (before.due_at or now) - now
         if reason in _SPENDING:
-            most = self._policy(after)[1] * 2 ** (after.failures - 1)
+            policy = self._policy(after)
+            doubled = policy.backoff_seconds * 2 ** (after.failures - 1)
+            most = min(doubled, policy.max_backoff_seconds)
             least = 0.75 * most
         elif reason is Reason.SNOOZED:
             least = most = SNOOZE
@@ -51,9 +64,7 @@ class Budgets(Checker):
         right = least - 1e-5 <= wait <= most + 1e-5
         require(right, f"job {after.seq} waits {wait:.2f} s after it was {reason}")
 
-    def _policy(self, job: Job) -> tuple[int, float]:
-        """Its attempts and its first backoff: those of the enqueue, or else of the declaration."""
+    def _policy(self, job: Job) -> RetryPolicy:
+        """That of the enqueue, or else of the declaration."""
         asked = self._known.asked.get(job.id)
-        if asked and asked.HasField("retry"):
-            return asked.retry.attempts, asked.retry.backoff_seconds
-        return RETRY.attempts, RETRY.to_proto().backoff_seconds
+        return asked.retry if asked and asked.HasField("retry") else RETRY.to_proto()

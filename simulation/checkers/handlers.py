@@ -1,12 +1,14 @@
 """A worker reports what its handler did, and stops a handler that should stop."""
 
+import math
+
 from simulation.checkers.base import Checker, Knowledge, host_of, require, token_of
 from simulation.events import Commit, Finished, Heard, Started
+from simulation.workload import UNDECODABLE
 from simulation.world import LEASE
 from wakeline.v1.worker_pb2 import OutcomeKind, ReportRequest
-from wakeline_broker.contract import Reason, State
+from wakeline_broker.contract import Job, Reason, State
 
-_BY_THE_WORKER = (Reason.CANCELLED, Reason.TIMED_OUT, Reason.HANDED_BACK, Reason.UNDECODABLE)
 # The simulated worker looks at its timeouts once a second.
 _SLACK = 1.1
 
@@ -19,9 +21,12 @@ class Handlers(Checker):
     def __init__(self, known: Knowledge) -> None:
         super().__init__(known)
         self._timeouts: dict[str, float] = {}
+        self._timeout_at: dict[str, float] = {}
         self._started_at: dict[str, float] = {}
         self._unwanted_at: dict[str, float] = {}
         """When each attempt was cancelled or lost its lease."""
+        self._cancelled: set[str] = set()
+        self._undecodable: set[str] = set()
         self._finished: dict[str, Reason] = {}
 
     def see(self, event: object) -> None:
@@ -36,21 +41,39 @@ class Handlers(Checker):
                 self._ran_until(now, worker, token)
             case Heard(_, ReportRequest(outcomes=outcomes)):
                 for outcome in outcomes:
-                    said, did = reason_of(outcome.kind), self._finished.get(outcome.token)
-                    right = said is did if did else said in _BY_THE_WORKER
-                    require(right, f"lease {outcome.token} was reported as {said}, not {did}")
+                    token, said = outcome.token, reason_of(outcome.kind)
+                    require(self._is_true(token, said), f"{token} was wrongly reported as {said}")
             case Commit(moves=moves):
                 for before, after, _ in moves:
-                    if after and after.timeout_at and after.started_at:
-                        self._timeouts[token_of(after)] = after.timeout_at - after.started_at
-                    ran = before and before.state is State.LEASED
-                    if (
-                        before
-                        and ran
-                        and after
-                        and (after.cancel_requested or not after.expires_at)
-                    ):
+                    if after and after.state is State.LEASED:
+                        self._leased(after)
+                    elif before and before.state is State.LEASED:
                         self._unwanted_at.setdefault(token_of(before), now)
+
+    def _leased(self, job: Job) -> None:
+        token, asked = token_of(job), self._known.asked.get(job.id)
+        if job.timeout_at and job.started_at:
+            self._timeouts[token] = job.timeout_at - job.started_at
+            self._timeout_at[token] = job.timeout_at
+        if job.cancel_requested:
+            self._cancelled.add(token)
+            self._unwanted_at.setdefault(token, self._world.now())
+        if asked and asked.payload == UNDECODABLE:
+            self._undecodable.add(token)
+
+    def _is_true(self, token: str, said: Reason) -> bool:
+        if token in self._finished:
+            return said is self._finished[token]
+        match said:
+            case Reason.CANCELLED:
+                return token in self._cancelled
+            case Reason.TIMED_OUT:
+                # The broker counts from the claim, and may be the first to say so.
+                latest = self._world.now() + self._world.skew + 1e-3
+                return self._timeout_at.get(token, math.inf) <= latest
+            case Reason.UNDECODABLE:
+                return token in self._undecodable
+        return said is Reason.HANDED_BACK
 
     def _ran_until(self, now: float, worker: str, token: str) -> None:
         started_at = self._started_at[token]

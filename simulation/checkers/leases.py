@@ -1,24 +1,20 @@
 """A lease goes to a worker that can run it, and expires only through that worker's fault."""
 
 from simulation.checkers.base import Checker, Knowledge, host_of, require, token_of
-from simulation.events import Commit, Exited, Heard, Outage
+from simulation.events import Commit, Exited, Outage
 from simulation.system.handlers import TIMEOUTS
 from simulation.world import LEASE
-from wakeline.v1.worker_pb2 import ClaimRequest, Hello
 from wakeline_broker.contract import Job, Reason
 
 
 class Leases(Checker):
     def __init__(self, known: Knowledge) -> None:
         super().__init__(known)
-        self._hellos: dict[str, Hello] = {}
         self._outages: dict[str, list[float]] = {}
         self._gone: set[str] = set()
 
     def see(self, event: object) -> None:
         match event:
-            case Heard(_, ClaimRequest(hello=hello)) if hello.worker_id:
-                self._hellos[hello.worker_id] = hello
             case Outage(broker, until):
                 self._outages.setdefault(broker, []).append(until)
             case Exited(worker):
@@ -34,7 +30,7 @@ class Leases(Checker):
                             self._expired(broker, before, transition.time)
 
     def _claimed(self, before: Job, job: Job, now: float) -> None:
-        hello = self._hellos[job.worker_id]
+        hello = self._known.hellos[job.worker_id]
         declared = any(each.name == job.name for each in hello.jobs)
         listed = not hello.queues or job.queue in hello.queues
         require(declared and listed, f"{job.worker_id} did not ask for job {job.seq}")

@@ -4,20 +4,24 @@ import asyncio
 from collections import Counter
 from collections.abc import Awaitable, Callable, Sequence
 
+from simulation.checkers.base import Knowledge
 from simulation.deployment import Deployment
-from simulation.system.mirror import Mirror, at_once
+from simulation.system.mirror import at_once
 from simulation.workload import UNKNOWN
-from simulation.world import LEASE, POLL, World
+from simulation.world import EPOCH, LEASE, POLL
 from wakeline_broker.contract import TERMINAL, State
 
 # Enough for a job that kills its worker five times, with the spread between its runs.
 _PATIENCE = 60 * LEASE
+# Enough to purge every job of a run, four at a time.
+_PURGE_SECONDS = 5
 
 
 class Progress:
-    def __init__(self, world: World, mirror: Mirror, deployment: Deployment) -> None:
-        self._world = world
-        self._mirror = mirror
+    def __init__(self, known: Knowledge, deployment: Deployment) -> None:
+        self._known = known
+        self._world = known.world
+        self._mirror = known.mirror
         self._deployment = deployment
 
     async def calls_are_answered(self, calls: Sequence[asyncio.Task[None]]) -> None:
@@ -51,6 +55,20 @@ class Progress:
             if world.now() > deadline:
                 world.fail(f"progress: {idle} have free slots while jobs are due")
             await asyncio.sleep(0.25)
+
+    def purges_keep_up(self) -> None:
+        """A broker purges every five polls. When it has to spare a job, it may come back later."""
+        world, known = self._world, self._known
+        quiet_since = world.quiet_since("")
+        # Between batches it rests for as long as the last one took, which a fault can stretch.
+        rest = max(5 * POLL, quiet_since - EPOCH)
+        for job in self._mirror.jobs.values():
+            if job.ended_at is None or job.id in known.linked:
+                continue
+            if (kept := getattr(known.retention, job.state)) is not None:
+                due = max(job.ended_at + kept + world.skew, quiet_since)
+                if world.now() > due + rest + _PURGE_SECONDS:
+                    world.fail(f"progress: job {job.seq} is kept past its retention")
 
     def _unfinished(self) -> str:
         mirror = self._mirror

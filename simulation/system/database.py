@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 from simulation.system.mirror import Mirror
 from simulation.world import LEASE, World
-from wakeline_broker.contract import HintChannel, HintListener
+from wakeline_broker.contract import HintChannel, HintListener, Job
 from wakeline_stores.sqlite import MemoryStore
 from wakeline_stores.sqlite.memory import InlineConnection
 from wakeline_stores.sqlite.session import SqliteSession
@@ -74,6 +74,15 @@ class Link(_Direct):
 
     async def open_hints(self, listener: HintListener) -> HintChannel:
         return _Hints(self._database, listener)
+
+    async def expired(self, now: float, limit: int) -> list[Job]:
+        """A slow answer lets a late heartbeat in between a sweep's query and its change."""
+        world, jobs = self._world, await super().expired(now, limit)
+        if jobs and world.strikes("slow sweep"):
+            delay = world.rng.uniform(0, LEASE / 4)
+            world.disturb(f"{self._broker}: a sweep is slow", delay)
+            await asyncio.sleep(delay)
+        return jobs
 
     async def _with_writer(self, work: Work[T]) -> T:
         world = self._world
