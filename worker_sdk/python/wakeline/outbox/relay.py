@@ -6,6 +6,7 @@ Each route has a lane of its own, so that one destination's outage holds up no o
 import asyncio
 import contextlib
 import logging
+import math
 import time
 import uuid
 from collections.abc import Collection, Mapping, Sequence
@@ -106,7 +107,7 @@ class Relay:
     async def _run_lane(self, topics: Collection[str] | None, publisher: Publisher) -> None:
         what = f"relaying {', '.join(topics or ['the outbox'])}"
         self._wakers.append(woken := asyncio.Event())
-        pause, last_moved, unpublished = 0.0, time.monotonic(), False
+        pause, last_moved, unpublished = 0.0, -math.inf, False
         while True:
             woken.clear()
             try:
