@@ -1,4 +1,4 @@
-"""Each server starts once, in the one pytest process that runs its xdist group."""
+"""Each server starts once, for the class that is its xdist group. Even idle, it is dear."""
 
 import contextlib
 
@@ -7,7 +7,7 @@ import pytest
 from harness import destinations
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="class")
 def kafka(tmp_path_factory):
     if not destinations.HAS_KAFKA:
         pytest.skip("Kafka is not installed: run scripts/install-kafka")
@@ -16,7 +16,7 @@ def kafka(tmp_path_factory):
         yield server
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="class")
 def rabbitmq(tmp_path_factory):
     if not destinations.RABBITMQ:
         pytest.skip("RabbitMQ is not installed: install rabbitmq-server")

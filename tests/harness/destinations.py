@@ -87,7 +87,7 @@ class RabbitMQ(_Server):
         # Erlang would otherwise start an epmd that listens everywhere and outlives the tests.
         self._processes.start("epmd", "-address", "127.0.0.1", "-port", epmd)
         loopback = "-kernel inet_dist_use_interface {127,0,0,1} -start_epmd false"
-        no_spinning = "+S 1 +sbwt none +sbwtdcpu none +sbwtdio none"
+        no_spinning = "+S 1:1 +SDcpu 1:1 +SDio 1 +sbwt none +sbwtdcpu none +sbwtdio none"
         environment = {
             "HOME": folder,
             "ERL_EPMD_PORT": epmd,
