@@ -2,7 +2,6 @@
 
 import tempfile
 
-import pytest
 from hypothesis import HealthCheck, Phase, configuration, settings
 from hypothesis.internal.conjecture import providers
 
@@ -30,8 +29,5 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
-
-@pytest.fixture(autouse=True)
-def _same_examples_whatever_is_imported(monkeypatch):
-    """Hypothesis mixes in the constants of each imported module, and has no setting against it."""
-    monkeypatch.setattr(providers, "_get_local_constants", providers.Constants)
+# Hypothesis mixes in the constants of each imported module, and has no setting against it.
+providers._get_local_constants = providers.Constants

@@ -53,10 +53,12 @@ _UNFIT = [
     "日" * 86,
     "é" * 20_000,
 ]
+# All that UTF-8 can hold. `codec="utf-8"` says the same, after trying each character in turn.
+_CHARACTERS = st.characters(exclude_categories=["Cs"])
 _TEXT = _values(
     [NAME],
     _AWKWARD + _LONGEST,
-    st.sampled_from(_UNFIT) | st.sampled_from(_UNFIT[:4]) | st.text(st.characters(codec="utf-8")),
+    st.sampled_from(_UNFIT) | st.sampled_from(_UNFIT[:4]) | st.text(_CHARACTERS),
 )
 _PROSE = _values(["it broke", "it\0broke"], [*_AWKWARD, *_UNFIT, "\0" * 20_000], _TEXT.wrong)
 _NOT_IDS = (
