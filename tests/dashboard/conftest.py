@@ -11,6 +11,9 @@ from wakeline import App
 from wakeline.worker import Worker
 from wakeline_broker.access import Permission, Security, token_file
 
+# The first has no window to draw, and takes a third of the others' CPU.
+CHROMIUMS = ("chromium-headless-shell", "chromium", "chromium-browser")
+
 
 class Visitor(httpx.Client):
     """Fetches pages and submits forms as a browser does."""
@@ -92,7 +95,7 @@ def page():
     """
     from playwright.sync_api import expect, sync_playwright
 
-    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
+    if not (chromium := next(filter(None, map(shutil.which, CHROMIUMS)), None)):
         pytest.skip("Chromium is not installed: install it, and put it on the PATH")
     quiet = ("gpu", "quic", "background-networking", "component-update", "sync")
     expect.set_options(timeout=PATIENCE * 1000)

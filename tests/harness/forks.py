@@ -1,4 +1,4 @@
-"""Starts brokers and workers by forking a process that has already imported them.
+"""Starts `wakeline` commands by forking a process that has already imported the usual ones.
 
 Importing is most of what a short-lived one costs. A fork gets its own session, folder, environment
 and output, and then runs and exits as `python -m wakeline_broker` does.
@@ -15,7 +15,6 @@ import threading
 import time
 from multiprocessing.connection import Connection, Pipe
 
-COMMANDS = ("broker", "worker")
 # Variables that are read before a fork could change them.
 _EARLY = ("PYTHON", "GRPC_", "LANG", "LC_", "TZ")
 
@@ -105,7 +104,7 @@ def _become(arguments, cwd, env, paths):
 
 if __name__ == "__main__":
     del sys.path[0]
-    for command in COMMANDS:
+    for command in ("broker", "worker"):
         importlib.import_module(f"wakeline_broker.cli.{command}")
     for store in ("postgres", "sqlite"):
         importlib.import_module(f"wakeline_stores.{store}")

@@ -126,11 +126,11 @@ class ForkedProcess(Process):
 class Processes:
     """Starts a test's processes, by default in `folder`, and ends them all with it.
 
-    With `fork`, brokers and workers start sooner, but share memory that a benchmark would count.
+    With `fork`, `wakeline` commands start sooner, but share memory that a benchmark would count.
     """
 
     def __init__(self, folder, log_folder, *, fork=False):
-        self._forked = [(*WAKELINE, command) for command in forks.COMMANDS] if fork else []
+        self._fork = fork
         self.folder = folder
         self._log_folder = log_folder
         self.started = []
@@ -141,7 +141,7 @@ class Processes:
         if url is not None:
             environment["WAKELINE_URL"] = url
         environment |= {name: str(value) for name, value in (env or {}).items()}
-        kind = ForkedProcess if command[: len(WAKELINE) + 1] in self._forked else Process
+        kind = ForkedProcess if self._fork and command[: len(WAKELINE)] == WAKELINE else Process
         process = kind(
             command,
             cwd=cwd or self.folder,
