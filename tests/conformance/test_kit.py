@@ -34,12 +34,16 @@ async def finding(command, duty, **options):
     return found
 
 
-def test_the_python_sdk_does_every_duty(processes):
-    kit = processes.wakeline("conformance", "--", *ON_THE_SDK, env={"WAKELINE_TOKEN": "not for it"})
-    assert kit.wait(120) == 0
+def test_a_sound_worker_passes_the_named_duties(processes):
+    """`make polyglot` puts this worker, and those in other languages, through every duty."""
+    kit = processes.wakeline(
+        *("conformance", "--duty", "echo", "--duty", "sigterm", "--", *ON_THE_SDK),
+        env={"WAKELINE_TOKEN": "not for it"},
+    )
+    assert kit.wait() == 0
     *lines, total = kit.stdout.splitlines()
-    assert [line.split()[:2] for line in lines] == [["passed", duty] for duty in DUTIES]
-    assert total == "10 passed, 0 failed"
+    assert [line.split()[:2] for line in lines] == [["passed", "echo"], ["passed", "sigterm"]]
+    assert total == "2 passed, 0 failed"
 
 
 async def test_a_worker_that_polls_does_every_duty_without_hints():

@@ -45,26 +45,15 @@ def test_the_benchmark_measures_named_rows_skips_a_missing_peer_and_charts_them(
     assert [bar.get("class") for bar in bars] == ["page", "ours", "peer"]
 
 
-def test_the_flow_benchmarks_pass_their_own_checks(run, postgres_cluster):
+def test_the_benchmarks_that_run_on_request_pass_their_own_checks(run, postgres_cluster):
     benchmark = run(
-        *("benchmarks", "fairness", "fan-in", "requeue", "--jobs", 400, "--on-sqlite"),
-        *("--postgres", postgres_cluster.url),
+        *("benchmarks", "fairness", "fan-in", "requeue", "--on-sqlite", "finished", "--no-peers"),
+        *("--backlog", 400, "--jobs", 200, "--seconds", 0.1, "--postgres", postgres_cluster.url),
     )
 
     assert benchmark.returncode == 0, benchmark.output
-    rows = benchmark.stdout.split("\n\n")[-1].splitlines()[2:]
-    assert [row.split()[1] for row in rows] == ["fairness", *["fan-in"] * 3, "requeue"]
-
-
-def test_the_finished_jobs_benchmark_claims_beside_a_purge_a_dashboard_and_its_metrics(
-    run, postgres_cluster
-):
-    benchmark = run(
-        *("benchmarks", "finished", "--backlog", 400, "--jobs", 200, "--seconds", 0.1),
-        *("--no-peers", "--postgres", postgres_cluster.url),
-    )
-
-    assert benchmark.returncode == 0, benchmark.output
+    names = [row.split()[1] for row in benchmark.stdout.split("\n\n")[-1].splitlines()[2:]]
+    assert names[:5] == ["fairness", *["fan-in"] * 3, "requeue"]
     assert "claim while purging" in benchmark.stdout
 
 

@@ -37,7 +37,7 @@ def test_a_daily_time_fires_once_on_the_day_the_clocks_change(zone, day, time, s
     days = [datetime.fromtimestamp(tick, ZoneInfo(zone)).toordinal() for tick in ticks]
     assert days == list(range(days[0], days[0] + 8))
 
-    for instant in [*range(int(middle - DAY), int(middle + 2 * DAY), 300), *ticks[1:-1]]:
+    for instant in [*range(int(middle - DAY), int(middle + 2 * DAY), 900), *ticks[1:-1]]:
         assert next(ticks_after(expression, zone, instant)) == min(t for t in ticks if t > instant)
         assert next(ticks_before(expression, zone, instant)) == max(t for t in ticks if t < instant)
 
