@@ -2,7 +2,7 @@
 
 from simulation.checkers.base import Checker, Knowledge, require
 from simulation.events import Commit
-from wakeline_broker.contract import FAILED, TERMINAL, Job, Reason, State
+from wakeline_broker.contract import TERMINAL, Job, Reason, State
 
 _BAD = TERMINAL - {State.SUCCEEDED}
 
@@ -63,8 +63,8 @@ class Dependencies(Checker):
             require(seen[parent] & enough, f"job {child.seq} was released before job {parent}")
 
     def _removed(self, parent: int, by_retention: bool) -> None:
-        """Retention spares a failed child's parents too, since it may be requeued."""
-        over = TERMINAL - FAILED if by_retention else TERMINAL
+        """Retention spares the parents of a child that may be requeued, too."""
+        over = {State.SUCCEEDED} if by_retention else TERMINAL
         for seq, parents in self._waits.items():
             child = self._mirror.jobs.get(seq)
             needed = child and parent in parents and child.state not in over
