@@ -17,6 +17,7 @@ _SIZES = {
     "wakeline_broker.shell.feed._PAGE": 2,
     "wakeline_broker.shell.group_commit._ITEMS": 1,
     "wakeline_broker.shell.retention._JOBS": 4,
+    "wakeline_broker.shell.retention._LINKS": 1,
     "wakeline_broker.shell.retention._TRANSITIONS": 4,
     "wakeline_stores.sql.admission._CHUNK": 1,
     "wakeline_stores.sql.claims._PASSES": 1,

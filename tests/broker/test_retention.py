@@ -72,6 +72,7 @@ async def test_a_pass_deletes_one_batch_and_spares_what_an_observer_has_yet_to_s
     store_url, monkeypatch
 ):
     monkeypatch.setattr(retention, "_JOBS", 4)
+    monkeypatch.setattr(retention, "_LINKS", 1)
     monkeypatch.setattr(retention, "_TRANSITIONS", 4)
     async with contextlib.AsyncExitStack() as stack:
         store = open_store(store_url, auto_migrate=True)

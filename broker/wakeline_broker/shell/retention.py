@@ -13,6 +13,8 @@ from wakeline_broker.shell.unrelayed import Unrelayed
 
 _DAY = 86400.0
 _JOBS = 2000
+# Each job of a cancelled chain is kept for the next, so a batch takes only a few of them.
+_LINKS = 8
 _TRANSITIONS = 20_000
 
 
@@ -63,7 +65,8 @@ class Purge:
         limit = await self._unrelayed.purge_limit()
         cutoffs = {state: min(now - age, limit) for state, age in kept.items() if age is not None}
         for state, cutoff in cutoffs.items():
-            more |= await runtime.guard(store.purge(state, cutoff, _JOBS)) >= _JOBS // 4
+            purged = await runtime.guard(store.purge(state, cutoff, _JOBS))
+            more |= purged >= (_LINKS if state is State.CANCELLED else _JOBS // 4)
         if cutoffs and isinstance(store, Graphs):
             more |= await runtime.guard(store.purge_workflows(cutoffs, now)) > 0
         if keep.audit is not None:

@@ -13,6 +13,7 @@ from wakeline_stores.sql.tallies import tally
 _NEVER = 1e300
 _WORKFLOWS = 20
 _PASSES = 8
+_PARENTS = 50_000
 
 # A job is needed by an unfinished child. For retention ($2) a failed or cancelled one counts too,
 # since it may be requeued, unless it is a step of the workflow ($3) that would go with its parent.
@@ -43,7 +44,7 @@ class _Ended(NamedTuple):
 
     @property
     def workflow_id(self) -> str:
-        return (unpack(self.origin, Origin) or Origin()).workflow_id
+        return _workflow_id(self.origin)
 
 
 class SqlDeletion(Database):
@@ -181,10 +182,32 @@ async def _remove(db: Session, jobs: Sequence[_Ended]) -> None:
 
 
 async def _free_parents(db: Session, children: list[int]) -> None:
-    """Look again at what was kept for these. Left to wait, each link of a chain would double it."""
-    rows = await db.fetch("DELETE FROM wl.edges WHERE child = ANY($1) RETURNING parent", children)
-    parents = await _ended(db, list({seq for (seq,) in rows}))
-    if seqs := [job.seq for job in parents if not job.workflow_id]:
-        await db.execute("UPDATE wl.ended SET kept_from = ended_at WHERE seq = ANY($1)", seqs)
-    if ids := list({job.workflow_id for job in parents if job.workflow_id}):
-        await db.execute("UPDATE wl.workflows SET kept_from = enqueued_at WHERE id = ANY($1)", ids)
+    """Look again at what was kept for these. Left to wait, each link of a chain would double it.
+
+    Others lock a parent before its child, so one that is locked is left to wait.
+    """
+    if not children:
+        return
+    parents = await db.fetch(
+        """SELECT seq, origin FROM wl.jobs WHERE seq = ANY(ARRAY(
+               SELECT parent FROM wl.edges WHERE child = ANY($1) LIMIT $2))""",
+        children,
+        _PARENTS,
+    )
+    workflows = {seq: _workflow_id(origin) for seq, origin in parents}
+    if seqs := [seq for seq, workflow_id in workflows.items() if not workflow_id]:
+        await db.execute(
+            """UPDATE wl.ended SET kept_from = ended_at WHERE seq = ANY(ARRAY(
+                   SELECT seq FROM wl.ended WHERE seq = ANY($1) FOR UPDATE SKIP LOCKED))""",
+            seqs,
+        )
+    if ids := list(set(workflows.values()) - {""}):
+        await db.execute(
+            """UPDATE wl.workflows SET kept_from = enqueued_at WHERE id = ANY(ARRAY(
+                   SELECT id FROM wl.workflows WHERE id = ANY($1) FOR UPDATE SKIP LOCKED))""",
+            ids,
+        )
+
+
+def _workflow_id(origin: str | None) -> str:
+    return (unpack(origin, Origin) or Origin()).workflow_id
