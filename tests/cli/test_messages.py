@@ -26,6 +26,7 @@ def test_an_option_that_was_left_out_is_named_with_its_variable(wakeline):
     run = wakeline("schema", "verify")
     assert run.status == 2
     assert run.err == "error: --store is missing; give it, or set WAKELINE_STORE\n"
+    assert wakeline("schema", "verify", "sqlite:///jobs.db").err == run.err
     assert "--store requires an argument" in wakeline("schema", "verify", "--store").err
 
 

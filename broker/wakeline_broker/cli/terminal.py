@@ -47,7 +47,7 @@ def log_to_stderr(level: str, format: logs.LogFormat = "text") -> None:
 def _mistake(error: CycloptsError) -> str:
     if isinstance(error, MissingArgumentError) and (argument := error.argument):
         # cyclopts says "requires an argument" even of an option that was never typed.
-        typed = error.keyword or argument.tokens or error.unused_tokens
+        typed = error.keyword or argument.tokens or argument.name in (error.unused_tokens or ())
         if not typed and (variables := argument.parameter.env_var):
             return f"{argument.name} is missing; give it, or set {' or '.join(variables)}"
     # A store's URL in the wrong place would be quoted back with its password.
