@@ -1,11 +1,12 @@
 """A schedule that forbids overlap, when an operator also triggers it or requeues its jobs."""
 
 import uuid
+from unittest.mock import AsyncMock
 
 import pytest
 
 from harness.specimen import NOW, new_job
-from wakeline_broker.contract import Recurrence
+from wakeline_broker.contract import Recurrence, StoreFull
 from wakeline_broker.shell.actions import Selection
 from wakeline_broker.shell.broker import Broker
 from wakeline_broker.shell.clock import Clock
@@ -40,4 +41,19 @@ async def test_a_tick_is_skipped_while_any_job_of_the_schedule_is_unfinished(run
     assert await tick() == ids[-1]
     await broker.actions.cancel("me", Selection([ids[running]]))
     assert await tick() not in ids
+    await store.close()
+
+
+async def test_a_requeue_is_answered_truly_though_its_schedule_cannot_be_saved(monkeypatch):
+    store, job_id = open_store("memory://"), str(uuid.uuid4())
+    broker = Broker(store)
+    await broker.schedules.declare([Recurrence(id="s", every=60, job=new_job(), no_overlap=True)])
+    await broker.schedules.trigger("me", "s", job_id)
+    await broker.actions.cancel("me", Selection([job_id]))
+    failing = AsyncMock(side_effect=StoreFull("the disk is full"))
+    monkeypatch.setattr(store, "save_schedule", failing)
+
+    done = await broker.actions.requeue("me", Selection([job_id]))
+
+    assert ([job.id for job in done.changed], failing.await_count) == ([job_id], 1)
     await store.close()

@@ -57,8 +57,9 @@ def trigger(
 
 
 def wait_for(schedule: Schedule, requeued: Sequence[str]) -> Schedule:
-    """Every tick loads these jobs, so keep only the last that were requeued, which run last."""
-    earlier = [job_id for job_id in schedule.earlier_job_ids if job_id not in requeued]
+    """Every tick loads these jobs, so keep only the last that were requeued."""
+    again = set(requeued)
+    earlier = [job_id for job_id in schedule.earlier_job_ids if job_id not in again]
     return replace(schedule, earlier_job_ids=(*earlier, *requeued)[-_WAITED_FOR:])
 
 

@@ -1,6 +1,7 @@
 """Cancelling, requeueing and deleting jobs, a batch at a time."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import compress
@@ -62,7 +63,8 @@ class Actions:
         why_not = "only a dead-lettered, quarantined or cancelled job can be requeued"
         done = await self.change(selection, machine.REQUEUEABLE, decide, why_not, audit)
         if not selection.dry_run:
-            await self._ticker.wait_for(done.changed)
+            with suppress(Refusal):  # The jobs are requeued, and the answer must say so.
+                await self._ticker.wait_for(done.changed)
         return done
 
     async def delete(self, actor: str, selection: Selection) -> Done:

@@ -240,7 +240,7 @@ class App:
         """Declares that the brokers enqueue `call` at each tick of `cron`, or `every` so often.
 
         Ticks missed while no broker ran become one job, or none with `missed="skip"`. With
-        `overlap=False` a tick is skipped while the previous job is unfinished.
+        `overlap=False` a tick is skipped while an earlier job is unfinished.
         """
         check_label("id", id)
         try:

@@ -41,7 +41,7 @@ class ScheduleDeclaration(google.protobuf.message.Message):
     that is more than a minute late makes none.
     """
     no_overlap: builtins.bool
-    """Skip a tick while the schedule's previous job is not terminal."""
+    """Skip a tick while an earlier job of the schedule is not terminal."""
     @property
     def job(self) -> wakeline.v1.job_pb2.NewJob:
         """The job to enqueue. Leave id, due, parents, unique_key and step unset."""
