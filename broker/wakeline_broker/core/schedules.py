@@ -56,7 +56,7 @@ def trigger(
     return replace(schedule, last_job_id=job_id, earlier_job_ids=unfinished, last_tick=at), job
 
 
-def wait_for(schedule: Schedule, requeued: Sequence[str]) -> Schedule:
+def note_requeued(schedule: Schedule, requeued: Sequence[str]) -> Schedule:
     """Every tick loads these jobs, so keep only the last that were requeued."""
     again = set(requeued)
     earlier = [job_id for job_id in schedule.earlier_job_ids if job_id not in again]

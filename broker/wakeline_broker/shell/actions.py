@@ -1,7 +1,6 @@
 """Cancelling, requeueing and deleting jobs, a batch at a time."""
 
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import compress
@@ -61,11 +60,14 @@ class Actions:
         detail = f"spread over {spread:g} s" if spread else ""
         audit = self._runtime.audit(actor, "jobs.requeue", str(selection), detail)
         why_not = "only a dead-lettered, quarantined or cancelled job can be requeued"
-        done = await self.change(selection, machine.REQUEUEABLE, decide, why_not, audit)
-        if not selection.dry_run:
-            with suppress(Refusal):  # The jobs are requeued, and the answer must say so.
-                await self._ticker.wait_for(done.changed)
-        return done
+
+        async def requeue_and_tell_schedules() -> Done:
+            done = await self.change(selection, machine.REQUEUEABLE, decide, why_not, audit)
+            if not selection.dry_run:
+                await self._ticker.note_requeued(done.changed)
+            return done
+
+        return await self._runtime.health.finish(requeue_and_tell_schedules())
 
     async def delete(self, actor: str, selection: Selection) -> Done:
         jobs, done = await self._select(selection, TERMINAL)

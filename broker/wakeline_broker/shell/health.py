@@ -117,6 +117,12 @@ class Health:
         task.add_done_callback(self._tasks.pop)
         return task
 
+    async def finish(self, work: Coroutine[Any, Any, T]) -> T:
+        """Await work that goes on to its end if the caller leaves."""
+        task = self.start(work)
+        task.add_done_callback(lambda _: task.cancelled() or task.exception())
+        return await asyncio.shield(task)
+
     async def close(self) -> None:
         while self._tasks:
             for task in self._tasks:

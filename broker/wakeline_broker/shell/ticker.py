@@ -72,21 +72,24 @@ class Ticker:
         jobs = await self._runtime.guard(self._runtime.store.load(ids=ids))
         return tuple(sorted(job.id for job in jobs if job.state not in TERMINAL))
 
-    async def wait_for(self, requeued: Iterable[Job]) -> None:
+    async def note_requeued(self, requeued: Iterable[Job]) -> None:
         """Make the schedules that forbid overlap wait for their requeued jobs too."""
         ids: defaultdict[str, list[str]] = defaultdict(list)
         for job in requeued:
             if job.origin and job.origin.schedule_id:
                 ids[job.origin.schedule_id].append(job.id)
         for schedule_id, job_ids in ids.items():
-            while not await self._wait_for(schedule_id, job_ids):
-                pass
+            try:
+                while not await self._note(schedule_id, job_ids):
+                    pass
+            except Refusal:  # The jobs are requeued, and the answer must say so.
+                log.warning("the store failed, so schedule %r may overlap a requeue", schedule_id)
 
-    async def _wait_for(self, schedule_id: str, job_ids: list[str]) -> bool:
+    async def _note(self, schedule_id: str, job_ids: list[str]) -> bool:
         found = await self._runtime.guard(self.store.schedules(schedule_id))
         if not (found and found[0].recurrence.no_overlap):
             return True
-        return await self.save(schedules.wait_for(found[0], job_ids))
+        return await self.save(schedules.note_requeued(found[0], job_ids))
 
     def _can_read(self, recurrence: Recurrence) -> bool:
         """The broker that took the declaration may know time zones that this one does not."""
