@@ -9,9 +9,8 @@ from wakeline_broker.contract import State
 from wakeline_broker.shell.broker import Broker
 from wakeline_broker.shell.retention import Retention
 from wakeline_broker.stores import open_store
-from wakeline_stores.conformance.flow_moves import after
+from wakeline_stores.conformance.flow_moves import after, chain
 from wakeline_stores.conformance.moves import NOW, cancel, new
-from wakeline_stores.conformance.workflows import _chain
 
 
 @pytest.fixture
@@ -38,7 +37,7 @@ async def test_a_long_cancelled_chain_is_purged_without_a_rest(store):
 @pytest.mark.parametrize("table", ["ended", "workflows"])
 async def test_a_purge_that_holds_a_child_never_waits_for_its_parent(store, store_url, table):
     """A requeue and the purge of a workflow lock the parent first, so waiting would deadlock."""
-    await (_chain(store, "a") if table == "workflows" else store.enqueue_graph([new("a")], NOW))
+    await (chain(store, "a") if table == "workflows" else store.enqueue_graph([new("a")], NOW))
     await store.enqueue_graph([after("z", "a")], NOW)
     for label in "az":
         await cancel(store, label)

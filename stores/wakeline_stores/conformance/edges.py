@@ -105,6 +105,18 @@ class EdgeTests(Fixtures):
         assert await store.purge(State.DEAD_LETTERED, NOW + 10, 9) == 1
         assert await store.purge(State.SUCCEEDED, NOW + 100, 9) == 1
 
+    async def test_a_parent_that_was_long_kept_goes_with_the_child_that_succeeds_at_last(
+        self, store: GraphStore
+    ) -> None:
+        await store.enqueue_graph([new("a"), after("b", "a")], NOW)
+        await take(store)
+        await finish(store, "a")
+        await resolve(store)
+        [child] = await take(store)
+        assert await store.purge(State.SUCCEEDED, NOW + 100, 9) == 0
+        await store.succeed(success(child), NOW + 101)
+        assert sum([await store.purge(State.SUCCEEDED, NOW + 102, 9) for _ in range(2)]) == 2
+
     async def test_a_cancelled_chain_is_kept_for_its_last_job_and_then_goes_at_once(
         self, store: GraphStore
     ) -> None:

@@ -14,10 +14,12 @@ from wakeline_broker.contract import (
     Origin,
     Parent,
     Queue,
+    Rejected,
     State,
     Store,
     Succeeded,
     Success,
+    Workflow,
 )
 from wakeline_broker.core import machine
 from wakeline_stores.conformance.moves import NOW, RETRY, get, id_of, label_of, new, wanting
@@ -68,6 +70,12 @@ def after(
     origin = Origin(workflow_id=workflow, step=label if workflow else "", parents=len(parents))
     edges = tuple(Parent(id_of(parent), must_succeed) for parent in parents)
     return new(label, origin=origin, parents=edges, **fields)
+
+
+async def chain(store: Graphs, id: str, name: str = "report") -> list[str | None] | Rejected:
+    """Each letter of the id is a step."""
+    steps = [after(label, *id[:n][-1:], workflow=id) for n, label in enumerate(id)]
+    return await store.enqueue_graph(steps, NOW, Workflow(id, name, NOW))
 
 
 async def resolve(store: Graphs, batch: int = 100) -> int:

@@ -4,15 +4,14 @@ import asyncio
 
 from wakeline_broker.contract import (
     TERMINAL,
-    Graphs,
     Rejected,
     State,
-    Workflow,
 )
 from wakeline_stores.conformance.fixtures import Fixtures
 from wakeline_stores.conformance.flow_moves import (
     GraphStore,
     after,
+    chain,
     finish,
     resolve,
 )
@@ -31,20 +30,14 @@ from wakeline_stores.conformance.moves import (
 )
 
 
-async def _chain(store: Graphs, id: str, name: str = "report") -> list[str | None] | Rejected:
-    """Each letter of the id is a step."""
-    steps = [after(label, *id[:n][-1:], workflow=id) for n, label in enumerate(id)]
-    return await store.enqueue_graph(steps, NOW, Workflow(id, name, NOW))
-
-
 class WorkflowTests(Fixtures):
     async def test_a_workflow_is_stored_once_and_shares_no_job(
         self, store: GraphStore, peer: GraphStore
     ) -> None:
-        answers = await asyncio.gather(_chain(store, "ab"), _chain(peer, "ab"))
+        answers = await asyncio.gather(chain(store, "ab"), chain(peer, "ab"))
         assert [None, None] in answers
         assert [id_of("a"), id_of("b")] in answers
-        assert await _chain(store, "cb") == Rejected(taken_ids=frozenset({id_of("b")}))
+        assert await chain(store, "cb") == Rejected(taken_ids=frozenset({id_of("b")}))
         assert [each.id for each in await store.workflows(limit=9)] == ["ab"]
         assert len(await search(store)) == 2
 
@@ -52,7 +45,7 @@ class WorkflowTests(Fixtures):
         self, store: GraphStore
     ) -> None:
         for id, name in {"abc": "report", "d": "other", "e": "report"}.items():
-            await _chain(store, id, name)
+            await chain(store, id, name)
         await cancel(store, "a")
         e, d, abc = await store.workflows(limit=9)
         assert (abc.steps, abc.last_ended_at) == (
@@ -68,7 +61,7 @@ class WorkflowTests(Fixtures):
     async def test_a_workflow_is_deleted_whole_once_nothing_needs_it(
         self, store: GraphStore
     ) -> None:
-        await _chain(store, "ab")
+        await chain(store, "ab")
         await cancel(store, "b")
         assert not await store.delete_workflow("ab", AUDIT)
         assert await store.delete([(await get(store, "b")).seq], AUDIT) == [False]
@@ -86,7 +79,7 @@ class WorkflowTests(Fixtures):
     async def test_a_workflow_is_retained_as_long_as_any_of_its_steps(
         self, store: GraphStore
     ) -> None:
-        await _chain(store, "ab")
+        await chain(store, "ab")
         await take(store)
         await finish(store, "a")
         await resolve(store)
@@ -101,7 +94,7 @@ class WorkflowTests(Fixtures):
     async def test_a_workflow_is_retained_for_a_failed_job_that_waited_for_a_step(
         self, store: GraphStore
     ) -> None:
-        await _chain(store, "a")
+        await chain(store, "a")
         await store.enqueue_graph([after("z", "a")], NOW)
         await take(store)
         await finish(store, "a")
@@ -115,7 +108,7 @@ class WorkflowTests(Fixtures):
     async def test_a_workflow_goes_with_the_cancelled_job_that_waited_for_a_step(
         self, store: GraphStore
     ) -> None:
-        await _chain(store, "a")
+        await chain(store, "a")
         await store.enqueue_graph([after("z", "a")], NOW)
         await cancel(store, "a")
         await resolve(store)

@@ -13,7 +13,7 @@ from wakeline_stores.sql.tallies import tally
 _NEVER = 1e300
 _WORKFLOWS = 20
 _PASSES = 8
-_PARENTS = 50_000
+_PARENTS = 100_000
 
 # A job is needed by an unfinished child. For retention ($2) a failed or cancelled one counts too,
 # since it may be requeued, unless it is a step of the workflow ($3) that would go with its parent.
@@ -172,7 +172,7 @@ async def _remove(db: Session, jobs: Sequence[_Ended]) -> None:
     for table in ("ended", "details", "timelines", "uniques", "jobs"):
         await db.execute(f"DELETE FROM wl.{table} WHERE seq = ANY($1)", seqs)
     if children := [job.seq for job in jobs if job.origin]:
-        await _free_parents(db, [job.seq for job in jobs if job.state != State.SUCCEEDED])
+        await _free_parents(db, children)
         await db.execute("DELETE FROM wl.edges WHERE child = ANY($1)", children)
     await db.execute_many(
         "DELETE FROM wl.tags WHERE tag = $1 AND seq = $2",
@@ -186,11 +186,9 @@ async def _free_parents(db: Session, children: list[int]) -> None:
 
     Others lock a parent before its child, so one that is locked is left to wait.
     """
-    if not children:
-        return
     parents = await db.fetch(
         """SELECT seq, origin FROM wl.jobs WHERE seq = ANY(ARRAY(
-               SELECT parent FROM wl.edges WHERE child = ANY($1) LIMIT $2))""",
+               SELECT DISTINCT parent FROM wl.edges WHERE child = ANY($1) LIMIT $2))""",
         children,
         _PARENTS,
     )
@@ -198,7 +196,8 @@ async def _free_parents(db: Session, children: list[int]) -> None:
     if seqs := [seq for seq, workflow_id in workflows.items() if not workflow_id]:
         await db.execute(
             """UPDATE wl.ended SET kept_from = ended_at WHERE seq = ANY(ARRAY(
-                   SELECT seq FROM wl.ended WHERE seq = ANY($1) FOR UPDATE SKIP LOCKED))""",
+                   SELECT seq FROM wl.ended WHERE seq = ANY($1) AND kept_from > ended_at
+                   FOR UPDATE SKIP LOCKED))""",
             seqs,
         )
     if ids := list(set(workflows.values()) - {""}):
