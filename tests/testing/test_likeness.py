@@ -2,11 +2,13 @@
 
 import asyncio
 import contextlib
+import sqlite3
 from contextvars import ContextVar
 
+import aiosqlite
 import pytest
 
-from wakeline import Retry, State
+from wakeline import Abort, Retry, Snooze, State, StopReason, TransactionError, current_job
 from wakeline_broker.testing import Harness, HarnessError
 
 TENANT = ContextVar("tenant", default="nobody")
@@ -71,3 +73,52 @@ def test_what_an_app_declares_after_the_start_counts_too(wakeline, app):
     app.schedule("minutely", "* * * * *", tick.call())
     jobs.advance(60)
     assert seen == ["tick"]
+
+
+@pytest.mark.parametrize(
+    ("reason", "saved"),
+    [
+        (StopReason.TIMEOUT, []),
+        (StopReason.LOST_LEASE, []),
+        (StopReason.CANCEL, [42]),
+        (StopReason.SHUTDOWN, [42]),
+    ],
+)
+def test_a_thread_saves_a_checkpoint_only_while_it_holds_its_lease(wakeline, app, reason, saved):
+    @app.job("save")
+    def save() -> None:
+        if current_job().stop_reason:
+            current_job().save_checkpoint(42)
+
+    attempt = wakeline(app).run(save.call(), stop_reason=reason)
+    assert attempt.checkpoints == saved
+    assert ("no longer holds its lease" in str(attempt.error)) == (not saved)
+
+
+@pytest.mark.parametrize(("answer", "outcome"), [(Abort("no"), "aborted"), (Snooze(9), "snoozed")])
+def test_an_async_handler_has_the_last_word_at_its_timeout(wakeline, app, answer, outcome):
+    @app.job("slow", timeout=0.001)
+    async def slow() -> None:
+        try:
+            await asyncio.Event().wait()
+        except asyncio.CancelledError:
+            await current_job().asave_checkpoint(42)
+            raise answer from None
+
+    attempt = wakeline(app).run(slow.call())
+    assert (attempt.outcome, attempt.checkpoints) == (outcome, [42])
+
+
+async def test_a_transaction_of_the_wrong_kind_is_refused_without_an_outbox_too(wakeline, app):
+    jobs = wakeline(app)
+    with (
+        contextlib.closing(sqlite3.connect(":memory:")) as blocking,
+        pytest.raises(TransactionError, match="call enqueue instead"),
+    ):
+        await app.aenqueue("job", transaction=blocking)
+    async with aiosqlite.connect(":memory:") as awaited:
+        with pytest.raises(TransactionError, match="await aenqueue instead"):
+            app.enqueue("job", transaction=awaited)
+        assert jobs.enqueued() == []
+        await app.aenqueue("job", transaction=awaited)
+    assert len(jobs.enqueued()) == 1

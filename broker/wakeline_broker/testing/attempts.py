@@ -15,6 +15,7 @@ from wakeline.v1 import types_pb2
 from wakeline.v1 import worker_pb2 as pb
 from wakeline.worker.attempt import Attempt, Skipped
 from wakeline.worker.context import running_job
+from wakeline.worker.notes import lease_ended
 from wakeline.worker.traced import span_starter
 from wakeline_broker.testing.hosts import Hosts
 from wakeline_broker.testing.records import AttemptRecord
@@ -38,6 +39,8 @@ class Run:
         self._beat = beat
         self._loop = asyncio.get_running_loop()
         self._is_async = inspect.iscoroutinefunction(job.function)
+        # At a timeout, a worker waits only for a handler on its loop.
+        self._on_loop = job.executor == "loop"
 
     async def perform(self, hosts: Hosts, stop_reason: StopReason | None = None) -> pb.Outcome:
         """If its caller is cancelled, the attempt is asked to stop as in a shutdown."""
@@ -69,6 +72,9 @@ class Run:
         self._beat(pb.Beat(token=token, progress=progress))
 
     def send_checkpoint(self, token: str, data: bytes) -> Future[None]:
+        reason = self.attempt.reason
+        if reason is StopReason.LOST_LEASE or (reason is StopReason.TIMEOUT and not self._on_loop):
+            raise lease_ended()
         self.record.checkpoints.append(decode_json(data))
         self._beat(pb.Beat(token=token, checkpoint=data))
         saved: Future[None] = Future()
@@ -92,8 +98,11 @@ class Run:
             outcome = attempt.raised(error)
             self.record.error = error.__context__ if isinstance(error, Skipped) else error
         timer.cancel()
-        if attempt.reason is StopReason.TIMEOUT and outcome.kind != pb.OUTCOME_KIND_TIMED_OUT:
-            outcome = attempt.stopped()  # A worker would not have waited for it.
+        stands = outcome.kind == pb.OUTCOME_KIND_TIMED_OUT or (
+            self._on_loop and outcome.kind in (pb.OUTCOME_KIND_ABORTED, pb.OUTCOME_KIND_SNOOZED)
+        )
+        if attempt.reason is StopReason.TIMEOUT and not stands:
+            outcome = attempt.stopped()
         if span:
             span.end(outcome)
         return outcome

@@ -16,6 +16,7 @@ from wakeline.client.ids import new_ids
 from wakeline.errors import latest_failure
 from wakeline.outbox import Envelope, Outbox
 from wakeline.outbox.jobs import to_job
+from wakeline.outbox.sql import transactions
 from wakeline.stand_in import Awaited, StandIn
 from wakeline.v1.job_pb2 import EnqueueRequest
 from wakeline.workflows.status import WorkflowState
@@ -63,19 +64,16 @@ class Connected:
         self._written: set[str] = set()
 
     def write(self, transaction: object, envelopes: Sequence[Envelope]) -> list[str]:
-        stamped = self._stamped(envelopes)
         if self._outbox is not None:
-            return self._outbox.write(transaction, stamped)
-        for envelope in stamped:
-            request = EnqueueRequest(jobs=[to_job(envelope, "default")])
-            for refused in self._broker.ask("Enqueue", [request]).refused:
-                raise Refused(refused.refusal.message, field=refused.refusal.field)
-        return [envelope.id for envelope in stamped]
+            return self._outbox.write(transaction, self._stamped(envelopes))
+        transactions.refuse_async(transaction)
+        return self._enqueue(self._stamped(envelopes))
 
     async def awrite(self, transaction: object, envelopes: Sequence[Envelope]) -> list[str]:
         if self._outbox is not None:
             return await self._outbox.awrite(transaction, self._stamped(envelopes))
-        return self.write(transaction, envelopes)
+        transactions.refuse_blocking(transaction)
+        return self._enqueue(self._stamped(envelopes))
 
     def wait(self, kind: Awaited, id: str, seconds: float) -> None:
         if not self._has_ended(kind, id):
@@ -93,6 +91,13 @@ class Connected:
         if method.startswith("Cancel"):
             self._driver.jobs.check_running()
         return response
+
+    def _enqueue(self, envelopes: Sequence[Envelope]) -> list[str]:
+        for envelope in envelopes:
+            request = EnqueueRequest(jobs=[to_job(envelope, "default")])
+            for refused in self._broker.ask("Enqueue", [request]).refused:
+                raise Refused(refused.refusal.message, field=refused.refusal.field)
+        return [envelope.id for envelope in envelopes]
 
     def _stamped(self, envelopes: Sequence[Envelope]) -> list[Envelope]:
         """A delay counts from an envelope's time."""

@@ -23,17 +23,27 @@ _PROBE = "DELETE FROM wl.outbox WHERE 0"
 
 
 def insert(transaction: Any, schema: str, rows: Rows) -> None:
+    refuse_async(transaction)
     if (writer := _find(_BLOCKING, transaction)) is None:
-        raise _unusable(transaction, _ASYNC, "asyncio, but the call blocks; await aenqueue")
+        raise _unknown(transaction)
     with _needing_table(schema):
         writer(transaction, schema, rows)
 
 
 async def ainsert(transaction: Any, schema: str, rows: Rows) -> None:
+    refuse_blocking(transaction)
     if (writer := _find(_ASYNC, transaction)) is None:
-        raise _unusable(transaction, _BLOCKING, "blocking, but the call is asyncio; call enqueue")
+        raise _unknown(transaction)
     with _needing_table(schema):
         await writer(transaction, schema, rows)
+
+
+def refuse_async(transaction: object) -> None:
+    _refuse(_ASYNC, transaction, "asyncio, but the call blocks; await aenqueue")
+
+
+def refuse_blocking(transaction: object) -> None:
+    _refuse(_BLOCKING, transaction, "blocking, but the call is asyncio; call enqueue")
 
 
 @contextmanager
@@ -163,11 +173,18 @@ def _require(is_open: bool, remedy: str) -> None:
         )
 
 
-def _unusable(transaction: object, others: _Writers, mismatch: str) -> TransactionError:
-    kind = f"{type(transaction).__module__}.{type(transaction).__qualname__}"
-    if _find(others, transaction):
-        return TransactionError(f"transaction ({kind}) is {mismatch} instead")
+def _refuse(writers: _Writers, transaction: object, mismatch: str) -> None:
+    if _find(writers, transaction):
+        raise TransactionError(f"transaction ({_kind(transaction)}) is {mismatch} instead")
+
+
+def _unknown(transaction: object) -> TransactionError:
+    given = "None" if transaction is None else f"a {_kind(transaction)}"
     return TransactionError(
-        f"transaction is {'None' if transaction is None else f'a {kind}'}; give a connection of "
+        f"transaction is {given}; give a connection of "
         "asyncpg, psycopg 3, sqlite3, aiosqlite or Django, or a SQLAlchemy session or connection"
     )
+
+
+def _kind(transaction: object) -> str:
+    return f"{type(transaction).__module__}.{type(transaction).__qualname__}"
