@@ -134,3 +134,17 @@ def test_an_observer_sees_every_tick_of_a_long_advance(wakeline, app, note):
     jobs = wakeline(app, now=START)
     jobs.advance(timedelta(days=2))
     assert seconds(seen) == [3600 * hour for hour in range(1, 49)]
+
+
+def test_a_failed_delivery_is_retried_with_backoff(wakeline, app):
+    @app.observer("failing", retry=Retry(attempts=3, backoff=100))
+    def failing(transition) -> None:
+        times.append(jobs.now)
+        raise OSError
+
+    jobs, times = wakeline(app), []
+    app.enqueue("anything")
+    jobs.advance(3600)
+    first, second = ((b - a).total_seconds() for a, b in pairwise(times))
+    assert 75 <= first <= 100
+    assert 150 <= second <= 200
