@@ -1,5 +1,6 @@
 import contextlib
 import threading
+from contextvars import ContextVar
 from dataclasses import dataclass
 from decimal import Decimal
 
@@ -125,3 +126,19 @@ async def test_a_consumer_passes_a_failed_change_only_with_on_failure(entities, 
         await aeventually(lambda: len(seen) == 5)
     assert seen == [("bad", True)] * 4 + [("good", True)]
     assert given_up == [bad]
+
+
+async def test_a_consumed_change_sees_no_variable_of_the_one_before(entities, running):
+    publisher, tenant, seen = MemoryPublisher(), ContextVar("tenant"), []
+    prices = entities.register(Price, "price", publisher=publisher)
+
+    @prices.handler()
+    async def record(change):
+        seen.append(tenant.get("nobody"))
+        tenant.set(change.id)
+
+    track(prices, Price("a", Decimal(1)), Price("b", Decimal(1)))
+    await Relay(prices.outbox, entities.routes()).drain()
+    async with running(entities.consume(publisher.consumer("price"))):
+        await aeventually(lambda: len(seen) == 2)
+    assert seen == ["nobody"] * 2

@@ -3,6 +3,7 @@ import concurrent.futures
 import contextlib
 import threading
 import time
+from contextvars import ContextVar
 
 import grpc
 import pytest
@@ -42,6 +43,30 @@ def test_a_new_observer_sees_the_first_jobs_of_its_own_worker(app, start_worker,
     eventually(lambda: len(seen) >= 400)
     assert [each.position for each in seen] == sorted({each.position for each in seen})
     assert sorted(each.job_id for each in seen) == sorted(ids * 2)
+
+
+@pytest.mark.parametrize("scoped", [False, True])
+def test_a_delivery_sees_the_lifespans_variables_and_none_of_the_last_delivery(
+    app, start_worker, kind, scoped
+):
+    tenant, seen = ContextVar("tenant"), []
+
+    @app.lifespan
+    def nobody():
+        tenant.set("nobody")
+        return contextlib.nullcontext()
+
+    def body(transition):
+        seen.append(tenant.get())
+        tenant.set(transition.job_id)
+
+    if scoped:
+        app.scope(contextlib.nullcontext)
+    declare(app, kind, body, from_start=True)
+    enqueue(app, 3)
+    start_worker(app)
+    eventually(lambda: len(seen) == 3)
+    assert seen == ["nobody"] * 3
 
 
 def test_a_failed_delivery_is_retried_and_then_set_aside(app, start_worker, kind):

@@ -12,7 +12,7 @@ from wakeline.entities.entity_type import EntityType
 from wakeline.errors import Abort, Snooze
 from wakeline.model import Retry
 from wakeline.outbox import Consumer, Envelope
-from wakeline.worker.scopes import call_in_thread, call_on_loop
+from wakeline.worker.scopes import call_in_thread, call_on_loop, isolated
 from wakeline.worker.threads import ThreadPool
 
 log = logging.getLogger("wakeline.entities")
@@ -51,7 +51,7 @@ async def _deliver(entity_type: EntityType[Any], envelope: Envelope, pool: Threa
         call = partial(function, entity_type.read(envelope))
         try:
             if inspect.iscoroutinefunction(function):
-                await call_on_loop(scopes, call)
+                await isolated(partial(call_on_loop, scopes, call))
             else:
                 await asyncio.shield(call_in_thread(scopes, call, pool))
             return

@@ -15,7 +15,7 @@ from wakeline.definitions import ContextFactory, ObserverDefinition
 from wakeline.model import Transition
 from wakeline.v1.types_pb2 import Failure
 from wakeline.worker import failures
-from wakeline.worker.scopes import call_in_thread, call_on_loop
+from wakeline.worker.scopes import call_in_thread, call_on_loop, isolated
 from wakeline.worker.threads import ThreadPool
 
 log = logging.getLogger("wakeline.worker")
@@ -86,7 +86,7 @@ class Deliverer:
         if self._is_async or self._scopes:
             self._loop.call_soon_threadsafe(self._create_task, batch, context=self._context)
         else:
-            self._pool.submit(self._context.copy().run, partial(self._deliver_in_thread, batch))
+            self._pool.submit(self._deliver_in_thread, batch)
 
     def _make_room(self) -> None:
         with self._lock:
@@ -108,13 +108,12 @@ class Deliverer:
                 if batch.dropped:
                     return
                 batch.current = (index, time.monotonic())
-                if not self._scopes:
-                    await self._function(transition)
-                elif self._is_async:
-                    await call_on_loop(self._scopes, partial(self._function, transition))
-                else:
-                    call = partial(self._function, transition)
-                    await call_in_thread(self._scopes, call, self._pool)
+                call = partial(self._function, transition)
+                if not self._is_async:
+                    call = partial(call_in_thread, self._scopes, call, self._pool)
+                elif self._scopes:
+                    call = partial(call_on_loop, self._scopes, call)
+                await isolated(call)
         except BaseException as error:
             self._end(batch, error)
         else:
@@ -126,7 +125,7 @@ class Deliverer:
                 if batch.dropped:
                     return
                 batch.current = (index, time.monotonic())
-                self._function(transition)
+                self._context.copy().run(self._function, transition)
         except BaseException as error:
             self._end(batch, error)
         else:

@@ -25,6 +25,20 @@ async def enter(stack: AsyncExitStack, factories: Iterable[ContextFactory]) -> N
             stack.enter_context(context)
 
 
+async def isolated(call: Callable[[], Awaitable[object]]) -> None:
+    """Awaits the call in a task of its own, so that the context variables it sets end with it."""
+
+    async def carry() -> BaseException | None:
+        try:
+            await call()
+        except BaseException as error:  # Raised from a task, SystemExit would end the loop.
+            return error
+        return None
+
+    if (error := await asyncio.create_task(carry())) is not None:
+        raise error
+
+
 async def call_on_loop(
     scopes: Iterable[ContextFactory], call: Callable[[], Awaitable[object]]
 ) -> object:
