@@ -7,7 +7,7 @@ import pytest
 
 from wakeline import App, ResultTimeout, WakelineError
 from wakeline.entities import Change, Entities
-from wakeline.outbox import SqlOutbox
+from wakeline.outbox import MemoryOutbox, MemoryPublisher, SqlOutbox
 from wakeline.worker import Worker
 from wakeline_broker.testing import Harness, HarnessError
 
@@ -96,3 +96,15 @@ def test_with_an_outbox_only_what_is_committed_runs(wakeline, app, sqlite_url):
     with pytest.raises(ResultTimeout, match="rolled back"):
         undone.result()
     assert len(jobs.enqueued()) == 1
+
+
+@pytest.mark.parametrize("relayed", [False, True])
+def test_a_change_for_a_publisher_is_neither_sent_nor_made_a_job(wakeline, app, relayed):
+    outbox, publisher = MemoryOutbox(), MemoryPublisher()
+    orders = Entities(app).register(Order, "order", publisher=publisher)
+    jobs = wakeline(app, outbox=outbox if relayed else None)
+    with outbox.transaction() as transaction:
+        orders.track(transaction, "insert", Order(17))
+    jobs.drain()
+    assert jobs.enqueued() == []
+    assert asyncio.run(outbox.pending_count()) == relayed

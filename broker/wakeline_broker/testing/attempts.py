@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import inspect
+import threading
 from collections.abc import Callable
 from concurrent.futures import Future
 from datetime import UTC, datetime
@@ -19,6 +20,13 @@ from wakeline.worker.notes import lease_ended
 from wakeline.worker.traced import span_starter
 from wakeline_broker.testing.hosts import Hosts
 from wakeline_broker.testing.records import AttemptRecord
+
+_NOT_WAITED_FOR = {
+    "loop": {StopReason.LOST_LEASE},
+    "thread": {StopReason.LOST_LEASE, StopReason.TIMEOUT},
+    "process": {StopReason.LOST_LEASE, StopReason.TIMEOUT, StopReason.CANCEL},
+}
+_LAST_WORDS = (pb.OUTCOME_KIND_ABORTED, pb.OUTCOME_KIND_SNOOZED)
 
 
 class Run:
@@ -39,8 +47,8 @@ class Run:
         self._beat = beat
         self._loop = asyncio.get_running_loop()
         self._is_async = inspect.iscoroutinefunction(job.function)
-        # At a timeout, a worker waits only for a handler on its loop.
-        self._on_loop = job.executor == "loop"
+        # The attempt has ended, or a worker would have ended it without waiting for the handler.
+        self._over = False
 
     async def perform(self, hosts: Hosts, stop_reason: StopReason | None = None) -> pb.Outcome:
         """If its caller is cancelled, the attempt is asked to stop as in a shutdown."""
@@ -61,6 +69,8 @@ class Run:
     def stop(self, reason: StopReason) -> None:
         """From any thread."""
         self.attempt.ask_to_stop(reason)
+        if reason in _NOT_WAITED_FOR[self._job.executor]:
+            self._over = True
         if self._is_async and not self.attempt.interrupted:
             self.attempt.interrupted = True
             with contextlib.suppress(RuntimeError):  # The loop has closed.
@@ -72,8 +82,7 @@ class Run:
         self._beat(pb.Beat(token=token, progress=progress))
 
     def send_checkpoint(self, token: str, data: bytes) -> Future[None]:
-        reason = self.attempt.reason
-        if reason is StopReason.LOST_LEASE or (reason is StopReason.TIMEOUT and not self._on_loop):
+        if self._over:
             raise lease_ended()
         self.record.checkpoints.append(decode_json(data))
         self._beat(pb.Beat(token=token, checkpoint=data))
@@ -86,23 +95,26 @@ class Run:
         running_job.set(attempt)
         span = start(lease) if (start := span_starter()) else None
         # A handler takes real time, which the test's clock does not show.
-        timer = self._loop.call_later(lease.timeout_seconds, self.stop, StopReason.TIMEOUT)
-        if not lease.timeout_seconds:
-            timer.cancel()
+        timer = threading.Timer(lease.timeout_seconds, self.stop, [StopReason.TIMEOUT])
+        timer.daemon = True
         try:
             arguments = attempt.begin(job)
-            if stop_reason:
-                attempt.ask_to_stop(stop_reason)
+            if lease.timeout_seconds:
+                timer.start()
+            if stop_reason is StopReason.SHUTDOWN:
+                attempt.ask_to_stop(stop_reason)  # Only advice, until the grace ends.
+            elif stop_reason:
+                self.stop(stop_reason)
             outcome = attempt.returned(job, await hosts.call(job.function, **arguments))
         except BaseException as error:
             outcome = attempt.raised(error)
             self.record.error = error.__context__ if isinstance(error, Skipped) else error
         timer.cancel()
-        stands = outcome.kind == pb.OUTCOME_KIND_TIMED_OUT or (
-            self._on_loop and outcome.kind in (pb.OUTCOME_KIND_ABORTED, pb.OUTCOME_KIND_SNOOZED)
-        )
-        if attempt.reason is StopReason.TIMEOUT and not stands:
+        # A mock that advances the clock stands for a wait, in which a task would be cancelled.
+        late = attempt.reason is StopReason.TIMEOUT and outcome.kind not in _LAST_WORDS
+        if (self._over or late) and outcome.kind != pb.OUTCOME_KIND_TIMED_OUT:
             outcome = attempt.stopped()
+        self._over = True
         if span:
             span.end(outcome)
         return outcome

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from wakeline import App
 from wakeline.client.declarations import declare
 from wakeline.errors import MAX_SECONDS
-from wakeline.outbox import Outbox, Relay, WakelinePublisher
+from wakeline.outbox import JOBS_TOPIC, Outbox, Relay, WakelinePublisher
 from wakeline.worker.context import running_job
 from wakeline_broker.testing.attempts import ends_the_test, pass_on_cancel
 from wakeline_broker.testing.embedded import EmbeddedBroker
@@ -38,7 +38,8 @@ class Driver:
         self._app = app
         self._broker = broker
         self._hosts = hosts
-        self._relay = None if outbox is None else Relay(outbox, WakelinePublisher(app))
+        routes = {JOBS_TOPIC: WakelinePublisher(app)}
+        self._relay = None if outbox is None else Relay(outbox, routes)
         self._limit = limit
         self._raise_errors = raise_errors
         self._spent: Counter[str] = Counter()

@@ -4,6 +4,7 @@ import asyncio
 import inspect
 import logging
 import math
+import time
 from collections.abc import Callable, Sequence
 
 import grpc
@@ -13,11 +14,16 @@ from wakeline.definitions import ObserverDefinition
 from wakeline.v1 import observer_pb2 as pb
 from wakeline.worker import failures
 from wakeline_broker.shell.broker import Broker
+from wakeline_broker.testing.attempts import ends_the_test
 from wakeline_broker.testing.embedded import Aborted, EmbeddedBroker
 from wakeline_broker.testing.hosts import Hosts
 from wakeline_broker.testing.jobs import WORKER_ID
 
 log = logging.getLogger("wakeline.worker")
+
+
+class Timeout(TimeoutError):
+    """Named as a worker names this failure."""
 
 
 class Observers:
@@ -86,14 +92,18 @@ class Observers:
         """How many it handled, and why not the next."""
 
         async def call(transition: Transition) -> BaseException | None:
-            is_async = inspect.iscoroutinefunction(observer.function)
+            is_async, began = inspect.iscoroutinefunction(observer.function), time.monotonic()
+            fault = None
             try:
                 async with asyncio.timeout(observer.timeout if is_async else None) as limit:
                     await self._hosts.call(observer.function, transition)
             except BaseException as error:
-                return error
-            # A worker does not wait for one that ignores its cancel.
-            return TimeoutError() if limit.expired() else None
+                fault = error
+            # A worker does not wait for one that ignores its cancel, or that blocks the loop.
+            late = is_async and (limit.expired() or time.monotonic() - began >= observer.timeout)
+            if late and not ends_the_test(fault):
+                return Timeout(failures.timed_out(observer.timeout).message)
+            return fault
 
         for index, transition in enumerate(batch):
             context = await self._hosts.context()

@@ -14,7 +14,7 @@ from google.protobuf.message import Message
 from wakeline import App, JobFailed, JobNotFound, JobStatus, Refused, ResultTimeout, State, stand_in
 from wakeline.client.ids import new_ids
 from wakeline.errors import latest_failure
-from wakeline.outbox import Envelope, Outbox
+from wakeline.outbox import JOBS_TOPIC, Envelope, Outbox, SqlOutbox
 from wakeline.outbox.jobs import to_job
 from wakeline.outbox.sql import transactions
 from wakeline.stand_in import Awaited, StandIn
@@ -66,13 +66,15 @@ class Connected:
     def write(self, transaction: object, envelopes: Sequence[Envelope]) -> list[str]:
         if self._outbox is not None:
             return self._outbox.write(transaction, self._stamped(envelopes))
-        transactions.refuse_async(transaction)
+        if isinstance(self._app.outbox, SqlOutbox):
+            transactions.refuse_async(transaction)
         return self._enqueue(self._stamped(envelopes))
 
     async def awrite(self, transaction: object, envelopes: Sequence[Envelope]) -> list[str]:
         if self._outbox is not None:
             return await self._outbox.awrite(transaction, self._stamped(envelopes))
-        transactions.refuse_blocking(transaction)
+        if isinstance(self._app.outbox, SqlOutbox):
+            transactions.refuse_blocking(transaction)
         return self._enqueue(self._stamped(envelopes))
 
     def wait(self, kind: Awaited, id: str, seconds: float) -> None:
@@ -93,7 +95,7 @@ class Connected:
         return response
 
     def _enqueue(self, envelopes: Sequence[Envelope]) -> list[str]:
-        for envelope in envelopes:
+        for envelope in (each for each in envelopes if each.topic == JOBS_TOPIC):
             request = EnqueueRequest(jobs=[to_job(envelope, "default")])
             for refused in self._broker.ask("Enqueue", [request]).refused:
                 raise Refused(refused.refusal.message, field=refused.refusal.field)
