@@ -2,7 +2,7 @@
 
 import inspect
 import sqlite3
-from contextlib import closing
+from contextlib import closing, nullcontext
 
 import aiosqlite
 import asyncpg
@@ -12,6 +12,7 @@ import sqlalchemy
 from sqlalchemy.ext.asyncio import AsyncSession, create_async_engine
 from sqlalchemy.orm import Session
 
+from harness.pgbouncer import pgbouncer
 from wakeline import App, DefinitionError, EnqueueIncomplete, Refused, TransactionError
 from wakeline.outbox import SqlOutbox
 
@@ -90,6 +91,44 @@ async def test_only_what_a_transaction_commits_is_kept(store_url, kind, request)
         await (execute("COMMIT") if kind == "asyncpg" else done(connection.commit()))
         await done(connection.close())
         assert [row.envelope.id for row in await outbox.unpublished(10)] == [kept.id]
+    finally:
+        await outbox.close()
+
+
+@pytest.mark.parametrize(
+    ("store_url", "kind"),
+    [each for each in KINDS if "session" not in each[1]],
+    indirect=["store_url"],
+)
+async def test_the_harness_refuses_autocommit_too(store_url, kind, wakeline):
+    jobs = wakeline(app)
+    method = "enqueue" if kind in ("sqlite3", "psycopg") else "aenqueue"
+    for autocommit in (True, False):
+        connection = await connect(kind, store_url, autocommit)
+        try:
+            with (
+                pytest.raises(TransactionError, match="autocommit") if autocommit else nullcontext()
+            ):
+                await done(getattr(note.using(transaction=connection), method)("hello"))
+        finally:
+            await done(connection.close())
+    assert len(jobs.enqueued()) == 1
+
+
+@pytest.mark.parametrize("kind", ["psycopg", "apsycopg", "session"])
+async def test_psycopg_leaves_no_prepared_statement_to_collide_behind_a_pooler(postgres_url, kind):
+    outbox = SqlOutbox(postgres_url)
+    try:
+        await outbox.migrate()
+        with pgbouncer(postgres_url) as url:
+            for _ in range(3):
+                connection = await connect(kind, url, autocommit=False)
+                method = app.aenqueue_many if kind == "apsycopg" else app.enqueue_many
+                await done(method([note.call("a"), note.call("b")], transaction=connection))
+                assert kind == "session" or connection.prepare_threshold is not None
+                await done(connection.commit())
+                await done(connection.close())
+        assert await outbox.pending_count() == 6
     finally:
         await outbox.close()
 

@@ -22,9 +22,9 @@ from django.conf import settings
 settings.configure(DATABASES={"default": {"ENGINE": "django.db.backends.sqlite3", "NAME": "db"}})
 django.setup()
 
-from django.db import connection
-from django.test import TestCase
-from wakeline import App
+from django.db import connection, transaction
+from django.test import TestCase, TransactionTestCase
+from wakeline import App, TransactionError
 from wakeline.django import DjangoScope
 from wakeline_broker.testing import Harness
 
@@ -39,6 +39,14 @@ class Test(TestCase):
         connection.cursor().execute("CREATE TABLE numbers AS SELECT 7 AS n")
         with Harness(app, raise_errors=True):
             assert [read.enqueue().result() for _ in range(2)] == [7, 7]
+
+class Committing(TransactionTestCase):
+    def test_a_missing_atomic_is_refused(self):
+        with Harness(app) as jobs:
+            self.assertRaises(TransactionError, read.using(transaction=connection).enqueue)
+            with transaction.atomic():
+                read.using(transaction=connection).enqueue()
+            assert len(jobs.enqueued()) == 1
 """
 
 
@@ -55,9 +63,9 @@ def test_a_project_that_does_not_use_the_fixture_imports_nothing_heavy(tmp_path)
     assert passed(tmp_path) == 1
 
 
-def test_the_guides_examples_pass_and_so_does_a_django_test_case(tmp_path):
+def test_the_guides_examples_pass_and_so_do_djangos_test_cases(tmp_path):
     tasks, *tests = re.findall(r"```python\n(.*?)```", GUIDE.read_text(), re.DOTALL)
     (tmp_path / "tasks.py").write_text(tasks)
     (tmp_path / "test_guide.py").write_text("\n\n".join(tests))
     (tmp_path / "test_django.py").write_text(DJANGO)
-    assert passed(tmp_path) == "".join(tests).count("def test_") + 1
+    assert passed(tmp_path) == "".join(tests).count("def test_") + 2

@@ -68,6 +68,7 @@ class Connected:
             return self._outbox.write(transaction, self._stamped(envelopes))
         if isinstance(self._app.outbox, SqlOutbox):
             transactions.refuse_async(transaction)
+            transactions.refuse_autocommit(transaction)
         return self._enqueue(self._stamped(envelopes))
 
     async def awrite(self, transaction: object, envelopes: Sequence[Envelope]) -> list[str]:
@@ -75,6 +76,7 @@ class Connected:
             return await self._outbox.awrite(transaction, self._stamped(envelopes))
         if isinstance(self._app.outbox, SqlOutbox):
             transactions.refuse_blocking(transaction)
+            transactions.refuse_autocommit(transaction)
         return self._enqueue(self._stamped(envelopes))
 
     def wait(self, kind: Awaited, id: str, seconds: float) -> None:

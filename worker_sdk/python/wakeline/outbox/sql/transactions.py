@@ -5,7 +5,7 @@ No driver is imported here: an object can only be of a library that is loaded al
 
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any, TypeAlias
 
 from wakeline.errors import TransactionError
@@ -20,6 +20,7 @@ _COLUMNS = (
 # SQLite's drivers open a transaction at the first write, unless they are in autocommit. They have
 # several settings for that, and this write of nothing finds out what they add up to.
 _PROBE = "DELETE FROM wl.outbox WHERE 0"
+_BEGIN = "execute BEGIN first"
 
 
 def insert(transaction: Any, schema: str, rows: Rows) -> None:
@@ -46,6 +47,19 @@ def refuse_blocking(transaction: object) -> None:
     _refuse(_BLOCKING, transaction, "blocking, but the call is asyncio; call enqueue")
 
 
+def refuse_autocommit(transaction: Any) -> None:
+    """As far as that shows without a statement, which leaves out SQLAlchemy."""
+    writer = _find(_BLOCKING | _ASYNC, transaction)
+    if writer in (_sqlite3, _aiosqlite):
+        _require(transaction.in_transaction or transaction.isolation_level is not None, _BEGIN)
+    elif writer in (_psycopg, _apsycopg):
+        _require_psycopg(transaction)
+    elif writer is _asyncpg:
+        _require_asyncpg(transaction)
+    elif writer is _django:
+        _require_django(transaction)
+
+
 @contextmanager
 def _needing_table(schema: str) -> Iterator[None]:
     try:
@@ -62,32 +76,47 @@ def _needing_table(schema: str) -> Iterator[None]:
 def _sqlite3(connection: Any, schema: str, rows: Rows) -> None:
     if not connection.in_transaction:
         connection.execute(render(_PROBE, "sqlite", schema))
-    _require(connection.in_transaction, "execute BEGIN first")
+    _require(connection.in_transaction, _BEGIN)
     connection.executemany(_statement("sqlite", schema, "?"), rows)
 
 
 async def _aiosqlite(connection: Any, schema: str, rows: Rows) -> None:
     if not connection.in_transaction:
         await connection.execute(render(_PROBE, "sqlite", schema))
-    _require(connection.in_transaction, "execute BEGIN first")
+    _require(connection.in_transaction, _BEGIN)
     await connection.executemany(_statement("sqlite", schema, "?"), rows)
 
 
 async def _asyncpg(connection: Any, schema: str, rows: Rows) -> None:
-    _require(connection.is_in_transaction(), "use `async with connection.transaction()`")
+    _require_asyncpg(connection)
     await connection.executemany(_statement("postgres", schema, "${number}"), rows)
+
+
+def _require_asyncpg(connection: Any) -> None:
+    _require(connection.is_in_transaction(), "use `async with connection.transaction()`")
 
 
 def _psycopg(connection: Any, schema: str, rows: Rows) -> None:
     _require_psycopg(connection)
-    with sys.modules["psycopg"].Cursor(connection) as cursor:
+    with _unprepared(connection), sys.modules["psycopg"].Cursor(connection) as cursor:
         cursor.executemany(_statement("postgres", schema, "%s"), rows)
 
 
 async def _apsycopg(connection: Any, schema: str, rows: Rows) -> None:
     _require_psycopg(connection)
     async with sys.modules["psycopg"].AsyncCursor(connection) as cursor:
-        await cursor.executemany(_statement("postgres", schema, "%s"), rows)
+        with _unprepared(connection):
+            await cursor.executemany(_statement("postgres", schema, "%s"), rows)
+
+
+@contextmanager
+def _unprepared(connection: Any) -> Iterator[None]:
+    """psycopg's executemany prepares even one row, and the name would collide behind a pooler."""
+    threshold, connection.prepare_threshold = connection.prepare_threshold, None
+    try:
+        yield
+    finally:
+        connection.prepare_threshold = threshold
 
 
 def _require_psycopg(connection: Any) -> None:
@@ -97,9 +126,13 @@ def _require_psycopg(connection: Any) -> None:
 
 def _django(connection: Any, schema: str, rows: Rows) -> None:
     statement = _statement(_dialect(connection.vendor), schema, "%s")
-    _require(not connection.get_autocommit(), "use `with transaction.atomic()`")
+    _require_django(connection)
     with connection.cursor() as cursor:
         cursor.executemany(statement, rows)
+
+
+def _require_django(connection: Any) -> None:
+    _require(not connection.get_autocommit(), "use `with transaction.atomic()`")
 
 
 def _sqlalchemy(connection: Any, schema: str, rows: Rows) -> None:
@@ -112,7 +145,9 @@ def _sqlalchemy(connection: Any, schema: str, rows: Rows) -> None:
         is_open = not pooled.dbapi_connection.autocommit
     _require(is_open, "use an isolation_level other than AUTOCOMMIT")
     statement = sys.modules["sqlalchemy"].text(_statement(dialect, schema, ":{name}"))
-    connection.execute(statement, [dict(zip(_COLUMNS, row, strict=True)) for row in rows])
+    is_psycopg = connection.dialect.driver == "psycopg"
+    with _unprepared(pooled.driver_connection) if is_psycopg else nullcontext():
+        connection.execute(statement, [dict(zip(_COLUMNS, row, strict=True)) for row in rows])
 
 
 def _session(session: Any, schema: str, rows: Rows) -> None:
