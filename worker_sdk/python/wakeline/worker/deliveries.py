@@ -8,6 +8,7 @@ import logging
 import math
 import threading
 import time
+from collections import deque
 from collections.abc import Callable, Sequence
 from functools import partial
 
@@ -103,21 +104,32 @@ class Deliverer:
         batch.task.add_done_callback(lambda _: self._make_room())
 
     async def _deliver_on_loop(self, batch: Batch) -> None:
+        left = deque(enumerate(batch.transitions))
         try:
-            for index, transition in enumerate(batch.transitions):
+            while left:
                 if batch.dropped:
                     return
-                batch.current = (index, time.monotonic())
-                call = partial(self._function, transition)
-                if not self._is_async:
-                    call = partial(call_in_thread, self._scopes, call, self._pool)
-                elif self._scopes:
-                    call = partial(call_on_loop, self._scopes, call)
-                await isolated(call)
+                await isolated(partial(self._deliver_in_one_context, batch, left))
         except BaseException as error:
             self._end(batch, error)
         else:
             self._end(batch, None)
+
+    async def _deliver_in_one_context(
+        self, batch: Batch, left: deque[tuple[int, Transition]]
+    ) -> None:
+        """Stops once a delivery leaves a variable set. A task for each would make observers lag."""
+        clean = contextvars.copy_context()
+        while left and not batch.dropped and _is_current(clean):
+            index, transition = left.popleft()
+            batch.current = (index, time.monotonic())
+            if not self._scopes:
+                await self._function(transition)
+            elif self._is_async:
+                await call_on_loop(self._scopes, partial(self._function, transition))
+            else:
+                await call_in_thread(self._scopes, partial(self._function, transition), self._pool)
+        batch.current = (batch.current[0], math.inf)  # A busy loop must not time it out now.
 
     def _deliver_in_thread(self, batch: Batch) -> None:
         try:
@@ -139,3 +151,8 @@ class Deliverer:
         else:
             batch.ending = (batch.current[0], failures.describe(error))
         self._ended()
+
+
+def _is_current(context: contextvars.Context) -> bool:
+    now = contextvars.copy_context()
+    return len(now) == len(context) and all(now[each] is context[each] for each in context)
