@@ -68,9 +68,9 @@ class Run:
 
     def stop(self, reason: StopReason) -> None:
         """From any thread."""
-        self.attempt.ask_to_stop(reason)
         if reason in _NOT_WAITED_FOR[self._job.executor]:
-            self._over = True
+            self._over = True  # Before the handler can read the reason, and save a checkpoint.
+        self.attempt.ask_to_stop(reason)
         if self._is_async and not self.attempt.interrupted:
             self.attempt.interrupted = True
             with contextlib.suppress(RuntimeError):  # The loop has closed.
@@ -112,7 +112,7 @@ class Run:
         timer.cancel()
         # A mock that advances the clock stands for a wait, in which a task would be cancelled.
         late = attempt.reason is StopReason.TIMEOUT and outcome.kind not in _LAST_WORDS
-        if (self._over or late) and outcome.kind != pb.OUTCOME_KIND_TIMED_OUT:
+        if attempt.reason and (self._over or late) and outcome.kind != pb.OUTCOME_KIND_TIMED_OUT:
             outcome = attempt.stopped()
         self._over = True
         if span:
