@@ -51,3 +51,29 @@ def test_a_slow_start_is_no_part_of_the_lease_that_workers_have_to_renew_in():
 
     with asyncio.Runner(loop_factory=VirtualLoop) as runner:
         assert runner.run(status_of_a_late_heartbeat()) == [LeaseStatus.RENEWED]
+
+
+def test_a_stall_while_a_sweep_writes_is_an_outage_too():
+    async def statuses_after_the_stall():
+        time, store = asyncio.get_running_loop().time, MemoryStore()
+        await store.enqueue(jobs(2), NOW)
+        leases = [(await take(store, wanting(1, lease_seconds=s), NOW))[0] for s in (35, 45)]
+        apply = store.apply
+
+        async def stall_once(*arguments):
+            store.apply = apply
+            await asyncio.sleep(20)
+            return await apply(*arguments)
+
+        store.apply = stall_once
+        broker = Broker(store, Timing(30), clock=Clock(time, lambda: NOW + time()))
+        await broker.start()
+        await asyncio.sleep(70)
+        beats = [Beat(lease.seq, lease.attempt, lease.worker_id) for lease in leases]
+        statuses = await broker.leases.heartbeat(beats)
+        await broker.close()
+        await store.close()
+        return statuses
+
+    with asyncio.Runner(loop_factory=VirtualLoop) as runner:
+        assert runner.run(statuses_after_the_stall()) == [LeaseStatus.LOST, LeaseStatus.RENEWED]

@@ -30,7 +30,8 @@ class Expiry:
         runtime, now = self._runtime, self._runtime.now()
         with runtime.health.watch():
             jobs = await runtime.guard(runtime.store.expired(now, _BATCH))
-        if not runtime.health.steady():
-            return 0
-        lapses = [machine.expire(job, runtime.lease_seconds, now, runtime.chance()) for job in jobs]
-        return sum(await changes.apply(runtime, lapses, now))
+            if not runtime.health.steady():
+                return 0
+            lease = runtime.lease_seconds
+            lapses = [machine.expire(job, lease, now, runtime.chance()) for job in jobs]
+            return sum(await changes.apply(runtime, lapses, now))
