@@ -23,6 +23,10 @@ class Turns(Checker):
         ]
         if event.queues:
             self._passed.clear()
+        for before, _, transition in event.moves:
+            # A job that is handed back keeps its place, so its key has yet to use that turn.
+            if before and transition and transition.reason is Reason.HANDED_BACK:
+                self._passed -= Counter(each for each in self._passed if each[1] == before.key)
         served = {(job.queue, job.key) for job, _ in claims}
         passed = set()
         for job, now in claims:
