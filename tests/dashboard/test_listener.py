@@ -1,4 +1,5 @@
 import asyncio
+import itertools
 import json
 
 import grpc
@@ -6,7 +7,8 @@ import pytest
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
 from harness import PATIENCE, eventually
-from wakeline_broker.access import Permission, Security, token_file
+from wakeline import BrokerUnavailable
+from wakeline_broker.access import Permission, Security, registry, token_file
 from wakeline_broker.dashboard.app import App
 from wakeline_broker.settings import BrokerError, Settings, check_access
 from wakeline_broker.shell.broker import Broker
@@ -48,6 +50,30 @@ def test_a_broker_is_not_ready_while_its_tokens_file_is_bad(guard, visit, cleanu
     served.tokens_file.write_text(good)
     eventually(serving)
     assert visitor.get("/readyz").status_code == visitor.get("/").status_code == 200
+
+
+@pytest.mark.parametrize("door", ["grpc", "/", "/metrics", "/sign-in"])
+def test_a_file_mended_during_a_call_never_makes_a_good_token_look_bad(
+    guard, visit, make_app, monkeypatch, tmp_path, door
+):
+    served = guard()
+    app, visitor = make_app(served.address, token="root", patience=0), visit(served.url, "root")
+    read, good = token_file.read, served.tokens_file
+    files = itertools.cycle([tmp_path / "absent", good, good])
+    monkeypatch.setattr(registry, "_REREAD_SECONDS", 0)
+    monkeypatch.setattr(token_file, "read", lambda _: read(next(files)))
+
+    def admitted():
+        if door == "grpc":
+            try:
+                return bool(app.enqueue("job"))
+            except BrokerUnavailable:
+                return False
+        response = visitor.submit(door, token="root") if door == "/sign-in" else visitor.get(door)
+        assert response.status_code in (200, 303, 503)
+        return response.status_code != 503
+
+    assert {admitted() for _ in range(10)} == {True, False}
 
 
 def test_a_live_page_follows_its_tokens_grants_and_ends_when_it_is_revoked(guard, visit):

@@ -3,11 +3,13 @@
 import asyncio
 import logging
 import time
+from contextlib import suppress
 from pathlib import Path
 
 from wakeline_broker.access import token_file
 from wakeline_broker.access.principals import Principal
 from wakeline_broker.access.token_file import AccessError
+from wakeline_broker.core.refusal import Cause, Refusal
 
 log = logging.getLogger("wakeline.broker")
 
@@ -31,18 +33,24 @@ class Tokens:
         return not self._fault
 
     def authenticate(self, secret: str) -> Principal | None:
-        self._refresh()
-        return self._principals.get(token_file.digest(secret))
+        """None if the token is unknown. Raises Refusal while the file is missing or bad."""
+        return self._find(token_file.digest(secret))
 
     def current(self, principal: Principal) -> Principal | None:
-        """What its token is granted now. None if it has been revoked."""
-        self._refresh()
-        return self._principals.get(principal.digest)
+        """What its token is granted now. None if it has been revoked. Raises as `authenticate`."""
+        return self._find(principal.digest)
 
     async def until_changed(self, principal: Principal) -> None:
-        """Returns once its token has been revoked, or has other grants."""
-        while self.current(principal) == principal:
-            await asyncio.sleep(_REREAD_SECONDS)
+        """Returns once its token has been revoked, or has other grants, or the file is bad."""
+        with suppress(Refusal):
+            while self.current(principal) == principal:
+                await asyncio.sleep(_REREAD_SECONDS)
+
+    def _find(self, digest: str) -> Principal | None:
+        # One reading gives the whole answer: the file may be mended before a second.
+        if not self.usable:  # Not the caller's fault, so workers should wait, not exit.
+            raise Refusal(Cause.TOKENS_CHANGED, UNREADABLE)
+        return self._principals.get(digest)
 
     def _read(self) -> dict[str, Principal]:
         return {token.sha256: token.principal() for token in token_file.read(self._path)}

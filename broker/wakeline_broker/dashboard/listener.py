@@ -12,7 +12,8 @@ from starlette.routing import Router
 from starlette.types import Receive, Scope, Send
 
 from wakeline_broker import telemetry
-from wakeline_broker.access import LOCAL, UNREADABLE, Permission, Principal, Security, Tokens
+from wakeline_broker.access import LOCAL, Permission, Principal, Security, Tokens
+from wakeline_broker.core.refusal import Cause, Refusal
 from wakeline_broker.dashboard import guards
 from wakeline_broker.dashboard.app import UNKNOWN_HOST, App
 from wakeline_broker.dashboard.extensions import installed
@@ -41,10 +42,11 @@ def prepare(
         if sessions is None:
             known = guards.knows_host(request, hosts)
             return None if known else PlainTextResponse(UNKNOWN_HOST, 421)
-        viewer = await sessions.authorize(request)
-        if tokens and not tokens.usable:
-            return PlainTextResponse(f"{UNREADABLE}\n", 503)
-        if viewer is None:
+        try:
+            viewer = await sessions.authorize(request)
+        except Refusal as refusal:
+            if refusal.cause is not Cause.UNAUTHENTICATED:
+                return PlainTextResponse(f"{refusal}\n", 503)
             remedy = "Send a token that has view, as `Authorization: Bearer SECRET`.\n"
             return PlainTextResponse(remedy, 401, {"www-authenticate": "Bearer"})
         if not viewer.may(Permission.VIEW, ""):

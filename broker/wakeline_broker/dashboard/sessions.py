@@ -5,12 +5,17 @@ from starlette.responses import HTMLResponse, Response
 from starlette.routing import Route
 
 from wakeline_broker.access import UNREADABLE, Permission, Principal, Tokens
+from wakeline_broker.core.refusal import Cause, Refusal
 from wakeline_broker.dashboard import guards
 from wakeline_broker.dashboard.rendering import Frame, Templates, here, render
 
 _COOKIE = "wakeline_token"
 _SECONDS = 12 * 3600
-_NO_VIEW = "That token lacks the view permission."
+_ANSWERS = {
+    Cause.UNAUTHENTICATED: ("", 401),
+    Cause.PERMISSION_DENIED: ("That token lacks the view permission.", 403),
+    Cause.TOKENS_CHANGED: (f"{UNREADABLE.capitalize()}.", 503),
+}
 
 
 class Sessions:
@@ -22,32 +27,34 @@ class Sessions:
             Route("/sign-out", self._sign_out, methods=["POST"]),
         ]
 
-    async def authorize(self, request: Request) -> Principal | None:
+    async def authorize(self, request: Request) -> Principal:
+        """Raises Refusal if the token is unknown, or the tokens cannot be read."""
         scheme, _, secret = request.headers.get("authorization", "").partition(" ")
         if scheme.lower() != "bearer":
             secret = request.cookies.get(_COOKIE, "")
-        return self._tokens.authenticate(secret.strip())
+        if (viewer := self._tokens.authenticate(secret.strip())) is None:
+            raise Refusal(Cause.UNAUTHENTICATED, "the token is unknown or revoked")
+        return viewer
 
-    async def turn_away(self, request: Request) -> Response:
+    def turn_away(self, request: Request, refusal: Refusal) -> Response:
         back = here(request) if request.method == "GET" else "/"
-        if await self.authorize(request):
-            return self._ask(request, back, _NO_VIEW, 403)
-        return self._ask(request, back)
+        return self._ask(request, back, *_ANSWERS[refusal.cause])
 
-    def _ask(self, request: Request, back: str, message: str = "", status: int = 401) -> Response:
-        if not self._tokens.usable:
-            message, status = f"{UNREADABLE.capitalize()}.", 503
+    def _ask(self, request: Request, back: str, message: str, status: int) -> Response:
         page = render(self._template, request, Frame(), {"message": message, "back": back})
         return HTMLResponse(page, status, {"www-authenticate": "Bearer"})
 
     async def _sign_in(self, request: Request) -> Response:
         form = await guards.read_form(request)
         secret, back = form.get("token", "").strip(), form.get("back", "/")
-        viewer = self._tokens.authenticate(secret)
+        try:
+            viewer = self._tokens.authenticate(secret)
+        except Refusal as refusal:
+            return self._ask(request, back, *_ANSWERS[refusal.cause])
         if viewer is None:
-            return self._ask(request, back, "That token is not known, or has been revoked.")
+            return self._ask(request, back, "That token is not known, or has been revoked.", 401)
         if not viewer.may(Permission.VIEW):
-            return self._ask(request, back, _NO_VIEW, 403)
+            return self._ask(request, back, *_ANSWERS[Cause.PERMISSION_DENIED])
         response = guards.redirect(request, back)
         guards.set_cookie(request, response, _COOKIE, secret, _SECONDS)
         return response

@@ -85,8 +85,8 @@ class Site:
                 frame = self._frame(visit)
                 return await handle(visit)
             except Exception as fault:
-                if self._sessions and frame is None:
-                    return await self._sessions.turn_away(request)
+                if self._sessions and frame is None and isinstance(fault, Refusal):
+                    return self._sessions.turn_away(request, fault)
                 return self.explain(request, fault, frame)
 
         return Route(path, endpoint, methods=[method])

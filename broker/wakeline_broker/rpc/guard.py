@@ -7,13 +7,15 @@ from typing import Any, TypeVar
 import grpc
 from google.protobuf.message import Message
 
-from wakeline_broker.access import UNREADABLE, Principal, Scope, Tokens
+from wakeline_broker.access import Principal, Scope, Tokens
 from wakeline_broker.core.refusal import Cause, Refusal
 from wakeline_broker.rpc.disclosure import disclose
 from wakeline_broker.rpc.rules import Rule
 from wakeline_broker.shell.broker import Broker
 
 T = TypeVar("T")
+
+_UNKNOWN = "the token is unknown or revoked; set WAKELINE_TOKEN to a current one"
 
 
 class Guarded:
@@ -54,7 +56,7 @@ class Guard:
             message = "the broker needs a token; set WAKELINE_TOKEN to one from `wakeline tokens`"
             raise Refusal(Cause.UNAUTHENTICATED, message)
         if (principal := self._tokens.authenticate(secret)) is None:
-            raise self._unknown()
+            raise Refusal(Cause.UNAUTHENTICATED, _UNKNOWN)
         principal.require(*rule.any_of)
         return Guarded(Scope(self._broker, principal), rule, context)
 
@@ -72,10 +74,4 @@ class Guard:
             await asyncio.gather(result, changed, return_exceptions=True)
         if self._tokens.current(principal):
             raise Refusal(Cause.TOKENS_CHANGED, "the token's grants have changed; call again")
-        raise self._unknown()
-
-    def _unknown(self) -> Refusal:
-        if not self._tokens.usable:  # Not the caller's fault, so workers should wait, not exit.
-            return Refusal(Cause.TOKENS_CHANGED, UNREADABLE)
-        message = "the token is unknown or revoked; set WAKELINE_TOKEN to a current one"
-        return Refusal(Cause.UNAUTHENTICATED, message)
+        raise Refusal(Cause.UNAUTHENTICATED, _UNKNOWN)
