@@ -1,6 +1,7 @@
 """When a lease runs out, on virtual time, where a test may assert it."""
 
 import asyncio
+import contextlib
 
 import pytest
 
@@ -14,20 +15,34 @@ from wakeline_stores.conformance.moves import NOW, take, wanting
 from wakeline_stores.sqlite import MemoryStore
 
 
+@contextlib.asynccontextmanager
+async def running(store, lease):
+    time = asyncio.get_running_loop().time
+    broker = Broker(store, Timing(lease), clock=Clock(time, lambda: NOW + time()))
+    await broker.start()
+    yield broker
+    await broker.close()
+    await store.close()
+
+
+async def renew_after(seconds, store, leases):
+    async with running(store, 30) as broker:
+        await asyncio.sleep(seconds)
+        beats = [Beat(lease.seq, lease.attempt, lease.worker_id) for lease in leases]
+        return await broker.leases.heartbeat(beats)
+
+
 @pytest.mark.parametrize("lease", [1, 30])
 def test_a_job_that_nobody_renews_can_start_again_within_about_one_lease(lease):
     async def seconds_between_starts():
         time, store = asyncio.get_running_loop().time, MemoryStore()
-        broker = Broker(store, Timing(lease), clock=Clock(time, lambda: NOW + time()))
-        await broker.start()
-        await store.enqueue(jobs(1), NOW)
-        starts = []
-        while len(starts) < 2 and time() < 5 * lease:
-            await asyncio.sleep(lease / 50)
-            if await take(store, wanting(lease_seconds=lease), broker.runtime.now()):
-                starts.append(time())
-        await broker.close()
-        await store.close()
+        async with running(store, lease) as broker:
+            await store.enqueue(jobs(1), NOW)
+            starts = []
+            while len(starts) < 2 and time() < 5 * lease:
+                await asyncio.sleep(lease / 50)
+                if await take(store, wanting(lease_seconds=lease), broker.runtime.now()):
+                    starts.append(time())
         first, second = starts
         return second - first
 
@@ -37,17 +52,11 @@ def test_a_job_that_nobody_renews_can_start_again_within_about_one_lease(lease):
 
 def test_a_slow_start_is_no_part_of_the_lease_that_workers_have_to_renew_in():
     async def status_of_a_late_heartbeat():
-        time, store = asyncio.get_running_loop().time, MemoryStore()
+        store = MemoryStore()
         await store.enqueue(jobs(1), NOW)
         [lease] = await take(store, wanting(lease_seconds=30), NOW)
         store.verify = lambda: asyncio.sleep(60)
-        broker = Broker(store, Timing(30), clock=Clock(time, lambda: NOW + time()))
-        await broker.start()
-        await asyncio.sleep(29)
-        statuses = await broker.leases.heartbeat([Beat(lease.seq, lease.attempt, lease.worker_id)])
-        await broker.close()
-        await store.close()
-        return statuses
+        return await renew_after(29, store, [lease])
 
     with asyncio.Runner(loop_factory=VirtualLoop) as runner:
         assert runner.run(status_of_a_late_heartbeat()) == [LeaseStatus.RENEWED]
@@ -55,7 +64,7 @@ def test_a_slow_start_is_no_part_of_the_lease_that_workers_have_to_renew_in():
 
 def test_a_stall_while_a_sweep_writes_is_an_outage_too():
     async def statuses_after_the_stall():
-        time, store = asyncio.get_running_loop().time, MemoryStore()
+        store = MemoryStore()
         await store.enqueue(jobs(2), NOW)
         leases = [(await take(store, wanting(1, lease_seconds=s), NOW))[0] for s in (35, 45)]
         apply = store.apply
@@ -66,14 +75,7 @@ def test_a_stall_while_a_sweep_writes_is_an_outage_too():
             return await apply(*arguments)
 
         store.apply = stall_once
-        broker = Broker(store, Timing(30), clock=Clock(time, lambda: NOW + time()))
-        await broker.start()
-        await asyncio.sleep(70)
-        beats = [Beat(lease.seq, lease.attempt, lease.worker_id) for lease in leases]
-        statuses = await broker.leases.heartbeat(beats)
-        await broker.close()
-        await store.close()
-        return statuses
+        return await renew_after(70, store, leases)
 
     with asyncio.Runner(loop_factory=VirtualLoop) as runner:
         assert runner.run(statuses_after_the_stall()) == [LeaseStatus.LOST, LeaseStatus.RENEWED]
