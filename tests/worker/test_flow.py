@@ -1,4 +1,4 @@
-from collections import Counter
+import random
 from datetime import UTC, datetime
 
 import pytest
@@ -36,13 +36,19 @@ def test_declaring_waits_for_an_absent_broker_and_does_not_hold_up_a_stop(
     assert [queue.settings.limits.per_key for queue in app.admin.queues()] == [3]
 
 
-def test_weights_share_a_worker_between_queues(durable_app, start_worker):
-    app, served = durable_app, []
+@pytest.mark.parametrize("burst", [False, True])
+def test_weights_share_a_worker_between_queues(
+    store_url, start_quick_broker, make_app, start_worker, burst
+):
+    broker = start_quick_broker(store_url)
+    # Each claim of a burst worker is a draw, and one run in 560 would draw "a" 60 times over.
+    broker.server.broker.runtime.chance = random.Random(0).random
+    app, served = make_app(broker.address), []
     app.job("job")(lambda: served.append(current_job().queue))
     app.enqueue_many(app.call("job", queue=queue) for queue in "ab" * 60)
-    start_worker(app, queues={"a": 9, "b": 1}, concurrency=1, burst=True).join()
-    assert len(served) == 120
-    assert 1 <= Counter(served[:60])["b"] <= 18
+    start_worker(app, queues={"a": 9, "b": 1}, concurrency=1, burst=burst)
+    eventually(lambda: len(served) == 120)
+    assert 3 <= served[:60].count("b") <= 9
 
 
 @pytest.mark.parametrize(("span", "held"), [("waiting", False), ("unfinished", True)])
