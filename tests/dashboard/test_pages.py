@@ -4,9 +4,15 @@ import re
 import psycopg
 
 from harness import eventually
+from harness.backlogs import jobs
 from wakeline import Retry
+from wakeline_broker.access import LOCAL
 from wakeline_broker.dashboard import trends
 from wakeline_broker.dashboard.pages import overview
+from wakeline_broker.shell.broker import Broker
+from wakeline_broker.shell.clock import Clock
+from wakeline_broker.stores import open_store
+from wakeline_stores.conformance.moves import NOW
 
 
 def test_each_empty_page_says_what_to_do_next(served, visit):
@@ -47,6 +53,22 @@ def test_with_history_off_the_pages_say_so_and_still_chart_waiting(serve, visit)
     assert re.search(r"oldest due job: \d", overview)
     assert "No worker takes job from the queue default" in overview
     assert "History is off" in visitor.get(f"/jobs/{job.id}").text
+
+
+async def test_a_wait_that_is_sampled_as_a_step_ends_is_the_charts_latest(monkeypatch):
+    store, time = open_store("memory://"), [NOW + trends.STEP - 1]
+    await store.enqueue(jobs(1), NOW)
+    oldest_due = store.oldest_due
+
+    async def slowly(now):
+        time[0] += trends.STEP
+        return await oldest_due(now)
+
+    monkeypatch.setattr(store, "oldest_due", slowly)
+    broker = Broker(store, clock=Clock(lambda: time[0], lambda: time[0]))
+    charts = await trends.Trends(broker).seen_by(LOCAL)
+    await store.close()
+    assert charts["waiting"].values[-1] == trends.STEP - 1
 
 
 def test_paging_shows_each_job_once_and_a_bulk_action_reaches_past_a_batch(served, visit):

@@ -49,8 +49,7 @@ class Trends:
         self._since = -math.inf
 
     async def seen_by(self, viewer: Principal) -> dict[str, Trend]:
-        await self._sample()
-        steps, store = self._steps(), self._runtime.store
+        steps, store = await self._sample(), self._runtime.store
 
         def longest(waits: dict[str, float]) -> float:
             return max((waits[queue] for queue in waits if viewer.reaches(queue)), default=0.0)
@@ -68,28 +67,24 @@ class Trends:
             return {name: self._series(name) for name in _SERIES.values()} | {"waiting": waiting}
         return dict.fromkeys(_SERIES.values(), Trend([], missing)) | {"waiting": waiting}
 
-    def _steps(self) -> range:
-        current = int(self._runtime.now() // STEP)
-        return range(current - STEPS + 1, current + 1)
-
     def _series(self, name: str) -> Trend:
-        steps = self._steps()
+        steps = _steps(self._runtime.now())
         return Trend([self._counts[name, s] if s * STEP > self._since else None for s in steps])
 
-    async def _sample(self) -> None:
+    async def _sample(self) -> range:
+        """Gives the steps up to the one that was sampled, which may have ended meanwhile."""
         runtime, now = self._runtime, self._runtime.now()
         oldest = await runtime.browse(lambda: runtime.store.oldest_due(now))
-        self._waits = {step: self._waits[step] for step in self._steps() if step in self._waits}
-        waits = self._waits.setdefault(int(now // STEP), {})
+        steps = _steps(now)
+        self._waits = {step: waits for step, waits in self._waits.items() if step >= steps[0]}
+        waits = self._waits.setdefault(steps[-1], {})
         waits |= {queue: max(now - due, waits.get(queue, 0.0)) for queue, due in oldest.items()}
+        return steps
 
     async def _catch_up(self, store: Surveys) -> None:
         """Read what is new or, if that is all, go further back. The work in one call is bounded."""
-        feed, browse, start = (
-            await self._broker.feed.bounds(),
-            self._runtime.browse,
-            self._steps()[0],
-        )
+        feed, browse = await self._broker.feed.bounds(), self._runtime.browse
+        start = _steps(self._runtime.now())[0]
         stretches = await browse(lambda: store.stretches(self._high, feed.head, _STRETCHES))
         reached = stretches[-1].last - stretches[-1].size if stretches else self._high
         if reached > self._high:  # There is a gap, so start again from the head.
@@ -108,3 +103,8 @@ class Trends:
             if name := _SERIES.get(stretch.reason):
                 self._counts[name, int(stretch.time // STEP)] += stretch.size
         self._counts = Counter({key: n for key, n in self._counts.items() if key[1] >= start})
+
+
+def _steps(now: float) -> range:
+    current = int(now // STEP)
+    return range(current - STEPS + 1, current + 1)
