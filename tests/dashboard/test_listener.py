@@ -8,6 +8,7 @@ from grpc_health.v1 import health_pb2, health_pb2_grpc
 
 from harness import PATIENCE, eventually
 from wakeline import BrokerUnavailable
+from wakeline.client import express
 from wakeline_broker.access import Permission, Security, registry, token_file
 from wakeline_broker.dashboard.app import App
 from wakeline_broker.settings import BrokerError, Settings, check_access
@@ -61,6 +62,7 @@ def test_a_file_mended_during_a_call_never_makes_a_good_token_look_bad(
     read, good = token_file.read, served.tokens_file
     files = itertools.cycle([tmp_path / "absent", good, good])
     monkeypatch.setattr(registry, "_REREAD_SECONDS", 0)
+    monkeypatch.setattr(express, "_BUSY_SECONDS", -1)  # A stream would absorb the refusals.
     monkeypatch.setattr(token_file, "read", lambda _: read(next(files)))
 
     def admitted():
@@ -96,6 +98,20 @@ def test_a_live_page_follows_its_tokens_grants_and_ends_when_it_is_revoked(guard
         eventually(lambda: next(lines) == "event: gone")
         assert not list(pages)
     assert visitor.get("/queues").status_code == 401
+
+
+def test_a_live_page_says_that_the_tokens_file_is_bad_and_returns_when_it_is_mended(guard, visit):
+    served = guard()
+    served.app.enqueue("job", queue="mine")
+    visitor, good = visit(served.url, "root"), served.tokens_file.read_text()
+
+    with visitor.stream("GET", "/queues", headers={"accept": "text/event-stream"}) as stream:
+        pages = (line for line in stream.iter_lines() if line.startswith("data: "))
+        served.tokens_file.write_text(good[:-9])
+        notice = eventually(lambda: "mine" not in (page := next(pages)) and page)
+        assert "cannot read its tokens" in notice
+        served.tokens_file.write_text(good)
+        assert "mine" in next(pages)
 
 
 @pytest.mark.parametrize("option", ["listen", "dashboard"])
