@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+import socket
 import sys
 from pathlib import Path
 
@@ -49,6 +50,18 @@ def test_a_sound_worker_passes_the_named_duties(processes):
 async def test_a_worker_that_polls_does_every_duty_without_hints():
     breaches = {each.duty: each.breach async for each in check(ON_THE_STUBS, drop_hints=True)}
     assert breaches == dict.fromkeys(DUTIES)
+
+
+async def test_the_workers_port_stays_taken_and_refuses_calls_while_the_broker_is_away():
+    async with Trial(["sleep", "60"], lease=1, drop_hints=False, patience=4) as trial:
+        address = ("127.0.0.1", int(trial.tap.address.rpartition(":")[2]))
+        await trial.stop_broker()
+        with pytest.raises(ConnectionRefusedError):
+            socket.create_connection(address)
+        with pytest.raises(OSError, match="in use"), socket.socket() as neighbour:
+            neighbour.bind(address)
+        await trial.start_broker()
+        socket.create_connection(address).close()
 
 
 async def test_each_faulty_worker_fails_its_duty_for_its_own_reason():

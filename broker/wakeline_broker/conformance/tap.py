@@ -4,9 +4,9 @@ On the wire every call is a pair of streams of bytes, so one handler serves all 
 """
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import suppress
-from functools import partial
+import socket
+from collections.abc import AsyncIterator
+from contextlib import ExitStack, suppress
 from typing import Any
 
 import grpc
@@ -22,7 +22,8 @@ class Tap(grpc.GenericRpcHandler):
         self._drop_hints = drop_hints
         self._leases: dict[str, worker_pb2.Lease] = {}
         self._held: set[str] = set()
-        self.address = "127.0.0.1:0"
+        self._port = 0
+        self._reservation = ExitStack()
         self.greeted = False
         self.most_held = 0
         self.outcomes: dict[str, worker_pb2.Outcome] = {}
@@ -31,13 +32,27 @@ class Tap(grpc.GenericRpcHandler):
         self.disown_heartbeats = False
         """Send them on under another worker id, so that the broker answers LOST."""
 
-    async def start(self, broker: grpc.aio.Channel) -> Callable[[], Awaitable[None]]:
-        """Listens, at the same address each time, and gives back how to stop."""
+    @property
+    def address(self) -> str:
+        return f"127.0.0.1:{self._port}"
+
+    async def start(self, broker: grpc.aio.Channel) -> None:
+        """Listens, at the same address each time."""
         self._broker = broker
-        server = grpc.aio.server(handlers=[self], options=list(OPTIONS.items()))
-        self.address = f"127.0.0.1:{server.add_insecure_port(self.address)}"
-        await server.start()
-        return partial(server.stop, None)
+        self._server = grpc.aio.server(handlers=[self], options=list(OPTIONS.items()))
+        self.release_port()
+        self._port = self._server.add_insecure_port(self.address)
+        await self._server.start()
+
+    async def stop(self) -> None:
+        """Refuses connections, but keeps the port from servers that ask for any free one."""
+        await self._server.stop(None)
+        holder = self._reservation.enter_context(socket.socket())
+        holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        holder.bind(("127.0.0.1", self._port))
+
+    def release_port(self) -> None:
+        self._reservation.close()
 
     def service(self, handler_call_details: grpc.HandlerCallDetails) -> Any:
         async def relay(requests: AsyncIterator[bytes], context: Any) -> None:

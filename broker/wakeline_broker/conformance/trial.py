@@ -39,6 +39,7 @@ class Trial:
     async def __aenter__(self) -> Self:
         async with AsyncExitStack() as stack:
             self._folder = Path(stack.enter_context(tempfile.TemporaryDirectory("-wakeline")))
+            stack.callback(self.tap.release_port)
             stack.push_async_callback(self.stop_broker)
             await self.start_broker()
             self.program = Program(self._command, self.tap.address, self._folder / "output")
@@ -55,7 +56,8 @@ class Trial:
         server = await self._serving.enter_async_context(running(settings))
         channel = open_aio_channel(server.address, Credentials())
         await self._serving.enter_async_context(channel)
-        self._serving.push_async_callback(await self.tap.start(channel))
+        await self.tap.start(channel)
+        self._serving.push_async_callback(self.tap.stop)
         self._jobs = cast("job_pb2_grpc.JobServiceAsyncStub", job_pb2_grpc.JobServiceStub(channel))
 
     async def stop_broker(self) -> None:
