@@ -10,6 +10,7 @@ import types
 import pytest
 
 from harness import BrokerProcess, BrokerThread, Processes, Proxy, RawClient, postgres
+from harness.ports import Port
 from wakeline import App
 
 LOG_TAIL = 8_000
@@ -152,6 +153,14 @@ def start_quick_broker(cleanup):
 def quick_broker(start_quick_broker):
     """A broker on a thread, in memory, with a lease of one second."""
     return start_quick_broker()
+
+
+@pytest.fixture
+def vacant_address(cleanup):
+    """Nothing listens there unless the test does. A closed broker's port may go to another test."""
+    port = Port()
+    cleanup.callback(port.release)
+    return port.address
 
 
 @pytest.fixture

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import random
 import socket
 import subprocess
 import sys
@@ -16,8 +17,7 @@ WAKELINE = [sys.executable, "-m", "wakeline_broker"]
 def main() -> None:
     for name in [name for name in os.environ if name.startswith("WAKELINE_")]:
         del os.environ[name]
-    with socket.create_server(("127.0.0.1", 0)) as placeholder:
-        port = placeholder.getsockname()[1]
+    port = vacant_port()
     # The observer shows the failures, so the worker need not log their tracebacks too.
     os.environ["WAKELINE_LOG_LEVEL"] = "error"
     os.environ["WAKELINE_URL"] = address = f"127.0.0.1:{port}"
@@ -50,6 +50,12 @@ def wait_for(what: str, condition: Callable[[], bool]) -> None:
         if time.monotonic() > deadline:
             sys.exit(f"gave up waiting for {what}")
         time.sleep(0.1)
+
+
+def vacant_port() -> int:
+    """From a range that the kernel hands to nobody, so it stays free while the broker starts."""
+    ports = random.sample(range(10_000, 15_000), 100)
+    return next(port for port in ports if not is_listening(port))
 
 
 def is_listening(port: int) -> bool:

@@ -5,7 +5,6 @@
 
 import contextlib
 import os
-import socket
 import subprocess
 import sys
 import tempfile
@@ -13,7 +12,13 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import IO
 
-from examples.archive.demo import is_listening, observer_has_caught_up, running, wait_for
+from examples.archive.demo import (
+    is_listening,
+    observer_has_caught_up,
+    running,
+    vacant_port,
+    wait_for,
+)
 from examples.polyglot.tasks import Note, app, sign
 
 BUILT = Path("examples/polyglot/dist")
@@ -31,8 +36,7 @@ TRANSITIONS = {
 def main() -> None:
     for name in [name for name in os.environ if name.startswith("WAKELINE_")]:
         del os.environ[name]
-    with socket.create_server(("127.0.0.1", 0)) as placeholder:
-        port = placeholder.getsockname()[1]
+    port = vacant_port()
     os.environ["WAKELINE_LOG_LEVEL"] = "warning"
     os.environ["WAKELINE_URL"] = app.url = address = f"127.0.0.1:{port}"
 

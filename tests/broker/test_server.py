@@ -2,7 +2,6 @@ import grpc
 import pytest
 from grpc_reflection.v1alpha import reflection_pb2, reflection_pb2_grpc
 
-from harness.ports import Port
 from harness.protocol import Stream
 from wakeline.v1 import job_pb2, observer_pb2, worker_pb2
 from wakeline_broker.server import BrokerError
@@ -66,13 +65,9 @@ def test_a_sqlite_file_takes_one_broker(sqlite_url, start_quick_broker):
         start_quick_broker(sqlite_url)
 
 
-def test_an_unreachable_database_is_named_without_its_password(start_quick_broker):
-    port = Port()
-    try:
-        with pytest.raises(BrokerError, match="PostgreSQL") as raised:
-            start_quick_broker(f"postgresql://me:secret@{port.address}/jobs")
-    finally:
-        port.release()
+def test_an_unreachable_database_is_named_without_its_password(start_quick_broker, vacant_address):
+    with pytest.raises(BrokerError, match="PostgreSQL") as raised:
+        start_quick_broker(f"postgresql://me:secret@{vacant_address}/jobs")
 
     assert "secret" not in str(raised.value)
 

@@ -4,16 +4,8 @@ import sys
 import pytest
 
 from harness import PATIENCE
-from harness.ports import Port
 from wakeline import JobFailed
 from wakeline.v1 import types_pb2, worker_pb2
-
-
-@pytest.fixture
-def closed_address(cleanup):
-    port = Port()
-    cleanup.callback(port.release)
-    return port.address
 
 
 @pytest.mark.parametrize(("name", "remedy"), [("absent/a.db", "create it"), ("a.db", "migrate")])
@@ -39,9 +31,9 @@ def test_migrate_says_what_it_made(wakeline, store_url):
     assert migrate() == "The schema 'wakeline' was up to date already."
 
 
-def test_an_absent_postgres_is_named_without_its_password(wakeline, closed_address):
-    run = wakeline("schema", "verify", "--store", f"postgresql://me:secret@{closed_address}/jobs")
-    assert f"PostgreSQL at {closed_address}" in run.err
+def test_an_absent_postgres_is_named_without_its_password(wakeline, vacant_address):
+    run = wakeline("schema", "verify", "--store", f"postgresql://me:secret@{vacant_address}/jobs")
+    assert f"PostgreSQL at {vacant_address}" in run.err
     assert "secret" not in run.err
 
 
@@ -74,9 +66,9 @@ def test_show_prints_the_arguments_and_the_output(app, raw, wakeline):
     assert (job["arguments"], job["output"]) == ({"path": "cat.png"}, "x" * 600)
 
 
-def test_a_file_for_an_absent_broker_leaves_nothing_in_doubt(wakeline, closed_address, tmp_path):
+def test_a_file_for_an_absent_broker_leaves_nothing_in_doubt(wakeline, vacant_address, tmp_path):
     (file := tmp_path / "jobs.jsonl").write_text("{}\n" * 3)
-    run = wakeline("enqueue", "job", "--from", file, "--url", closed_address, "--patience", 0)
+    run = wakeline("enqueue", "job", "--from", file, "--url", vacant_address, "--patience", 0)
     assert run.err.startswith("error: nothing was enqueued: cannot reach the broker")
 
 

@@ -3,7 +3,6 @@ from pathlib import Path
 
 import pytest
 
-from harness.ports import Port
 from wakeline_broker.cli import build
 
 
@@ -89,10 +88,8 @@ def test_a_variable_sets_an_option_and_the_command_line_wins(app, wakeline, monk
         (["workers", "--patience", "0"], 1, "cannot reach the broker"),
     ],
 )
-def test_a_failure_is_one_line(wakeline, monkeypatch, cleanup, arguments, status, said):
-    port = Port()
-    cleanup.callback(port.release)
-    monkeypatch.setenv("WAKELINE_URL", port.address)
+def test_a_failure_is_one_line(wakeline, monkeypatch, vacant_address, arguments, status, said):
+    monkeypatch.setenv("WAKELINE_URL", vacant_address)
     run = wakeline(*arguments)
     assert (run.status, run.out, run.err.count("\n")) == (status, "", 1)
     assert said in run.err

@@ -187,6 +187,7 @@ class TestRabbitMQ(RealServer):
 
     async def test_a_wrong_password_reaches_no_log_and_no_error(self, server, topic, caplog):
         caplog.set_level(logging.DEBUG)
+        url = server.url.replace(server.password, "open-sesame-0")
         with pytest.raises(DestinationUnavailable, match="ACCESS_REFUSED") as raised:
-            await publisher_for(server.url.replace("4711", "0")).publish([envelope(topic)])
+            await publisher_for(url).publish([envelope(topic)])
         assert "sesame" not in f"{raised.value!r}{caplog.text}"

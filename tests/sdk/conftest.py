@@ -1,7 +1,5 @@
 import pytest
 
-from harness.ports import Port
-
 
 @pytest.fixture
 def app(start_quick_broker, make_app):
@@ -21,10 +19,3 @@ def add(app):
         return a + b
 
     return add
-
-
-@pytest.fixture
-def vacant_address():
-    port = Port()
-    yield port.address
-    port.release()

@@ -3,7 +3,6 @@ from urllib.parse import parse_qsl, urlsplit
 
 import pytest
 
-from harness.ports import Port
 from harness.specimen import NOW, new_job
 from wakeline_broker.contract import StoreError
 from wakeline_stores.postgres.url import parse
@@ -110,13 +109,12 @@ def test_a_url_in_the_wrong_place_is_not_quoted_back(processes):
 
 
 async def test_hosts_that_are_down_or_silent_are_passed_over(
-    stoppable_postgres, start_proxy, make_store, cleanup
+    stoppable_postgres, start_proxy, make_store, vacant_address
 ):
     address = urlsplit(stoppable_postgres.url).netloc.rpartition("@")[2]
-    down, silent = Port(), start_proxy(address)
-    cleanup.callback(down.release)
+    silent = start_proxy(address)
     silent.go_silent()
-    url = stoppable_postgres.url.replace(address, f"{down.address},{silent.address},{address}")
+    url = stoppable_postgres.url.replace(address, f"{vacant_address},{silent.address},{address}")
     assert await make_store(f"{url}?connect_timeout=2").enqueue([new_job()], NOW) == [None]
 
 

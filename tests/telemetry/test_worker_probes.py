@@ -22,9 +22,9 @@ async def block():
 
 @pytest.mark.parametrize("count", ["1", "2"])
 def test_a_worker_is_ready_with_its_broker_and_live_while_its_loops_turn(
-    start_quick_broker, processes, tmp_path, cleanup, count
+    start_quick_broker, processes, tmp_path, cleanup, vacant_address, count
 ):
-    broker = start_quick_broker(lease=30)
+    broker = start_quick_broker(lease=30, listen=vacant_address)
     (tmp_path / "tasks.py").write_text(APP)
     options = ("--processes", count, "--health-listen", "127.0.0.1:0")
     worker = processes.worker("tasks:app", *options, url=broker.address)

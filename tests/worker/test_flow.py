@@ -4,7 +4,6 @@ from datetime import UTC, datetime
 import pytest
 
 from harness import PATIENCE, eventually
-from harness.ports import Port
 from wakeline import NotFound, Refused, State, current_job
 
 
@@ -21,17 +20,15 @@ def test_a_worker_declares_its_limits_before_it_claims(durable_app, start_worker
 
 
 def test_declaring_waits_for_an_absent_broker_and_does_not_hold_up_a_stop(
-    make_app, start_worker, start_quick_broker, cleanup, caplog
+    make_app, start_worker, start_quick_broker, vacant_address, caplog
 ):
-    port = Port()
-    cleanup.callback(port.release)
-    app = make_app(port.address)
+    app = make_app(vacant_address)
     app.queue("default", per_key=3)
     app.job("job")(lambda: None)
     impatient, patient = start_worker(app), start_worker(app)
     eventually(lambda: caplog.text.count("keeps trying") == 2)
     impatient.stop()
-    start_quick_broker(listen=port.address)
+    start_quick_broker(listen=vacant_address)
     patient.wait_until_ready()
     assert [queue.settings.limits.per_key for queue in app.admin.queues()] == [3]
 

@@ -209,10 +209,10 @@ def test_a_burst_runs_what_is_due_or_becomes_so_and_says_what_waits(app, start_w
 
 
 def test_a_burst_gives_up_on_a_broker_that_is_not_there(
-    app, quick_broker, start_worker, monkeypatch
+    make_app, vacant_address, start_worker, monkeypatch
 ):
     monkeypatch.setattr(shift, "_BURST_PATIENCE_SECONDS", 0.3)
+    app = make_app(vacant_address)
     declare_listeners(app, None, None)
-    quick_broker.close()
     with pytest.raises(BrokerUnavailable, match=app.url):
         start_worker(app, burst=True).join()

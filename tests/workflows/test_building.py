@@ -45,9 +45,8 @@ def test_mistakes_are_refused_on_their_line_and_add_nothing():
     assert "1 steps" in repr(flow)
 
 
-def test_a_workflow_that_may_have_been_stored_cannot_grow(quick_broker):
-    quick_broker.close()
-    flow = App(quick_broker.address, patience=0).workflow("w")
+def test_a_workflow_that_may_have_been_stored_cannot_grow(vacant_address):
+    flow = App(vacant_address, patience=0).workflow("w")
     step = flow.add(call)
     with pytest.raises(BrokerUnavailable):
         asyncio.run(flow.aenqueue())

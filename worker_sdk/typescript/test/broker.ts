@@ -21,6 +21,7 @@ export interface Broker {
   kill(): Promise<void>;
 }
 
+/** Nothing holds the port afterwards, so `npm test` runs one file at a time. */
 export async function freeAddress(): Promise<string> {
   const server = createServer().listen(0, "127.0.0.1");
   await once(server, "listening");
