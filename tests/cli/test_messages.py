@@ -22,6 +22,16 @@ def test_an_option_that_was_left_out_is_named_with_its_variable(wakeline):
     assert "--store requires an argument" in wakeline("schema", "verify", "--store").err
 
 
+@pytest.mark.parametrize("words", [["--stor", "memory://"], ["--stor=memory://"]])
+def test_a_mistyped_option_is_named_whether_or_not_the_command_needs_it(wakeline, words):
+    for command in (["schema", "verify"], ["broker"]):
+        run = wakeline(*command, *words)
+        assert (run.status, run.err) == (
+            2,
+            "error: Unknown option: --stor. Did you mean --store?\n",
+        )
+
+
 def test_migrate_says_what_it_made(wakeline, store_url):
     def migrate(*options):
         return wakeline("schema", "migrate", "--store", store_url, *options).err.strip()

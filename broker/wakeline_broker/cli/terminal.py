@@ -1,5 +1,6 @@
 """What a command says beside its data: messages, logs and the line that ends it."""
 
+import difflib
 import re
 import sys
 
@@ -47,7 +48,10 @@ def log_to_stderr(level: str, format: logs.LogFormat = "text") -> None:
 def _mistake(error: CycloptsError) -> str:
     if isinstance(error, MissingArgumentError) and (argument := error.argument):
         # cyclopts says "requires an argument" even of an option that was never typed.
-        typed = error.keyword or argument.tokens or argument.name in (error.unused_tokens or ())
+        unused = [word.partition("=")[0] for word in error.unused_tokens or () if word[:2] == "--"]
+        typed = error.keyword or argument.tokens or argument.name in unused
+        if not typed and (typos := difflib.get_close_matches(argument.name, unused, 1, 0.8)):
+            return f"Unknown option: {typos[0]}. Did you mean {argument.name}?"
         if not typed and (variables := argument.parameter.env_var):
             return f"{argument.name} is missing; give it, or set {' or '.join(variables)}"
     # A store's URL in the wrong place would be quoted back with its password.
