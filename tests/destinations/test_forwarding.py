@@ -75,9 +75,15 @@ def test_a_webhook_gets_signed_cloudevents_in_each_jobs_order(app, hook, forward
 
 
 def test_an_outage_of_several_leases_holds_the_cursor_and_dead_letters_nothing(app, hook, forward):
+    # The first request loads the HTTP client, which on a busy machine can cost the cursor.
+    app.enqueue("mail")
+    forwarder = forward(app)
+    eventually(lambda: [each.lag for each in app.admin.observers()] == [0])
+    hook.requests.clear()
+    started = len(forwarder.output)
+
     hook.answer = lambda event: 503
     first = app.enqueue("mail")
-    forwarder = forward(app)
     eventually(lambda: len(hook.requests) >= 6)
     second = app.enqueue("mail")
     assert [each.lag for each in app.admin.observers()] == [2]
@@ -85,7 +91,7 @@ def test_an_outage_of_several_leases_holds_the_cursor_and_dead_letters_nothing(a
     eventually(lambda: [event["subject"] for event in hook.taken()] == [first.id, second.id])
     assert not list(app.admin.dead_deliveries("out"))
     assert forwarder.output.count("holds its cursor") == 1
-    assert "lost the broker" not in forwarder.output
+    assert "lost the broker" not in forwarder.output[started:]
     assert "path-token" not in forwarder.output
     assert SECRET[6:] not in forwarder.output
 

@@ -1,9 +1,12 @@
 import asyncio
 from concurrent.futures import ThreadPoolExecutor
 
+import grpc
 import pytest
 
 from wakeline import App, BrokerUnavailable, ResultTimeout, WakelineError
+from wakeline.client import express
+from wakeline_broker.rpc.jobs import JobService
 
 
 async def test_an_absent_broker_is_one_line_with_the_address_and_the_remedy(vacant_address):
@@ -35,13 +38,14 @@ def test_a_proxy_variable_does_not_divert_loopback(app, processes, vacant_addres
 
 
 @pytest.mark.parametrize("coroutine", [False, True])
-def test_an_enqueue_whose_answer_is_lost_makes_one_job(app, start_proxy, coroutine):
+def test_an_enqueue_whose_answer_is_lost_makes_one_job(app, start_proxy, monkeypatch, coroutine):
+    monkeypatch.setattr(express, "_BUSY_SECONDS", -1)  # A stream's answer looks different.
     proxy = start_proxy(app.url)
     client = App(proxy.address)
     client.enqueue("warm-up")
-    proxy.drop_response(b"\x00\x00\x00\x00\x00")  # The frame of an empty message.
+    proxy.drop_response(b"\0\0\5\0\0")  # The header of the DATA frame of an empty message.
     handle = asyncio.run(client.aenqueue("job")) if coroutine else client.enqueue("job")
-    assert proxy.dropped_responses == 1
+    assert (proxy.dropped_responses, handle.duplicate) == (1, True)
     assert [job.id for job in app.admin.jobs(name="job")] == [handle.id]
 
 
@@ -56,3 +60,18 @@ def test_a_wait_outlasts_an_outage_that_is_longer_than_the_patience(
         worker = connect(broker.address).worker("job")
         worker.finish(*worker.claim(), output=b"7")
         assert result.result() == 7
+
+
+def test_a_call_that_a_proxy_resets_is_sent_again(start_quick_broker, make_app, monkeypatch):
+    """gRPC reports a reset stream as INTERNAL."""
+    enqueue, codes = JobService.Enqueue, [grpc.StatusCode.INTERNAL]
+
+    async def reset_once(self, request, context):
+        if codes:
+            await context.abort(codes.pop(), "Received RST_STREAM with error code 2")
+        return await enqueue(self, request, context)
+
+    monkeypatch.setattr(JobService, "Enqueue", reset_once)
+    app = make_app(start_quick_broker().address)
+    handle = app.enqueue("job")
+    assert (codes, [job.id for job in app.admin.jobs()]) == ([], [handle.id])

@@ -170,11 +170,16 @@ def check_not_withheld(content_type: str) -> None:
 
 
 def is_transient(error: grpc.RpcError) -> bool:
-    """Whether the same call may succeed later. A stopping server ends calls as CANCELLED."""
+    """Whether the same call may succeed later.
+
+    A stopping server ends calls as CANCELLED. INTERNAL is a stream that a proxy reset, or an
+    asyncio write to one that had just ended.
+    """
     return error.code() in (
         grpc.StatusCode.UNAVAILABLE,
         grpc.StatusCode.DEADLINE_EXCEEDED,
         grpc.StatusCode.CANCELLED,
+        grpc.StatusCode.INTERNAL,
     )
 
 

@@ -35,6 +35,8 @@ DEFAULT_SOURCE = "/wakeline"
 _LONGEST_PAUSE = 5.0
 # A fault sends these again, so a destination that fails now and then still sees progress.
 _AT_ONCE = 100
+# A worker's observer waits these out too: a lost cursor, a full store and a fault in the broker.
+_WAITED_OUT = (grpc.StatusCode.ABORTED, grpc.StatusCode.RESOURCE_EXHAUSTED, grpc.StatusCode.UNKNOWN)
 
 
 class Forwarder:
@@ -86,7 +88,7 @@ class Forwarder:
                 async with open_aio_channel(address, connection.credentials) as channel:
                     await self._observe(channel)
             except grpc.RpcError as error:
-                if not is_transient(error) and error.code() is not grpc.StatusCode.ABORTED:
+                if not is_transient(error) and error.code() not in _WAITED_OUT:
                     raise from_rpc_error(error, connection.url) from None
             if self.subscribed.is_set():
                 log.warning("lost the broker at %s; reconnecting", address)
