@@ -16,11 +16,12 @@ from wakeline_broker.conformance.trial import Trial
 ROOT = Path(__file__).parents[2]
 ON_THE_SDK = [sys.executable, str(ROOT / "examples/conformance/worker.py")]
 ON_THE_STUBS = [sys.executable, str(Path(__file__).with_name("stub_worker.py"))]
+# A handler that ignores a cancel or a timeout may still stop, unreported, once its lease is lost.
 REASONS = {
     "echo": "came back as",
     "slots": "held 3 jobs at once",
     "heartbeat": "its first lease expired",
-    "cancel": "handler was not stopped|reported as",
+    "cancel": "handler was not stopped|reported as|no outcome came",
     "timeout": "handler was not stopped|no outcome came",
     "lost-lease": "not stopped after its lease was lost",
     "restart": "the job that had no verdict",

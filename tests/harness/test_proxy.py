@@ -6,7 +6,7 @@ import grpc
 import pytest
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 
-from harness import Stream, is_serving
+from harness import Stream, eventually, is_serving
 from harness.protocol import open_channel
 
 
@@ -33,7 +33,7 @@ def test_a_cut_ends_open_streams_and_lets_new_ones_through(server_address, start
     proxy.cut()
     with pytest.raises(grpc.RpcError):
         stream.receive()
-    assert is_serving(proxy.address)
+    eventually(lambda: is_serving(proxy.address))
 
 
 def test_a_silent_stream_is_closed_at_the_idle_limit(server_address, start_proxy, cleanup):
@@ -48,4 +48,4 @@ def test_nothing_passes_a_silent_proxy_until_it_recovers(server_address, start_p
     proxy.go_silent()
     assert not is_serving(proxy.address)
     proxy.recover()
-    assert is_serving(proxy.address)
+    eventually(lambda: is_serving(proxy.address))

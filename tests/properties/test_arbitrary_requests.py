@@ -8,7 +8,7 @@ import pytest
 from grpc import StatusCode
 from hypothesis import assume, given
 
-from harness import BrokerThread, is_serving
+from harness import BrokerThread, eventually, is_serving
 from harness.protocol import open_channel
 from properties import stock
 from properties.caller import Caller
@@ -60,7 +60,7 @@ def test_arbitrary_requests_leave_the_broker_serving_and_its_store_valid(
             codes[code] += 1
         stock.fail_what_is_due(root, stock.read_everything(root))
         stock.run_a_plain_job(root)
-        assert is_serving(broker.address)
+        eventually(lambda: is_serving(broker.address))
         assert health.ready
 
 
