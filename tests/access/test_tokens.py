@@ -116,7 +116,8 @@ def test_a_relay_stops_when_its_token_is_refused(site):
         with outbox.transaction() as transaction:
             outbox.write(transaction, [Envelope(topic=JOBS_TOPIC, type="job", payload=b"{}")])
         publishers = {JOBS_TOPIC: WakelinePublisher(site.app("unknown"))}
-        await asyncio.wait_for(Relay(outbox, publishers).run(), 30)
+        async with asyncio.timeout(30):
+            await Relay(outbox, publishers).run()
 
     with pytest.raises(AccessDenied, match="unknown or revoked"):
         asyncio.run(relay())

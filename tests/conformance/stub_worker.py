@@ -69,7 +69,8 @@ class Worker:
             with contextlib.suppress(grpc.RpcError):
                 await self.claim()
             with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(self.wake.wait(), 1)
+                async with asyncio.timeout(1):
+                    await self.wake.wait()
         for stop in self.attempts.values():
             if not stop.done():
                 stop.set_result(pb.OUTCOME_KIND_HANDED_BACK)

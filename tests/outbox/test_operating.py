@@ -89,6 +89,25 @@ async def test_a_publishers_fault_ends_no_relay_and_is_not_the_databases(outbox,
     assert "out of reach" not in caplog.text
 
 
+async def test_a_relay_that_is_cancelled_just_as_it_gives_rows_back_stops():
+    class Cancelling(MemoryOutbox):
+        async def revert(self, owner, ids):
+            await super().revert(owner, ids)
+            relay.cancel()
+
+    class Failing(MemoryPublisher):
+        async def publish(self, envelopes):
+            await super().publish(envelopes)
+            raise ConnectionError
+
+    outbox, publisher = Cancelling(), Failing()
+    with outbox.transaction() as transaction:
+        outbox.write(transaction, [Envelope(topic="t", type="t", payload=b"")])
+    relay = asyncio.create_task(Relay(outbox, publisher).run())
+    await aeventually(lambda: relay.done() or len(publisher.published) > 1)
+    assert relay.cancelled()
+
+
 async def test_a_cancelled_close_leaves_no_sqlite_thread_to_keep_the_process_alive(sqlite_url):
     others, outbox = set(threading.enumerate()), SqlOutbox(sqlite_url)
     await outbox.migrate()

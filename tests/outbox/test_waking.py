@@ -94,7 +94,8 @@ def test_the_brokers_own_relay_listens(postgres_url, start_quick_broker):
 async def test_no_commit_notifies_a_relay_behind_pgbouncer(postgres_url):
     with pgbouncer(postgres_url) as url:
         async with migrated(url) as outbox:
-            await asyncio.wait_for(outbox.watch(lambda: None), 30)
+            async with asyncio.timeout(30):
+                await outbox.watch(lambda: None)
             assert [tuple(row) for row in await outbox.database.read(ASLEEP)] == [(False,)]
 
 

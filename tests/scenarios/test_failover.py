@@ -38,7 +38,8 @@ def test_clients_streams_and_a_running_job_move_to_the_next_broker(
     async def follow():
         async with make_app(both).atail(states=[State.SUCCEEDED], from_start=True) as tail:
             subscribed.append(tail)
-            return (await asyncio.wait_for(anext(tail), PATIENCE)).job_id
+            async with asyncio.timeout(PATIENCE):
+                return (await anext(tail)).job_id
 
     subscribed = []
     with ThreadPoolExecutor() as threads, make_app(both).tail(states=[State.SUCCEEDED]) as tail:

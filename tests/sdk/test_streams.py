@@ -42,7 +42,8 @@ async def test_an_async_tail_resumes_after_a_cut_and_after_a_cancelled_read(app,
     proxy = start_proxy(app.url)
     async with App(proxy.address).atail() as feed:
         with pytest.raises(TimeoutError):
-            await asyncio.wait_for(anext(feed), 0.01)
+            async with asyncio.timeout(0.01):
+                await anext(feed)
         add.enqueue(1)
         assert await (await anext(feed)).apayload() == {"a": 1}
         proxy.cut()

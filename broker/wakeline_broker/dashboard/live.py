@@ -26,7 +26,8 @@ def stream(draw: Callable[[], Awaitable[str | None]], closing: asyncio.Event) ->
         yield "retry: 2000\n\n"
         while True:
             with suppress(TimeoutError):
-                await asyncio.wait_for(closing.wait(), pause)
+                async with asyncio.timeout(pause):
+                    await closing.wait()
                 return
             started = time.monotonic()
             # A viewer who leaves must not interrupt a call of the store.

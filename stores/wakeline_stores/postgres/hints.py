@@ -87,7 +87,8 @@ class NotifyChannel:
         finally:
             other.terminate()
         with suppress(TimeoutError):
-            await asyncio.wait_for(heard.wait(), _PROBE_SECONDS)
+            async with asyncio.timeout(_PROBE_SECONDS):
+                await heard.wait()
         self._has_listened = heard.is_set()
         await connection.execute(f"UNLISTEN {probe}")
         return self._has_listened

@@ -64,7 +64,8 @@ class _Link:
         connection, self._connection = self._connection, None
         if connection:
             with contextlib.suppress(Exception):
-                await asyncio.wait_for(connection.close(), 5)
+                async with asyncio.timeout(5):
+                    await connection.close()
 
 
 class RabbitMQPublisher(RemotePublisher):

@@ -146,7 +146,8 @@ class Relay:
             await self._outbox.mark_all_published([id for id in ids if id not in refused])
         except BaseException:
             with contextlib.suppress(Exception):  # The lease runs out by itself.
-                await asyncio.wait_for(self._outbox.revert(owner, ids), 2)
+                async with asyncio.timeout(2):
+                    await self._outbox.revert(owner, ids)
             raise
         return len(ids)
 
