@@ -41,6 +41,7 @@ def faults(monkeypatch):
 
     async def failing(self, requests, context):
         if codes:
+            await anext(requests)  # Or the forwarder's write may fail first, as INTERNAL.
             await context.abort(codes.pop(), "planted")
         await observe(self, requests, context)
 
@@ -69,11 +70,14 @@ async def test_a_forwarder_that_stalls_past_its_lease_subscribes_again(
 
 
 @pytest.mark.parametrize("code", ["INTERNAL", "UNKNOWN", "RESOURCE_EXHAUSTED"])
-async def test_a_fault_that_may_pass_is_waited_out(app, forward, faults, code):
-    faults.append(grpc.StatusCode[code])
+async def test_a_fault_that_may_pass_is_waited_out_and_logged_once(
+    app, forward, faults, caplog, code
+):
+    faults += [grpc.StatusCode[code]] * 3
     running = forward(app, publisher := MemoryPublisher())
     await aeventually(lambda: publisher.published or running.done())
     assert not running.done(), running.exception()
+    assert caplog.text.count("planted") == 1
 
 
 async def test_a_refusal_ends_it(app, forward, faults):

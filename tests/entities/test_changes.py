@@ -1,3 +1,4 @@
+import asyncio
 import contextlib
 import threading
 from contextvars import ContextVar
@@ -7,7 +8,7 @@ from decimal import Decimal
 import pytest
 from google.protobuf.type_pb2 import Field
 
-from harness import aeventually
+from harness import PATIENCE, aeventually
 from wakeline import App, DefinitionError, Refused, Retry
 from wakeline.entities import Entities
 from wakeline.outbox import MemoryOutbox, MemoryPublisher, Relay, WakelinePublisher
@@ -126,6 +127,29 @@ async def test_a_consumer_passes_a_failed_change_only_with_on_failure(entities, 
         await aeventually(lambda: len(seen) == 5)
     assert seen == [("bad", True)] * 4 + [("good", True)]
     assert given_up == [bad]
+
+
+@pytest.mark.parametrize("cleanup_fails", [False, True])
+async def test_a_consumer_stops_though_its_handler_absorbs_the_cancel(entities, cleanup_fails):
+    publisher, started = MemoryPublisher(), asyncio.Event()
+    prices = entities.register(Price, "price", publisher=publisher)
+
+    @prices.handler()
+    async def absorb(change):
+        started.set()
+        try:
+            await asyncio.Event().wait()
+        except asyncio.CancelledError:
+            if cleanup_fails:
+                raise OSError from None
+
+    track(prices, Price("a", Decimal(1)))
+    await Relay(prices.outbox, entities.routes()).drain()
+    consuming = asyncio.create_task(entities.consume(publisher.consumer("price")))
+    await started.wait()
+    consuming.cancel()
+    await asyncio.wait([consuming], timeout=PATIENCE)
+    assert consuming.cancelled()
 
 
 async def test_a_consumed_change_sees_no_variable_of_the_one_before(entities, running):

@@ -8,6 +8,7 @@ from contextlib import closing
 from functools import partial
 from typing import Any
 
+from wakeline.cancelling import cancellable
 from wakeline.entities.entity_type import EntityType
 from wakeline.errors import Abort, Snooze
 from wakeline.model import Retry
@@ -51,7 +52,8 @@ async def _deliver(entity_type: EntityType[Any], envelope: Envelope, pool: Threa
         call = partial(function, entity_type.read(envelope))
         try:
             if inspect.iscoroutinefunction(function):
-                await isolated(partial(call_on_loop, scopes, call))
+                with cancellable():
+                    await isolated(partial(call_on_loop, scopes, call))
             else:
                 await asyncio.shield(call_in_thread(scopes, call, pool))
             return

@@ -15,6 +15,7 @@ from typing import Any
 import grpc
 
 from wakeline.app import App
+from wakeline.cancelling import cancellable
 from wakeline.channel import open_aio_channel
 from wakeline.client.connection import Backoff
 from wakeline.errors import from_rpc_error, is_transient
@@ -83,17 +84,24 @@ class Forwarder:
         """Forwards until it is cancelled. Raises WakelineError if the broker refuses it."""
         connection = self._app.connection
         address, backoff = connection.addresses[0], Backoff(math.inf)
+        logged = None
         while True:
+            code, trouble = None, "the stream ended"
             try:
                 async with open_aio_channel(address, connection.credentials) as channel:
-                    await self._observe(channel)
+                    with cancellable():
+                        await self._observe(channel)
             except grpc.RpcError as error:
                 if not is_transient(error) and error.code() not in _WAITED_OUT:
                     raise from_rpc_error(error, connection.url) from None
+                code, trouble = error.code(), str(from_rpc_error(error, address))
             if self.subscribed.is_set():
-                log.warning("lost the broker at %s; reconnecting", address)
+                log.warning("lost the broker at %s; reconnecting: %s", address, trouble)
                 self.subscribed.clear()
                 backoff = Backoff(math.inf)
+            elif code is not logged:
+                log.warning("observer %s keeps trying to subscribe: %s", self._id, trouble)
+            logged = code
             address = connection.address_after(address)
             await asyncio.sleep(backoff.next_delay() or 0)
 

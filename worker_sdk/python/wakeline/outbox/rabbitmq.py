@@ -53,7 +53,8 @@ class _Link:
 
     async def open(self, topic: str) -> tuple[AbstractChannel, AbstractExchange]:
         """An exchange that exists is used as it is, whatever its type."""
-        self._connection = self._connection or await aio_pika.connect(self._url, timeout=10)
+        async with asyncio.timeout(10):  # aio_pika's own timeout can swallow a cancellation.
+            self._connection = self._connection or await aio_pika.connect(self._url)
         channel = await self._connection.channel(on_return_raises=True)
         with contextlib.suppress(aio_pika.exceptions.ChannelNotFoundEntity):
             return channel, await channel.get_exchange(topic)
