@@ -11,11 +11,12 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c c
 NPM := npm --prefix worker_sdk/typescript --loglevel=error
 NODE_MODULES := worker_sdk/typescript/node_modules/.package-lock.json
 
-.PHONY: help demo test lint format generate generate-go diagram baseline typescript polyglot bench bench-peers torture simulate
+.PHONY: help demo test drills lint format generate generate-go diagram baseline typescript polyglot bench bench-peers torture simulate
 
 help:
 	@echo 'make demo      run a broker, a worker and an observer on real files'
 	@echo 'make test      run the tests (ARGS="tests/sdk -k retry" selects some)'
+	@echo 'make drills    run the long tests: failovers, overloads and upgrades'
 	@echo 'make lint      check style, types and the direction of imports'
 	@echo 'make format    fix style'
 	@echo 'make generate  generate the Python and TypeScript code for the protocol'
@@ -34,7 +35,10 @@ demo: .venv/.has-wakeline
 
 # Hundreds of Python processes start, so they cache bytecode whatever the environment says.
 test: .venv/.has-tools
-	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -n $(JOBS) --dist loadgroup $(ARGS)
+	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -n $(JOBS) --dist loadgroup -m 'not drill' $(ARGS)
+
+drills: .venv/.has-tools
+	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -n $(JOBS) --dist loadgroup -m drill $(ARGS)
 
 lint: .venv/.has-tools
 	$(BIN)/ruff check

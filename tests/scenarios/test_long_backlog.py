@@ -1,5 +1,7 @@
 import signal
 
+import pytest
+
 from harness import eventually
 from wakeline.v1.types_pb2 import STATE_SUCCEEDED
 
@@ -10,6 +12,7 @@ SLOTS = 200
 BATCH = 5_000
 
 
+@pytest.mark.drill
 def test_a_worker_holds_no_more_than_its_slots_through_a_long_backlog_and_an_outage(
     store_url, start_broker, connect, stage
 ):
