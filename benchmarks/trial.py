@@ -28,6 +28,8 @@ class Trial(Generic[S]):
     measure: Callable[[S], Awaitable[Figures]]
     repeats: bool = True
     round_trip: float = 0
+    link_rate: float = 0
+    """Bytes a second between the system and PostgreSQL."""
 
     @property
     def title(self) -> str:
@@ -39,7 +41,9 @@ class Trial(Generic[S]):
             folder = Path(stack.enter_context(tempfile.TemporaryDirectory("-wakeline-bench")))
             processes = stack.enter_context(contextlib.closing(Processes(ROOT, folder)))
             if self.round_trip:
-                url = stack.enter_context(_further_away(url, self.round_trip, processes))
+                url = stack.enter_context(_through("delay", self.round_trip, url, processes))
+            if self.link_rate:
+                url = stack.enter_context(_through("narrow", self.link_rate, url, processes))
             async with self.driver.open(Site(url, folder, processes)) as session:
                 return await self.measure(session)
 
@@ -61,14 +65,14 @@ class Row:
 
 
 @contextlib.contextmanager
-def _further_away(url: str, round_trip: float, processes: Processes) -> Iterator[str]:
+def _through(proxy: str, setting: float, url: str, processes: Processes) -> Iterator[str]:
     parts = urlsplit(url)
     if parts.hostname not in ("127.0.0.1", "localhost"):
-        raise RuntimeError(f"the delaying proxy needs a server on loopback, not {parts.hostname}")
+        raise RuntimeError(f"the proxy needs a server on loopback, not {parts.hostname}")
     port = Port()
     try:
-        arguments = (port.number, parts.port or 5432, round_trip)
-        processes.python("-m", "benchmarks.delay", *arguments).wait_for_output("listening")
+        arguments = (port.number, parts.port or 5432, setting)
+        processes.python("-m", f"benchmarks.{proxy}", *arguments).wait_for_output("listening")
         user, at, _ = parts.netloc.rpartition("@")
         yield parts._replace(netloc=f"{user}{at}{port.address}").geturl()
     finally:

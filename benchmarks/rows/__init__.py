@@ -23,6 +23,7 @@ def select(names: Sequence[str], sizes: Sizes, flow_on_sqlite: bool) -> dict[str
         | scale.behind_obstacles(sizes)
         | scale.footprints(sizes)
         | speed.at_a_distance(sizes)
+        | scale.overloaded(sizes)
         | scale.over_time(sizes)
         | flow.rows(sizes.jobs, flow_on_sqlite)
     )

@@ -4,7 +4,17 @@ from functools import partial
 from typing import Any
 
 from benchmarks.drivers.wakeline import WakelineDriver
-from benchmarks.measures import backlog, claims, crowd, drain, footprint, latency, pages, steady
+from benchmarks.measures import (
+    backlog,
+    claims,
+    crowd,
+    drain,
+    footprint,
+    latency,
+    overload,
+    pages,
+    steady,
+)
 from benchmarks.sizes import Sizes
 from benchmarks.trial import Row, Trial
 
@@ -80,6 +90,19 @@ def footprints(sizes: Sizes) -> dict[str, list[Row]]:
         "memory.stalled": memory("stalled observer", tuned, sizes.jobs * 2, stalled=True),
         "memory.large": memory("2 MiB jobs", plain, max(10, sizes.jobs // 250), large=True),
         "idle": [Row("Idle broker, workers waiting", idle, footprint.IDLE, at_most=1)],
+    }
+
+
+def overloaded(sizes: Sizes) -> dict[str, list[Row]]:
+    flood = partial(overload.flood, seconds=sizes.seconds * 20)
+    trial = Trial("Overload", WakelineDriver(), flood, repeats=False, link_rate=overload.LINK_RATE)
+    rate, link = overload.ACKNOWLEDGED, overload.LINK
+    return {
+        "overload": [
+            Row("Overload: acknowledged", trial, rate, against_figure=link, at_least=0.8),
+            Row("Overload: broker", trial, overload.MEMORY, at_most=400),
+            Row("Overload: small enqueue", trial, overload.SMALL, at_most=2000),
+        ]
     }
 
 
