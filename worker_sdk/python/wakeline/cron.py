@@ -6,6 +6,7 @@ minute starts with `*` follows the clock through both changes.
 """
 
 import math
+from bisect import bisect_left
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
@@ -62,27 +63,69 @@ def ticks_before(expression: str, timezone: str, instant: float) -> Iterator[flo
 
 
 def _candidates(expression: str, timezone: str, start: int, *, reverse: bool) -> Iterator[float]:
-    """Ticks in order. Near a change of the clocks some repeat, or lie behind the start."""
+    """Ticks in order. Near a change of the clocks some repeat, or lie behind the start.
+
+    cronsim is only ever shown a clock that runs evenly. Given a zone, it misses ticks or never
+    returns where the clocks change by half an hour, or at a quarter to.
+    """
     expression, zone = _expand(expression), _zone(timezone)
     minute, hour = expression.split()[-5:-3]
-    if minute.startswith("*") or hour.startswith("*"):
-        ticks = CronSim(expression, datetime.fromtimestamp(start, zone), reverse)
-        return (tick.timestamp() for tick in ticks)
-    # cronsim gives times of day their due only in five fields and going forwards, so it is shown
-    # a clock without a zone, set by both sides of any recent change.
-    offsets = [datetime.fromtimestamp(at, zone).utcoffset() for at in (start - _DAY, start)]
-    clocks = [datetime.fromtimestamp(start, UTC) + (offset or timedelta()) for offset in offsets]
-    clock = (max(clocks) if reverse else min(clocks)).replace(tzinfo=None)
-    return (_first_reached(time, zone) for time in CronSim(expression, clock, reverse))
+    search = _by_the_clock if minute.startswith("*") or hour.startswith("*") else _times_of_day
+    return map(float, search(expression, zone, start, reverse))
 
 
-def _first_reached(time: datetime, zone: ZoneInfo) -> float:
-    """The instant at which a zone's clocks first show a time, or jump over it."""
+def _by_the_clock(expression: str, zone: ZoneInfo, start: int, reverse: bool) -> Iterator[int]:
+    """Every instant at which the clocks show a match. Each change of them begins a new search."""
+    step = -1 if reverse else 1
+    reached = start + step
     while True:
-        instant = time.replace(tzinfo=zone).timestamp()
-        if datetime.fromtimestamp(instant, zone).replace(tzinfo=None) == time:
-            return instant
-        time = time.replace(second=0) + timedelta(minutes=1)
+        offset = _offset(zone, reached)
+        for time in _matches(expression, reached - step + offset, reverse):
+            tick = time - offset
+            if (change := _first_change(zone, reached, tick)) is not None:
+                reached = change
+                break
+            yield (reached := tick)
+        else:
+            return
+
+
+def _times_of_day(expression: str, zone: ZoneInfo, start: int, reverse: bool) -> Iterator[int]:
+    # The clock is set by both sides of any recent change.
+    clocks = [start + _offset(zone, at) for at in (start - _DAY, start)]
+    for time in _matches(expression, max(clocks) if reverse else min(clocks), reverse):
+        yield _first_reached(time, zone)
+
+
+def _matches(expression: str, clock: int, reverse: bool) -> Iterator[int]:
+    """The matching times beyond `clock`. A time is the instant at which UTC would show it."""
+    times = CronSim(expression, datetime.fromtimestamp(clock, UTC), reverse)
+    return (int(time.timestamp()) for time in times)
+
+
+def _first_reached(time: int, zone: ZoneInfo) -> int:
+    """The instant at which a zone's clocks first show a time, or jump over it."""
+    shown = datetime.fromtimestamp(time, UTC).replace(tzinfo=zone)
+    # A skipped time is read by the old offset, or with `fold` by the new one, which is earlier.
+    instant, folded = int(shown.timestamp()), int(shown.replace(fold=1).timestamp())
+    jump = _first_change(zone, folded, instant) if folded < instant else None
+    return instant if jump is None else jump
+
+
+def _first_change(zone: ZoneInfo, start: int, end: int) -> int | None:
+    """The first second with another offset than `start`, going either way as far as `end`."""
+    offset, step = _offset(zone, start), 1 if start <= end else -1
+    seconds = range(start, end + step, step)
+    # No zone changes its clocks and changes them back within a day.
+    for first in range(0, len(seconds), _DAY):
+        day = seconds[first : first + _DAY]
+        if _offset(zone, day[-1]) != offset:
+            return day[bisect_left(day, True, key=lambda at: _offset(zone, at) != offset)]
+    return None
+
+
+def _offset(zone: ZoneInfo, instant: int) -> int:
+    return int((datetime.fromtimestamp(instant, zone).utcoffset() or timedelta()).total_seconds())
 
 
 def _expand(expression: str) -> str:
