@@ -10,6 +10,7 @@ from wakeline.v1.job_pb2 import EnqueueRequest, NewJob
 from wakeline.v1.worker_pb2 import ClaimRequest, Hello
 from wakeline.v1.workflow_pb2 import EnqueueWorkflowRequest
 from wakeline_broker.contract import Job
+from wakeline_broker.core.machine import stamp_at
 from wakeline_broker.shell.retention import Retention
 
 
@@ -23,7 +24,7 @@ def require(holds: object, otherwise: str) -> None:
 
 
 def token_of(job: Job) -> str:
-    return f"{job.seq}.{job.attempt}"
+    return f"{job.seq}.{job.attempt}.{stamp_at(job.started_at or 0)}"
 
 
 def host_of(worker_id: str) -> str:

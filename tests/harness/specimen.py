@@ -19,9 +19,9 @@ def new_job(**fields):
     )
 
 
-async def claim(store, slots=1):
+async def claim(store, slots=1, stamp=0):
     declared = (c.Declaration("work", c.Retry(3, 1, 60)),)
-    wanted = c.Claim("default", declared, ["worker"] * slots, 30, 1 << 20, flow)
+    wanted = c.Claim("default", declared, ["worker"] * slots, 30, 1 << 20, flow, stamp)
     return (await store.claim(wanted, NOW + 1)).leases
 
 

@@ -80,15 +80,15 @@ class Driver:
 
     async def heartbeat(self, beats):
         return await self.broker.leases.heartbeat(
-            [Beat(*self._fence(*lease), *rest) for lease, *rest in beats]
+            [self._fenced(Beat, lease, *rest) for lease, *rest in beats]
         )
 
     async def report(self, outcomes):
         return await self.broker.leases.report(
             [
-                Success(*self._fence(*lease, spend=True), failure.message.encode(), "text/plain")
+                self._fenced(Success, lease, failure.message.encode(), "text/plain")
                 if reason is Reason.SUCCEEDED
-                else Outcome(*self._fence(*lease, spend=True), reason, failure, snooze=2.0)
+                else self._fenced(Outcome, lease, reason, failure, 2.0)
                 for lease, reason, failure in outcomes
             ]
         )
@@ -229,16 +229,21 @@ class Driver:
     def _id(self, back):
         return _back(self.ids or [str(uuid.UUID(int=0))], back)
 
-    def _fence(self, back, whose, spend=False):
+    def _fenced(self, kind, lease, *fields):
+        *fence, stamp = self._fence(*lease, spend=kind is not Beat)
+        return kind(*fence, *fields, stamp=stamp)
+
+    def _fence(self, back, whose, spend):
         leases = self.spent if whose == "spent" or not self.held else self.held
         if not leases:
-            return 2**40, 1, "w"
+            return 2**40, 1, "w", 0
         lease = _back(leases, back)
         if spend and whose == "held" and leases is self.held:
             self.held.remove(lease)
             self.spent.append(lease)
         attempt = lease.attempt + (whose == "a later attempt's")
-        return lease.seq, attempt, "other" if whose == "another worker's" else lease.worker_id
+        worker = "other" if whose == "another worker's" else lease.worker_id
+        return lease.seq, attempt, worker, lease.stamp
 
 
 def _back(items, count):

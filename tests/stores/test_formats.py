@@ -9,10 +9,9 @@ import msgspec
 import pytest
 
 from harness import postgres, specimen
-from wakeline_stores.sqlite import MemoryStore
 
 FORMATS = Path(__file__).parent / "formats"
-VERSIONS = range(1, len(MemoryStore().schema_scripts()) + 1)
+VERSIONS = sorted(int(folder.name) for folder in FORMATS.iterdir())
 
 
 def columns(url, schema="wakeline"):

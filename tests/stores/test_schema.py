@@ -21,6 +21,12 @@ def engine(url):
     return sqlite if url.startswith("sqlite") else postgres
 
 
+def shell(url):
+    if url.startswith("sqlite"):
+        return ["sqlite3", "-bail", url.removeprefix("sqlite:///")]
+    return [find_binaries() / "psql", "-X", "-v", "ON_ERROR_STOP=1", url]
+
+
 async def test_first_use_of_an_empty_store_gives_the_command_to_run(store_url, make_store):
     store = make_store(store_url, auto_migrate=False, schema="mine")
     with pytest.raises(SchemaError, match="wakeline schema migrate --store URL --schema mine"):
@@ -33,8 +39,35 @@ async def test_a_newer_schema_is_refused_with_both_versions(store_url, make_stor
     store = make_store(store_url)
     await store._write(lambda db: db.execute("INSERT INTO wl.schema_version VALUES (99)"))
     for action in (engine(store_url).verify, engine(store_url).migrate):
-        with pytest.raises(SchemaError, match=r"version 99.*needs version 1; upgrade"):
+        with pytest.raises(SchemaError, match=r"version 99.*needs version 2; upgrade"):
             await action(store_url)
+
+
+async def test_a_newer_schema_that_only_added_things_serves_this_code(store_url, make_store):
+    running = make_store(store_url)
+    await migrate_to_3(running, oldest=2)
+    await engine(store_url).verify(store_url)
+    await engine(store_url).migrate(store_url)
+    assert await running.enqueue([new_job()], NOW) == [None]
+
+
+async def test_a_schema_that_no_longer_serves_this_code_stops_it(postgres_url, make_store):
+    running = make_store(postgres_url)
+    await migrate_to_3(running, oldest=3)
+    with pytest.raises(SchemaError, match=r"version 3.*needs version 2; upgrade"):
+        await postgres.verify(postgres_url)
+    for use in (lambda: running.enqueue([new_job()], NOW), lambda: specimen.claim(running)):
+        with pytest.raises(Exception, match="no longer serves version 2; upgrade") as refusal:
+            await use()
+        assert not running.is_transient(refusal.value)
+
+
+async def migrate_to_3(store, oldest):
+    async def script(db):
+        await db.execute(f"INSERT INTO wl.schema_compatibility VALUES (3, {oldest})")
+        await db.execute("INSERT INTO wl.schema_version VALUES (3)")
+
+    await store._write(script)
 
 
 async def test_ten_migrations_at_once_all_succeed(store_url, make_store):
@@ -148,15 +181,22 @@ def test_the_printed_sql_makes_a_working_store(store_url, processes, start_quick
     assert (missing.returncode, len(missing.stderr.splitlines())) == (1, 1)
 
     script = processes.run("schema", "sql", *place).stdout
-    if store_url.startswith("sqlite"):
-        shell = ["sqlite3", "-bail", store_url.removeprefix("sqlite:///")]
-    else:
-        shell = [find_binaries() / "psql", "-X", "-v", "ON_ERROR_STOP=1", store_url]
-    subprocess.run(shell, input=script * 2, text=True, check=True)
+    subprocess.run(shell(store_url), input=script * 2, text=True, check=True)
 
     client = connect(start_quick_broker(store_url, auto_migrate=False, schema="Mine").address)
     job_id = client.enqueue("work")
     assert client.worker("work").claim()[0].job_id == job_id
+
+
+async def test_the_scripts_can_be_run_again_on_a_store_in_use(store_url, make_store):
+    store = make_store(store_url)
+    await specimen.populate(store)
+    await specimen.claim(store, stamp=77)
+    before = await specimen.contents(store)
+    assert 77 in {job.stamp for job in before.jobs}
+    script = "".join(store.schema_scripts())
+    subprocess.run(shell(store_url), input=script, text=True, check=True)
+    assert await specimen.contents(store) == before
 
 
 async def test_the_manuals_backup_of_a_sqlite_file_in_use_can_be_restored(tmp_path, make_store):

@@ -160,6 +160,7 @@ class Job(Struct, frozen=True, kw_only=True):
     timeout_at: float | None = None
     retry: Retry | None = None
     cancel_requested: bool = False
+    stamp: int = 0
 
 
 class Change(Struct, frozen=True):
@@ -177,8 +178,10 @@ class Change(Struct, frozen=True):
         """Whether the job is still the one on which the core decided."""
         before = self.before
         return (
-            current.state is before.state
+            current.id == before.id
+            and current.state is before.state
             and current.attempt == before.attempt
+            and current.stamp == before.stamp
             and current.revision == before.revision
             and not (self.unless_renewed and current.expires_at != before.expires_at)
         )

@@ -1,7 +1,10 @@
 """Records of workers and their leases.
 
-A lease is fenced by (seq, attempt, worker_id): a heartbeat or an outcome counts only if the job
-with that seq is leased, at that attempt, to that worker.
+A lease is fenced by (seq, attempt, worker_id, stamp): a heartbeat or an outcome counts only if the
+job with that seq is leased, at that attempt, to that worker, by a claim with that stamp.
+
+A store that goes back in time gives out seqs and attempts again, and only the stamp then tells the
+leases apart. A store that keeps no stamps leaves them at 0.
 """
 
 from collections.abc import Collection, Sequence
@@ -31,6 +34,8 @@ class Claim(Struct, frozen=True):
     """Stop after the job that brings payloads and checkpoints to this size."""
     rules: FlowRules
     """For a store with flow control to consult."""
+    stamp: int = 0
+    """For each lease to keep. Below 2**63."""
 
     @property
     def names(self) -> list[str]:
@@ -53,6 +58,7 @@ class Lease(Struct, frozen=True, gc=False):
     origin: Origin | None = None
     due_at: float | None = None
     """When the job became due, for metrics."""
+    stamp: int = 0
 
     @property
     def size(self) -> int:
@@ -72,6 +78,7 @@ class Beat(Struct, frozen=True, gc=False):
     worker_id: str
     progress: Progress | None = None
     checkpoint: bytes | None = None
+    stamp: int = 0
 
 
 class LeaseStatus(Enum):
@@ -97,6 +104,7 @@ class Success(Struct, frozen=True, gc=False):
     output: bytes = b""
     content_type: str = ""
     encoding: str = ""
+    stamp: int = 0
 
 
 class Run(Struct, frozen=True, array_like=True, gc=False):

@@ -57,10 +57,12 @@ class Outcome(Struct, frozen=True):
     reason: Reason
     failure: Failure | None = None
     snooze: float = 0.0
+    stamp: int = 0
 
     @property
     def receipt(self) -> str:
-        return f"{self.attempt} {self.reason} {self.worker_id}"
+        attempt = f"{self.attempt}.{self.stamp}" if self.stamp else self.attempt
+        return f"{attempt} {self.reason} {self.worker_id}"
 
 
 class Verdict(Enum):
@@ -69,15 +71,22 @@ class Verdict(Enum):
     STALE = auto()
 
 
+def stamp_at(now: float) -> int:
+    """The stamp of a claim. It comes from the clock, which goes on when the store goes back."""
+    return round(now * 1_000_000)
+
+
 def report(job: Job, outcome: Outcome, now: float, chance: float) -> Change | Verdict:
     """Decide on an outcome. A success comes here only after the store's fence turned it away."""
     holder = job.attempt == outcome.attempt and job.worker_id == outcome.worker_id
     if job.state is State.SUCCEEDED:
-        resent = holder and outcome.reason is Reason.SUCCEEDED
+        stamps = (0, stamp_at(job.started_at or 0))
+        resent = holder and outcome.stamp in stamps and outcome.reason is Reason.SUCCEEDED
         return Verdict.DUPLICATE if resent else Verdict.STALE
     if job.receipt == outcome.receipt:
         return Verdict.DUPLICATE
-    if job.state is not State.LEASED or not holder or outcome.reason is Reason.SUCCEEDED:
+    held = job.state is State.LEASED and holder and job.stamp == outcome.stamp
+    if not held or outcome.reason is Reason.SUCCEEDED:
         return Verdict.STALE
     change = _settle(job, outcome, now, chance)
     return replace(change, after=replace(change.after, receipt=outcome.receipt))
@@ -192,5 +201,6 @@ def _move(before: Job, after: Job, reason: Reason, failure: Failure | None) -> C
         timeout_at=None,
         retry=None,
         cancel_requested=False,
+        stamp=0,
     )
     return Change(before, after, reason, failure)

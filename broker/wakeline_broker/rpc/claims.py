@@ -118,7 +118,7 @@ class ClaimStream:
     def _responses(self, leases: Sequence[Lease]) -> Iterator[worker_pb2.ClaimResponse]:
         response, size = self._response(), 0
         for lease in leases:
-            token = tokens.make(lease.seq, lease.attempt)
+            token = tokens.make(lease.seq, lease.attempt, lease.stamp)
             needs = len(lease.payload) + _LEASE_OVERHEAD + (_ORIGIN_BYTES if lease.origin else 0)
             if size and size + needs + len(lease.checkpoint or b"") > _MESSAGE_BYTES:
                 yield response

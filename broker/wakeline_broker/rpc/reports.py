@@ -5,6 +5,7 @@ response. A request with nothing in it has no response.
 """
 
 from collections.abc import Awaitable, Callable
+from functools import partial
 
 from wakeline.v1 import worker_pb2
 from wakeline_broker.contract import Beat, Failure, LeaseStatus, Reason, Success
@@ -44,7 +45,8 @@ def begin_heartbeat(
                 checkpoint = limits.content("checkpoint", beat.checkpoint)
             except Refusal as refusal:
                 response.refusals[index].CopyFrom(messages.refusal(refusal))
-        beats.append(Beat(*tokens.read(beat.token), worker_id, progress, checkpoint))
+        seq, attempt, stamp = tokens.read(beat.token)
+        beats.append(Beat(seq, attempt, worker_id, progress, checkpoint, stamp))
     statuses = broker.leases.heartbeat(beats, request.ByteSize())
 
     async def finish() -> worker_pb2.HeartbeatResponse:
@@ -93,27 +95,27 @@ def begin_report(
 
 
 def _read_outcome(message: worker_pb2.Outcome, worker_id: str) -> Success | Outcome:
-    seq, attempt = tokens.read(message.token)
+    seq, attempt, stamp = tokens.read(message.token)
     kind, output = message.kind, message.output
     if kind == worker_pb2.OUTCOME_KIND_SUCCEEDED and len(output) <= limits.CONTENT_BYTES:
         content_type = limits.label("content_type", message.content_type)
         encoding = limits.label("encoding", message.encoding)
-        return Success(seq, attempt, worker_id, output, content_type, encoding)
+        return Success(seq, attempt, worker_id, output, content_type, encoding, stamp)
 
-    fence = (seq, attempt, worker_id)
+    outcome = partial(Outcome, seq, attempt, worker_id, stamp=stamp)
     match kind:
         case worker_pb2.OUTCOME_KIND_SUCCEEDED | worker_pb2.OUTCOME_KIND_OUTPUT_TOO_LARGE:
             refusal = limits.oversized("output", len(output) or message.output_size)
-            return Outcome(*fence, Reason.OUTPUT_TOO_LARGE, Failure("OutputTooLarge", str(refusal)))
+            return outcome(Reason.OUTPUT_TOO_LARGE, Failure("OutputTooLarge", str(refusal)))
         case worker_pb2.OUTCOME_KIND_SNOOZED:
             snooze = limits.duration("snooze_seconds", message.snooze_seconds)
-            return Outcome(*fence, Reason.SNOOZED, snooze=snooze)
+            return outcome(Reason.SNOOZED, snooze=snooze)
         case worker_pb2.OUTCOME_KIND_HANDED_BACK:
-            return Outcome(*fence, Reason.HANDED_BACK)
+            return outcome(Reason.HANDED_BACK)
         case worker_pb2.OUTCOME_KIND_CANCELLED:
-            return Outcome(*fence, Reason.CANCELLED)
+            return outcome(Reason.CANCELLED)
     if kind not in _FAILURES:
         raise invalid("kind", kind, "a known outcome kind")
     if not message.HasField("failure"):
-        return Outcome(*fence, _FAILURES[kind], Failure(_FAILURES[kind], "no detail was given"))
-    return Outcome(*fence, _FAILURES[kind], messages.read_failure(message.failure))
+        return outcome(_FAILURES[kind], Failure(_FAILURES[kind], "no detail was given"))
+    return outcome(_FAILURES[kind], messages.read_failure(message.failure))

@@ -7,7 +7,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from wakeline_broker.contract import Claim, Declaration, Lease
-from wakeline_broker.core import flow
+from wakeline_broker.core import flow, machine
 from wakeline_broker.core.prospects import Prospects, deal
 from wakeline_broker.core.refusal import Refusal
 from wakeline_broker.shell.hints import Work
@@ -107,8 +107,9 @@ class Crew:
 async def claim_from(
     runtime: Runtime, appetite: Appetite, prospects: Prospects, queue: str, slots: Sequence[str]
 ) -> list[Lease]:
-    claim = Claim(queue, appetite.declarations, slots, runtime.lease_seconds, CLAIM_BYTES, flow)
-    now = runtime.now()
+    now, lease = runtime.now(), runtime.lease_seconds
+    stamp = machine.stamp_at(now)
+    claim = Claim(queue, appetite.declarations, slots, lease, CLAIM_BYTES, flow, stamp)
     claimed = await runtime.guard(runtime.store.claim(claim, now))
     prospects.add(queue, claimed.next_due)
     prospects.tried(queue, len(claimed.leases))

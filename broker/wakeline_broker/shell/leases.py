@@ -30,7 +30,7 @@ class Leases:
 
     def hand_back(self, leases: Iterable[Lease]) -> None:
         """Free leases that never reached their worker. If that fails, they expire."""
-        self.report([Outcome(e.seq, e.attempt, e.worker_id, Reason.HANDED_BACK) for e in leases])
+        self.report([_outcome(lease, Reason.HANDED_BACK) for lease in leases])
 
     async def _renew(self, beats: list[Beat]) -> list[LeaseStatus]:
         runtime = self._runtime
@@ -59,7 +59,7 @@ class Leases:
             if isinstance(each, Outcome):
                 undecided[index] = each
             elif not next(fenced):
-                undecided[index] = Outcome(each.seq, each.attempt, each.worker_id, Reason.SUCCEEDED)
+                undecided[index] = _outcome(each, Reason.SUCCEEDED)
         while undecided:
             for index, verdict in (await self._decide(undecided)).items():
                 verdicts[index] = verdict
@@ -83,3 +83,7 @@ class Leases:
         applied = await changes.apply(runtime, list(pending.values()), now)
         recorded = (index for index, done in zip(pending, applied, strict=True) if done)
         return verdicts | dict.fromkeys(recorded, Verdict.RECORDED)
+
+
+def _outcome(of: Lease | Success, reason: Reason) -> Outcome:
+    return Outcome(of.seq, of.attempt, of.worker_id, reason, stamp=of.stamp)

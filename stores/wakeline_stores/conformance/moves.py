@@ -57,11 +57,11 @@ def wanting(count: int = 1, worker_id: str = "worker", **fields: Any) -> Claim:
 
 
 def beat(lease: Lease, **fields: Any) -> Beat:
-    return replace(Beat(lease.seq, lease.attempt, lease.worker_id), **fields)
+    return replace(Beat(lease.seq, lease.attempt, lease.worker_id, stamp=lease.stamp), **fields)
 
 
 def success(lease: Lease, **fields: Any) -> Success:
-    return replace(Success(lease.seq, lease.attempt, lease.worker_id), **fields)
+    return replace(Success(lease.seq, lease.attempt, lease.worker_id, stamp=lease.stamp), **fields)
 
 
 def move(

@@ -21,7 +21,7 @@ from wakeline_broker.contract import (
 )
 from wakeline_stores.sql import locks
 from wakeline_stores.sql.columns import pack, unpack
-from wakeline_stores.sql.database import Row, Session
+from wakeline_stores.sql.database import Fence, Row, Session, fence_of
 
 T = TypeVar("T")
 
@@ -31,7 +31,7 @@ def _parameters(count: int) -> str:
     return ", ".join(f"${n}" for n in range(1, count + 1))
 
 
-_TAKE = f"SELECT * FROM wl.take({_parameters(12)})"
+_TAKE = f"SELECT * FROM wl.take({_parameters(13)})"
 _STATUSES = {"R": LeaseStatus.RENEWED, "C": LeaseStatus.CANCEL, "T": LeaseStatus.TIMEOUT}
 
 
@@ -41,7 +41,7 @@ class PostgresStatements:
     ) -> Collection[str] | None:
         keys = _unless_blank([job.key for job in jobs])
         [(created,)] = await db.fetch(
-            f"SELECT wl.enqueue({_parameters(17)})",
+            f"SELECT wl.enqueue({_parameters(17)}, {{version}})",
             [job.id for job in jobs],
             [job.name for job in jobs],
             [job.queue for job in jobs],
@@ -66,7 +66,7 @@ class PostgresStatements:
         self, db: Session, claim: Claim, now: float, history: bool
     ) -> Claimed | None:
         """A whole claim outside any transaction, or None if it needs the rules."""
-        call = f"CALL wl.claim({_parameters(10)})"
+        call = f"CALL wl.claim({_parameters(11)}, {{version}})"
         [(done, *columns)] = await db.fetch(call, *_arguments(claim), now, history)
         return _claimed(claim, columns) if done else None
 
@@ -88,10 +88,8 @@ class PostgresStatements:
         merged = _merge(beats)
         fences = sorted(merged)
         [(places, letters)] = await db.fetch(
-            "SELECT * FROM wl.renew($1, $2, $3, $4, $5, $6, $7)",
-            [seq for seq, _, _ in fences],
-            [attempt for _, attempt, _ in fences],
-            [worker_id for _, _, worker_id in fences],
+            f"SELECT * FROM wl.renew({_parameters(8)}, {{version}})",
+            *([fence[part] for fence in fences] for part in range(4)),
             [pack(merged[fence].progress) for fence in fences],
             [merged[fence].checkpoint for fence in fences],
             lease_seconds,
@@ -101,7 +99,7 @@ class PostgresStatements:
             fences[place - 1]: _STATUSES[letter]
             for place, letter in zip(places or (), letters or "", strict=True)
         }
-        return [passed.get((b.seq, b.attempt, b.worker_id), LeaseStatus.LOST) for b in beats]
+        return [passed.get(fence_of(beat), LeaseStatus.LOST) for beat in beats]
 
     async def succeed(
         self, db: Session, successes: Sequence[Success], now: float, history: bool
@@ -110,10 +108,11 @@ class PostgresStatements:
         order = sorted(range(len(seqs)), key=seqs.__getitem__)
         ordered = [successes[index] for index in order]
         [(places, freed, parents, runs)] = await db.fetch(
-            "SELECT * FROM wl.succeed($1, $2, $3, $4, $5, $6, $7, $8)",
+            f"SELECT * FROM wl.succeed({_parameters(9)}, {{version}})",
             [success.seq for success in ordered],
             [success.attempt for success in ordered],
             [success.worker_id for success in ordered],
+            [success.stamp for success in ordered],
             [success.output for success in ordered],
             [success.content_type for success in ordered],
             [success.encoding for success in ordered],
@@ -126,7 +125,7 @@ class PostgresStatements:
         return Succeeded(recorded, freed or (), bool(parents), unpack(runs, list[Run]) or ())
 
     async def number_feed(self, db: Session) -> int:
-        [(head,)] = await db.fetch("SELECT wl.number_feed()")
+        [(head,)] = await db.fetch("SELECT wl.number_feed({version})")
         return int(head)
 
     async def draw_seqs(self, db: Session, count: int) -> list[int]:
@@ -156,6 +155,7 @@ def _arguments(claim: Claim) -> tuple[object, ...]:
         [workers[worker_id] for worker_id in claim.slots],
         claim.max_bytes,
         claim.lease_seconds,
+        claim.stamp,
     )
 
 
@@ -163,16 +163,20 @@ def _claimed(claim: Claim, row: Row) -> Claimed:
     seqs, attempts, ids, names, *columns, origins, due_ats, next_due = row
     if seqs is None:
         return Claimed([], next_due)
-    columns += [origin and unpack(origin, Origin) for origin in origins], due_ats
+    columns += (
+        [origin and unpack(origin, Origin) for origin in origins],
+        due_ats,
+        repeat(claim.stamp),
+    )
     leases = map(Lease, seqs, attempts, claim.slots, ids, names, repeat(claim.queue), *columns)
     return Claimed(list(leases), next_due)
 
 
-def _merge(beats: Sequence[Beat]) -> dict[tuple[int, int, str], Beat]:
+def _merge(beats: Sequence[Beat]) -> dict[Fence, Beat]:
     """One beat for each lease, with the latest of what they carry: a row is updated only once."""
-    merged: dict[tuple[int, int, str], Beat] = {}
+    merged: dict[Fence, Beat] = {}
     for beat in beats:
-        fence = (beat.seq, beat.attempt, beat.worker_id)
+        fence = fence_of(beat)
         if earlier := merged.get(fence):
             checkpoint = earlier.checkpoint if beat.checkpoint is None else beat.checkpoint
             beat = replace(beat, progress=beat.progress or earlier.progress, checkpoint=checkpoint)

@@ -17,7 +17,7 @@ from wakeline_stores.postgres.connector import (
     count_rows,
     holds,
 )
-from wakeline_stores.sql.schema import Schema, check_name
+from wakeline_stores.sql.schema import SERVES_THIS_CODE, Schema, check_name
 
 Target: TypeAlias = (
     "str | asyncpg.Pool[asyncpg.Record] | asyncpg.Connection[asyncpg.Record]"
@@ -62,7 +62,10 @@ async def read_version(connection: Connection, schema: Schema) -> int | None:
     with _explained(f"read the schema {schema.name!r}"):
         if not await holds(connection, schema.render(exists)):
             return None
-        return await count_rows(connection, schema.render(versions)) or None
+        found = await count_rows(connection, schema.render(versions))
+        if found > schema.version and await holds(connection, schema.render(SERVES_THIS_CODE)):
+            return schema.version
+        return found or None
 
 
 async def upgrade(connection: Connection, schema: Schema) -> None:

@@ -11,7 +11,9 @@ from wakeline_stores.sql.schema import Schema
 T = TypeVar("T")
 
 _BEGIN = """
-    BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL statement_timeout = '8s'; SELECT wl.set_up()
+    BEGIN ISOLATION LEVEL READ COMMITTED;
+    SET LOCAL statement_timeout = '8s';
+    SELECT wl.set_up({version})
 """
 # The advisory lock that wl.set_up() shares tells brokers' transactions from everyone else's.
 _EVICT = """

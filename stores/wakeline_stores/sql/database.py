@@ -21,6 +21,11 @@ T = TypeVar("T")
 P = ParamSpec("P")
 Row = Any
 """A result row, to be unpacked like a tuple."""
+Fence = tuple[int, int, str, int]
+
+
+def fence_of(each: Beat | Success) -> Fence:
+    return each.seq, each.attempt, each.worker_id, each.stamp
 
 
 class Session(Protocol):

@@ -20,7 +20,7 @@ _JOBS = f"""
            coalesce(w.due_at, l.due_at), e.ended_at,
            coalesce(l.worker_id, e.worker_id, ''), coalesce(l.started_at, e.started_at),
            l.expires_at, l.timeout_at, l.retry, l.cancel_requested,
-           j.origin, coalesce(d.parents_left, j.parents)
+           j.origin, coalesce(d.parents_left, j.parents), coalesce(l.stamp, 0)
     FROM ({{chosen}}) chosen
     JOIN wl.jobs j ON j.seq = chosen.seq
     {STATE_JOINS}
@@ -66,4 +66,5 @@ def _job(row: Row) -> Job:
         cancel_requested=bool(row[23]),
         origin=unpack(row[24], Origin),
         parents_left=row[25],
+        stamp=row[26],
     )

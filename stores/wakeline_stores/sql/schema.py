@@ -2,11 +2,19 @@
 
 import re
 from dataclasses import dataclass
+from functools import cache
 from importlib.resources import files
+from importlib.resources.abc import Traversable
 
 from wakeline_broker.contract import DEFAULT_SCHEMA, SchemaError, StoreError
 
 _IDENTIFIER = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
+
+SERVES_THIS_CODE = """EXISTS (
+    SELECT 1 FROM wl.schema_compatibility
+    WHERE version = (SELECT max(version) FROM wl.schema_version) AND oldest <= {version}
+)"""
+"""Whether a newer schema only added to the one that this code needs, and so counts as that."""
 
 
 @dataclass(frozen=True)
@@ -14,23 +22,26 @@ class Schema:
     """One deployment's tables in one engine."""
 
     package: str
-    """Holds `schema/NNNN_*.sql`. Each script is idempotent and sets its version last."""
+    """Holds a script for each version in `schema/`: a file, or a folder of its parts."""
     name: str
     prefix: str
     """What `wl.` stands for."""
 
+    @property
+    def version(self) -> int:
+        """The version that this code needs."""
+        return len(_scripts(self.package))
+
     def render(self, sql: str) -> str:
-        return sql.replace("wl.", self.prefix).replace("{schema}", self.name)
+        sql = sql.replace("wl.", self.prefix).replace("{schema}", self.name)
+        return sql.replace("{version}", str(self.version))
 
     def scripts(self, after: int | None = None) -> list[str]:
-        """The scripts that come after a version, in order."""
-        folder = files(self.package) / "schema"
-        found = (path for path in folder.iterdir() if path.name.endswith(".sql"))
-        paths = sorted(found, key=lambda path: path.name)
-        return [self.render(path.read_text("utf-8")) for path in paths[after or 0 :]]
+        """The scripts that come after a version, in order. Each can be run again."""
+        return [self.render(script) for script in _scripts(self.package)[after or 0 :]]
 
     def check(self, found: int | None) -> None:
-        needed = len(self.scripts())
+        needed = self.version
         if found == needed:
             return
         option = "" if self.name == DEFAULT_SCHEMA else f" --schema {self.name}"
@@ -44,6 +55,19 @@ class Schema:
                 f"but this Wakeline needs version {needed}; {remedy}"
             )
         raise SchemaError(message, found=found, needed=needed)
+
+
+@cache
+def _scripts(package: str) -> list[str]:
+    return _read_each(files(package) / "schema")
+
+
+def _read_each(folder: Traversable) -> list[str]:
+    numbered = (path for path in folder.iterdir() if path.name[0].isdigit())
+    return [
+        "".join(_read_each(path)) if path.is_dir() else path.read_text("utf-8")
+        for path in sorted(numbered, key=lambda path: path.name)
+    ]
 
 
 def check_name(name: str, longest: int, reserved: str) -> None:

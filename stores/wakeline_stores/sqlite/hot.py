@@ -14,7 +14,7 @@ from wakeline_broker.contract import (
 )
 from wakeline_stores.sql import feed
 from wakeline_stores.sql.columns import pack
-from wakeline_stores.sql.database import Row, Session
+from wakeline_stores.sql.database import Fence, Row, Session, fence_of
 from wakeline_stores.sql.tallies import tally
 from wakeline_stores.sqlite.hot_claim import lease, take
 from wakeline_stores.sqlite.hot_enqueue import insert
@@ -29,7 +29,7 @@ class SqliteStatements:
         self, db: Session, beats: Sequence[Beat], lease_seconds: float, now: float
     ) -> list[LeaseStatus]:
         held = await _held(db, beats, "cancel_requested, timeout_at")
-        passed = [beat for beat in beats if (beat.seq, beat.attempt, beat.worker_id) in held]
+        passed = [beat for beat in beats if fence_of(beat) in held]
         await db.execute(
             """UPDATE wl.leases SET expires_at = min($2, coalesce(timeout_at, $2)) + $3
                WHERE seq = ANY($1)""",
@@ -48,14 +48,14 @@ class SqliteStatements:
                 if beat.progress is not None or beat.checkpoint is not None
             ],
         )
-        rows = (held.get((beat.seq, beat.attempt, beat.worker_id)) for beat in beats)
+        rows = (held.get(fence_of(beat)) for beat in beats)
         return [LeaseStatus.of(row[3], row[4], now) if row else LeaseStatus.LOST for row in rows]
 
     async def succeed(
         self, db: Session, successes: Sequence[Success], now: float, history: bool
     ) -> Succeeded:
         held = await _held(db, successes, "id, name, queue, key, started_at, limited, has_children")
-        rows = [held.pop((each.seq, each.attempt, each.worker_id), None) for each in successes]
+        rows = [held.pop(fence_of(each), None) for each in successes]
         done = [(success, row) for success, row in zip(successes, rows, strict=True) if row]
         await db.execute("DELETE FROM wl.leases WHERE seq = ANY($1)", [s.seq for s, _ in done])
         await db.execute_many(
@@ -117,10 +117,10 @@ class SqliteStatements:
 
 async def _held(
     db: Session, fences: Sequence[Beat] | Sequence[Success], columns: str
-) -> dict[tuple[int, int, str], Row]:
+) -> dict[Fence, Row]:
     """The leases on these jobs, by their fence."""
     rows = await db.fetch(
-        f"SELECT seq, attempt, worker_id, {columns} FROM wl.leases WHERE seq = ANY($1)",
+        f"SELECT seq, attempt, worker_id, {columns}, stamp FROM wl.leases WHERE seq = ANY($1)",
         [fence.seq for fence in fences],
     )
-    return {row[:3]: row for row in rows}
+    return {(*row[:3], row[-1]): row[:-1] for row in rows}

@@ -25,8 +25,8 @@ _CHOSEN = """
 """
 _HOLD = """
     INSERT INTO wl.leases (seq, attempt, worker_id, id, name, queue, key, retry, due_at, started_at,
-                           expires_at, timeout_at, limited, has_children)
-    VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14)
+                           expires_at, timeout_at, limited, has_children, stamp)
+    VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15)
 """
 
 
@@ -73,11 +73,11 @@ async def lease(
         retry, timeout = retry or declared[name][0], timeout or declared[name][1]
         leases.append(
             Lease(seq, attempt, worker_id, id, name, queue, key, payload, content_type, encoding,
-                  timeout, checkpoint, origin and unpack(origin, Origin), due_at)
+                  timeout, checkpoint, origin and unpack(origin, Origin), due_at, claim.stamp)
         )  # fmt: skip
         rows.append(
             (seq, attempt, worker_id, id, name, queue, key, retry, due_at, now, expires_at,
-             timeout and now + timeout, limited, has_children)
+             timeout and now + timeout, limited, has_children, claim.stamp)
         )  # fmt: skip
     await db.execute("DELETE FROM wl.waiting WHERE seq = ANY($1)", seqs)
     await db.execute_many(_HOLD, rows)

@@ -55,10 +55,10 @@ def _translate(sql: str, schema: Schema) -> str:
 class SqliteSession:
     def __init__(self, connection: Connection, schema: Schema) -> None:
         self.connection = connection
-        self._schema = schema
+        self.schema = schema
 
     async def fetch(self, sql: str, *args: object) -> Sequence[Row]:
-        if not (sql := _translate(sql, self._schema)):
+        if not (sql := _translate(sql, self.schema)):
             return []
         values = [pack(arg) if isinstance(arg, list) else arg for arg in args]
         return list(await self.connection.execute_fetchall(sql, values))
@@ -68,4 +68,4 @@ class SqliteSession:
 
     async def execute_many(self, sql: str, rows: Iterable[Sequence[object]]) -> None:
         if rows := list(rows):
-            await self.connection.executemany(_translate(sql, self._schema), rows)
+            await self.connection.executemany(_translate(sql, self.schema), rows)

@@ -3,7 +3,7 @@
 import sqlite3
 
 from wakeline_broker.contract import StoreError
-from wakeline_stores.sql.schema import Schema, check_name
+from wakeline_stores.sql.schema import SERVES_THIS_CODE, Schema, check_name
 from wakeline_stores.sqlite.session import SqliteSession
 
 _OLDEST = (3, 35)  # The first with RETURNING.
@@ -24,6 +24,8 @@ async def read_version(db: SqliteSession) -> int | None:
     if not await db.fetch(exists):
         return None
     [(version,)] = await db.fetch("SELECT max(version) FROM wl.schema_version")
+    if (version or 0) > db.schema.version and await db.fetch(f"SELECT 1 WHERE {SERVES_THIS_CODE}"):
+        return db.schema.version
     return None if version is None else int(version)
 
 

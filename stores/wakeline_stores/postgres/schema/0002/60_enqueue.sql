@@ -1,0 +1,56 @@
+-- Gives the ids of the jobs created, or NULL if that was all of them. An array that would hold only
+-- defaults may be empty.
+CREATE OR REPLACE FUNCTION wl.enqueue(
+    _ids uuid[], _names text[], _queues text[], _due_ats float8[], _payloads bytea[], _keys text[],
+    _priorities int[], _timeouts float8[], _retries text[], _tags text[], _origins text[],
+    _parents int[], _content_types text[], _encodings text[], _locks text[], _now float8,
+    _history boolean, _version int, OUT created text[]
+) LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM wl.set_up(_version);
+    IF _locks <> '{}' THEN
+        PERFORM wl.take_locks(_locks);
+    END IF;
+    WITH job AS (
+        INSERT INTO wl.jobs (id, name, queue, due_at, payload, key, priority, timeout, retry, tags,
+                             origin, parents, content_type, encoding, enqueued_at)
+        SELECT id, name, queue, due_at, payload, coalesce(key, ''), coalesce(priority, 0), timeout,
+               retry, tags, origin, coalesce(parents, 0), coalesce(content_type, ''),
+               coalesce(encoding, ''), _now
+        FROM (SELECT unnest(_ids), unnest(_names), unnest(_queues), unnest(_due_ats),
+                     unnest(_payloads), unnest(_keys), unnest(_priorities), unnest(_timeouts),
+                     unnest(_retries), unnest(_tags), unnest(_origins), unnest(_parents),
+                     unnest(_content_types), unnest(_encodings))
+             AS new (id, name, queue, due_at, payload, key, priority, timeout, retry, tags, origin,
+                     parents, content_type, encoding)
+        ON CONFLICT (id) DO NOTHING
+        RETURNING seq, id::text, name, queue, key, priority, due_at, tags, length(payload) AS size,
+                  parents > 0 AS awaiting,
+                  CASE WHEN parents > 0 THEN 'awaiting_parent' ELSE 'scheduled' END AS state
+    ), waits AS (
+        INSERT INTO wl.waiting
+            (seq, name, queue, key, priority, due_at, attempt, size, awaiting, place)
+        SELECT seq, name, queue, key, priority, due_at, 0, size, awaiting,
+               CASE WHEN key <> '' THEN seq END
+        FROM job
+    ), woken AS (
+        INSERT INTO wl.wakeups (queue, key, name, priority, due_at, seq)
+        SELECT queue, key, name, priority, min(due_at), min(seq) FROM job
+        WHERE _keys <> '{}' AND key <> '' AND NOT awaiting GROUP BY 1, 2, 3, 4
+    ), tagged AS (
+        INSERT INTO wl.tags (tag, seq)
+        SELECT DISTINCT json_array_elements_text(tags::json), seq FROM job
+        WHERE _tags <> '{}' AND tags IS NOT NULL
+    ), fed AS (
+        INSERT INTO wl.feed (size, state, reason, time, entries)
+        SELECT count(*), state, 'enqueued', _now,
+               string_agg(concat_ws(E'\t', id, name, queue, key, '0'), E'\n')
+        FROM job WHERE _history OR EXISTS (SELECT FROM wl.observers) GROUP BY state
+    ), counted AS (
+        INSERT INTO wl.tallies (queue, name, state, jobs)
+        SELECT queue, name, state, count(*) FROM job GROUP BY 1, 2, 3
+    )
+    SELECT CASE WHEN count(*) < cardinality(_ids) THEN ARRAY(SELECT id FROM job) END
+    INTO created FROM job;
+END $$;
+
