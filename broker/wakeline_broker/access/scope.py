@@ -4,18 +4,27 @@ Lists leave out what lies beyond them, and `require_*` refuses it. Checking the 
 action is the caller's job, except that a search by error always needs VIEW_SENSITIVE.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import partial
 
 from msgspec.structs import replace
 
 from wakeline_broker.access.principals import Permission, Principal
-from wakeline_broker.access.redaction import redact_audit
+from wakeline_broker.access.redaction import (
+    Failing,
+    parent_named_by,
+    redact,
+    redact_audit,
+    without_parent,
+)
 from wakeline_broker.contract import Audit, Found, JobFilter, Span, Worker
 from wakeline_broker.shell.broker import Broker
 from wakeline_broker.shell.observers import ObserverView
 from wakeline_broker.shell.overview import QueueView
 from wakeline_broker.shell.timetable import ScheduleView
+
+TAKEN = "00000000-0000-8000-8000-000000000000"
+"""The id that stands for any job in another queue that holds a unique key. It is out of reach."""
 
 _BATCH = 1000
 
@@ -67,7 +76,15 @@ class Scope:
 
     async def schedules(self) -> list[ScheduleView]:
         views = await self.broker.schedules.all()
-        return [view for view in views if self._reaches(view.schedule.recurrence.job.queue)]
+        views = [view for view in views if self._reaches(view.schedule.recurrence.job.queue)]
+        # A schedule may have been declared for another queue when it made its last job.
+        beyond = await self.jobs_beyond(filter(None, (v.schedule.last_job_id for v in views)))
+        return [
+            view._replace(schedule=replace(view.schedule, last_job_id=""))
+            if view.schedule.last_job_id in beyond
+            else view
+            for view in views
+        ]
 
     async def audit(self, before: int, limit: int) -> list[Audit]:
         """A record does not say which queues it touched, so the log needs them all."""
@@ -78,12 +95,32 @@ class Scope:
 
     async def jobs_beyond(self, job_ids: Iterable[str]) -> set[str]:
         """Those of these jobs that are stored in other queues."""
-        runtime, ids = self.broker.runtime, list(set(job_ids)) if self.limited else []
-        beyond: set[str] = set()
-        for start in range(0, len(ids), _BATCH):
-            jobs = await runtime.browse(partial(runtime.store.load, ids=ids[start:][:_BATCH]))
-            beyond.update(job.id for job in jobs if not self._reaches(job.queue))
-        return beyond
+        ids = set(job_ids) if self.limited else set()
+        beyond = {
+            id for id, queue in (await self._queues_of(ids)).items() if not self._reaches(queue)
+        }
+        return beyond | (ids & {TAKEN})
+
+    async def jobs_within(self, job_ids: Iterable[str]) -> set[str]:
+        """Those of these jobs that are stored in its own queues."""
+        queues = await self._queues_of(set(job_ids))
+        return {job_id for job_id, queue in queues.items() if self._reaches(queue)}
+
+    async def redact(self, records: Sequence[Failing]) -> list[Failing]:
+        """Without sensitive detail if it may not view that, and without other queues' ids."""
+        records = [redact(self.principal, record) for record in records]
+        named = [
+            parent_named_by(r.failure.type, r.failure.message) if r.failure else "" for r in records
+        ]
+        beyond = await self.jobs_beyond(filter(None, named))
+        return [
+            replace(
+                each, failure=replace(each.failure, message=without_parent(each.failure.message))
+            )
+            if each.failure and parent_id in beyond
+            else each
+            for each, parent_id in zip(records, named, strict=True)
+        ]
 
     async def reaches_workflow(self, workflow_id: str) -> bool:
         """Only if it reaches every step."""
@@ -97,7 +134,9 @@ class Scope:
 
     async def require_jobs(self, job_ids: Iterable[str]) -> None:
         if beyond := await self.jobs_beyond(job_ids):
-            raise self.principal.beyond(f"job {min(beyond)}")
+            first = min(beyond)
+            what = "the job that holds the unique key" if first == TAKEN else f"job {first}"
+            raise self.principal.beyond(what)
 
     async def require_workflow(self, workflow_id: str) -> None:
         if not await self.reaches_workflow(workflow_id):
@@ -113,3 +152,11 @@ class Scope:
         for view in await self.broker.observers.all() if self.limited else ():
             if view.observer.id == observer_id and not self._reaches(view.observer.filter.queue):
                 raise self.principal.beyond(f"observer {observer_id!r}")
+
+    async def _queues_of(self, job_ids: set[str]) -> dict[str, str]:
+        runtime, ids = self.broker.runtime, list(job_ids)
+        queues: dict[str, str] = {}
+        for start in range(0, len(ids), _BATCH):
+            jobs = await runtime.browse(partial(runtime.store.load, ids=ids[start:][:_BATCH]))
+            queues |= {job.id: job.queue for job in jobs}
+        return queues

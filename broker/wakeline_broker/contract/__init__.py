@@ -34,7 +34,15 @@ from wakeline_broker.contract.flow import (
     Standing,
     Waiting,
 )
-from wakeline_broker.contract.graphs import Edge, Graphs, ParentOutput, Rejected, Resolver, Workflow
+from wakeline_broker.contract.graphs import (
+    Edge,
+    Graphs,
+    ParentOutput,
+    Rejected,
+    Resolver,
+    StoredSteps,
+    Workflow,
+)
 from wakeline_broker.contract.jobs import (
     FAILED,
     TERMINAL,
@@ -145,6 +153,7 @@ __all__ = [
     "StoreError",
     "StoreFactory",
     "StoreFull",
+    "StoredSteps",
     "Stretch",
     "Succeeded",
     "Success",

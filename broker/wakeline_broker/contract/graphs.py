@@ -95,3 +95,14 @@ class Graphs(Protocol):
 
         One is spared while a job outside it that has not succeeded depends on a step.
         """
+
+
+@runtime_checkable
+class StoredSteps(Protocol):
+    """Without this capability, a repeated workflow is not compared with the stored one."""
+
+    async def steps(self, workflow_id: str, ids: Sequence[str]) -> list[NewJob]:
+        """Those of these jobs that are its steps, in any order.
+
+        Each has its id, name, queue, payload, key, tags, origin and, in any order, parents.
+        """

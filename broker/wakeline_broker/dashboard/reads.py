@@ -5,7 +5,6 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from wakeline_broker.access import Permission, Principal
-from wakeline_broker.access.redaction import redact
 from wakeline_broker.access.scope import Scope
 from wakeline_broker.contract import (
     Audit,
@@ -75,13 +74,13 @@ class Reads:
     async def jobs(self, filter: JobFilter, span: Span = _NEWEST_FIRST, limit: int = 50) -> Found:
         check_filter(self._viewer, filter)
         found = await self._scope.find(filter, span, limits.integer("limit", limit, 1, 1000))
-        return Found([redact(self._viewer, job) for job in found.jobs], found.rest)
+        return Found(await self._scope.redact(found.jobs), found.rest)
 
     async def job(self, job_id: str) -> Description:
         await self._scope.require_jobs([limits.job_id("id", job_id)])
         job, timeline, waiting_for = await self._broker.jobs.describe(job_id)
-        timeline = [redact(self._viewer, step) for step in timeline]
-        return Description(redact(self._viewer, job), timeline, waiting_for)
+        [job] = await self._scope.redact([job])
+        return Description(job, await self._scope.redact(timeline), waiting_for)
 
     async def contents(self, job_id: str) -> dict[str, Content]:
         """The job's "payload" and, once it has succeeded, its "output"."""
@@ -116,10 +115,12 @@ class Reads:
         self, observer_id: str, after: int = 0, limit: int = 50
     ) -> list[DeadDelivery]:
         await self._scope.require_observer(limits.required_label("observer", observer_id))
+        dead = await self._broker.observers.dead_deliveries(observer_id, after, limit)
+        dead = [each for each in dead if self._viewer.reaches(each.transition.queue)]
+        transitions = await self._scope.redact([each.transition for each in dead])
         return [
-            redact(self._viewer, delivery)
-            for delivery in await self._broker.observers.dead_deliveries(observer_id, after, limit)
-            if self._viewer.reaches(delivery.transition.queue)
+            replace(each, transition=transition)
+            for each, transition in zip(await self._scope.redact(dead), transitions, strict=True)
         ]
 
     async def audit(self, before: int = limits.INT63, limit: int = 50) -> list[Audit]:

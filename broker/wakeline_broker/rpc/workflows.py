@@ -7,7 +7,7 @@ from wakeline_broker.contract import NewJob, Workflow
 from wakeline_broker.core import graphs, limits
 from wakeline_broker.core.refusal import invalid, too_large, violation
 from wakeline_broker.rpc import job_messages, messages
-from wakeline_broker.rpc.routing import Context, actor_of
+from wakeline_broker.rpc.routing import Context, actor_of, scope_of
 from wakeline_broker.rpc.streams import Streams
 from wakeline_broker.shell.broker import Broker
 
@@ -19,6 +19,7 @@ _PAGE = 50
 
 class WorkflowService:
     def __init__(self, broker: Broker, streams: Streams) -> None:
+        self._broker = broker
         self._now = broker.runtime.now
         self._workflows = broker.workflows
         self._streams = streams
@@ -26,8 +27,12 @@ class WorkflowService:
     async def EnqueueWorkflow(
         self, requests: AsyncIterator[workflow_pb2.EnqueueWorkflowRequest], context: Context
     ) -> workflow_pb2.EnqueueWorkflowResponse:
-        workflow = await self._streams.run(_read_workflow(requests, self._now()))
-        duplicate = await self._workflows.enqueue(*workflow)
+        workflow_id, name, steps = await self._streams.run(_read_workflow(requests, self._now()))
+        while duplicate := await self._workflows.enqueue(workflow_id, name, steps):
+            # First, since the comparison would describe a workflow in other queues.
+            await scope_of(self._broker, context).require_workflow(workflow_id)
+            if await self._workflows.confirm_repeat(workflow_id, steps):
+                break
         return workflow_pb2.EnqueueWorkflowResponse(duplicate=duplicate)
 
     async def GetWorkflow(

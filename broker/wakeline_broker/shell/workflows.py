@@ -1,6 +1,7 @@
 """Workflows: graphs that are enqueued, cancelled, retried and deleted as one."""
 
 from collections.abc import Sequence
+from functools import partial
 
 from wakeline_broker.contract import (
     FAILED,
@@ -12,13 +13,17 @@ from wakeline_broker.contract import (
     Rejected,
     Span,
     State,
+    StoredSteps,
     Workflow,
 )
 from wakeline_broker.core import graphs, machine
 from wakeline_broker.core.refusal import Cause, Refusal, invalid, no_such
+from wakeline_broker.core.repeats import Repeat
 from wakeline_broker.shell.actions import UNFINISHED, Actions, Decision, Selection
 from wakeline_broker.shell.dependencies import graphs_of, store_graph
 from wakeline_broker.shell.runtime import Runtime
+
+_COMPARED = 1000
 
 
 class Workflows:
@@ -40,6 +45,26 @@ class Workflows:
             if stored.taken_ids:
                 raise invalid("steps.id", min(stored.taken_ids), "an id that no other job has")
             missing = stored.missing_parents
+
+    async def confirm_repeat(self, workflow_id: str, steps: Sequence[NewJob]) -> bool:
+        """Refuse steps that are not those of the stored workflow. False if that is gone by now."""
+        runtime, store = self._runtime, self._runtime.store
+        if not isinstance(store, StoredSteps):
+            return True
+        repeat = Repeat(workflow_id, steps)
+        try:
+            repeat.check_size(sum((await self.get(workflow_id)).steps.values()))
+            for start in range(0, len(steps), _COMPARED):
+                sent = steps[start : start + _COMPARED]
+                read = partial(store.steps, workflow_id, [step.id for step in sent])
+                stored = {step.id: step for step in await runtime.browse(read)}
+                for step in sent:
+                    repeat.check_step(step, stored.get(step.id))
+        except Refusal:
+            if await runtime.guard(graphs_of(runtime).workflows(workflow_id=workflow_id)):
+                raise
+            return False
+        return True
 
     async def get(self, workflow_id: str) -> Workflow:
         store = graphs_of(self._runtime)

@@ -7,6 +7,7 @@ from wakeline_broker.contract import (
     Schedules,
     SchemaScripts,
     SharedClock,
+    StoredSteps,
     Surveys,
     TransactionAge,
     Upkeep,
@@ -40,7 +41,7 @@ from wakeline_stores.conformance.surveys import SurveyTests
 from wakeline_stores.conformance.uniques import UniqueTests
 from wakeline_stores.conformance.walk import WalkTests
 from wakeline_stores.conformance.workers import WorkerTests
-from wakeline_stores.conformance.workflows import WorkflowTests
+from wakeline_stores.conformance.workflows import StepTests, WorkflowTests
 
 CAPABILITIES: dict[type, list[type]] = {
     WakeUpHints: [HintTests],
@@ -52,6 +53,7 @@ CAPABILITIES: dict[type, list[type]] = {
     Upkeep: [UpkeepTests],
     FlowControl: [LimitTests, KeyTests, UniqueTests, WalkTests],
     Graphs: [EdgeTests, WorkflowTests],
+    StoredSteps: [StepTests],
     FlowAndGraphs: [FlowInGraphTests],
     Schedules: [ScheduleTests],
 }

@@ -1,11 +1,14 @@
 """Graphs: workflows, which are stored and retained whole."""
 
 import asyncio
+from typing import Protocol
 
 from wakeline_broker.contract import (
     TERMINAL,
     Rejected,
     State,
+    StoredSteps,
+    Workflow,
 )
 from wakeline_stores.conformance.fixtures import Fixtures
 from wakeline_stores.conformance.flow_moves import (
@@ -115,3 +118,18 @@ class WorkflowTests(Fixtures):
         assert await store.purge_workflows({State.CANCELLED: NOW + 10}, NOW + 10) == 0
         assert await store.purge(State.CANCELLED, NOW + 10, 9) == 1
         assert await store.purge_workflows({State.CANCELLED: NOW + 11}, NOW + 11) == 1
+
+
+class _StepStore(GraphStore, StoredSteps, Protocol): ...
+
+
+class StepTests(Fixtures):
+    async def test_steps_are_read_back_only_from_their_own_workflow(
+        self, store: _StepStore
+    ) -> None:
+        await chain(store, "a")
+        step = after("b", "a", workflow="w", payload=b"\0\xff", queue="q", key="k", tags=("t",))
+        await store.enqueue_graph([step], NOW, Workflow("w", "report", NOW))
+        [stored] = await store.steps("w", [id_of(label) for label in "abc"])
+        for field in ("id", "name", "queue", "payload", "key", "tags", "origin", "parents"):
+            assert getattr(stored, field) == getattr(step, field)

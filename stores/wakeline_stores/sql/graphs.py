@@ -18,6 +18,7 @@ from wakeline_stores.sql.changes import SqlChanges
 from wakeline_stores.sql.columns import unpack
 from wakeline_stores.sql.database import Session, reads, writes
 from wakeline_stores.sql.rows import BY_SEQ, STATE, STATE_JOINS, select_jobs
+from wakeline_stores.sql.steps import SqlSteps
 
 _RESOLVABLE = """
     SELECT edge.child, edge.place, edge.parent_id::text, edge.must_succeed, e.state, child.queue
@@ -46,7 +47,7 @@ _STEPS = f"""
 """
 
 
-class SqlGraphs(SqlChanges):
+class SqlGraphs(SqlChanges, SqlSteps):
     async def resolve_edges(
         self, resolver: Resolver, limit: int, now: float
     ) -> list[Change] | None:

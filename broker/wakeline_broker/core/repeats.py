@@ -1,0 +1,52 @@
+"""Whether a workflow that is enqueued again is the one that is stored.
+
+The sender keeps a handle to each step by its id, so each id must mean the same step in both. As
+with a job's idempotency key, the first arguments stand and later ones may differ. They count only
+among steps with the same name and label, which nothing else would tell apart.
+"""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from wakeline_broker.contract import NewJob
+from wakeline_broker.core.refusal import Cause, Refusal
+
+
+class Repeat:
+    def __init__(self, workflow_id: str, steps: Sequence[NewJob]) -> None:
+        self._workflow_id = workflow_id
+        self._places = {step.id: place for place, step in enumerate(steps, 1)}
+        self._alike = Counter(map(_title, steps))
+
+    def check_size(self, stored: int) -> None:
+        if stored != len(self._places):
+            raise self._differs(f"it has {stored:,} steps, not {len(self._places):,}")
+
+    def check_step(self, sent: NewJob, stored: NewJob | None) -> None:
+        if stored is None or _title(stored) != _title(sent):
+            how = "another job or label"
+        elif self._inner_parents(stored) != self._inner_parents(sent):
+            how = "other parents"
+        elif self._alike[_title(sent)] > 1 and _particulars(stored) != _particulars(sent):
+            how = "other arguments or options"
+        else:
+            return
+        raise self._differs(f"step {self._places[sent.id]:,} ({sent.name}) has {how} there")
+
+    def _inner_parents(self, step: NewJob) -> set[object]:
+        return {parent for parent in step.parents if parent.id in self._places}
+
+    def _differs(self, how: str) -> Refusal:
+        message = (
+            f"workflow {self._workflow_id} is stored with another graph: {how}; add the same "
+            "steps in the same order, or use another idempotency key"
+        )
+        return Refusal(Cause.WRONG_STATE, message, field="steps")
+
+
+def _title(step: NewJob) -> tuple[str, str]:
+    return step.name, step.origin.step if step.origin else ""
+
+
+def _particulars(step: NewJob) -> tuple[object, ...]:
+    return step.payload, step.queue, step.key, set(step.tags), set(step.parents)
