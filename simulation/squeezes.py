@@ -20,11 +20,12 @@ _SIZES = {
     "wakeline_broker.shell.retention._LINKS": 1,
     "wakeline_broker.shell.retention._TRANSITIONS": 4,
     "wakeline_stores.sql.admission._CHUNK": 1,
+    "wakeline_stores.sql.agenda._BATCH": 3,
+    "wakeline_stores.sql.agenda._REVIEW_AT": 4,
     "wakeline_stores.sql.claims._PASSES": 1,
     "wakeline_stores.sql.deletion._WORKFLOWS": 1,
     "wakeline_stores.sql.lanes._FOLD": 2,
     "wakeline_stores.sql.search._BUDGET": 3,
-    "wakeline_stores.sql.tallies._FOLD_AT": 1,
 }
 
 

@@ -108,17 +108,14 @@ def test_tallies_are_folded_during_a_purge_that_never_catches_up(
         return True
 
     monkeypatch.setattr(retention.Purge, "purge", always_more)
-    monkeypatch.setattr("wakeline_stores.sql.tallies._FOLD_AT", 1)
     client = connect(start_quick_broker(sqlite_url, poll_interval=0.02).address)
     for _ in range(3):
         client.enqueue("job")
-    eventually(lambda: row_counts(sqlite_url)["wakeline_tallies"] == 1)
+    eventually(lambda: row_counts(sqlite_url)["wakeline_tallies"] == 0)
+    assert row_counts(sqlite_url)["wakeline_totals"] == 1
 
 
-def test_under_steady_load_no_table_keeps_growing(
-    store_url, start_quick_broker, connect, monkeypatch
-):
-    monkeypatch.setattr("wakeline_stores.sql.tallies._FOLD_AT", 1)
+def test_under_steady_load_no_table_keeps_growing(store_url, start_quick_broker, connect):
     keep = Retention(0, 0, 0, 0, 0, 0, 0)
     client = connect(start_quick_broker(store_url, poll_interval=0.02, retention=keep).address)
     empty = row_counts(store_url)

@@ -47,3 +47,31 @@ def test_an_idle_queue_saves_up_no_credit():
 def test_without_weights_the_first_busy_queue_gets_everything():
     prospects = Prospects(("heavy", "light"), (), random.random)
     assert serve(prospects, 10) == {"heavy": 10}
+
+
+def test_queues_that_are_not_due_are_not_looked_at():
+    comparisons = []
+
+    class Time(float):
+        def __le__(self, other):
+            comparisons.append(other)
+            return float(self) <= other
+
+    prospects = Prospects((), (), random.random)
+    prospects.update({str(n): Time(100 + n) for n in range(1000)})
+
+    assert serve(prospects, 10, busy=["main"]) == {"main": 10}
+    assert (prospects.take(1, 1.0), prospects.next_due()) == (None, 100)
+    assert 0 < len(comparisons) < 100
+
+
+def test_a_queue_keeps_its_earliest_time_however_often_it_is_replaced():
+    prospects = Prospects((), (), random.random)
+    prospects.add("other", 500.0)
+    for due_at in [*range(1000, 1, -1), 700]:
+        prospects.add("main", due_at)
+
+    assert [prospects.take(1, now) for now in (1, 2, 499, 500, 2000)] == [
+        *(None, ("main", 1)),
+        *(None, ("other", 1), None),
+    ]

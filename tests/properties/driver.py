@@ -3,6 +3,7 @@
 Time and chance move only in `wait`, and each sweep runs only when it is drawn.
 """
 
+import math
 import types
 import uuid
 
@@ -193,6 +194,7 @@ class Driver:
             "jobs": await self.search(JobFilter(), True, 1000),
             "counts": sorted(await self.store.counts(), key=repr),
             "due": await self.store.due(["a"]),
+            "openings": await self.store.openings(["a"], (), flow, self.now, math.inf),
             "queues": await broker.overview.queues(),
             "errors": await broker.overview.error_groups(""),
             "workers": await broker.overview.workers(),
@@ -208,6 +210,7 @@ class Driver:
         while await self.broker.purge.purge():
             pass
         await self.store.tidy(self.now)
+        await self.store.review(flow, self.now)
 
     def _job(self, delay, parents, resent, workflow_id="", **fields):
         needs = {self._id(back): must_succeed for back, must_succeed in parents}

@@ -2,10 +2,11 @@
 
 import pytest
 
-from harness import aeventually
+from harness import aeventually, idle_queues
 from harness.backlogs import OBSTACLES, jobs
 from harness.postgres import query
 from wakeline_broker.contract import Declaration, Limits, Queue, Rate
+from wakeline_broker.core import flow
 from wakeline_stores.conformance.flow_moves import after
 from wakeline_stores.conformance.moves import (
     LEASE,
@@ -196,3 +197,18 @@ async def test_the_sweep_does_not_read_the_pages_that_a_drain_left_empty(
 
     assert len(expired) == 1
     assert 0 < max(sweeping, counting) < 50
+
+
+@pytest.mark.parametrize("idle", ["keyed, due tomorrow", "due tomorrow"])
+async def test_idle_queues_add_no_pages_to_a_poll_or_a_review(store, pages, idle):
+    """Most of the pages are those that the load left empty in `tallies`, one for 130 queues."""
+    await idle_queues.IDLE[idle](store, idle_queues.names(BACKLOG // 2), NOW)
+    await store.review(flow, NOW)
+    await store.enqueue(jobs(1, key="key"), NOW)
+
+    found, polling = await pages(store.openings(["job"], (), flow, NOW, NOW + 2))
+    _, reviewing = await pages(store.review(flow, NOW))
+
+    assert (found["main"], len(found)) == (NOW, 3)
+    assert 0 < polling < 250
+    assert 0 < reviewing < 300

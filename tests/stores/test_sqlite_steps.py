@@ -2,8 +2,10 @@
 
 import pytest
 
+from harness import idle_queues
 from harness.backlogs import OBSTACLES, jobs
 from wakeline_broker.contract import Limits, Queue, Rate
+from wakeline_broker.core import flow
 from wakeline_stores.conformance.moves import NOW, success, take, wanting
 
 # Reading past a job takes several steps, so no call that did could stay under this many.
@@ -50,3 +52,23 @@ async def test_finished_jobs_add_no_steps_to_a_count_or_a_claim(store):
     assert (sorted(count.jobs for count in counts), len(leases)) == ([1, BACKLOG], 1)
     assert 0 < counting < BACKLOG
     assert 0 < claiming < BACKLOG
+
+
+@pytest.mark.parametrize("idle", idle_queues.IDLE)
+async def test_idle_queues_add_no_steps_to_a_poll_or_to_upkeep(store, idle):
+    async def trickle():
+        await store.enqueue(jobs(1), NOW)
+        assert (await store.openings(["job"], (), flow, NOW, NOW + 2))["main"] == NOW
+        await store.succeed_many([success(lease) for lease in await take(store)], NOW)
+        await store.tidy(NOW)
+        await store.review(flow, NOW)
+
+    async def cost_beside(queues):
+        await idle_queues.IDLE[idle](store, queues, NOW)
+        await trickle()
+        return (await steps(store, trickle()))[1]
+
+    few, *many = idle_queues.names(150)
+    beside_few = await cost_beside([few, "another"])
+
+    assert 0 < await cost_beside(many) < beside_few + len(many)

@@ -1,5 +1,6 @@
 """The seam between the broker and its stores: plain records, and the protocols that move them."""
 
+from wakeline_broker.contract.agenda import Agenda
 from wakeline_broker.contract.audit import Audit
 from wakeline_broker.contract.capabilities import (
     FaultClassifier,
@@ -90,6 +91,7 @@ __all__ = [
     "DEFAULT_SCHEMA",
     "FAILED",
     "TERMINAL",
+    "Agenda",
     "Audit",
     "AuditStore",
     "Beat",

@@ -3,6 +3,8 @@
 import math
 from collections.abc import Callable, Mapping
 
+from wakeline_broker.core.due_queues import DueQueues
+
 
 class Prospects:
     """The queues that may have work for one kind of worker, and from when.
@@ -18,12 +20,12 @@ class Prospects:
         # start makes even a worker's very first claim follow the weights.
         self._rank: dict[str, float] = {queue: rank for rank, queue in enumerate(queues)}
         self._rank |= {q: -math.log(1 - chance()) / weight for q, weight in self._weights.items()}
-        self._due: dict[str, float] = {}
+        self._due = DueQueues()
         self._fruitless: set[str] = set()
 
     def add(self, queue: str, due_at: float | None) -> None:
         if due_at is not None and (not self._rank or queue in self._rank):
-            self._due[queue] = min(due_at, self._due.get(queue, due_at))
+            self._due.add(queue, due_at)
 
     def update(self, due: Mapping[str, float]) -> None:
         for queue, due_at in due.items():
@@ -35,7 +37,7 @@ class Prospects:
         Removing it before the claim keeps a hint that arrives during the claim from being lost.
         Without a list of queues, coming back in at the end is what makes them take turns.
         """
-        due = [queue for queue, due_at in self._due.items() if due_at <= now]
+        due = self._due.at(now)
         queue = (
             min(due, key=self._precedence, default=None) if self._rank else next(iter(due), None)
         )
@@ -43,9 +45,9 @@ class Prospects:
             self._fruitless.clear()
         if queue is None:
             return None
-        del self._due[queue]
         if self._weights:
             slots = math.ceil(slots * self._weights[queue] / sum(self._weights[q] for q in due))
+        self._due.remove(queue)
         return queue, slots
 
     def tried(self, queue: str, jobs: int) -> None:
@@ -60,7 +62,7 @@ class Prospects:
             self._rank[queue] += jobs / self._weights[queue]
 
     def next_due(self) -> float | None:
-        return min(self._due.values(), default=None)
+        return self._due.earliest()
 
     def _precedence(self, queue: str) -> tuple[bool, float]:
         return queue in self._fruitless, self._rank[queue]

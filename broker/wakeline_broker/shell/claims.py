@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 from wakeline_broker.contract import Lease
 from wakeline_broker.core.prospects import Prospects
-from wakeline_broker.shell.crew import CLAIM_BYTES, CLAIM_JOBS, Appetite, Crew, claim_from
+from wakeline_broker.shell.crew import CLAIM_BYTES, CLAIM_JOBS, Appetite, Crew, claim_from, openings
 from wakeline_broker.shell.leases import Leases
 from wakeline_broker.shell.runtime import Runtime
 from wakeline_broker.shell.taker import Taker
@@ -65,10 +65,8 @@ class Claims:
         self, leases: list[Lease], worker_id: str, appetite: Appetite, slots: int
     ) -> float | None:
         runtime = self._runtime
-        names = [declaration.name for declaration in appetite.declarations]
-        due = await runtime.guard(runtime.store.due(names))
         prospects = Prospects(appetite.queues, appetite.weights, runtime.chance)
-        prospects.update(dict(sorted(due.items(), key=lambda item: item[1])))
+        prospects.update(await openings(runtime, appetite))
         size, slots = 0, min(slots, CLAIM_JOBS)
         while len(leases) < slots and size < CLAIM_BYTES:
             choice = prospects.take(slots - len(leases), runtime.now())

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from itertools import islice
 from typing import NamedTuple
 
-from wakeline_broker.contract import Claim, Declaration, Lease
+from wakeline_broker.contract import Agenda, Claim, Declaration, Lease
 from wakeline_broker.core import flow, machine
 from wakeline_broker.core.prospects import Prospects, deal
 from wakeline_broker.core.refusal import Refusal
@@ -69,7 +69,7 @@ class Crew:
         """The interval runs from the answer, unless a hint asks for another poll meanwhile."""
         runtime = self._runtime
         self._poll_at = math.inf
-        self._prospects.update(await runtime.guard(runtime.store.due(self._names)))
+        self._prospects.update(await openings(runtime, self._appetite))
         self._poll_at = min(self._poll_at, runtime.clock.monotonic() + runtime.poll_interval)
 
     async def _serve(self) -> bool:
@@ -102,6 +102,16 @@ class Crew:
             if name is None or name in self._names:
                 self._prospects.add(queue, due_at)
         self.wake.fire()
+
+
+async def openings(runtime: Runtime, appetite: Appetite) -> dict[str, float]:
+    """When each queue may have work. Those with none before the next poll may be left out."""
+    store, now = runtime.store, runtime.now()
+    names = [declaration.name for declaration in appetite.declarations]
+    if not isinstance(store, Agenda):
+        return await runtime.guard(store.due(names))
+    until = now + 2 * runtime.poll_interval
+    return await runtime.guard(store.openings(names, appetite.queues, flow, now, until))
 
 
 async def claim_from(

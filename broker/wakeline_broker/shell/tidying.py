@@ -3,7 +3,8 @@
 import asyncio
 from contextlib import suppress
 
-from wakeline_broker.contract import Upkeep
+from wakeline_broker.contract import Agenda, Upkeep
+from wakeline_broker.core import flow
 from wakeline_broker.core.refusal import Refusal
 from wakeline_broker.shell.runtime import Runtime
 
@@ -13,8 +14,11 @@ class Tidying:
         self._runtime = runtime
 
     async def run(self) -> None:
-        runtime = self._runtime
-        while isinstance(store := runtime.store, Upkeep):
+        runtime, store = self._runtime, self._runtime.store
+        while True:
             await asyncio.sleep(5 * runtime.poll_interval)
             with suppress(Refusal):
-                await runtime.guard(store.tidy(runtime.now()))
+                if isinstance(store, Upkeep):
+                    await runtime.guard(store.tidy(runtime.now()))
+                if isinstance(store, Agenda):
+                    await runtime.guard(store.review(flow, runtime.now()))

@@ -1,6 +1,7 @@
 """Puts the parts together, and leaves out those that a store does not claim."""
 
 from wakeline_broker.contract import (
+    Agenda,
     FaultClassifier,
     FlowControl,
     Graphs,
@@ -13,6 +14,7 @@ from wakeline_broker.contract import (
     Upkeep,
     WakeUpHints,
 )
+from wakeline_stores.conformance.agenda import AgendaTests, FlowAgendaTests, FlowAndAgenda
 from wakeline_stores.conformance.audit import AuditTests
 from wakeline_stores.conformance.capabilities import (
     ClockTests,
@@ -52,6 +54,8 @@ CAPABILITIES: dict[type, list[type]] = {
     Surveys: [SurveyTests],
     Upkeep: [UpkeepTests],
     FlowControl: [LimitTests, KeyTests, UniqueTests, WalkTests],
+    Agenda: [AgendaTests],
+    FlowAndAgenda: [FlowAgendaTests],
     Graphs: [EdgeTests, WorkflowTests],
     StoredSteps: [StepTests],
     FlowAndGraphs: [FlowInGraphTests],

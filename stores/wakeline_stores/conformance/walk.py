@@ -1,11 +1,12 @@
 """FlowControl: a seeded random walk, with each claim checked against a plain model."""
 
 import random
+from collections.abc import Awaitable, Callable, Iterator
 from typing import Any
 
 from msgspec.structs import replace
 
-from wakeline_broker.contract import TERMINAL, Limits, NewJob
+from wakeline_broker.contract import TERMINAL, Declaration, Limits, NewJob
 from wakeline_stores.conformance.fixtures import Fixtures
 from wakeline_stores.conformance.flow_moves import BOTH, FlowStore, drain, finish, limit
 from wakeline_stores.conformance.moves import (
@@ -30,7 +31,7 @@ _LIMITS: list[dict[str, Any]] = [
 ]
 
 
-class _Walk:
+class Walk:
     def __init__(self, store: FlowStore, seed: int) -> None:
         self.store, self.random = store, random.Random(seed)
         self.now, self.limits = NOW, Limits()
@@ -62,8 +63,9 @@ class _Walk:
         self.waiting.append(job)
         self.order.append(job.id)
 
-    async def claim(self) -> None:
-        count, declared = self.random.choice([1, 2, 9]), self.random.choice([BOTH, BOTH, BOTH[:1]])
+    async def claim(self, count: int = 0, declared: tuple[Declaration, ...] = ()) -> None:
+        count = count or self.random.choice([1, 2, 9])
+        declared = declared or self.random.choice([BOTH, BOTH, BOTH[:1]])
         names = {each.name for each in declared}
 
         def ready() -> dict[str, NewJob]:
@@ -107,6 +109,20 @@ class _Walk:
         await limit(self.store, **limits)
         self.limits = Limits(**limits)
 
+    def steps(self, count: int) -> Iterator[Callable[[], Awaitable[None]]]:
+        steps: dict[Callable[[], Awaitable[None]], int] = {
+            self.enqueue: 6,
+            self.claim: 8,
+            self.succeed: 5,
+            self.retry: 2,
+            self.cancel: 2,
+            self.requeue: 1,
+            self.relimit: 1,
+        }
+        for step in self.random.choices(list(steps), list(steps.values()), k=count):
+            self.now += self.random.choice([0, 0, 1])
+            yield step
+
     def _draw(self, jobs: list[NewJob]) -> NewJob | None:
         return jobs.pop(self.random.randrange(len(jobs))) if jobs else None
 
@@ -115,18 +131,8 @@ class WalkTests(Fixtures):
     async def test_a_random_walk_keeps_every_limit_and_leaves_nothing_stuck(
         self, store: FlowStore, seed: int = 24
     ) -> None:
-        walk = _Walk(store, seed)
-        steps = {
-            walk.enqueue: 6,
-            walk.claim: 8,
-            walk.succeed: 5,
-            walk.retry: 2,
-            walk.cancel: 2,
-            walk.requeue: 1,
-            walk.relimit: 1,
-        }
-        for step in walk.random.choices(list(steps), list(steps.values()), k=400):
-            walk.now += walk.random.choice([0, 0, 1])
+        walk = Walk(store, seed)
+        for step in walk.steps(400):
             await step()
         while walk.waiting or walk.running:
             walk.now += 10

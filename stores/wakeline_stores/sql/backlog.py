@@ -1,15 +1,13 @@
 """How long each queue's jobs have waited, from a bounded number of index probes."""
 
 from wakeline_stores.sql.database import Database, Session, reads
+from wakeline_stores.sql.tallies import SUMS
 
 # Hops from the head of one key and priority to the next, in all names and queues abreast. Jobs
 # without a key come first. If the hops run out, the jobs enqueued first are the likeliest missed.
-_OLDEST = """
+_OLDEST = f"""
     WITH RECURSIVE
-    kind AS (
-        SELECT name, queue FROM wl.tallies WHERE state = 'scheduled'
-        GROUP BY name, queue HAVING sum(jobs) > 0
-    ),
+    kind AS (SELECT name, queue FROM ({SUMS}) AS sums WHERE state = 'scheduled' AND jobs > 0),
     head (seq) AS (
         SELECT (SELECT seq FROM wl.waiting WHERE NOT awaiting AND name = kind.name
                 AND queue = kind.queue ORDER BY key, priority, due_at LIMIT 1)

@@ -5,7 +5,7 @@ import math
 from msgspec.structs import replace
 
 from wakeline_broker.contract import Claim, Claimed, Deal, Lease, Limits, Meter
-from wakeline_stores.sql import heads, lanes, locks, queues
+from wakeline_stores.sql import heads, lanes, locks, queues, tallies
 from wakeline_stores.sql.columns import pack
 from wakeline_stores.sql.database import Database, Session, writes
 
@@ -56,15 +56,17 @@ class SqlClaims(Database):
         self, db: Session, claim: Claim, limits: Limits, meter: Meter, now: float
     ) -> tuple[Claimed, Meter]:
         """Deal until the claim is full or nothing is due. The lanes must be up to date first."""
-        if not await lanes.fold(db, claim.queue, now):
-            return Claimed([], now), meter
+        folded = await lanes.fold(db, [claim.queue], now)
         leases: list[Lease] = []
-        for _ in range(_PASSES):
+        next_due: float | None = now
+        lanes_changed = folded.some
+        for _ in range(_PASSES if folded.all else 0):
             first = await heads.keyed_and_unkeyed(db, claim.queue, claim.names)
             if not (due := [head for head in first if head.due_at <= now]):
-                return Claimed(leases, min((head.due_at for head in first), default=None)), meter
+                next_due = min((head.due_at for head in first), default=None)
+                break
             deal = await _deal(db, claim, due, limits, meter, now)
-            meter = deal.meter
+            meter, lanes_changed = deal.meter, True
             if deal.seqs:
                 limited = limits != Limits()
                 new = await self._hot.lease(db, claim, deal.seqs, limited, now, self._history)
@@ -73,7 +75,9 @@ class SqlClaims(Database):
                 claim = replace(claim, slots=claim.slots[len(new) :], max_bytes=room)
             if not claim.slots or claim.max_bytes <= 0:
                 break
-        return Claimed(leases, now), meter
+        if lanes_changed and not leases:
+            await tallies.stir(db, [claim.queue])
+        return Claimed(leases, next_due), meter
 
 
 async def _deal(

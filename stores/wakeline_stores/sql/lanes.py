@@ -5,6 +5,8 @@ the next claim folds those in. A wake-up with a name says that a job joined that
 says that its key may no longer be blocked.
 """
 
+from typing import NamedTuple
+
 from wakeline_broker.contract import Deal, Lane, Standing, Waiting
 from wakeline_stores.sql.database import Session
 
@@ -12,8 +14,8 @@ _FOLD = 20_000
 
 _TAKE_WAKEUPS = """
     DELETE FROM wl.wakeups
-    WHERE ctid = ANY(ARRAY(SELECT ctid FROM wl.wakeups WHERE queue = $1 LIMIT $2))
-    RETURNING key, name, priority, due_at, seq
+    WHERE ctid = ANY(ARRAY(SELECT ctid FROM wl.wakeups WHERE queue = ANY($1) LIMIT $2))
+    RETURNING queue, key, name, priority, due_at, seq
 """
 # A lane that is already in line keeps its place; one that was parked for later joins the end.
 _WAKE = """
@@ -81,18 +83,26 @@ Addresses = dict[tuple[str, str], object]
 """Where each lane's row is, by key and name. Valid while the queue's lock is held."""
 
 
-async def fold(db: Session, queue: str, now: float) -> bool:
-    """Bring the lanes up to date with a batch of wake-ups. True if that was all of them."""
-    wakeups = await db.fetch(_TAKE_WAKEUPS, queue, _FOLD)
-    joined: dict[tuple[str, str, int], tuple[float, int]] = {}
-    for key, name, priority, due_at, seq in wakeups:
-        if name is not None:
-            first = joined.get((key, name, priority), (due_at, seq))
-            joined[key, name, priority] = min(first, (due_at, seq))
-    await db.execute_many(_WAKE, [(queue, *lane, *first, now) for lane, first in joined.items()])
-    if freed := {key for key, name, *_ in wakeups if name is None}:
-        await db.execute(_UNBLOCK, queue, list(freed), now)
-    return len(wakeups) < _FOLD
+class Folded(NamedTuple):
+    some: bool
+    all: bool
+
+
+async def fold(db: Session, queues: list[str], now: float) -> Folded:
+    """Bring these queues' lanes up to date with a batch of wake-ups."""
+    wakeups = await db.fetch(_TAKE_WAKEUPS, queues, _FOLD)
+    joined: dict[tuple[str, str, str, int], tuple[float, int]] = {}
+    freed: dict[str, set[str]] = {}
+    for queue, key, name, priority, due_at, seq in wakeups:
+        if name is None:
+            freed.setdefault(queue, set()).add(key)
+        else:
+            first = joined.get((queue, key, name, priority), (due_at, seq))
+            joined[queue, key, name, priority] = min(first, (due_at, seq))
+    await db.execute_many(_WAKE, [(*lane, *first, now) for lane, first in joined.items()])
+    for queue, keys in freed.items():
+        await db.execute(_UNBLOCK, queue, list(keys), now)
+    return Folded(some=bool(wakeups), all=len(wakeups) < _FOLD)
 
 
 async def reconsider(db: Session, queue: str) -> None:

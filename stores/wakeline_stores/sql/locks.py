@@ -4,6 +4,9 @@ from collections.abc import Iterable
 
 from wakeline_stores.sql.database import Session
 
+AGENDA = frozenset({"agenda"})
+"""Lets one review at a time change `totals` and `agenda`. Its holder takes no other lock."""
+
 
 def queues(names: Iterable[str]) -> set[str]:
     """Keep out claims and changes. Only the holder touches a queue's waiting rows and lanes."""

@@ -4,7 +4,7 @@ import msgspec
 
 from wakeline_broker.contract import Audit, Limits, Meter, Queue, Standing
 from wakeline_stores.sql import audit as audit_log
-from wakeline_stores.sql import lanes, locks
+from wakeline_stores.sql import lanes, locks, tallies
 from wakeline_stores.sql.columns import pack, unpack
 from wakeline_stores.sql.database import Database, Session, reads, writes
 from wakeline_stores.sql.rows import ALL_LEASES
@@ -31,7 +31,10 @@ async def state(db: Session, name: str) -> tuple[Queue, Meter, int]:
 class SqlQueues(Database):
     @reads
     async def queues(self, db: Session, name: str | None = None) -> list[Queue]:
-        rows = await db.fetch("SELECT record FROM wl.queues WHERE name = coalesce($1, name)", name)
+        if name is None:
+            rows = await db.fetch("SELECT record FROM wl.queues")
+        else:
+            rows = await db.fetch("SELECT record FROM wl.queues WHERE name = $1", name)
         return [msgspec.json.decode(record, type=Queue) for (record,) in rows]
 
     @writes
@@ -50,6 +53,7 @@ class SqlQueues(Database):
                 "UPDATE wl.leases SET limited = true WHERE seq = ANY($1)", [seq for (seq,) in held]
             )
             await lanes.reconsider(db, queue.name)
+        await tallies.stir(db, [queue.name])
         await audit_log.record(db, audit)
         return True
 

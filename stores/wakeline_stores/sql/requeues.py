@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from wakeline_broker.contract import Job, State
-from wakeline_stores.sql import locks
+from wakeline_stores.sql import locks, tallies
 from wakeline_stores.sql.database import HotStatements, Row, Session
 
 _DESCENDANTS = """
@@ -60,6 +60,7 @@ async def _send_to_the_end(
         await db.execute_many(
             "INSERT INTO wl.wakeups (queue, key) VALUES ($1, $2)", set(descendants.values())
         )
+        await tallies.stir(db, {queue for queue, _ in descendants.values()})
 
 
 async def _lock_descendants(

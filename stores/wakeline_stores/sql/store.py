@@ -5,6 +5,7 @@ from abc import abstractmethod
 
 from wakeline_broker.contract import HistoryPolicy
 from wakeline_stores.sql.admission import SqlAdmission
+from wakeline_stores.sql.agenda import SqlAgenda
 from wakeline_stores.sql.audit import SqlAudit
 from wakeline_stores.sql.backlog import SqlBacklog
 from wakeline_stores.sql.claims import SqlClaims
@@ -28,6 +29,7 @@ from wakeline_stores.sql.workers import SqlWorkers
 class SqlStore(
     SqlJobs,
     SqlAdmission,
+    SqlAgenda,
     SqlAudit,
     SqlBacklog,
     SqlClaims,

@@ -1,17 +1,18 @@
-"""Folds what commits have appended, so that it stays small though nobody reads it."""
+"""Folds the wake-ups that no claim comes for, so that they stay few."""
 
 from wakeline_stores.sql import lanes, locks, tallies
 from wakeline_stores.sql.database import Database, Session, writes
 
+_WOKEN = "SELECT DISTINCT queue FROM (SELECT queue FROM wl.wakeups LIMIT 20000) AS w LIMIT 200"
+
 
 class SqlUpkeep(Database):
     async def tidy(self, now: float) -> None:
-        await self._write(tallies.fold)
-        woken = "SELECT DISTINCT queue FROM wl.wakeups LIMIT 100"
-        for (queue,) in await self._read(lambda db: db.fetch(woken)):
-            await self._fold_wakeups(queue, now)
+        if woken := await self._read(lambda db: db.fetch(_WOKEN)):
+            await self._fold_wakeups([queue for (queue,) in woken], now)
 
     @writes
-    async def _fold_wakeups(self, db: Session, queue: str, now: float) -> None:
-        await self._hot.lock(db, locks.queues([queue]))
-        await lanes.fold(db, queue, now)
+    async def _fold_wakeups(self, db: Session, queues: list[str], now: float) -> None:
+        await self._hot.lock(db, locks.queues(queues))
+        await lanes.fold(db, queues, now)
+        await tallies.stir(db, queues)
