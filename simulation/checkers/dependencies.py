@@ -10,8 +10,10 @@ _BAD = TERMINAL - {State.SUCCEEDED}
 class Dependencies(Checker):
     def __init__(self, known: Knowledge) -> None:
         super().__init__(known)
-        self._waits: dict[int, dict[int, set[State | None]]] = {}
+        self._waits: dict[int, dict[int, set[State]]] = {}
         """For each child, the states that each parent has had since it began to wait."""
+        self._deleted: dict[int, State] = {}
+        """How each job that is gone had ended. For its children, it stays so."""
 
     def see(self, event: object) -> None:
         if not isinstance(event, Commit):
@@ -20,9 +22,11 @@ class Dependencies(Checker):
         for before, after, transition in event.moves:
             seq = after.seq if after else before.seq if before else 0
             for parents in self._waits.values():
-                if seq in parents:
-                    parents[seq].add(after.state if after else None)
+                if after and seq in parents:
+                    parents[seq].add(after.state)
             if after is None:
+                assert before
+                self._deleted[seq] = before.state
                 self._removed(seq, by_retention=not event.audits)
             elif transition and after.state is State.AWAITING_PARENT:
                 self._began(after, transition.reason)
@@ -41,7 +45,9 @@ class Dependencies(Checker):
 
     def _began(self, child: Job, reason: Reason) -> None:
         jobs, edges = self._mirror.jobs, self._mirror.edges(child.seq)
-        self._waits[child.seq] = {p: {jobs[p].state if p in jobs else None} for p in edges}
+        self._waits[child.seq] = {
+            p: {jobs[p].state if p in jobs else self._deleted[p]} for p in edges
+        }
         if reason is not Reason.ENQUEUED:
             return
         require(all(parent in jobs for parent in edges), f"job {child.seq} was born an orphan")
@@ -59,7 +65,7 @@ class Dependencies(Checker):
             require(failed, f"job {child.seq} was cancelled, though no parent failed")
             return
         for parent, must_succeed in edges.items():
-            enough = {State.SUCCEEDED, None} if must_succeed else {*TERMINAL, None}
+            enough = {State.SUCCEEDED} if must_succeed else TERMINAL
             require(seen[parent] & enough, f"job {child.seq} was released before job {parent}")
 
     def _removed(self, parent: int, by_retention: bool) -> None:

@@ -11,7 +11,6 @@ class Schedules(Checker):
     def __init__(self, known: Knowledge) -> None:
         super().__init__(known)
         self._minted: set[float] = set()
-        self._requeued: set[int] = set()
         self._busy_until: dict[int, float] = {}
 
     def see(self, event: object) -> None:
@@ -20,9 +19,7 @@ class Schedules(Checker):
         for _, job, transition in event.moves:
             if job and transition and job.origin and job.origin.schedule_id:
                 self._busy_until[job.seq] = self._world.now() if job.state in TERMINAL else math.inf
-                if transition.reason is Reason.REQUEUED:
-                    self._requeued.add(job.seq)
-                elif transition.reason is Reason.ENQUEUED and not event.audits:
+                if transition.reason is Reason.ENQUEUED and not event.audits:
                     self._mint(job, job.origin.tick, transition.time)
         for before, after in event.schedules:
             if before:
@@ -36,7 +33,7 @@ class Schedules(Checker):
         require(not schedule.paused, "a paused schedule made a job")
         self._minted.add(tick)
         for other in self._mirror.jobs.values() if schedule.recurrence.no_overlap else ():
-            if other.origin and other.origin.schedule_id and other.seq not in self._requeued:
+            if other.origin and other.origin.schedule_id:
                 over = other.seq == job.seq or other.state in TERMINAL
                 require(over, f"job {job.seq} overlaps job {other.seq}")
 

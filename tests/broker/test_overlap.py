@@ -1,21 +1,26 @@
 """A schedule that forbids overlap, when an operator also triggers it or requeues its jobs."""
 
-import asyncio
 import uuid
 
 import pytest
 
 from harness.specimen import NOW, new_job
-from wakeline_broker.contract import Recurrence, StoreFull
+from wakeline_broker.contract import Recurrence
+from wakeline_broker.core import machine
+from wakeline_broker.core.refusal import Refusal
 from wakeline_broker.shell.actions import Selection
 from wakeline_broker.shell.broker import Broker
 from wakeline_broker.shell.clock import Clock
 from wakeline_broker.stores import open_store
+from wakeline_stores.conformance.flow_moves import drain
+from wakeline_stores.conformance.moves import new, success
+from wakeline_stores.sql.schedules import SqlSchedules
+from wakeline_stores.sqlite import MemoryStore
 
 
 @pytest.fixture
-async def store():
-    store = open_store("memory://")
+async def store(store_url):
+    store = open_store(store_url, auto_migrate=True)
     yield store
     await store.close()
 
@@ -51,48 +56,130 @@ async def test_a_tick_is_skipped_while_any_job_of_the_schedule_is_unfinished(
     assert await tick() not in ids
 
 
-async def cancelled_job(broker, schedule_id):
-    job_id = str(uuid.uuid4())
-    recurrence = Recurrence(id=schedule_id, every=60, job=new_job(), no_overlap=True)
-    await broker.schedules.declare([recurrence])
-    await broker.schedules.trigger("me", schedule_id, job_id)
-    await broker.actions.cancel("me", Selection([job_id]))
-    return job_id
+class Timeline:
+    """A broker with the schedule "s", on a clock that moves a tick at a time."""
+
+    def __init__(self, store):
+        self.store, self.time = store, 60_000.0
+        self.broker = Broker(store, clock=Clock(lambda: self.time, lambda: self.time))
+
+    async def declare(self, no_overlap=True):
+        job = new("template")
+        await self.broker.schedules.declare(
+            [Recurrence(id="s", every=60, job=job, no_overlap=no_overlap)]
+        )
+
+    async def trigger(self):
+        await self.broker.schedules.trigger("me", "s", job_id := str(uuid.uuid4()))
+        return job_id
+
+    async def act(self, action, *ids):
+        assert len(
+            (await getattr(self.broker.actions, action)("me", Selection(ids))).changed
+        ) == len(ids)
+
+    async def ticks(self):
+        """Whether the next tick makes a job."""
+        [before] = await self.store.schedules()
+        self.time += 60
+        await self.broker.ticker.tick()
+        [after] = await self.store.schedules()
+        return after.last_job_id != before.last_job_id
+
+    async def old_job(self):
+        """A cancelled job that is not the schedule's last."""
+        await self.declare()
+        await self.act("cancel", *(ids := [await self.trigger(), await self.trigger()]))
+        await self.act("cancel", await self.trigger())
+        return ids[0]
 
 
-async def test_a_schedule_that_cannot_be_saved_spoils_neither_the_requeue_nor_other_schedules(
-    store, monkeypatch, caplog
-):
-    broker, save = Broker(store), store.save_schedule
-    ids = [await cancelled_job(broker, schedule_id) for schedule_id in "ab"]
-
-    async def save_all_but_a(schedule, *rest):
-        if schedule.recurrence.id == "a":
-            raise StoreFull("the disk is full")
-        return await save(schedule, *rest)
-
-    monkeypatch.setattr(store, "save_schedule", save_all_but_a)
-    done = await broker.actions.requeue("me", Selection(ids))
-
-    assert [job.id for job in done.changed] == ids
-    assert (await store.schedules("b"))[0].earlier_job_ids == (ids[1],)
-    assert "schedule 'a' may overlap a requeue" in caplog.text
+@pytest.fixture
+def timeline(store):
+    return Timeline(store)
 
 
-async def test_a_schedule_learns_of_a_requeue_whose_caller_hangs_up(store, monkeypatch):
-    broker, apply = Broker(store), store.apply
-    job_id = await cancelled_job(broker, "s")
+async def test_a_tick_waits_for_a_requeue_whose_broker_fails_as_it_commits(timeline, monkeypatch):
+    job_id, apply = await timeline.old_job(), timeline.store.apply
 
-    async def apply_and_hang_up(*arguments):
-        applied = await apply(*arguments)
-        caller.cancel()
-        return applied
+    async def apply_and_fail(*arguments):
+        await apply(*arguments)
+        raise ConnectionResetError
 
-    monkeypatch.setattr(store, "apply", apply_and_hang_up)
-    before = asyncio.all_tasks()
-    caller = asyncio.create_task(broker.actions.requeue("me", Selection([job_id])))
-    while begun := asyncio.all_tasks() - before:
-        await asyncio.wait(begun)
+    monkeypatch.setattr(timeline.store, "apply", apply_and_fail)
+    with pytest.raises(Refusal):
+        await Broker(timeline.store).actions.requeue("me", Selection([job_id]))
 
-    assert caller.cancelled()
-    assert (await store.schedules("s"))[0].earlier_job_ids == (job_id,)
+    assert not await timeline.ticks()
+
+
+async def test_a_tick_that_was_decided_before_a_requeue_is_dropped(timeline, monkeypatch):
+    job_id, save = await timeline.old_job(), timeline.store.save_schedule
+
+    async def requeue_and_save(*arguments):
+        monkeypatch.undo()
+        [job] = await timeline.store.load(ids=[job_id])
+        await timeline.store.apply([machine.requeue(job, NOW)], NOW)
+        return await save(*arguments)
+
+    monkeypatch.setattr(timeline.store, "save_schedule", requeue_and_save)
+    assert not await timeline.ticks()
+    assert not await timeline.ticks()
+
+
+@pytest.mark.parametrize("change", ["forbids overlap later", "is removed and declared again"])
+async def test_a_tick_waits_for_jobs_from_before_a_change_of_the_schedule(timeline, change):
+    await timeline.declare(no_overlap=False)
+    first = await timeline.trigger()
+    await timeline.act("cancel", await timeline.trigger())
+    if "removed" in change:
+        await timeline.broker.schedules.remove("me", "s")
+    await timeline.declare()
+
+    assert not await timeline.ticks()
+    await timeline.act("cancel", first)
+    assert await timeline.ticks()
+
+
+@pytest.mark.drill
+async def test_a_tick_waits_for_the_first_of_any_number_of_requeued_jobs(timeline):
+    await timeline.declare(no_overlap=False)
+    ids = [await timeline.trigger() for _ in range(1100)]
+    await timeline.declare()
+    for action in ("cancel", "requeue"):
+        await timeline.act(action, *ids)
+    await timeline.act("cancel", *ids[1:])
+
+    assert not await timeline.ticks()
+    await timeline.act("cancel", ids[0])
+    assert await timeline.ticks()
+
+
+async def test_a_tick_has_only_unfinished_jobs_to_look_at(timeline, store):
+    async def remembered():
+        while await timeline.broker.dependencies.release():
+            pass
+        return len(await store._read(lambda db: db.fetch("SELECT seq FROM wl.schedule_jobs")))
+
+    await timeline.declare()
+    ids = [await timeline.trigger() for _ in range(5)]
+    await timeline.act("cancel", *ids[:4])
+    await timeline.act("delete", ids[0])
+    await timeline.act("requeue", *ids[1:3])
+    assert await remembered() == 3
+    await store.succeed_many([success(lease) for lease in await drain(store)], NOW)
+    assert await remembered() == 0
+    assert await timeline.ticks()
+
+
+async def test_a_store_that_cannot_say_whether_a_schedule_is_busy_is_searched(monkeypatch):
+    monkeypatch.delattr(SqlSchedules, "is_busy")
+    timeline = Timeline(type("Plain", (MemoryStore,), {})())  # A class that isinstance has not met.
+    job_id = await timeline.old_job()
+    await timeline.store.enqueue([new("unrelated")], NOW)
+    await timeline.act("requeue", job_id)
+
+    assert not await timeline.ticks()
+    await timeline.act("cancel", job_id)
+    assert await timeline.ticks()
+    await timeline.store.close()

@@ -34,7 +34,7 @@ class Edge(Struct, frozen=True, gc=False):
     parent_id: str
     must_succeed: bool
     parent_state: State | None
-    """Terminal, or None if the parent has been deleted."""
+    """Terminal. For a deleted parent it is SUCCEEDED if it did succeed, and otherwise None."""
 
 
 class ParentOutput(Struct, frozen=True, gc=False):

@@ -37,7 +37,7 @@ class Schedule(Struct, frozen=True, kw_only=True):
     paused: bool = False
     last_job_id: str = ""
     earlier_job_ids: tuple[str, ...] = ()
-    """With `no_overlap`, those unfinished when a trigger made the last job, or requeued since."""
+    """Unused. A store need not keep it."""
     last_tick: float = 0.0
     skipped: tuple[SkippedTicks, ...] = ()
 
@@ -61,3 +61,14 @@ class Schedules(Protocol):
         """
 
     async def remove_schedule(self, schedule_id: str, audit: Audit) -> bool: ...
+
+
+@runtime_checkable
+class BusySchedules(Protocol):
+    """Without this capability, a tick that may not overlap searches the unfinished jobs."""
+
+    async def is_busy(self, schedule_id: str) -> bool:
+        """Whether a job that `save_schedule` made under this id is unfinished.
+
+        Requeueing such a job raises the revision of a schedule with `no_overlap`, in one commit.
+        """

@@ -117,10 +117,12 @@ def requeue(job: Job, due_at: float) -> Change | None:
 
 
 def resolve(job: Job, edges: Sequence[Edge], now: float) -> Change:
-    """Decide on a job whose parents have ended. One that was deleted is in nobody's way."""
+    """Decide on a job whose parents have ended. A deleted one may have failed."""
     for edge in edges:
-        if edge.must_succeed and edge.parent_state not in (State.SUCCEEDED, None):
-            failure = Failure(PARENT_FAILED, f"parent {edge.parent_id} is {edge.parent_state}")
+        if edge.must_succeed and edge.parent_state is not State.SUCCEEDED:
+            deleted = "was deleted, with no record of its success"
+            fate = f"is {edge.parent_state}" if edge.parent_state else deleted
+            failure = Failure(PARENT_FAILED, f"parent {edge.parent_id} {fate}")
             return _end(job, State.CANCELLED, Reason.PARENT_FAILED, now, failure)
     after = replace(job, parents_left=job.parents_left - len(edges))
     if after.parents_left:

@@ -2,7 +2,6 @@
 
 import math
 import uuid
-from collections.abc import Sequence
 from itertools import islice, takewhile
 
 from msgspec.structs import replace
@@ -13,7 +12,6 @@ from wakeline_broker.contract import NewJob, Origin, Recurrence, Schedule, Skipp
 _LATE_SECONDS = 60.0
 _COUNTED = 1000
 _REMEMBERED = 20
-_WAITED_FOR = 1000
 _TICK_IDS = uuid.UUID("0b1c7d52-5a0e-4f43-8d3b-77616b656c69")
 
 
@@ -46,21 +44,12 @@ def tick(schedule: Schedule, busy: bool, now: float) -> tuple[Schedule, NewJob |
     return trigger(schedule, str(job_id), latest)
 
 
-def trigger(
-    schedule: Schedule, job_id: str, at: float, unfinished: tuple[str, ...] = ()
-) -> tuple[Schedule, NewJob]:
-    """Make a job whatever else runs. Later ticks wait for it and for the `unfinished` ones."""
+def trigger(schedule: Schedule, job_id: str, at: float) -> tuple[Schedule, NewJob]:
+    """Make a job whatever else runs."""
     given = schedule.recurrence.job.origin or Origin()
     origin = replace(given, schedule_id=schedule.recurrence.id, tick=at)
     job = replace(schedule.recurrence.job, id=job_id, due_at=at, origin=origin)
-    return replace(schedule, last_job_id=job_id, earlier_job_ids=unfinished, last_tick=at), job
-
-
-def note_requeued(schedule: Schedule, requeued: Sequence[str]) -> Schedule:
-    """Every tick loads these jobs, so keep only the last that were requeued."""
-    again = set(requeued)
-    earlier = [job_id for job_id in schedule.earlier_job_ids if job_id not in again]
-    return replace(schedule, earlier_job_ids=(*earlier, *requeued)[-_WAITED_FOR:])
+    return replace(schedule, last_job_id=job_id, last_tick=at), job
 
 
 def resume(schedule: Schedule, now: float) -> Schedule:

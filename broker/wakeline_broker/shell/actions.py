@@ -12,7 +12,6 @@ from wakeline_broker.core import machine
 from wakeline_broker.core.refusal import Cause, Refusal, no_such_job
 from wakeline_broker.shell import changes
 from wakeline_broker.shell.runtime import Runtime
-from wakeline_broker.shell.ticker import Ticker
 
 BATCH = 1000
 UNFINISHED = frozenset(State) - TERMINAL
@@ -43,8 +42,7 @@ class Done:
 
 
 class Actions:
-    def __init__(self, runtime: Runtime, ticker: Ticker) -> None:
-        self._ticker = ticker
+    def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
         self._store = runtime.store
 
@@ -60,14 +58,7 @@ class Actions:
         detail = f"spread over {spread:g} s" if spread else ""
         audit = self._runtime.audit(actor, "jobs.requeue", str(selection), detail)
         why_not = "only a dead-lettered, quarantined or cancelled job can be requeued"
-
-        async def requeue_and_tell_schedules() -> Done:
-            done = await self.change(selection, machine.REQUEUEABLE, decide, why_not, audit)
-            if not selection.dry_run:
-                await self._ticker.note_requeued(done.changed)
-            return done
-
-        return await self._runtime.health.finish(requeue_and_tell_schedules())
+        return await self.change(selection, machine.REQUEUEABLE, decide, why_not, audit)
 
     async def delete(self, actor: str, selection: Selection) -> Done:
         jobs, done = await self._select(selection, TERMINAL)

@@ -49,7 +49,7 @@ class Broker:
         self.dependencies = Dependencies(runtime)
         self.jobs = Jobs(runtime, self.dependencies)
         self.ticker = Ticker(runtime)
-        self.actions = Actions(runtime, self.ticker)
+        self.actions = Actions(runtime)
         self.queues = Queues(runtime)
         self.workflows = Workflows(runtime, self.actions)
         self.schedules = Timetable(runtime, self.ticker)

@@ -1,14 +1,23 @@
 """Turns schedules' ticks into jobs."""
 
 import logging
-from collections import defaultdict
-from collections.abc import Iterable
 from contextlib import suppress
 
 from msgspec.structs import replace
 
 from wakeline import cron
-from wakeline_broker.contract import TERMINAL, Audit, Job, NewJob, Recurrence, Schedule, Schedules
+from wakeline_broker.contract import (
+    TERMINAL,
+    Audit,
+    JobFilter,
+    NewJob,
+    Recurrence,
+    Schedule,
+    Schedules,
+    Span,
+    State,
+)
+from wakeline_broker.contract.schedules import BusySchedules
 from wakeline_broker.core import schedules
 from wakeline_broker.core.refusal import Refusal, unsupported
 from wakeline_broker.shell.changes import work_in
@@ -48,7 +57,7 @@ class Ticker:
             if not self._can_read(schedule.recurrence):
                 continue
             if schedule.next_tick is not None and schedule.next_tick <= runtime.now():
-                busy = bool(await self.unfinished(schedule))
+                busy = schedule.recurrence.no_overlap and await self._is_busy(schedule.recurrence)
                 schedule, job = schedules.tick(schedule, busy, runtime.now())
                 await self.save(schedule, job)
             wake_at = min(wake_at, schedule.next_tick or wake_at)
@@ -64,32 +73,18 @@ class Ticker:
             runtime.hints.committed(work_in([job]))
         return saved
 
-    async def unfinished(self, schedule: Schedule) -> tuple[str, ...]:
-        """The ids of the jobs that a tick may not overlap."""
-        ids = [job_id for job_id in (*schedule.earlier_job_ids, schedule.last_job_id) if job_id]
-        if not (schedule.recurrence.no_overlap and ids):
-            return ()
-        jobs = await self._runtime.guard(self._runtime.store.load(ids=ids))
-        return tuple(sorted(job.id for job in jobs if job.state not in TERMINAL))
-
-    async def note_requeued(self, requeued: Iterable[Job]) -> None:
-        """Make the schedules that forbid overlap wait for their requeued jobs too."""
-        ids: defaultdict[str, list[str]] = defaultdict(list)
-        for job in requeued:
-            if job.origin and job.origin.schedule_id:
-                ids[job.origin.schedule_id].append(job.id)
-        for schedule_id, job_ids in ids.items():
-            try:
-                while not await self._note(schedule_id, job_ids):
-                    pass
-            except Refusal:  # The jobs are requeued, and the answer must say so.
-                log.warning("the store failed, so schedule %r may overlap a requeue", schedule_id)
-
-    async def _note(self, schedule_id: str, job_ids: list[str]) -> bool:
-        found = await self._runtime.guard(self.store.schedules(schedule_id))
-        if not (found and found[0].recurrence.no_overlap):
-            return True
-        return await self.save(schedules.note_requeued(found[0], job_ids))
+    async def _is_busy(self, recurrence: Recurrence) -> bool:
+        runtime, store = self._runtime, self._runtime.store
+        if isinstance(store, BusySchedules):
+            return await runtime.guard(store.is_busy(recurrence.id))
+        unfinished = JobFilter(frozenset(State) - TERMINAL, name=recurrence.job.name)
+        span: Span | None = Span()
+        while span:
+            found = await runtime.guard(store.find(unfinished, span, 1000))
+            if any(job.origin and job.origin.schedule_id == recurrence.id for job in found.jobs):
+                return True
+            span = found.rest
+        return False
 
     def _can_read(self, recurrence: Recurrence) -> bool:
         """The broker that took the declaration may know time zones that this one does not."""

@@ -41,8 +41,7 @@ class Timetable:
         runtime = self._runtime
         while not await runtime.guard(runtime.store.load(ids=[job_id])):
             schedule = await self._get(schedule_id)
-            unfinished = await self._ticker.unfinished(schedule)
-            schedule, job = schedules.trigger(schedule, job_id, runtime.now(), unfinished)
+            schedule, job = schedules.trigger(schedule, job_id, runtime.now())
             audit = runtime.audit(actor, "schedule.trigger", schedule_id, f"job {job_id}")
             if await self._ticker.save(schedule, job, audit):
                 return

@@ -73,6 +73,18 @@ class EdgeTests(Fixtures):
             assert await run(store) == label
             await finish(store, label)
 
+    async def test_a_deleted_parent_counts_as_it_ended(self, store: GraphStore) -> None:
+        await store.enqueue_graph([*map(new, "ab"), after("y", "a"), after("z", "b")], NOW)
+        parents = await drain(store)
+        for label in "yz":
+            await cancel(store, label)
+        await finish(store, "a")
+        await bury(store, "b")
+        assert await store.delete([parent.seq for parent in parents], AUDIT) == [True, True]
+        await requeue(store, "y", "z")
+        await resolve(store)
+        assert await states(store, "yz") == [State.SCHEDULED, State.CANCELLED]
+
     async def test_a_missing_parent_rejects_the_whole_batch(self, store: GraphStore) -> None:
         answer = await store.enqueue_graph([new("a"), after("b", "a", "absent")], NOW)
         assert answer == Rejected(missing_parents=frozenset({id_of("absent")}))

@@ -13,6 +13,7 @@ from wakeline_broker.contract import (
     SkippedTicks,
     Store,
 )
+from wakeline_broker.contract.schedules import BusySchedules
 from wakeline_stores.conformance.fixtures import Fixtures
 from wakeline_stores.conformance.flow_moves import (
     drain,
@@ -22,8 +23,11 @@ from wakeline_stores.conformance.moves import (
     NOW,
     RETRY,
     audited,
+    cancel,
     new,
+    requeue,
     search,
+    success,
 )
 
 _JOB = new("template", payload=b"\0\xff", retry=RETRY, tags=("ü",))
@@ -80,3 +84,23 @@ class ScheduleTests(Fixtures):
         assert sum(await asyncio.gather(*saves)) == 1
         assert [lease.origin for lease in await drain(store)] == [origin]
         assert await audited(store) == [1]
+
+
+class _BusyStore(_Store, BusySchedules, Protocol): ...
+
+
+class BusyScheduleTests(Fixtures):
+    async def test_a_schedule_is_busy_while_a_job_of_its_own_is_unfinished(
+        self, store: _BusyStore
+    ) -> None:
+        schedule = replace(_NIGHTLY, recurrence=replace(_NIGHTLY.recurrence, no_overlap=True))
+        await store.save_schedule(schedule, NOW, new("a", origin=Origin(schedule_id="nightly")))
+        assert [await store.is_busy(id) for id in ("nightly", "other")] == [True, False]
+        await cancel(store, "a")
+        assert not await store.is_busy("nightly")
+        await requeue(store, "a")
+        assert await store.schedules() == [replace(schedule, revision=1)]
+        [lease] = await drain(store)
+        assert await store.is_busy("nightly")
+        await store.succeed(success(lease), NOW)
+        assert not await store.is_busy("nightly")

@@ -5,7 +5,7 @@ from itertools import compress
 
 from wakeline_broker.contract import Audit, Change, HistoryPolicy, Job, Reason, State
 from wakeline_stores.sql import audit as audit_log
-from wakeline_stores.sql import feed, locks, requeues, timelines
+from wakeline_stores.sql import feed, locks, requeues, schedule_jobs, timelines
 from wakeline_stores.sql.columns import pack
 from wakeline_stores.sql.database import Database, Session, writes
 from wakeline_stores.sql.moves import TABLES, move
@@ -41,6 +41,7 @@ class SqlChanges(Database):
         holding = list(compress(changes, applied))
         if requeued := [change.after for change in holding if change.reason is Reason.REQUEUED]:
             await requeues.start_over(db, self._hot, requeued, held)
+            await schedule_jobs.note_requeued(db, requeued)
         await self._make(db, holding, now)
         await audit_log.record(db, audit, sum(applied))
         return applied

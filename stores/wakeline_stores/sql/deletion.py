@@ -68,6 +68,7 @@ class SqlDeletion(Database):
             if not (job.workflow_id or job.needed)
         }
         await _remove(db, list(free.values()))
+        await _remember_successes(db, list(free.values()))
         await audit_log.record(db, audit, len(free))
         return [free.pop(seq, None) is not None for seq in seqs]
 
@@ -79,6 +80,7 @@ class SqlDeletion(Database):
     async def delete_workflow(self, db: Session, workflow_id: str, audit: Audit) -> bool:
         if steps := await _finished_steps(db, workflow_id):
             await _remove_workflow(db, workflow_id, steps)
+            await _remember_successes(db, steps)
             await audit_log.record(db, audit, len(steps))
         return bool(steps)
 
@@ -173,12 +175,37 @@ async def _remove(db: Session, jobs: Sequence[_Ended]) -> None:
         await db.execute(f"DELETE FROM wl.{table} WHERE seq = ANY($1)", seqs)
     if children := [job.seq for job in jobs if job.origin]:
         await _free_parents(db, children)
-        await db.execute("DELETE FROM wl.edges WHERE child = ANY($1)", children)
+        await _remove_edges(db, children)
     await db.execute_many(
         "DELETE FROM wl.tags WHERE tag = $1 AND seq = $2",
         [(tag, job.seq) for job in jobs if job.tags for tag in unpack_labels(job.tags)],
     )
     await tally(db, removed=((job.queue, job.name, job.state) for job in jobs))
+
+
+async def _remember_successes(db: Session, removed: Sequence[_Ended]) -> None:
+    """For children that may be requeued. A purge leaves no such child without its parent."""
+    await db.execute(
+        """INSERT INTO wl.succeeded_parents (seq) SELECT value FROM unnest($1::bigint[]) AS value
+           WHERE (SELECT true FROM wl.edges WHERE parent = value LIMIT 1)""",
+        [job.seq for job in removed if job.state == State.SUCCEEDED],
+    )
+
+
+async def _remove_edges(db: Session, children: list[int]) -> None:
+    remembered = await db.fetch(
+        """SELECT seq FROM wl.succeeded_parents WHERE seq = ANY(ARRAY(
+               SELECT DISTINCT parent FROM wl.edges WHERE child = ANY($1)))
+           ORDER BY seq FOR UPDATE""",
+        children,
+    )
+    await db.execute("DELETE FROM wl.edges WHERE child = ANY($1)", children)
+    if remembered:
+        await db.execute(
+            """DELETE FROM wl.succeeded_parents AS gone WHERE seq = ANY($1)
+               AND (SELECT true FROM wl.edges WHERE parent = gone.seq LIMIT 1) IS NULL""",
+            [seq for (seq,) in remembered],
+        )
 
 
 async def _free_parents(db: Session, children: list[int]) -> None:

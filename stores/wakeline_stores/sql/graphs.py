@@ -13,7 +13,7 @@ from wakeline_broker.contract import (
     State,
     Workflow,
 )
-from wakeline_stores.sql import locks
+from wakeline_stores.sql import locks, schedule_jobs
 from wakeline_stores.sql.changes import SqlChanges
 from wakeline_stores.sql.columns import unpack
 from wakeline_stores.sql.database import Session, reads, writes
@@ -21,7 +21,9 @@ from wakeline_stores.sql.rows import BY_SEQ, STATE, STATE_JOINS, select_jobs
 from wakeline_stores.sql.steps import SqlSteps
 
 _RESOLVABLE = """
-    SELECT edge.child, edge.place, edge.parent_id::text, edge.must_succeed, e.state, child.queue
+    SELECT edge.child, edge.place, edge.parent_id::text, edge.must_succeed,
+           coalesce(e.state, (SELECT 'succeeded' FROM wl.succeeded_parents WHERE seq = value)),
+           child.queue
     FROM unnest($1::bigint[]) AS value
     LEFT JOIN wl.ended e ON e.seq = value
     JOIN wl.edges edge ON edge.parent = value AND NOT edge.resolved
@@ -61,7 +63,9 @@ class SqlGraphs(SqlChanges, SqlSteps):
     ) -> list[Change]:
         await self._hot.lock_graph(db)
         endings = await db.fetch("SELECT id, seq FROM wl.endings ORDER BY id LIMIT $1", limit)
-        rows = await db.fetch(_RESOLVABLE, sorted({seq for _, seq in endings}), limit)
+        seqs = sorted({seq for _, seq in endings})
+        await schedule_jobs.forget_ended(db, seqs)
+        rows = await db.fetch(_RESOLVABLE, seqs, limit)
         if len(rows) < limit:
             await db.execute("DELETE FROM wl.endings WHERE id = ANY($1)", [id for id, _ in endings])
         if not rows:

@@ -13,13 +13,16 @@ TABLES = {
     **dict.fromkeys(TERMINAL, "ended"),
 }
 
-_WAIT = """
+# Whether a child or a schedule waits for the end of the job with this seq.
+_AWAITED = """coalesce((SELECT true FROM wl.edges WHERE parent = {0} LIMIT 1),
+                       (SELECT true FROM wl.schedule_jobs WHERE seq = {0}), false)"""
+_WAIT = f"""
     INSERT INTO wl.waiting
         (seq, name, queue, key, priority, due_at, attempt, awaiting, size, place, has_children)
     SELECT j.seq, j.name, j.queue, j.key, j.priority, new.due_at, new.attempt, new.awaiting,
            length(j.payload) + coalesce(length(d.checkpoint), 0),
            CASE WHEN j.key <> '' THEN coalesce(d.place, j.seq) END,
-           (SELECT true FROM wl.edges WHERE parent = j.seq LIMIT 1) IS NOT NULL
+           {_AWAITED.format("j.seq")}
     FROM unnest($1::bigint[], $2::float8[], $3::int[], $4::boolean[])
          AS new (seq, due_at, attempt, awaiting)
     JOIN wl.jobs j ON j.seq = new.seq
@@ -33,9 +36,9 @@ _END = """
                 $7::float8[], $8::float8[], $9::text[])
          AS new (seq, name, queue, state, attempt, worker_id, started_at, ended_at, error_group)
 """
-_MARK_ENDINGS = """
+_MARK_ENDINGS = f"""
     INSERT INTO wl.endings (seq) SELECT value FROM unnest($1::bigint[]) AS value
-    WHERE (SELECT true FROM wl.edges WHERE parent = value LIMIT 1)
+    WHERE {_AWAITED.format("value")}
 """
 _WAKE = """
     INSERT INTO wl.wakeups (queue, key, name, priority, due_at, seq) VALUES ($1, $2, $3, $4, $5, $6)

@@ -4,6 +4,7 @@ import msgspec
 
 from wakeline_broker.contract import Audit, NewJob, Schedule
 from wakeline_stores.sql import audit as audit_log
+from wakeline_stores.sql import locks, schedule_jobs
 from wakeline_stores.sql.columns import pack
 from wakeline_stores.sql.database import Database, Session, reads, writes
 
@@ -30,6 +31,10 @@ class SqlSchedules(Database):
             rows = await db.fetch("SELECT record FROM wl.schedules")
         return [msgspec.json.decode(record, type=Schedule) for (record,) in rows]
 
+    @reads
+    async def is_busy(self, db: Session, schedule_id: str) -> bool:
+        return await schedule_jobs.any_unfinished(db, schedule_id)
+
     @writes
     async def save_schedule(
         self,
@@ -39,6 +44,8 @@ class SqlSchedules(Database):
         job: NewJob | None = None,
         audit: Audit | None = None,
     ) -> bool:
+        if job and job.key:  # Before the schedule's row, as a requeue takes them.
+            await self._hot.lock(db, locks.orders([job.queue]))
         saved = await db.fetch(
             _UPDATE if schedule.revision else _CREATE,
             schedule.recurrence.id,
@@ -48,7 +55,9 @@ class SqlSchedules(Database):
             pack(schedule),
         )
         if saved and job:
-            await self._hot.insert(db, [job], now, self._history)
+            created = await self._hot.insert(db, [job], now, self._history)
+            if created is None or job.id in created:
+                await schedule_jobs.note_created(db, schedule.recurrence.id, job.id)
         await audit_log.record(db, audit, len(saved))
         return bool(saved)
 

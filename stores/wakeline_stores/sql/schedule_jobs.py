@@ -1,0 +1,67 @@
+"""Which jobs of each schedule are unfinished, so that a tick need not search for them.
+
+A job is noted in the commit that creates or requeues it. Its schedule waits for its end as a child
+would, so the end leaves a marker in `endings`, and a success needs no extra statement.
+"""
+
+from collections.abc import Sequence
+
+import msgspec
+from msgspec.structs import replace
+
+from wakeline_broker.contract import Job, Schedule
+from wakeline_stores.sql.columns import pack
+from wakeline_stores.sql.database import Session
+
+_UNFINISHED = """coalesce((SELECT true FROM wl.waiting WHERE seq = noted.seq),
+                          (SELECT true FROM wl.leases WHERE seq = noted.seq), false)"""
+_NOTE = """
+    INSERT INTO wl.schedule_jobs (seq, schedule_id)
+    SELECT * FROM unnest($1::bigint[], $2::text[]) AS new (seq, schedule_id)
+    WHERE true ON CONFLICT (seq) DO NOTHING
+"""
+
+
+async def any_unfinished(db: Session, schedule_id: str) -> bool:
+    query = f"SELECT 1 FROM wl.schedule_jobs noted WHERE schedule_id = $1 AND {_UNFINISHED} LIMIT 1"
+    return bool(await db.fetch(query, schedule_id))
+
+
+async def note_created(db: Session, schedule_id: str, job_id: str) -> None:
+    [(seq,)] = await db.fetch(
+        """UPDATE wl.waiting SET has_children = true
+           WHERE seq = (SELECT seq FROM wl.jobs WHERE id = $1) RETURNING seq""",
+        job_id,
+    )
+    await db.execute_many(_NOTE, [(seq, schedule_id)])
+
+
+async def note_requeued(db: Session, jobs: Sequence[Job]) -> None:
+    """Call this before the jobs' rows move, with the lock on dependencies."""
+    noted = [
+        (job.seq, job.origin.schedule_id) for job in jobs if job.origin and job.origin.schedule_id
+    ]
+    if not noted:
+        return
+    await db.execute_many(_NOTE, noted)
+    # A new revision drops any tick that was decided while these jobs had ended.
+    for (record,) in await db.fetch(
+        "SELECT record FROM wl.schedules WHERE id = ANY($1) FOR UPDATE",
+        sorted({schedule_id for _, schedule_id in noted}),
+    ):
+        schedule = msgspec.json.decode(record, type=Schedule)
+        if schedule.recurrence.no_overlap:
+            schedule = replace(schedule, revision=schedule.revision + 1)
+            await db.execute(
+                "UPDATE wl.schedules SET revision = $2, record = $3 WHERE id = $1",
+                schedule.recurrence.id,
+                schedule.revision,
+                pack(schedule),
+            )
+
+
+async def forget_ended(db: Session, seqs: list[int]) -> None:
+    """The lock on dependencies keeps these jobs from being requeued meanwhile."""
+    await db.execute(
+        f"DELETE FROM wl.schedule_jobs AS noted WHERE seq = ANY($1) AND NOT {_UNFINISHED}", seqs
+    )
