@@ -72,7 +72,14 @@ from wakeline_broker.contract.leases import (
     Success,
     Worker,
 )
-from wakeline_broker.contract.schedules import Recurrence, Schedule, Schedules, SkippedTicks
+from wakeline_broker.contract.receipts import Overtaken, Receipt, Receipts, Sending, SentAudit
+from wakeline_broker.contract.schedules import (
+    BusySchedules,
+    Recurrence,
+    Schedule,
+    Schedules,
+    SkippedTicks,
+)
 from wakeline_broker.contract.search import ErrorGroup, Found, JobFilter, Span
 from wakeline_broker.contract.store import (
     DEFAULT_SCHEMA,
@@ -95,6 +102,7 @@ __all__ = [
     "Audit",
     "AuditStore",
     "Beat",
+    "BusySchedules",
     "Change",
     "Claim",
     "Claimed",
@@ -130,12 +138,15 @@ __all__ = [
     "Observer",
     "ObserverStore",
     "Origin",
+    "Overtaken",
     "Parent",
     "ParentOutput",
     "Progress",
     "Queue",
     "Rate",
     "Reason",
+    "Receipt",
+    "Receipts",
     "Recurrence",
     "Rejected",
     "Resolver",
@@ -145,6 +156,8 @@ __all__ = [
     "Schedules",
     "SchemaError",
     "SchemaScripts",
+    "Sending",
+    "SentAudit",
     "SharedClock",
     "SkippedTicks",
     "Span",

@@ -9,6 +9,7 @@ from wakeline import cron
 from wakeline_broker.contract import (
     TERMINAL,
     Audit,
+    BusySchedules,
     JobFilter,
     NewJob,
     Recurrence,
@@ -17,7 +18,6 @@ from wakeline_broker.contract import (
     Span,
     State,
 )
-from wakeline_broker.contract.schedules import BusySchedules
 from wakeline_broker.core import schedules
 from wakeline_broker.core.refusal import Refusal, unsupported
 from wakeline_broker.shell.changes import work_in

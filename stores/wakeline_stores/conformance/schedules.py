@@ -6,6 +6,7 @@ from typing import Any, Protocol
 from msgspec.structs import replace
 
 from wakeline_broker.contract import (
+    BusySchedules,
     Origin,
     Recurrence,
     Schedule,
@@ -13,7 +14,6 @@ from wakeline_broker.contract import (
     SkippedTicks,
     Store,
 )
-from wakeline_broker.contract.schedules import BusySchedules
 from wakeline_stores.conformance.fixtures import Fixtures
 from wakeline_stores.conformance.flow_moves import (
     drain,

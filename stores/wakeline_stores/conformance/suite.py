@@ -2,9 +2,11 @@
 
 from wakeline_broker.contract import (
     Agenda,
+    BusySchedules,
     FaultClassifier,
     FlowControl,
     Graphs,
+    Receipts,
     Schedules,
     SchemaScripts,
     SharedClock,
@@ -37,7 +39,8 @@ from wakeline_stores.conformance.lifecycle import DurabilityTests, LifecycleTest
 from wakeline_stores.conformance.limits import LimitTests
 from wakeline_stores.conformance.observers import ObserverTests
 from wakeline_stores.conformance.races import RaceTests
-from wakeline_stores.conformance.schedules import ScheduleTests
+from wakeline_stores.conformance.receipts import ReceiptTests
+from wakeline_stores.conformance.schedules import BusyScheduleTests, ScheduleTests
 from wakeline_stores.conformance.search import SearchTests
 from wakeline_stores.conformance.surveys import SurveyTests
 from wakeline_stores.conformance.uniques import UniqueTests
@@ -60,6 +63,8 @@ CAPABILITIES: dict[type, list[type]] = {
     StoredSteps: [StepTests],
     FlowAndGraphs: [FlowInGraphTests],
     Schedules: [ScheduleTests],
+    BusySchedules: [BusyScheduleTests],
+    Receipts: [ReceiptTests],
 }
 """Each optional protocol, with the tests for a store that has it."""
 

@@ -1,11 +1,19 @@
 """The audit log."""
 
-from wakeline_broker.contract import Audit
+from collections.abc import Iterable
+
+from wakeline_broker.contract import Audit, Receipt, SentAudit
+from wakeline_stores.sql import receipts
 from wakeline_stores.sql.database import Database, Session, reads, writes
 
 
-async def record(db: Session, audit: Audit | None, count: int = 1) -> None:
+async def record(
+    db: Session, audit: Audit | None, count: int = 1, job_ids: Iterable[str] = ()
+) -> None:
     """Store the record with what its action changed, unless that is nothing."""
+    if isinstance(audit, SentAudit) and count:
+        receipt = Receipt(audit.action, audit.target[:255], count, tuple(job_ids))
+        await receipts.add(db, audit.sending, receipt, audit.time)
     if audit and count:
         await db.execute(
             """INSERT INTO wl.audit (time, actor, action, target, detail, count)

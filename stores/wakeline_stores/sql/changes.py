@@ -43,7 +43,7 @@ class SqlChanges(Database):
             await requeues.start_over(db, self._hot, requeued, held)
             await schedule_jobs.note_requeued(db, requeued)
         await self._make(db, holding, now)
-        await audit_log.record(db, audit, sum(applied))
+        await audit_log.record(db, audit, len(holding), (change.after.id for change in holding))
         return applied
 
     async def _lock(self, db: Session, changes: Sequence[Change]) -> set[str]:

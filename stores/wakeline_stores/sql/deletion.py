@@ -18,7 +18,7 @@ _PARENTS = 100_000
 # A job is needed by an unfinished child. For retention ($2) a failed or cancelled one counts too,
 # since it may be requeued, unless it is a step of the workflow ($3) that would go with its parent.
 _ENDED = """
-    SELECT e.seq, e.queue, e.name, e.state, e.ended_at, j.tags, j.origin,
+    SELECT e.seq, j.id::text, e.queue, e.name, e.state, e.ended_at, j.tags, j.origin,
            EXISTS (SELECT 1 FROM wl.edges edge
                    LEFT JOIN wl.ended child ON child.seq = edge.child
                    WHERE edge.parent = e.seq
@@ -34,6 +34,7 @@ _ENDED = """
 
 class _Ended(NamedTuple):
     seq: int
+    id: str
     queue: str
     name: str
     state: State
@@ -69,7 +70,7 @@ class SqlDeletion(Database):
         }
         await _remove(db, list(free.values()))
         await _remember_successes(db, list(free.values()))
-        await audit_log.record(db, audit, len(free))
+        await audit_log.record(db, audit, len(free), (job.id for job in free.values()))
         return [free.pop(seq, None) is not None for seq in seqs]
 
     @reads

@@ -16,6 +16,7 @@ from wakeline_stores.sql.jobs import SqlJobs
 from wakeline_stores.sql.leases import SqlLeases
 from wakeline_stores.sql.observers import SqlObservers
 from wakeline_stores.sql.queues import SqlQueues
+from wakeline_stores.sql.receipts import SqlReceipts
 from wakeline_stores.sql.schedules import SqlSchedules
 from wakeline_stores.sql.schema import Schema
 from wakeline_stores.sql.search import SqlSearch
@@ -36,6 +37,7 @@ class SqlStore(
     SqlDeletion,
     SqlGraphs,
     SqlQueues,
+    SqlReceipts,
     SqlSchedules,
     SqlSearch,
     SqlSurveys,
