@@ -45,7 +45,8 @@ async def flood(session: WakelineSession, seconds: float) -> Figures:
             threading.Thread(target=produce, daemon=True).start()
         while (asked_at := time.monotonic()) < ends_at:
             with suppress(TimeoutError):
-                await asyncio.wait_for(noop.aenqueue("small"), ends_at + 1 - asked_at)
+                async with asyncio.timeout(ends_at + 1 - asked_at):
+                    await noop.aenqueue("small")
             delays.append(time.monotonic() - asked_at)
             await asyncio.sleep(0.1)
         over.set()

@@ -1,5 +1,6 @@
 import asyncio
 import time
+import uuid
 
 import asyncpg
 import httpx
@@ -9,11 +10,12 @@ from starlette.applications import Starlette
 from starlette.responses import Response
 
 from harness import PATIENCE, eventually
+from harness.stalls import Stall
 from wakeline import App
-from wakeline.v1 import types_pb2, worker_pb2
+from wakeline.v1 import job_pb2, types_pb2, worker_pb2
 from wakeline.worker import Worker
 from wakeline_broker import telemetry
-from wakeline_broker.shell import stats
+from wakeline_broker.shell import intake, stats
 from wakeline_broker.telemetry import metrics
 
 
@@ -135,6 +137,20 @@ def test_a_scrape_and_the_probes_survive_an_outage(stoppable_postgres, start):
     assert ("jobs", "default", "scheduled") not in seen
     stoppable_postgres.start()
     eventually(lambda: probe.scrape().get(("jobs", "default", "scheduled")) == 1)
+
+
+def test_an_overloaded_broker_says_so_and_stays_ready(start, monkeypatch):
+    monkeypatch.setattr(intake, "_LONGEST_WAIT", 0.01)
+    probe, raw = start("memory://")
+    request = job_pb2.EnqueueRequest()
+    request.jobs.add(id=str(uuid.uuid4()), name="job", payload=bytes(2_000_000))
+    with Stall(probe.broker, "enqueue"):
+        calls = [raw.jobs.Enqueue.future(request, PATIENCE) for _ in range(3)]
+        eventually(lambda: any(call.done() for call in calls))
+        ready, seen = probe.get("/readyz"), probe.scrape()
+    assert (ready.status_code, ready.text.partition(":")[0]) == (200, "overloaded")
+    assert seen["overloads_total", "jobs"] == 1
+    assert seen["held_bytes", "jobs"] == 2 * request.ByteSize()
 
 
 async def test_an_open_snapshot_is_seen_to_age(postgres_url, start, cleanup):

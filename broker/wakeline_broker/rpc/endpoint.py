@@ -21,6 +21,10 @@ OPTIONS = {
     # The defaults cancel calls when a few thousand arrive at once.
     "grpc.server.max_pending_requests": 100_000,
     "grpc.server.max_pending_requests_hard_limit": 100_000,
+    # Otherwise gRPC takes in megabytes of every call, whether or not the broker is reading it.
+    # Now it takes 64 KiB, and the rest of a message once the broker asks for it.
+    "grpc.http2.bdp_probe": 0,
+    "grpc.http2.max_frame_size": 1024 * 1024,
     # Let clients ping, and notice one that has vanished.
     "grpc.http2.min_ping_interval_without_data_ms": 500,
     "grpc.keepalive_permit_without_calls": 1,

@@ -35,6 +35,8 @@ class Guarded:
     async def admit_each(self, requests: AsyncIterator[Message]) -> AsyncIterator[Message]:
         async for request in requests:
             yield await self.admit(request)
+            self._request = None
+            del request  # Or a quiet stream would keep its last one.
 
     async def disclose(self, response: Message) -> Message:
         await disclose(self.scope, self._request, response)

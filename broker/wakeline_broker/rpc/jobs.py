@@ -13,6 +13,7 @@ from wakeline_broker.rpc.routing import Context, actor_of, scope_of
 from wakeline_broker.rpc.streams import Outlet, Streams
 from wakeline_broker.shell.actions import Selection
 from wakeline_broker.shell.broker import Broker
+from wakeline_broker.shell.intake import SMALL_BYTES
 
 _LONGEST_WAIT = 10.0
 _RELAY_WAIT = 0.05
@@ -47,7 +48,8 @@ class JobService:
                     answers[index] = refusal
             yield jobs
 
-        answers.update(await self._broker.jobs.enqueue(read()))
+        small = len(request.jobs) < _PART and request.ByteSize() <= SMALL_BYTES
+        answers.update(await self._broker.jobs.enqueue(read(), small=small))
         response = job_pb2.EnqueueResponse()
         for index, answer in sorted(answers.items()):
             if isinstance(answer, Refusal):
@@ -64,6 +66,7 @@ class JobService:
         async def answer() -> None:
             async for request in requests:
                 response = await self.Enqueue(request.batch, context)
+                del request  # Or a quiet stream would keep its last one.
                 await outlet.send(job_pb2.EnqueueStreamResponse(batch=response))
 
         await self._streams.run(answer(), outlet=outlet)

@@ -1,20 +1,23 @@
 """The one door through which every call comes: it parses, guards and spells refusals."""
 
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import Awaitable, Callable
+from contextlib import closing
 from typing import Any, cast
 
 import grpc
 from google.protobuf.descriptor import MethodDescriptor, ServiceDescriptor
-from google.protobuf.message import DecodeError, Message
+from google.protobuf.message import Message
 from google.protobuf.message_factory import GetMessageClass
 
 from wakeline_broker.access import LOCAL, Scope
 from wakeline_broker.core import limits
 from wakeline_broker.core.refusal import Refusal, violation
 from wakeline_broker.rpc.guard import Guard, Guarded
+from wakeline_broker.rpc.requests import CARGOES, Requests, parse
 from wakeline_broker.rpc.rules import RULES
 from wakeline_broker.rpc.status import abort
 from wakeline_broker.shell.broker import Broker
+from wakeline_broker.shell.intake import Intake
 
 Context = grpc.aio.ServicerContext[Any, Any]
 Method = Callable[[Any, Context], Awaitable[Message | None]]
@@ -28,16 +31,14 @@ _SHAPES: dict[tuple[bool, bool], Callable[..., Any]] = {
 
 
 def route(
-    service: ServiceDescriptor, servicer: object, guard: Guard | None
+    service: ServiceDescriptor, servicer: object, intake: Intake, guard: Guard | None
 ) -> dict[str, "grpc.RpcMethodHandler[Any, Any]"]:
     """Serve each call with the servicer's method of that name.
 
     A method gets a request, or an iterator of them. It returns its response or, if it streams,
-    writes to its context.
+    writes to its context. If there is a `while_NAME_waits`, it sees each request that must wait.
     """
-    return {
-        call.name: _handler(call, getattr(servicer, call.name), guard) for call in service.methods
-    }
+    return {call.name: _handler(call, servicer, intake, guard) for call in service.methods}
 
 
 def scope_of(broker: Broker, context: Context) -> Scope:
@@ -53,38 +54,42 @@ def actor_of(context: Context) -> str:
     return limits.label("wakeline-actor-bin", name) or "anonymous"
 
 
-def _handler(call: MethodDescriptor, method: Method, guard: Guard | None) -> Any:
-    rule = RULES[call.name]
+def _handler(call: MethodDescriptor, servicer: Any, intake: Intake, guard: Guard | None) -> Any:
+    method: Method = getattr(servicer, call.name)
+    meanwhile = getattr(servicer, f"while_{call.name}_waits", None)
+    rule, cargo, kind = RULES[call.name], CARGOES.get(call.name), call.input_type
     lasts = call.client_streaming or call.server_streaming or call.name == "WaitJob"
-    request_class = GetMessageClass(call.input_type)
+    # gRPC reads a unary request before it calls the handler, and keeps the bytes to the end. On
+    # the wire it is a stream of one, which the handler can read when it likes.
+    reads = call.client_streaming or cargo is not None
 
-    def parse(data: bytes) -> Message:
-        try:
-            return request_class.FromString(data)
-        except DecodeError as error:
-            raise violation("", f"the message is not a valid {call.input_type.name}") from error
+    async def serve(data: Any, context: Context, guarded: Guarded | None) -> Message | None:
+        async def before_waiting(data: bytes) -> None:
+            if meanwhile:
+                request = parse(kind, data)
+                meanwhile(await guarded.admit(request) if guarded else request)
 
-    async def parse_each(context: Context) -> AsyncIterator[Message]:
-        while (data := await context.read()) is not grpc.aio.EOF:
-            yield parse(data)
-
-    async def serve(data: Any, context: Context, guarded: Guarded) -> Message | None:
-        if call.client_streaming:
-            response = await method(guarded.admit_each(parse_each(context)), cast(Context, guarded))
-        else:
-            response = await method(await guarded.admit(parse(data)), cast(Context, guarded))
-        return None if response is None else await guarded.disclose(response)
+        with closing(Requests(kind, context, intake, cargo, before_waiting)) as requests:
+            request: Any
+            if call.client_streaming:
+                request = guarded.admit_each(requests) if guarded else requests
+            else:
+                request = await anext(requests, None) if reads else parse(kind, data)
+                if request is None:
+                    raise violation("", f"the call ended without a {kind.name}")
+                request = await guarded.admit(request) if guarded else request
+            response = await method(request, cast(Context, guarded or context))
+        return await guarded.disclose(response) if guarded and response is not None else response
 
     async def handle(data: Any, context: Context) -> Message | None:
         try:
-            if guard:
-                guarded = guard.enter(rule, context)
-                serving, principal = serve(data, context, guarded), guarded.scope.principal
-                return await (guard.while_granted(principal, serving) if lasts else serving)
-            request = parse_each(context) if call.client_streaming else parse(data)
-            return await method(request, context)
+            guarded = guard.enter(rule, context) if guard else None
+            serving = serve(data, context, guarded)
+            if guard and guarded and lasts:
+                return await guard.while_granted(guarded.scope.principal, serving)
+            return await serving
         except Refusal as refusal:
             await abort(context, refusal)
 
-    shape = _SHAPES[call.client_streaming, call.server_streaming]
+    shape = _SHAPES[reads, call.server_streaming]
     return shape(handle, response_serializer=GetMessageClass(call.output_type).SerializeToString)

@@ -54,6 +54,6 @@ def handlers(
         WorkflowService(broker, streams),
     )
     return {
-        service.full_name: route(service, servicer, guard)
+        service.full_name: route(service, servicer, broker.runtime.intake, guard)
         for service, servicer in zip(SERVICES, servicers, strict=True)
     }

@@ -19,6 +19,8 @@ _CODES = {
     Cause.CURSOR_LOST: grpc.StatusCode.ABORTED,
     Cause.STORE_UNAVAILABLE: grpc.StatusCode.UNAVAILABLE,
     Cause.STORE_FULL: grpc.StatusCode.RESOURCE_EXHAUSTED,
+    # Not RESOURCE_EXHAUSTED, which clients take for final.
+    Cause.OVERLOADED: grpc.StatusCode.UNAVAILABLE,
     Cause.SHUTTING_DOWN: grpc.StatusCode.UNAVAILABLE,
     Cause.TOKENS_CHANGED: grpc.StatusCode.UNAVAILABLE,
     Cause.UNAUTHENTICATED: grpc.StatusCode.UNAUTHENTICATED,

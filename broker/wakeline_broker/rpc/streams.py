@@ -4,14 +4,18 @@ import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
 from typing import Any, Generic, TypeVar
 
+from google.protobuf.message import Message
+
 from wakeline_broker.core.refusal import Cause, Refusal
 from wakeline_broker.rpc.routing import Context
 
 T = TypeVar("T")
+Request = TypeVar("Request", bound=Message)
 Response = TypeVar("Response")
 
 _QUIET_SECONDS = 5.0
 _PIPELINE = 8
+_PIPELINED_BYTES = 32 * 1024
 
 
 class Outlet(Generic[Response]):
@@ -85,21 +89,31 @@ class Streams:
 
     async def answer_each(
         self,
-        requests: AsyncIterator[T],
-        begin: Callable[[T], Callable[[], Awaitable[Response]] | None],
+        requests: AsyncIterator[Request],
+        begin: Callable[[Request], Callable[[], Awaitable[Response]] | None],
         outlet: Outlet[Response],
     ) -> None:
-        """Begin on each request as it arrives, and send the responses in the same order."""
+        """Begin on each request as it arrives, and send the responses in the same order.
+
+        Reading on would end a request's turn, so after a large one it waits for the store.
+        """
         begun: asyncio.Queue[Callable[[], Awaitable[Response]] | None] = asyncio.Queue(_PIPELINE)
 
         async def read() -> None:
             async for request in requests:
+                is_large = request.ByteSize() > _PIPELINED_BYTES
                 if finish := begin(request):
                     await begun.put(finish)
+                del request, finish  # Or a quiet stream would keep its last one.
+                if is_large:
+                    await begun.join()
             await begun.put(None)
 
         async def write() -> None:
             while finish := await begun.get():
-                await outlet.send(await finish())
+                response = await finish()
+                del finish
+                begun.task_done()
+                await outlet.send(response)
 
         await self.run(write(), beside=read(), outlet=outlet)

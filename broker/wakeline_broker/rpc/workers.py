@@ -31,6 +31,14 @@ class WorkerService:
         outlet = Outlet(context, partial(worker_pb2.HeartbeatResponse, lease_seconds=lease_seconds))
         await self._streams.answer_each(requests, partial(begin_heartbeat, self._broker), outlet)
 
+    def while_Heartbeat_waits(self, request: worker_pb2.HeartbeatRequest) -> None:
+        """Renew its leases at once. Only its checkpoints need to wait."""
+        limits.batch("beats", request.beats)
+        bare = worker_pb2.HeartbeatRequest(worker_id=request.worker_id)
+        for beat in request.beats:
+            bare.beats.add(token=beat.token)
+        begin_heartbeat(self._broker, bare)
+
     async def Report(
         self, requests: AsyncIterator[worker_pb2.ReportRequest], context: Context
     ) -> None:

@@ -23,7 +23,8 @@ def graphs_of(runtime: Runtime) -> Graphs:
 async def store_graph(
     runtime: Runtime, jobs: Sequence[NewJob], workflow: Workflow | None = None
 ) -> list[str | None] | Rejected:
-    stored = await runtime.guard(graphs_of(runtime).enqueue_graph(jobs, runtime.now(), workflow))
+    enqueue = graphs_of(runtime).enqueue_graph
+    stored = await runtime.haul(lambda: enqueue(jobs, runtime.now(), workflow), writing=True)
     runtime.hints.committed(changes.work_in(job for job in jobs if not job.parents))
     runtime.parent_ended.fire()  # Some parents may have ended already.
     return stored
@@ -45,7 +46,9 @@ class Dependencies:
 
     async def parents(self, job_id: str, start: int) -> list[ParentOutput]:
         store = graphs_of(self._runtime)
-        return await self._runtime.guard(store.parents(job_id, start, _PARENTS, _OUTPUT_BYTES))
+        return await self._runtime.haul(
+            lambda: store.parents(job_id, start, _PARENTS, _OUTPUT_BYTES)
+        )
 
     async def run(self) -> None:
         runtime = self._runtime

@@ -1,8 +1,8 @@
 """Group commit without a timer."""
 
 import asyncio
-from collections import deque
-from collections.abc import Awaitable, Callable, Sequence
+from collections import OrderedDict
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from typing import Generic, NamedTuple, TypeVar
 
 from wakeline_broker.core.refusal import Refusal
@@ -12,7 +12,8 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _ITEMS = 10_000
-_BYTES = 8 * 1024 * 1024
+# A write must cross a slow link well within the store's timeouts, or it would never succeed.
+_BYTES = 2 * 1024 * 1024
 
 
 class _Request(NamedTuple, Generic[Item, Result]):
@@ -29,7 +30,7 @@ class GroupCommit(Generic[Item, Result]):
     ) -> None:
         self._health = health
         self._write = write
-        self._waiting: deque[_Request[Item, Result]] = deque()
+        self._waiting: OrderedDict[object, _Request[Item, Result]] = OrderedDict()
         self._writing = False
 
     def submit(self, items: Sequence[Item], size: int = 0) -> asyncio.Future[list[Result]]:
@@ -39,11 +40,16 @@ class GroupCommit(Generic[Item, Result]):
             answer.set_result([])
             return answer
         answer.add_done_callback(_mark_seen)
-        self._waiting.append(_Request(items, size, answer))
+        self._waiting[answer] = _Request(items, size, answer)
         if not self._writing:
             self._writing = True
             self._health.spawn(self._drain)
         return answer
+
+    def withdraw(self, answers: Iterable[asyncio.Future[list[Result]]]) -> None:
+        """Drop those of these requests whose write has not begun."""
+        for answer in answers:
+            self._waiting.pop(answer, None)
 
     async def _drain(self) -> None:
         while self._waiting:
@@ -52,7 +58,7 @@ class GroupCommit(Generic[Item, Result]):
                 results = await self._write([item for each in group for item in each.items])
             except Refusal as refusal:
                 # Those behind would each wait out the same outage in turn, and pile up.
-                for request in [*group, *self._waiting]:
+                for request in [*group, *self._waiting.values()]:
                     if not request.answer.done():
                         request.answer.set_exception(refusal)
                 self._waiting.clear()
@@ -65,12 +71,14 @@ class GroupCommit(Generic[Item, Result]):
         self._writing = False
 
     def _next_group(self) -> list[_Request[Item, Result]]:
-        group = []
+        group: list[_Request[Item, Result]] = []
         items = size = 0
-        while self._waiting and items < _ITEMS and size < _BYTES:
-            group.append(self._waiting.popleft())
+        while self._waiting and items < _ITEMS:
+            size += next(iter(self._waiting.values())).size
+            if group and size > _BYTES:
+                break
+            group.append(self._waiting.popitem(last=False)[1])
             items += len(group[-1].items)
-            size += group[-1].size
         return group
 
 

@@ -41,32 +41,46 @@ class Jobs:
         self._flow = runtime.store if isinstance(runtime.store, FlowControl) else None
         self._runtime = runtime
         self._store = runtime.store
-        self._enqueues = GroupCommit(runtime.health, self._write)
+        # Apart, so that a small request does not wait while a large one crosses a slow link.
+        self._small = GroupCommit(runtime.health, self._write)
+        self._large = GroupCommit(runtime.health, self._write)
 
-    async def enqueue(self, parts: Iterable[Mapping[int, NewJob]]) -> dict[int, str | Refusal]:
+    async def enqueue(
+        self, parts: Iterable[Mapping[int, NewJob]], *, small: bool = False
+    ) -> dict[int, str | Refusal]:
         """Store a batch in order, writing its first parts while the later ones are being read.
 
-        For each job that is not created, gives its duplicate's id or its refusal.
+        For each job that is not created, gives its duplicate's id or its refusal. If the caller
+        leaves, the parts whose write has not begun are dropped.
         """
+        enqueues = self._small if small else self._large
         answers: dict[int, str | Refusal] = {}
         writes: list[tuple[Iterable[int], asyncio.Future[list[str | None]]]] = []
         graph: dict[int, NewJob] = {}
-        for jobs in parts:
-            if not self._flow:
-                answers |= {i: unsupported("unique keys") for i, j in jobs.items() if j.unique_key}
-                jobs = {index: job for index, job in jobs.items() if index not in answers}
-            if graph or any(job.parents for job in jobs.values()):
-                graph |= jobs
-                continue
-            if writes:
-                await asyncio.sleep(0)
-                if writes[-1][1].done():
-                    writes[-1][1].result()  # No part may overtake one that failed.
-            if batch := list(jobs.values()):
-                size = sum(len(job.payload) for job in batch)
-                writes.append((jobs, self._enqueues.submit(batch, size)))
-        for indexes, write in writes:
-            answers |= {i: job_id for i, job_id in zip(indexes, await write, strict=True) if job_id}
+        try:
+            for jobs in parts:
+                if not self._flow:
+                    answers |= {
+                        i: unsupported("unique keys") for i, j in jobs.items() if j.unique_key
+                    }
+                    jobs = {index: job for index, job in jobs.items() if index not in answers}
+                if graph or any(job.parents for job in jobs.values()):
+                    graph |= jobs
+                    continue
+                if writes:
+                    await asyncio.sleep(0)
+                    if writes[-1][1].done():
+                        writes[-1][1].result()  # No part may overtake one that failed.
+                if batch := list(jobs.values()):
+                    size = sum(len(job.payload) for job in batch)
+                    writes.append((jobs, enqueues.submit(batch, size)))
+            for indexes, write in writes:
+                answers |= {
+                    i: job_id for i, job_id in zip(indexes, await write, strict=True) if job_id
+                }
+        except asyncio.CancelledError:
+            enqueues.withdraw(write for _, write in writes)
+            raise
         return answers | await self._dependencies.enqueue(graph) if graph else answers
 
     async def get(self, job_id: str) -> Job:

@@ -36,7 +36,7 @@ class Results:
             raise no_such_job(job_id)
         if job.state is not State.SUCCEEDED:
             return job, None
-        output = await self._runtime.guard(self._runtime.store.content(job_id, "output"))
+        output = await self._runtime.haul(lambda: self._runtime.store.content(job_id, "output"))
         if output is None:
             raise no_such_job(job_id)
         return job, output

@@ -10,6 +10,7 @@ from wakeline_broker.contract import Audit, Store
 from wakeline_broker.shell.clock import Clock
 from wakeline_broker.shell.health import Health
 from wakeline_broker.shell.hints import Hints
+from wakeline_broker.shell.intake import Intake
 from wakeline_broker.shell.pulse import Pulse
 from wakeline_broker.shell.stats import Stats
 
@@ -32,15 +33,33 @@ class Runtime:
         self.chance = rng.random
         self.health = Health(store, clock, timing.lease)
         self.guard = self.health.guard
+        self.intake = Intake(self.health, clock)
         self.hints = Hints()
         self.stats = Stats()
         self.parent_ended = Pulse()
         self._browsing = asyncio.Semaphore(2)
+        self._hauling = {writing: asyncio.Semaphore(3) for writing in (False, True)}
 
     async def browse(self, read: Callable[[], Awaitable[T]]) -> T:
         """Guard an operator's read. Few run at once, so that jobs always find a connection."""
         async with self._browsing:
             return await self.health.guard_read(read())
+
+    async def haul(self, call: Callable[[], Awaitable[T]], *, writing: bool = False) -> T:
+        """Guard a call that carries payloads or outputs for one caller.
+
+        Few run at once, so that heartbeats never wait behind a crowd of them for a connection.
+        """
+        slots = self._hauling[writing]
+
+        async def run() -> T:
+            try:
+                return await self.guard(call())
+            finally:
+                slots.release()
+
+        await slots.acquire()
+        return await self.health.finish(run())
 
     def audit(self, actor: str, action: str, target: str, detail: str = "") -> Audit:
         return Audit(self.now(), actor, action, target, detail)

@@ -11,6 +11,7 @@ from prometheus_client import Metric
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
 
 from wakeline_broker.contract import TERMINAL, Reason
+from wakeline_broker.shell.intake import Intake
 from wakeline_broker.shell.runtime import Runtime
 from wakeline_broker.shell.stats import BOUNDS, Histogram
 
@@ -28,6 +29,7 @@ def families(runtime: Runtime) -> Iterator[Metric]:
     stats, health = runtime.stats, runtime.health
     yield GaugeMetricFamily("wakeline_ready", "Whether the broker is ready.", health.ready)
     yield CounterMetricFamily("wakeline_store_faults", "Failed calls of the store.", health.faults)
+    yield from _intake(runtime.intake)
     kinds = sorted(stats.kinds)
     yield _counters(
         "wakeline_attempts",
@@ -54,6 +56,17 @@ def families(runtime: Runtime) -> Iterator[Metric]:
         ["queue", "name"],
         ((kind, stats.running[kind]) for kind in kinds),
     )
+
+
+def _intake(intake: Intake) -> Iterator[Metric]:
+    held = GaugeMetricFamily("wakeline_held_bytes", "Requests that await the store.", labels=["of"])
+    away = CounterMetricFamily(
+        "wakeline_overloads", "Requests that were turned away.", labels=["of"]
+    )
+    for cargo, count in intake.turned_away.items():
+        held.add_metric([cargo], intake.held(cargo))
+        away.add_metric([cargo], count)
+    yield from (held, away)
 
 
 def _counters(name: str, text: str, label: str, counts: Mapping[Any, int]) -> Metric:

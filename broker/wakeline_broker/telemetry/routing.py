@@ -30,6 +30,10 @@ def routes(broker: Broker, gate: Gate, tokens: Tokens | None = None) -> list[Rou
     async def readyz(request: Request) -> Response:
         if tokens and not tokens.usable:
             return _verdict(False, UNREADABLE)
+        if health.ready and broker.runtime.intake.overloaded:
+            # Brokers share their store, so this one's callers would do no better at another, and
+            # its workers and small callers are being served.
+            return PlainTextResponse("overloaded: some requests must wait for the store\n")
         return _verdict(health.ready, "the store is not answering")
 
     return [Route("/metrics", scrape), Route("/livez", livez), Route("/readyz", readyz)]

@@ -1,6 +1,6 @@
 """Storing new jobs, with their unique keys, parents and workflow."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 from msgspec.structs import replace
 
@@ -8,7 +8,9 @@ from wakeline_broker.contract import NewJob, Rejected, Workflow
 from wakeline_stores.sql import locks
 from wakeline_stores.sql.database import Database, Session, writes
 
+# PostgreSQL counts a transaction as idle until the whole of its next statement has arrived.
 _CHUNK = 10_000
+_CHUNK_BYTES = 1024 * 1024
 
 _HOLDERS = """
     SELECT u.label, j.id::text FROM unnest($1::text[]) AS value
@@ -66,8 +68,7 @@ class SqlAdmission(Database):
             wanted = [_after_holders(job, holders) for job in wanted]
             stored = await self._lock_for(db, wanted)
         created: set[str] = set()
-        for start in range(0, len(wanted), _CHUNK):
-            chunk = wanted[start : start + _CHUNK]
+        for chunk in _chunks(wanted):
             ids = await self._hot.insert(db, chunk, now, self._history)
             created.update((job.id for job in chunk) if ids is None else ids)
         if workflow and (taken := frozenset(job.id for job in jobs) - created):
@@ -103,6 +104,20 @@ class SqlAdmission(Database):
         return {id: seq for id, (seq, _) in stored.items()}
 
 
+def _chunks(jobs: Sequence[NewJob]) -> Iterator[Sequence[NewJob]]:
+    start = total = 0
+    for index, job in enumerate(jobs):
+        headers = job.origin.headers if job.origin else ()
+        size = len(job.payload) + len(job.key) + sum(map(len, job.tags))
+        size += sum(len(name) + len(value) for name, value in headers)
+        if index > start and (index - start == _CHUNK or total + size > _CHUNK_BYTES):
+            yield jobs[start:index]
+            start, total = index, 0
+        total += size
+    if jobs:
+        yield jobs[start:]
+
+
 def _after_holders(job: NewJob, holders: dict[str, str]) -> NewJob:
     parents = (replace(each, id=holders.get(each.id, each.id)) for each in job.parents)
     return replace(job, parents=tuple(parents))
@@ -134,7 +149,11 @@ async def _open(db: Session, workflow: Workflow) -> bool:
 async def _locate(db: Session, ids: Collection[str]) -> dict[str, tuple[int, str]]:
     """The seq and the queue of each of these jobs that exists."""
     query = "SELECT id::text, seq, queue FROM wl.jobs WHERE id = ANY($1)"
-    return {id: (seq, queue) for id, seq, queue in await db.fetch(query, list(ids))} if ids else {}
+    wanted, found = list(ids), {}
+    for start in range(0, len(wanted), 2 * _CHUNK):
+        for id, seq, queue in await db.fetch(query, wanted[start : start + 2 * _CHUNK]):
+            found[id] = seq, queue
+    return found
 
 
 async def _holders(db: Session, jobs: Sequence[NewJob]) -> dict[str, str]:
@@ -159,8 +178,8 @@ async def _link(
         for child in children
         for place, parent in enumerate(child.parents)
     ]
-    for start in range(0, len(edges), 5 * _CHUNK):
-        await db.execute_many(_EDGES, edges[start : start + 5 * _CHUNK])
+    for start in range(0, len(edges), 2 * _CHUNK):
+        await db.execute_many(_EDGES, edges[start : start + 2 * _CHUNK])
     if edges:
         parents = [seqs[parent_id] for parent_id in parent_ids]
         for table in ("waiting", "leases"):

@@ -12,6 +12,7 @@ from wakeline.v1.workflow_pb2 import EnqueueWorkflowRequest, EnqueueWorkflowResp
 
 # The broker stores the whole graph in one transaction, so a large one is given longer.
 _SECONDS_PER_STEP = 0.002
+_SECONDS_PER_PART = 3.0
 
 
 def send(
@@ -22,7 +23,9 @@ def send(
     return connection.rpc(
         lambda stubs: cast(Any, _FromTheStart(stubs.workflows.EnqueueWorkflow)),
         parts,
-        timeout=ATTEMPT_TIMEOUT + len(steps) * _SECONDS_PER_STEP,
+        timeout=ATTEMPT_TIMEOUT
+        + len(steps) * _SECONDS_PER_STEP
+        + (len(parts) - 1) * _SECONDS_PER_PART,
     )
 
 

@@ -16,14 +16,17 @@ from wakeline.outbox.sql.rows import COLUMNS, from_row, to_rows
 
 log = logging.getLogger("wakeline.outbox")
 
-# It looks only so far past rows that are held, and stops at 16 MiB of payloads.
+# It looks only so far past rows that are held, and stops at 2 MiB, which a slow link carries
+# well within the lease.
 _CLAIM = f"""
     UPDATE wl.outbox SET owner = $1, leased_until = NOW + $2, claimed_at = coalesce(claimed_at, NOW)
     WHERE id = ANY(ARRAY(
         SELECT id FROM (
             SELECT id, sum(size) OVER (ORDER BY seq) - size AS earlier FROM (
                 SELECT id, seq, size FROM (
-                    SELECT id, seq, topic, key, leased_until, length(payload) AS size FROM wl.outbox
+                    SELECT id, seq, topic, key, leased_until,
+                           length(payload) + length(headers) AS size
+                    FROM wl.outbox
                     WHERE state = 'pending' AND {{topics}} ORDER BY seq LIMIT $3 + 10000
                 ) AS oldest
                 WHERE leased_until <= NOW AND (topic, key) NOT IN (
@@ -32,7 +35,7 @@ _CLAIM = f"""
                       AND leased_until > NOW AND key <> '')
                 ORDER BY seq LIMIT $3
             ) AS free
-        ) AS sized WHERE earlier < 16777216))
+        ) AS sized WHERE earlier < 2097152))
     RETURNING seq, {COLUMNS}
 """
 _ROWS = f"SELECT state, reason, {COLUMNS} FROM wl.outbox"

@@ -1,0 +1,127 @@
+"""Reads a call's requests. One that carries data for the store first waits for its turn.
+
+A request waits as bytes, since parsing multiplies its size. Its turn lasts until the service asks
+for the next one, or the call ends.
+"""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from typing import Any, Self
+
+import grpc
+from google.protobuf.descriptor import Descriptor
+from google.protobuf.message import DecodeError, Message
+from google.protobuf.message_factory import GetMessageClass
+
+from wakeline import wire
+from wakeline_broker.core.refusal import Cause, Refusal, violation
+from wakeline_broker.shell.intake import LARGE_BYTES, SMALL_BYTES, Cargo, Intake
+from wakeline_broker.shell.line import Line, Place, Stage
+
+Context = grpc.aio.ServicerContext[Any, Any]
+
+CARGOES = {
+    "Enqueue": Cargo.JOBS,
+    "EnqueueStream": Cargo.JOBS,
+    "DeclareSchedules": Cargo.JOBS,
+    "EnqueueWorkflow": Cargo.WORKFLOWS,
+    "Report": Cargo.REPORTS,
+    "Heartbeat": Cargo.HEARTBEATS,
+}
+# No valid request comes near these: 4 MiB hold 102,000 steps, or 10,000 jobs with every option.
+_RECORDS = 110_000
+_FIELDS = 1_100_000
+# A request begins with the id of its first job, or with its worker's and its first token.
+_KEY_BYTES = 128
+# A large workflow may grow to any size, so it counts as half of what its line serves.
+_LARGE_WORKFLOW_BYTES = 1536 * 1024
+_NEXT_PART_SECONDS = 60.0
+
+
+def parse(kind: Descriptor, data: bytes) -> Message:
+    """An empty entry takes two bytes to send and up to 250 to hold, so they are counted first."""
+    try:
+        if field := wire.overfull(kind, data, _RECORDS, _FIELDS):
+            message = f"{field} has far more entries than one request may hold; send fewer"
+            raise Refusal(Cause.TOO_LARGE, message, field=field)
+        return GetMessageClass(kind).FromString(data)
+    except DecodeError as error:
+        raise violation("", f"the message is not a valid {kind.name}") from error
+
+
+class Requests:
+    """An iterator that holds on to nothing that it has given. Close it when the call ends."""
+
+    def __init__(
+        self,
+        kind: Descriptor,
+        context: Context,
+        intake: Intake,
+        cargo: Cargo | None,
+        before_waiting: Callable[[bytes], Awaitable[None]],
+    ) -> None:
+        self._kind = kind
+        self._context = context
+        self._intake = intake
+        self._cargo = cargo
+        self._before_waiting = before_waiting
+        self._key = b""
+        self._size = 0
+        self._turn: tuple[Line, Place] | None = None
+
+    def __aiter__(self) -> Self:
+        return self
+
+    async def __anext__(self) -> Message:
+        cargo = self._cargo
+        if cargo is not Cargo.WORKFLOWS:  # Its parts are stored together, so they add up.
+            self.close()
+        data = await self._receive()
+        if data is grpc.aio.EOF:
+            raise StopAsyncIteration
+        if cargo and (turn := self._join(cargo, data)) and turn[1].stage is not Stage.SERVED:
+            try:
+                await self._before_waiting(data)
+                if turn[1].stage not in (Stage.KEPT, Stage.SERVED):
+                    data = b""
+                await self._intake.wait(cargo, *turn, self._context.time_remaining())
+            except BaseException:
+                data = b""  # The traceback keeps this frame until a garbage collection.
+                raise
+        return parse(self._kind, data)
+
+    def close(self) -> None:
+        if turn := self._turn:
+            self._turn = None
+            turn[0].leave(turn[1])
+
+    async def _receive(self) -> Any:
+        read = self._context.read
+        if self._cargo in (Cargo.JOBS, Cargo.WORKFLOWS) and not self._key:
+            return await self._intake.read(read)
+        if not self._turn:
+            return await read()
+        try:
+            async with asyncio.timeout(_NEXT_PART_SECONDS):
+                return await read()
+        except TimeoutError:
+            message = f"the workflow's next part did not come within {_NEXT_PART_SECONDS:g} s"
+            raise violation("complete", message) from None
+
+    def _join(self, cargo: Cargo, data: bytes) -> tuple[Line, Place] | None:
+        """None if the request needs no new turn."""
+        size = len(data)
+        if not self._turn:
+            self._key = data[:_KEY_BYTES] or b"\0"
+        if cargo is Cargo.WORKFLOWS:
+            size = self._size = self._size + size
+            if size > LARGE_BYTES:
+                size = max(size, _LARGE_WORKFLOW_BYTES)
+        elif cargo is not Cargo.JOBS and size <= SMALL_BYTES:
+            return None  # A worker has only a few of these under way.
+        line = self._intake.line(cargo, size)
+        if self._turn and self._turn[0] is line:
+            return None
+        self.close()
+        self._turn = line, line.join(self._key, size)
+        return self._turn

@@ -1,0 +1,107 @@
+"""Decides when a request that carries payloads, outputs or checkpoints may go to the store.
+
+Each kind of request has a line for each size, so that none waits behind a flood of another.
+"""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from enum import StrEnum
+from typing import TypeVar
+
+from wakeline_broker.core.refusal import Cause, Refusal
+from wakeline_broker.shell.clock import Clock
+from wakeline_broker.shell.health import Health
+from wakeline_broker.shell.line import Line, Place, Stage
+
+T = TypeVar("T")
+
+log = logging.getLogger("wakeline.broker")
+
+_MIB = 1024 * 1024
+SMALL_BYTES = 8 * 1024
+LARGE_BYTES = 256 * 1024
+# What the lines for small, middling and large requests serve at a time, and what each keeps.
+_SERVES = (_MIB, _MIB, 3 * _MIB)
+_KEEPS = (8 * _MIB, 16 * _MIB, 48 * _MIB)
+_LONGEST_WAIT = 20.0
+_READS = 16
+_SLOW_READ_SECONDS = 0.25
+_CALM_SECONDS = 30.0
+
+
+class Cargo(StrEnum):
+    JOBS = "jobs"
+    WORKFLOWS = "workflows"
+    REPORTS = "reports"
+    HEARTBEATS = "heartbeats"
+
+
+class Intake:
+    def __init__(self, health: Health, clock: Clock) -> None:
+        self._health = health
+        self._clock = clock
+        self._lines = {cargo: list(map(Line, _SERVES, _KEEPS)) for cargo in Cargo}
+        self._reads = asyncio.Semaphore(_READS)
+        self._turned_away_at: float | None = None
+        self.turned_away = dict.fromkeys(Cargo, 0)
+
+    @property
+    def overloaded(self) -> bool:
+        """Whether it has lately turned a request away."""
+        at = self._turned_away_at
+        return at is not None and self._clock.monotonic() - at < _CALM_SECONDS
+
+    def held(self, cargo: Cargo) -> int:
+        """The bytes of the requests that are being served, or are kept waiting."""
+        return sum(e.bytes[Stage.SERVED] + e.bytes[Stage.KEPT] for e in self._lines[cargo])
+
+    def line(self, cargo: Cargo, size: int) -> Line:
+        return self._lines[cargo][(size > SMALL_BYTES) + (size > LARGE_BYTES)]
+
+    async def read(self, receive: Callable[[], Awaitable[T]]) -> T:
+        """Receive few requests at once, since the size of each is unknown until it has arrived.
+
+        A sender that is slow stops counting, so that it cannot keep the others out.
+        """
+        await self._reads.acquire()
+        counted = True
+
+        def release() -> None:
+            nonlocal counted
+            if counted:
+                counted = False
+                self._reads.release()
+
+        timer = asyncio.get_running_loop().call_later(_SLOW_READ_SECONDS, release)
+        try:
+            return await receive()
+        finally:
+            timer.cancel()
+            release()
+
+    async def wait(self, cargo: Cargo, line: Line, place: Place, time_left: float | None) -> None:
+        """Return once the request is served, or refuse it while its caller is still listening.
+
+        One that is served has a third of its time left, so that the write is not in vain.
+        """
+        seconds = _LONGEST_WAIT if time_left is None else min(time_left * 2 / 3, _LONGEST_WAIT)
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                await place.moved.wait()
+        if place.stage is Stage.SERVED:
+            return
+        line.turn_away(place)
+        if not self._health.ready:
+            message = "the broker cannot reach its store just now; try again"
+            raise Refusal(Cause.STORE_UNAVAILABLE, message)
+        if not self.overloaded:
+            log.warning("%s arrive faster than the store takes them; callers must wait", cargo)
+        self._turned_away_at = self._clock.monotonic()
+        self.turned_away[cargo] += 1
+        message = (
+            f"it is overloaded, as {cargo} arrive faster than its store takes them; "
+            "try again, send less, or give it a faster store"
+        )
+        raise Refusal(Cause.OVERLOADED, message)
