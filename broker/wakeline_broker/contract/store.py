@@ -28,7 +28,16 @@ from wakeline_broker.contract.feed import (
     Transition,
     TransitionFilter,
 )
-from wakeline_broker.contract.jobs import FAILED, Change, Content, Count, Job, NewJob, State
+from wakeline_broker.contract.jobs import (
+    FAILED,
+    TERMINAL,
+    Change,
+    Content,
+    Count,
+    Job,
+    NewJob,
+    State,
+)
 from wakeline_broker.contract.leases import (
     Beat,
     Claim,
@@ -56,6 +65,11 @@ class JobStore(Protocol):
     @abstractmethod
     async def load(self, *, ids: Collection[str] = (), seqs: Collection[int] = ()) -> list[Job]:
         """The jobs that have one of these ids or seqs, each once, in any order."""
+
+    async def finished(self, seqs: Collection[int]) -> list[int]:
+        """Those of these seqs whose jobs are terminal or gone. The default loads each job."""
+        live = {job.seq for job in await self.load(seqs=seqs) if job.state not in TERMINAL}
+        return [seq for seq in seqs if seq not in live]
 
     @abstractmethod
     async def apply(

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
-from wakeline_broker.contract import Audit, Change, Job, NewJob, State
+from wakeline_broker.contract import TERMINAL, Audit, Change, Job, NewJob, State
 from wakeline_broker.shell.hints import Work, anything_in
 from wakeline_broker.shell.runtime import Runtime
 
@@ -24,7 +24,8 @@ def announce(runtime: Runtime, changes: Iterable[Change]) -> None:
     scheduled = work_in(move.after for move in moves if move.after.state is State.SCHEDULED)
     # The end of a lease makes room under a limit, and any move may unblock an ordered key.
     freed = (m.before.queue for m in moves if m.before.state is State.LEASED or m.before.key)
-    runtime.hints.committed({**scheduled, **anything_in(freed)})
+    ended = [move.after.seq for move in moves if move.after.state in TERMINAL]
+    runtime.hints.committed({**scheduled, **anything_in(freed)}, ended)
     if any(move.after.state is not State.SCHEDULED for move in moves):
         runtime.parent_ended.fire()
 

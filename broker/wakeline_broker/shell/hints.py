@@ -1,6 +1,6 @@
 """Tells the waiting parts of this broker, and the other brokers, that something was committed."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Protocol
 
@@ -20,10 +20,15 @@ class WorkListener(Protocol):
         """None means that there may be work anywhere."""
 
 
+EndingListener = Callable[[Collection[int] | None], None]
+"""Hears the seqs of jobs that have ended. None means that another broker may have ended any."""
+
+
 class Hints:
     def __init__(self) -> None:
         self._channel: HintChannel | None = None
         self._listeners: dict[WorkListener, None] = {}
+        self._ending_listeners: dict[EndingListener, None] = {}
         self._pulses: dict[Pulse, None] = {}
 
     async def open(self, store: Store) -> None:
@@ -34,8 +39,9 @@ class Hints:
         if self._channel:
             await self._channel.close()
 
-    def committed(self, work: Work | None = None) -> None:
-        """Announce a commit that moved jobs, with the work that it made available."""
+    def committed(self, work: Work | None = None, ended: Collection[int] = ()) -> None:
+        """Announce a commit, with the work that it made available and the seqs that it ended."""
+        self._tell_ended(ended)
         self._wake(work or {})
         if self._channel:
             self._channel.send({queue for queue, _ in work or ()})
@@ -49,6 +55,14 @@ class Hints:
             del self._listeners[listener]
 
     @contextmanager
+    def on_endings(self, listener: EndingListener) -> Iterator[None]:
+        self._ending_listeners[listener] = None
+        try:
+            yield
+        finally:
+            del self._ending_listeners[listener]
+
+    @contextmanager
     def on_commit(self, pulse: Pulse) -> Iterator[None]:
         self._pulses[pulse] = None
         try:
@@ -58,6 +72,11 @@ class Hints:
 
     def _hear(self, queues: Collection[str] | None) -> None:
         self._wake(None if queues is None else anything_in(queues))
+        self._tell_ended(None)
+
+    def _tell_ended(self, seqs: Collection[int] | None) -> None:
+        for listener in self._ending_listeners:
+            listener(seqs)
 
     def _wake(self, work: Work | None) -> None:
         if work is None or work:

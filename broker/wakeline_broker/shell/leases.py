@@ -1,6 +1,7 @@
 """Heartbeats and reports."""
 
 from collections.abc import Awaitable, Iterable, Sequence
+from itertools import compress
 
 from wakeline_broker.contract import Beat, Change, Lease, LeaseStatus, Reason, Success
 from wakeline_broker.core import machine
@@ -46,7 +47,8 @@ class Leases:
             succeeded = await runtime.guard(self._store.succeed_many(successes, runtime.now()))
             passed = succeeded.recorded
             runtime.stats.succeeded(succeeded.runs, runtime.now())
-            runtime.hints.committed(anything_in(succeeded.freed))
+            ended = [success.seq for success in compress(successes, passed)]
+            runtime.hints.committed(anything_in(succeeded.freed), ended)
             if succeeded.parents:
                 runtime.parent_ended.fire()
 

@@ -34,6 +34,14 @@ from wakeline_stores.conformance.moves import (
 
 
 class JobTests(Fixtures):
+    async def test_finished_gives_the_jobs_that_are_terminal_or_gone(self, store: Store) -> None:
+        succeeded, leased = await start(store, "a"), await start(store, "b")
+        await store.succeed(success(succeeded), NOW)
+        await store.enqueue([new("c")], NOW)
+        waiting = await get(store, "c")
+        seqs = [succeeded.seq, leased.seq, waiting.seq, waiting.seq + 1]
+        assert sorted(await store.finished(seqs)) == [succeeded.seq, waiting.seq + 1]
+
     async def test_a_job_is_stored_as_scheduled_with_its_fields(self, store: Store) -> None:
         fields: dict[str, Any] = {
             "name": "né'e",

@@ -15,6 +15,11 @@ _CONTENT = {
         WHERE j.id = $1 AND e.state = 'succeeded'
     """,
 }
+_FINISHED = """
+    SELECT value FROM unnest($1::bigint[]) AS value
+    WHERE (SELECT true FROM wl.waiting WHERE seq = value) IS NULL
+      AND (SELECT true FROM wl.leases WHERE seq = value) IS NULL
+"""
 
 
 class SqlJobs(Database):
@@ -25,6 +30,10 @@ class SqlJobs(Database):
         jobs = await select_jobs(db, BY_ID, list(ids)) if ids else []
         jobs += await select_jobs(db, BY_SEQ, list(seqs)) if seqs else []
         return list({job.seq: job for job in jobs}.values())
+
+    @reads
+    async def finished(self, db: Session, seqs: Collection[int]) -> list[int]:
+        return [seq for (seq,) in await db.fetch(_FINISHED, list(seqs))]
 
     @reads
     async def content(

@@ -1,0 +1,80 @@
+"""Learns that awaited jobs have ended, at a cost that does not grow with each commit.
+
+This broker's own commits name the jobs that they end. Another broker's hint names none, so it has
+the newest few looked up, and brings forward the sweep over all of them.
+"""
+
+import asyncio
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from itertools import islice
+
+from wakeline_broker.core.refusal import Refusal
+from wakeline_broker.shell.pulse import Pulse
+from wakeline_broker.shell.runtime import Runtime
+
+_NEWEST = 100
+# About a hundred times as long as it takes to look a job up.
+_REST_PER_JOB = 0.0001
+
+
+class Endings:
+    def __init__(self, runtime: Runtime) -> None:
+        self._runtime = runtime
+        self._awaited: dict[int, dict[Pulse, None]] = {}
+        self._suspects: set[int] = set()
+        self._hinted = False
+        self._wake = Pulse()
+        self._watching = False
+
+    @contextmanager
+    def of(self, seqs: Collection[int], ended: Pulse) -> Iterator[None]:
+        """Fire the pulse when one of these jobs has ended or is gone, even if that was earlier."""
+        for seq in seqs:
+            self._awaited.setdefault(seq, {})[ended] = None
+        self._suspects.update(seqs)
+        self._wake.fire()
+        if not self._watching:
+            self._watching = True
+            self._runtime.health.spawn(self._watch)
+        try:
+            yield
+        finally:
+            for seq in seqs:
+                del self._awaited[seq][ended]
+                if not self._awaited[seq]:
+                    del self._awaited[seq]
+
+    async def _watch(self) -> None:
+        runtime, clock = self._runtime, self._runtime.clock
+        swept_at = clock.monotonic()
+        with runtime.hints.on_endings(self._hear):
+            while self._awaited:
+                started = clock.monotonic()
+                seqs, self._suspects = self._suspects, set()
+                if started >= swept_at + self._sweep_interval():
+                    seqs, swept_at, self._hinted = set(self._awaited), started, False
+                if seqs:
+                    with suppress(Refusal):
+                        self._fire(await runtime.guard(runtime.store.finished(sorted(seqs))))
+                    # Leave the store to the jobs for at least half of the time.
+                    await asyncio.sleep(min(clock.monotonic() - started, runtime.poll_interval))
+                await self._wake.wait(swept_at + self._sweep_interval() - clock.monotonic())
+        self._watching = False
+
+    def _sweep_interval(self) -> float:
+        poll = self._runtime.poll_interval
+        return min(poll, _REST_PER_JOB * len(self._awaited)) if self._hinted else poll
+
+    def _hear(self, seqs: Iterable[int] | None) -> None:
+        if seqs is not None:
+            self._fire(seqs)
+            return
+        self._suspects.update(islice(reversed(self._awaited), _NEWEST))
+        self._hinted |= len(self._awaited) > _NEWEST
+        self._wake.fire()
+
+    def _fire(self, seqs: Iterable[int]) -> None:
+        for seq in filter(self._awaited.__contains__, seqs):
+            for ended in self._awaited[seq]:
+                ended.fire()
