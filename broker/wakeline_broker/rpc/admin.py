@@ -124,7 +124,7 @@ def _read_selection(message: admin_pb2.Selection) -> Selection:
 def _outcome(done: Done, selection: admin_pb2.Selection) -> admin_pb2.BatchOutcome:
     refused = done.refused if selection.HasField("ids") else {}
     return admin_pb2.BatchOutcome(
-        changed=len(done.changed),
+        changed=len(done.changed_ids),
         skipped=len(done.refused),
         refusals={job_id: messages.refusal(refusal) for job_id, refusal in refused.items()},
         next_cursor=job_messages.cursor(done.rest),

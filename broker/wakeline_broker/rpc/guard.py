@@ -27,6 +27,9 @@ class Guarded:
         self._context = context
         self._request: Message | None = None
 
+    def invocation_metadata(self) -> Any:
+        return self._context.invocation_metadata()
+
     async def admit(self, request: Message) -> Message:
         await self._rule.admit(self.scope, request)
         self._request = request

@@ -18,6 +18,7 @@ from wakeline_broker.rpc.guard import Guard
 from wakeline_broker.rpc.jobs import JobService
 from wakeline_broker.rpc.observers import ObserverService
 from wakeline_broker.rpc.queues import QueueService
+from wakeline_broker.rpc.resends import answer_actions_once
 from wakeline_broker.rpc.routing import route
 from wakeline_broker.rpc.schedules import ScheduleService
 from wakeline_broker.rpc.streams import Streams
@@ -53,6 +54,8 @@ def handlers(
         ScheduleService(broker),
         WorkflowService(broker, streams),
     )
+    for service, servicer in zip(SERVICES, servicers, strict=True):
+        answer_actions_once(service, servicer, broker.runtime.resends)
     return {
         service.full_name: route(service, servicer, broker.runtime.intake, guard)
         for service, servicer in zip(SERVICES, servicers, strict=True)

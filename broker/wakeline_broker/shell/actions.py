@@ -10,7 +10,7 @@ from msgspec.structs import asdict, replace
 from wakeline_broker.contract import TERMINAL, Audit, Change, Graphs, Job, JobFilter, Span, State
 from wakeline_broker.core import machine
 from wakeline_broker.core.refusal import Cause, Refusal, no_such_job
-from wakeline_broker.shell import changes
+from wakeline_broker.shell import changes, resends
 from wakeline_broker.shell.runtime import Runtime
 
 BATCH = 1000
@@ -39,6 +39,12 @@ class Done:
     changed: list[Job] = field(default_factory=list)
     refused: dict[str, Refusal] = field(default_factory=dict)
     rest: Span | None = None
+    earlier: frozenset[str] = frozenset()
+    """The ids of the jobs that an earlier copy of the request changed. They are left alone."""
+
+    @property
+    def changed_ids(self) -> frozenset[str]:
+        return self.earlier | {job.id for job in self.changed}
 
 
 class Actions:
@@ -61,7 +67,7 @@ class Actions:
         return await self.change(selection, machine.REQUEUEABLE, decide, why_not, audit)
 
     async def delete(self, actor: str, selection: Selection) -> Done:
-        jobs, done = await self._select(selection, TERMINAL)
+        jobs, done = await self._select(selection, TERMINAL, "jobs.delete")
         for job in jobs:
             if job.state not in TERMINAL:
                 done.refused[job.id] = _wrong_state(job, "cancel it first")
@@ -96,7 +102,7 @@ class Actions:
     ) -> Done:
         """Apply a decision to one batch. `states` are those in which it can change a job."""
         runtime = self._runtime
-        jobs, done = await self._select(selection, states)
+        jobs, done = await self._select(selection, states, audit.action)
         while jobs:
             now, pending = runtime.now(), []
             for job in jobs:
@@ -123,20 +129,24 @@ class Actions:
         return loaded
 
     async def _select(
-        self, selection: Selection, states: frozenset[State]
+        self, selection: Selection, states: frozenset[State], action: str
     ) -> tuple[list[Job], Done]:
         """One batch, oldest first, so that requeued jobs keep their order."""
         runtime, filter = self._runtime, selection.jobs
+        earlier = resends.jobs_changed(action)
         if not isinstance(filter, JobFilter):
-            jobs = await runtime.guard(self._store.load(ids=filter))
-            absent = set(filter) - {job.id for job in jobs}
+            ids = [job_id for job_id in filter if job_id not in earlier]
+            jobs = await runtime.guard(self._store.load(ids=ids))
+            absent = set(ids) - {job.id for job in jobs}
             done = Done(refused={job_id: no_such_job(job_id) for job_id in sorted(absent)})
+            done.earlier = earlier.intersection(filter)
             return sorted(jobs, key=lambda job: job.seq), done
 
         span = selection.span or await self._all_so_far()
         filter = replace(filter, states=filter.states or states)
         found = await runtime.browse(lambda: self._store.find(filter, span, BATCH))
-        return found.jobs, Done(rest=found.rest)
+        jobs = [job for job in found.jobs if job.id not in earlier]
+        return jobs, Done(rest=found.rest, earlier=earlier)
 
     async def _all_so_far(self) -> Span:
         newest = await self._runtime.guard(self._store.find(JobFilter(), Span(), 1))

@@ -8,6 +8,7 @@ from wakeline_broker.contract import DeadDelivery, Observer
 from wakeline_broker.core import cursors
 from wakeline_broker.core.refusal import Cause, Refusal, invalid, no_such
 from wakeline_broker.shell.feed import Feed
+from wakeline_broker.shell.resends import done_before
 from wakeline_broker.shell.runtime import Runtime
 
 
@@ -44,12 +45,16 @@ class Observers:
         )
 
     async def replay(self, actor: str, observer_id: str, position: int | None) -> int:
+        if receipt := done_before("observer.replay", observer_id):
+            return receipt.count
         await self._get(observer_id)
         detail = f"position {position}" if position else "all"
         audit = self._runtime.audit(actor, "observer.replay", observer_id, detail)
         return await self._runtime.guard(self._store.replay(observer_id, position, audit))
 
     async def reset(self, actor: str, observer_id: str, after: int | None, from_start: bool) -> int:
+        if done_before("observer.reset", observer_id):
+            return (await self._get(observer_id)).position
         feed = await self._feed.bounds()
         if after is None:
             after = feed.after if from_start else feed.head
@@ -64,7 +69,7 @@ class Observers:
                 return after
 
     async def remove(self, actor: str, observer_id: str) -> None:
-        while True:
+        while not done_before("observer.remove", observer_id):
             observer = await self._get(observer_id)
             if consumer_id := cursors.holder(observer, self._runtime.now()):
                 message = (

@@ -9,6 +9,7 @@ from wakeline_broker.contract import Audit, FlowControl, Limits, Queue
 from wakeline_broker.core.limits import LAST_INSTANT
 from wakeline_broker.core.refusal import unsupported
 from wakeline_broker.shell.hints import anything_in
+from wakeline_broker.shell.resends import done_before
 from wakeline_broker.shell.runtime import Runtime
 
 
@@ -51,7 +52,7 @@ class Queues:
             raise unsupported("pauses and limits")
         while True:
             [before] = await runtime.guard(store.queues(name)) or [Queue(name)]
-            if (after := change(before)) == before:
+            if (after := change(before)) == before or (audit and done_before(audit.action, name)):
                 return before
             after = replace(after, revision=before.revision + 1)
             if await runtime.guard(store.save_queue(after, audit)):

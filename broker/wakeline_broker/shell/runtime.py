@@ -12,6 +12,7 @@ from wakeline_broker.shell.health import Health
 from wakeline_broker.shell.hints import Hints
 from wakeline_broker.shell.intake import Intake
 from wakeline_broker.shell.pulse import Pulse
+from wakeline_broker.shell.resends import Resends, with_sending
 from wakeline_broker.shell.stats import Stats
 
 T = TypeVar("T")
@@ -34,6 +35,7 @@ class Runtime:
         self.health = Health(store, clock, timing.lease)
         self.guard = self.health.guard
         self.intake = Intake(self.health, clock)
+        self.resends = Resends(store, self.health, clock)
         self.hints = Hints()
         self.stats = Stats()
         self.parent_ended = Pulse()
@@ -62,4 +64,4 @@ class Runtime:
         return await self.health.finish(run())
 
     def audit(self, actor: str, action: str, target: str, detail: str = "") -> Audit:
-        return Audit(self.now(), actor, action, target, detail)
+        return with_sending(Audit(self.now(), actor, action, target, detail))

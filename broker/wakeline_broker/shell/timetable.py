@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from wakeline_broker.contract import Recurrence, Schedule
 from wakeline_broker.core import schedules
 from wakeline_broker.core.refusal import no_such
+from wakeline_broker.shell.resends import done_before
 from wakeline_broker.shell.runtime import Runtime
 from wakeline_broker.shell.ticker import Ticker
 
@@ -39,6 +40,8 @@ class Timetable:
 
     async def trigger(self, actor: str, schedule_id: str, job_id: str) -> None:
         runtime = self._runtime
+        if done_before("schedule.trigger", schedule_id):
+            return
         while not await runtime.guard(runtime.store.load(ids=[job_id])):
             schedule = await self._get(schedule_id)
             schedule, job = schedules.trigger(schedule, job_id, runtime.now())
@@ -56,6 +59,8 @@ class Timetable:
 
     async def remove(self, actor: str, schedule_id: str) -> None:
         audit = self._runtime.audit(actor, "schedule.remove", schedule_id)
+        if done_before(audit.action, schedule_id):
+            return
         if not await self._runtime.guard(self._ticker.store.remove_schedule(schedule_id, audit)):
             raise no_such("schedule", "schedule_id", schedule_id)
 
@@ -70,7 +75,7 @@ class Timetable:
     async def _change(
         self, actor: str, action: str, schedule_id: str, change: Callable[[Schedule], Schedule]
     ) -> None:
-        while True:
+        while not done_before(f"schedule.{action}", schedule_id):
             before = await self._get(schedule_id)
             after = change(before)
             audit = self._runtime.audit(actor, f"schedule.{action}", schedule_id)

@@ -19,6 +19,7 @@ from wakeline_broker.contract import (
 from wakeline_broker.core import graphs, machine
 from wakeline_broker.core.refusal import Cause, Refusal, invalid, no_such
 from wakeline_broker.core.repeats import Repeat
+from wakeline_broker.shell import resends
 from wakeline_broker.shell.actions import UNFINISHED, Actions, Decision, Selection
 from wakeline_broker.shell.dependencies import graphs_of, store_graph
 from wakeline_broker.shell.runtime import Runtime
@@ -83,7 +84,8 @@ class Workflows:
         """Children go first, so that no parent's ending releases a step or counts as a failure."""
         await self.get(workflow_id)
         audit = self._runtime.audit(actor, "workflow.cancel", workflow_id)
-        return len(await self._sweep(audit, UNFINISHED, machine.cancel, oldest_first=False))
+        changed = await self._sweep(audit, UNFINISHED, machine.cancel, oldest_first=False)
+        return len(changed) + len(resends.jobs_changed(audit.action))
 
     async def retry(self, actor: str, workflow_id: str) -> int:
         """Parents go first. A failure may still be spreading, so sweep until none is left."""
@@ -101,11 +103,13 @@ class Workflows:
         while changed := await self._sweep(audit, states, revive, oldest_first=True):
             revived |= changed
             states = frozenset({State.CANCELLED})
-        return len(revived)
+        return len(revived) + len(resends.jobs_changed(audit.action))
 
     async def delete(self, actor: str, workflow_id: str) -> None:
         runtime = self._runtime
         audit = runtime.audit(actor, "workflow.delete", workflow_id)
+        if resends.done_before(audit.action, workflow_id):
+            return
         if not await runtime.guard(graphs_of(runtime).delete_workflow(workflow_id, audit)):
             running = graphs.status(await self.get(workflow_id)) == "running"
             obstacle = "is running" if running else "has an unfinished job that depends on it"
