@@ -57,6 +57,9 @@ class _Stream:
             if status.code is not grpc.StatusCode.OK:
                 raise _error(status.code, str(status)) from None
 
+    def initial_metadata(self) -> None:
+        """Headers are not simulated, so a frozen broker shows only by its silence."""
+
     def cancel(self) -> bool:
         was_over, self._over = self._over, True
         return not was_over and self._call.cancel()

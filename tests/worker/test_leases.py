@@ -8,8 +8,7 @@ import time
 import pytest
 
 from harness import PATIENCE, eventually
-from wakeline import State, StopReason, WakelineError, current_job
-from wakeline.worker import stream
+from wakeline import State, StopReason, WakelineError, current_job, silence
 
 
 def spin(seconds):
@@ -133,7 +132,7 @@ def test_a_handler_learns_that_its_lease_is_lost(app, make_app, start_proxy, sta
 def test_a_silent_stream_is_replaced_although_its_connection_answers_pings(
     make_app, start_quick_broker, start_proxy, start_worker, monkeypatch, caplog
 ):
-    monkeypatch.setattr(stream, "SILENCE_SECONDS", 0.3)
+    monkeypatch.setattr(silence, "SILENCE_SECONDS", 0.3)
     proxy = start_proxy(start_quick_broker(lease=30).address)
     app = make_app(proxy.address)
 

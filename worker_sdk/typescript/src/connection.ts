@@ -4,6 +4,7 @@ import { hostname } from "node:os";
 import { setTimeout as sleep } from "node:timers/promises";
 import { Client, credentials, Metadata, type ServiceError, status } from "@grpc/grpc-js";
 import { BrokerError, WakelineError } from "./errors.js";
+import { Lookout } from "./lookout.js";
 import { isLoopback, type Settings } from "./settings.js";
 
 export interface Encoder<T> {
@@ -45,6 +46,7 @@ export class Connection {
   readonly #settings: Settings;
   readonly #patienceMs: number;
   #channel: Client | undefined;
+  readonly #lookouts = new WeakMap<Client, Lookout>();
   #turn = 0;
   #closed = false;
 
@@ -59,13 +61,12 @@ export class Connection {
   }
 
   get address(): string {
-    const { addresses } = this.#settings;
-    return addresses[this.#turn % addresses.length] as string;
+    return this.#addressAt(this.#turn);
   }
 
   get channel(): Client {
     if (this.#closed) throw new WakelineError("the client is closed");
-    this.#channel ??= this.#dial();
+    this.#channel ??= this.#dial(this.#turn);
     return this.#channel;
   }
 
@@ -83,12 +84,13 @@ export class Connection {
     request: Request,
     { signal, patienceMs = this.#patienceMs }: CallOptions = {},
   ): Promise<Response> {
-    const deadline = performance.now() + patienceMs;
+    let deadline = performance.now() + patienceMs;
+    let moves = 0;
     for (let failures = 0; ; failures++) {
       signal?.throwIfAborted();
       const { channel, address } = this;
       try {
-        const response = await this.#attempt(channel, method, request, signal);
+        const response = await this.#attempt(channel, method, request, signal, moves);
         this.hasAnswered = true;
         return response;
       } catch (thrown) {
@@ -96,6 +98,11 @@ export class Connection {
         const error = thrown as ServiceError;
         if (!PASSING.has(error.code)) throw brokerError(error, address);
         this.failOver(channel);
+        if (this.#lookouts.get(channel)?.hasLeft) {
+          // Some broker has answered, so the patience counts afresh.
+          deadline = performance.now() + patienceMs;
+          moves++;
+        }
         const triedAll = failures + 1 >= this.#settings.addresses.length;
         if (triedAll && performance.now() >= deadline) throw brokerError(error, address);
       }
@@ -113,39 +120,66 @@ export class Connection {
     method: Method<Request, Response>,
     request: Request,
     signal: AbortSignal | undefined,
+    moves: number,
   ): Promise<Response> {
     return new Promise((resolve, reject) => {
       const cancel = () => call.cancel();
+      const body = serializer(method.requestType)(request);
       const call = channel.makeUnaryRequest(
         `/wakeline.v1.JobService/${method.name}`,
-        serializer(method.requestType),
+        () => body,
         (bytes) => method.responseType.decode(bytes),
         request,
         this.metadata,
         { deadline: Date.now() + ATTEMPT_MS },
         (error, response) => {
+          unwatch?.();
           signal?.removeEventListener("abort", cancel);
           if (error) reject(error);
           else resolve(response as Response);
         },
       );
+      // A large answer on a slow link looks like a freeze, so each move allows more time.
+      const unwatch = this.#lookouts.get(channel)?.watch(cancel, body.length, 2_000 * moves ** 2);
       signal?.addEventListener("abort", cancel);
     });
   }
 
-  #dial(): Client {
+  #addressAt(turn: number): string {
+    const { addresses } = this.#settings;
+    return addresses[turn % addresses.length] as string;
+  }
+
+  #dial(turn: number): Client {
+    const channel = this.#open(this.#addressAt(turn));
+    const lookout = new Lookout(channel, (nth) => {
+      const other = this.#dial(turn + nth);
+      return { channel: other, adopt: () => this.#adopt(other, turn + nth) };
+    });
+    this.#lookouts.set(channel, lookout);
+    return channel;
+  }
+
+  #adopt(channel: Client, turn: number): void {
+    this.#channel?.close();
+    this.#channel = channel;
+    this.#turn = turn;
+    if (this.#closed) channel.close();
+  }
+
+  #open(address: string): Client {
     const { tls } = this.#settings;
     const [ca, key, cert] = [tls?.ca, tls?.key, tls?.cert].map((pem) =>
       pem ? Buffer.from(pem) : null,
     );
     const security = tls ? credentials.createSsl(ca, key, cert) : credentials.createInsecure();
-    return new Client(`dns:${this.address}`, security, {
+    return new Client(`dns:${address}`, security, {
       // A silent link is noticed within 10 s.
       "grpc.keepalive_time_ms": 5_000,
       "grpc.keepalive_timeout_ms": 5_000,
       // Otherwise a new channel inherits another's connection and backoff.
       "grpc.use_local_subchannel_pool": 1,
-      "grpc.enable_http_proxy": isLoopback(this.address) ? 0 : 1,
+      "grpc.enable_http_proxy": isLoopback(address) ? 0 : 1,
       "grpc.service_config": '{"loadBalancingConfig":[{"pick_first":{"shuffleAddressList":true}}]}',
     });
   }

@@ -11,7 +11,8 @@ import contextlib
 import os
 import random
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any, Generic, TypeVar
 
 import grpc
@@ -20,6 +21,7 @@ from wakeline import stand_in
 from wakeline.channel import addresses, open_channel
 from wakeline.client.actor import actor_metadata
 from wakeline.client.express import Express
+from wakeline.client.lookout import Dial, Lookout
 from wakeline.credentials import Credentials
 from wakeline.errors import NotFound, from_rpc_error, is_transient, never_connected, unconfirmed
 from wakeline.v1.admin_pb2_grpc import AdminServiceStub
@@ -35,9 +37,10 @@ ATTEMPT_TIMEOUT = 30.0
 
 
 class Stubs:
-    def __init__(self, address: str, credentials: Credentials) -> None:
+    def __init__(self, address: str, credentials: Credentials, dial: Dial) -> None:
         self.address = address
         self.channel = open_channel(address, credentials)
+        self.lookout = Lookout(self.channel, dial)
         self.jobs = JobServiceStub(self.channel)
         self.express = Express(self.jobs, ATTEMPT_TIMEOUT)
         self.admin = AdminServiceStub(self.channel)
@@ -62,15 +65,13 @@ class Connection:
     @property
     def stubs(self) -> Stubs:
         if stand_in.current:  # Its stubs are not kept, and those of a real broker are not used.
-            return Stubs(self.addresses[0], self.credentials)
+            return self._open(self.addresses[0])
         pid = os.getpid()
         stubs = self._stubs_by_pid.get(pid)
-        return stubs or self._stubs_by_pid.setdefault(
-            pid, Stubs(self.addresses[0], self.credentials)
-        )
+        return stubs or self._stubs_by_pid.setdefault(pid, self._open(self.addresses[0]))
 
-    def address_after(self, address: str) -> str:
-        return self.addresses[(self.addresses.index(address) + 1) % len(self.addresses)]
+    def address_after(self, address: str, nth: int = 1) -> str:
+        return self.addresses[(self.addresses.index(address) + nth) % len(self.addresses)]
 
     def fail_over(self, failed: Stubs) -> None:
         """Moves on from a broker, once however many calls it failed.
@@ -79,7 +80,7 @@ class Connection:
         """
         pid = os.getpid()
         if self._stubs_by_pid.get(pid) is failed:
-            self._stubs_by_pid[pid] = Stubs(self.address_after(failed.address), self.credentials)
+            self._stubs_by_pid[pid] = self._open(self.address_after(failed.address))
 
     def rpc(
         self,
@@ -100,6 +101,18 @@ class Connection:
             stubs.express.close()
             stubs.channel.close()
 
+    def _open(self, address: str) -> Stubs:
+        return Stubs(address, self.credentials, partial(self._dial, address))
+
+    def _dial(self, frozen: str, nth: int) -> tuple[grpc.Channel, Callable[[], None]]:
+        stubs = self._open(self.address_after(frozen, nth))
+
+        def adopt() -> None:
+            if os.getpid() in self._stubs_by_pid:  # Unless the client has been closed.
+                self._stubs_by_pid[os.getpid()] = stubs
+
+        return stubs.channel, adopt
+
 
 class Backoff:
     """Paces the attempts of one outage, and ends them `patience` seconds after the first fails.
@@ -112,6 +125,10 @@ class Backoff:
         self._patience = patience
         self._deadline: float | None = None
         self._delay = 0.02
+
+    def renew(self) -> None:
+        """Some broker has answered, so the patience counts afresh."""
+        self._deadline = None
 
     def next_delay(self) -> float | None:
         now = time.monotonic()
@@ -148,38 +165,46 @@ class Rpc(Generic[Response]):
         self._repeatable = repeatable
         self._stubs: Stubs | None = None
         self._started: grpc.Future[Response] | None = None
+        self._moves = 0
         self.may_have_arrived = False
 
     def start(self) -> None:
         """Sends the request now, so that the caller can work while the broker does."""
-        self._started = self._send()
+        with contextlib.suppress(grpc.RpcError), self._attempt() as method:
+            self._started = self._send(method)
 
     def result(self) -> Response:
         while True:
             try:
-                if self._started is not None:
-                    return self._answered(self._started.result())
-                return self._answered(self._bind()(self._request, self._timeout, actor_metadata()))
+                with self._attempt() as method:
+                    if self._started is not None:
+                        return self._answered(self._started.result())
+                    return self._answered(method(self._request, self._timeout, actor_metadata()))
             except grpc.RpcError as error:
                 delay = self._delay_after(error)
             time.sleep(delay)
 
     async def aresult(self) -> Response:
         while True:
-            future = self._send() if self._started is None else self._started
-            await _until_done(future)
             try:
-                return self._answered(future.result())
+                with self._attempt() as method:
+                    future = self._send(method) if self._started is None else self._started
+                    await _until_done(future)
+                    return self._answered(future.result())
             except grpc.RpcError as error:
                 delay = self._delay_after(error)
             await asyncio.sleep(delay)
 
-    def _send(self) -> grpc.Future[Response]:
-        return self._bind().future(self._request, self._timeout, actor_metadata())
+    def _send(self, method: grpc.UnaryUnaryMultiCallable[Any, Response]) -> grpc.Future[Response]:
+        return method.future(self._request, self._timeout, actor_metadata())
 
-    def _bind(self) -> grpc.UnaryUnaryMultiCallable[Any, Response]:
-        self._stubs = self._connection.stubs
-        return self._method(self._stubs)
+    @contextlib.contextmanager
+    def _attempt(self) -> Iterator[grpc.UnaryUnaryMultiCallable[Any, Response]]:
+        if self._started is None or self._stubs is None:
+            self._stubs = self._connection.stubs
+        # A large answer on a slow link looks like a freeze, so each move allows more time.
+        with self._stubs.lookout.watch(self._request, grace=2 * self._moves**2):
+            yield self._method(self._stubs)
 
     def _answered(self, response: Response) -> Response:
         self._connection.has_answered = True
@@ -190,6 +215,9 @@ class Rpc(Generic[Response]):
         self.may_have_arrived |= not never_connected(error)
         if is_transient(error) and self._stubs:
             self._connection.fail_over(self._stubs)
+            if self._stubs.lookout.has_left:
+                self._moves += 1
+                self._backoff.renew()
             if self.may_have_arrived and not self._repeatable:
                 raise unconfirmed(error, self._stubs.address) from None
             if (delay := self._backoff.next_delay()) is not None:

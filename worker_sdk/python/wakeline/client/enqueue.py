@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Generic, TypeVar
+
+import grpc
 
 from wakeline.client.dependencies import check_job_size
 from wakeline.client.handle import Handle
@@ -67,7 +70,9 @@ class Batch(Generic[T]):
 
 def enqueue_one(app: App, call: Call[T]) -> Handle[T]:
     batch = Batch(app, [call])
-    response = app.connection.stubs.express.enqueue(batch.request)
+    stubs, response = app.connection.stubs, None
+    with contextlib.suppress(grpc.RpcError), stubs.lookout.watch(batch.request):
+        response = stubs.express.enqueue(batch.request)
     if refusals := batch.settle(batch.rpc.result() if response is None else response):
         raise refusals[0]
     return batch.handles[0]

@@ -15,6 +15,7 @@ import grpc
 from wakeline.channel import open_aio_channel
 from wakeline.client.connection import Backoff, Connection, Stubs
 from wakeline.errors import BrokerUnavailable, from_rpc_error, is_transient
+from wakeline.silence import Silences
 
 logger = logging.getLogger("wakeline.client")
 
@@ -96,15 +97,11 @@ class Stream(_Reader[T]):
         self._cancel()
 
     def _read(self) -> None:
-        if self._call is None:
-            if self._stubs:
-                self._connection.fail_over(self._stubs)
-            self._stubs = self._connection.stubs
-            self._call = self._source.subscribe(self._stubs.channel)
-            if self._closed:
-                self._cancel()
         try:
-            response = next(self._call)
+            if self._call is None or self._stubs is None:
+                self._stubs = self._subscribe()
+            with self._stubs.lookout.watch(stream=self._call):
+                response = next(self._call)
         except StopIteration:
             time.sleep(self._delay_after(None))
         except grpc.RpcError as error:
@@ -112,12 +109,26 @@ class Stream(_Reader[T]):
         else:
             self._accept(response)
 
+    def _subscribe(self) -> Stubs:
+        if self._stubs:
+            self._connection.fail_over(self._stubs)
+        stubs = self._connection.stubs
+        with stubs.lookout.watch():
+            self._call = self._source.subscribe(stubs.channel)
+        if self._closed:
+            self._cancel()
+        return stubs
+
 
 class AsyncStream(_Reader[T]):
     """An endless async iterator. `async with` subscribes at once; otherwise the first read does."""
 
     _channel: grpc.aio.Channel | None = None
     _address = ""
+
+    def __init__(self, connection: Connection, source: Source[T]) -> None:
+        super().__init__(connection, source)
+        self._silences = Silences()
 
     async def __aenter__(self) -> Self:
         try:
@@ -153,11 +164,13 @@ class AsyncStream(_Reader[T]):
         if self._call is None:
             self._call = self._source.subscribe(self._channel)
         try:
-            response = await self._call.read()
+            response = await self._silences.read(self._call)
         except grpc.RpcError as error:
             await self._fail_over(error)
         except asyncio.CancelledError:
             # Cancelling a read cancels its call, and the reverse. The next read resumes.
+            if call := self._call:
+                call.cancel()  # It may have been waiting for its headers.
             self._call = None
             task = asyncio.current_task()
             if not self._closed or (task and task.cancelling()):

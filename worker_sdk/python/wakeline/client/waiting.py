@@ -6,7 +6,7 @@ import time
 from datetime import timedelta
 
 from wakeline import stand_in
-from wakeline.client.connection import ATTEMPT_TIMEOUT, Backoff, Connection, Rpc
+from wakeline.client.connection import Backoff, Connection, Rpc
 from wakeline.errors import (
     BrokerUnavailable,
     JobNotFound,
@@ -18,6 +18,7 @@ from wakeline.model import JobStatus, State
 from wakeline.v1.job_pb2 import WaitJobRequest, WaitJobResponse
 
 _LONGEST_POLL = 10.0
+_POLL_TIMEOUT = 15.0
 # How long past the caller's timeout the broker's last answer may take.
 _ANSWER_TIME = 2.0
 # How long a wait without a timeout looks for a job that may have been rolled back.
@@ -74,7 +75,7 @@ class _Wait:
             lambda stubs: stubs.jobs.WaitJob,
             WaitJobRequest(id=self._job_id, wait_seconds=min(left, _LONGEST_POLL)),
             patience=0,
-            timeout=min(left + _ANSWER_TIME, ATTEMPT_TIMEOUT),
+            timeout=min(left + _ANSWER_TIME, _POLL_TIMEOUT),
             not_found=JobNotFound,
         )
 

@@ -24,6 +24,7 @@ from wakeline.model import Retry, State, Transition, check_states
 from wakeline.outbox.cloudevents import to_envelope
 from wakeline.outbox.envelope import Envelope
 from wakeline.outbox.seams import Publisher
+from wakeline.silence import Silences
 from wakeline.v1 import observer_pb2 as pb
 from wakeline.v1.observer_pb2_grpc import ObserverServiceStub
 from wakeline.v1.types_pb2 import Failure
@@ -77,6 +78,7 @@ class Forwarder:
             retry=Retry(attempts=1).to_proto(),
         )
         self._lease = 1.0
+        self._silences = Silences()
         # Set while the broker has this observer's stream open.
         self.subscribed = asyncio.Event()
 
@@ -109,8 +111,9 @@ class Forwarder:
         answers: asyncio.Queue[pb.ObserveRequest] = asyncio.Queue()
         delivery: asyncio.Task[None] | None = None
         stub: Any = ObserverServiceStub(channel)  # Its types describe only a blocking channel.
+        call = stub.Observe(self._requests(answers))
         try:
-            async for response in stub.Observe(self._requests(answers)):
+            while (response := await self._silences.read(call)) is not grpc.aio.EOF:
                 self._lease = response.lease_seconds
                 if not self.subscribed.is_set():
                     log.info("observer %s is forwarding from %s", self._id, self._app.url)

@@ -10,6 +10,7 @@ import grpc
 from wakeline.channel import addresses, open_channel
 from wakeline.credentials import Credentials
 from wakeline.errors import is_transient
+from wakeline.silence import Silences
 
 
 class Connection:
@@ -23,6 +24,7 @@ class Connection:
     def __init__(self, url: str, credentials: Credentials) -> None:
         self.url = url
         self.lease_seconds: float | None = None  # As the broker last stated it.
+        self.silences = Silences()
         self._credentials = credentials
         self._addresses = deque(addresses(url, credentials))
         self._lock = threading.Lock()
@@ -49,11 +51,6 @@ class Connection:
                     channel.close()
                     if self._channel is channel:
                         self._channel = None
-
-    def distrust(self) -> None:
-        """Has streams that open from now on use a new channel, to the next broker."""
-        if channel := self._channel:
-            self._fail_over(channel)
 
     def _fail_over(self, failed: grpc.Channel) -> None:
         """Moves on once, however many streams the channel failed."""

@@ -185,10 +185,11 @@ class Shift:
         now = time.monotonic()
         self._dispatcher.enforce_timeouts(now)
         if silent := [stream for stream in self._streams if stream.is_silent(now)]:
-            log.warning("the broker at %s has gone silent; reconnecting", self._connection.url)
-            self._connection.distrust()
+            if not self._connection.silences.recent:
+                log.warning("the broker at %s has gone silent; reconnecting", self._connection.url)
+            self._connection.silences.note()
             for stream in silent:
-                stream.hang_up()
+                stream.give_up()
 
     def _log_readiness(self) -> None:
         ready = self.ready

@@ -14,6 +14,7 @@ from typing import Generic, Protocol, TypeVar
 
 import grpc
 
+from wakeline import silence
 from wakeline.errors import from_rpc_error
 from wakeline.worker.connection import Connection
 
@@ -21,8 +22,6 @@ Request = TypeVar("Request")
 Response = TypeVar("Response")
 _Response_co = TypeVar("_Response_co", covariant=True)
 
-# The broker sends something every 10 s.
-SILENCE_SECONDS = 25.0
 _FIRST_BACKOFF = 0.02
 _LONGEST_BACKOFF = 1.0
 FATAL = (
@@ -35,6 +34,8 @@ FATAL = (
 
 class Call(Protocol[_Response_co]):
     def __iter__(self) -> Iterator[_Response_co]: ...
+
+    def initial_metadata(self) -> object: ...
 
     def cancel(self) -> bool: ...
 
@@ -51,7 +52,8 @@ class Stream(ABC, Generic[Request, Response]):
         self._bell = bell
         self._call: Call[Response] | None = None
         self._conversation: object | None = None
-        self._heard_at = math.inf
+        self._silent_at = math.inf
+        self._given_up = False
         self._ending = threading.Event()
         self._thread = threading.Thread(
             target=self._run, name=f"wakeline-{type(self).__name__.lower()}", daemon=True
@@ -83,7 +85,12 @@ class Stream(ABC, Generic[Request, Response]):
         self._thread.start()
 
     def is_silent(self, now: float) -> bool:
-        return now - self._heard_at > SILENCE_SECONDS
+        return now > self._silent_at
+
+    def give_up(self) -> None:
+        """Leaves a silent broker, and tries again with no backoff: the wait has been one."""
+        self._given_up = True
+        self.hang_up()
 
     def hang_up(self) -> None:
         """Breaks the open call, if any. The stream reopens unless it is ending."""
@@ -114,8 +121,8 @@ class Stream(ABC, Generic[Request, Response]):
                     self.error = failure
             except Exception as error:
                 self.error = error
-            if self.connected:
-                self.connected, backoff = False, _FIRST_BACKOFF
+            if self.connected or self._given_up:
+                self.connected, self._given_up, backoff = False, False, _FIRST_BACKOFF
             if self.error:
                 return
             self._ending.wait(backoff * random.uniform(0.5, 1))
@@ -126,15 +133,17 @@ class Stream(ABC, Generic[Request, Response]):
         self._conversation = conversation = object()
         with self._connection.channel() as channel:
             try:
-                self._heard_at = time.monotonic()
+                self._silent_at = time.monotonic() + self._connection.silences.opening_seconds()
                 self._call = call = self._open(channel, self._requests(conversation))
+                call.initial_metadata()
+                self._silent_at = time.monotonic() + silence.SILENCE_SECONDS
                 for response in call:
-                    self._heard_at = time.monotonic()
+                    self._silent_at = time.monotonic() + silence.SILENCE_SECONDS
                     self.connected = True
                     self._receive(response)
             finally:
                 self.hang_up()
-                self._call, self._heard_at = None, math.inf
+                self._call, self._silent_at = None, math.inf
                 with self._lock:
                     self._conversation = None
                     self._reset()

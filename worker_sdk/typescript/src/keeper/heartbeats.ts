@@ -109,7 +109,7 @@ export class Heartbeats extends Stream<HeartbeatRequest> {
     clearTimeout(this.#patience);
     if (!this.#sent.length) return;
     this.#patience = setTimeout(
-      () => this.hangUp(),
+      () => this.giveUp(),
       Math.max(this.link.leaseMs / 2, SHORTEST_PATIENCE_MS),
     );
   }

@@ -8,6 +8,7 @@ import { Heartbeats } from "./heartbeats.js";
 import { Ledger } from "./ledger.js";
 import type { Plan, Post, ToKeeper } from "./messages.js";
 import { Reports } from "./reports.js";
+import { Silences } from "./silence.js";
 import type { Link } from "./stream.js";
 
 /** How long after the grace the broker has to answer the last outcomes. */
@@ -15,6 +16,7 @@ const LAST_WORD_MS = 3_000;
 
 export class Keeper implements Link {
   readonly connection: Connection;
+  readonly silences = new Silences();
   readonly workerId: string;
   leaseMs = 30_000;
   away = false;

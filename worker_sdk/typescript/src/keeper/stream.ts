@@ -10,13 +10,12 @@ import {
   serializer,
 } from "../connection.js";
 import type { Post } from "./messages.js";
-
-// The broker sends something every 10 s.
-const SILENCE_MS = 25_000;
+import { SILENCE_MS, type Silences } from "./silence.js";
 
 /** What a keeper's streams share. */
 export interface Link {
   readonly connection: Connection;
+  readonly silences: Silences;
   readonly workerId: string;
   readonly post: Post;
   /** The length of a lease, as last heard. */
@@ -66,8 +65,13 @@ export abstract class Stream<Request> {
       (bytes) => bytes,
       metadata,
     );
-    const silence = setTimeout(() => call.cancel(), SILENCE_MS);
+    let silence = setTimeout(() => this.giveUp(), link.silences.openingMs);
     this.#call = call;
+    call.on("metadata", () => {
+      if (this.#call !== call) return;
+      clearTimeout(silence);
+      silence = setTimeout(() => this.giveUp(), SILENCE_MS);
+    });
     call.on("data", (response: Buffer) => {
       if (this.#call !== call) return;
       silence.refresh();
@@ -113,10 +117,13 @@ export abstract class Stream<Request> {
   /** Ends the call and opens another, without blaming the broker. */
   restart(): void {
     this.#restarting = this.#call !== undefined;
-    this.hangUp();
+    this.#call?.cancel();
   }
 
-  protected hangUp(): void {
+  /** Leaves a silent broker, and tries again with no backoff: the wait has been one. */
+  protected giveUp(): void {
+    this.link.silences.note();
+    this.#failures = 0;
     this.#call?.cancel();
   }
 }
