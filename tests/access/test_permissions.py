@@ -84,6 +84,7 @@ def test_every_call_keeps_to_a_tokens_queues(site):
 
     denied = {
         "GetJob GetPayload WaitJob ListParents CancelJob": [{"id": job}],
+        "WatchJobs": [{"ids": [job]}],
         "GetWorkflow CancelWorkflow RetryWorkflow DeleteWorkflow": [{"id": flow}],
         "CancelJobs RequeueJobs DeleteJobs": [
             {"selection": {"ids": {"ids": [job]}}},

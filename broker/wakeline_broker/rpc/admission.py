@@ -20,6 +20,11 @@ async def job(scope: Scope, request: Any) -> None:
     await scope.require_jobs([limits.job_id("id", request.id)])
 
 
+async def jobs(scope: Scope, request: job_pb2.WatchJobsRequest) -> None:
+    limits.batch("ids", request.ids, limits.WATCHED)
+    await scope.require_jobs(limits.job_id("ids", job_id) for job_id in request.ids)
+
+
 async def selection(scope: Scope, request: Any) -> None:
     chosen = request.selection
     if not chosen.HasField("filter"):

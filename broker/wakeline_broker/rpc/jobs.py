@@ -16,6 +16,7 @@ from wakeline_broker.shell.broker import Broker
 from wakeline_broker.shell.intake import SMALL_BYTES
 
 _LONGEST_WAIT = 10.0
+_LONGEST_WATCH = 30.0
 _RELAY_WAIT = 0.05
 _PART = 250
 
@@ -105,6 +106,15 @@ class JobService:
             # Its row may have been relayed since the first look.
             job, output = await self._streams.run(self._broker.results.wait(job_id, seconds))
         return job_pb2.WaitJobResponse(job=job_messages.job(job), output=messages.content(output))
+
+    async def WatchJobs(
+        self, request: job_pb2.WatchJobsRequest, context: Context
+    ) -> job_pb2.WatchJobsResponse:
+        limits.batch("ids", request.ids, limits.WATCHED)
+        ids = [limits.job_id("ids", job_id) for job_id in request.ids]
+        seconds = min(limits.duration("wait_seconds", request.wait_seconds), _LONGEST_WATCH)
+        ended = await self._streams.run(self._broker.results.watch(ids, seconds))
+        return job_pb2.WatchJobsResponse(ended_ids=ended)
 
     async def ListJobs(
         self, request: job_pb2.ListJobsRequest, context: Context

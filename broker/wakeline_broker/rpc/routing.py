@@ -22,6 +22,7 @@ from wakeline_broker.shell.intake import Intake
 Context = grpc.aio.ServicerContext[Any, Any]
 Method = Callable[[Any, Context], Awaitable[Message | None]]
 
+_WAITS = ("WaitJob", "WatchJobs")
 _SHAPES: dict[tuple[bool, bool], Callable[..., Any]] = {
     (False, False): grpc.unary_unary_rpc_method_handler,
     (False, True): grpc.unary_stream_rpc_method_handler,
@@ -58,7 +59,7 @@ def _handler(call: MethodDescriptor, servicer: Any, intake: Intake, guard: Guard
     method: Method = getattr(servicer, call.name)
     meanwhile = getattr(servicer, f"while_{call.name}_waits", None)
     rule, cargo, kind = RULES[call.name], CARGOES.get(call.name), call.input_type
-    lasts = call.client_streaming or call.server_streaming or call.name == "WaitJob"
+    lasts = call.client_streaming or call.server_streaming or call.name in _WAITS
     # gRPC reads a unary request before it calls the handler, and keeps the bytes to the end. On
     # the wire it is a stream of one, which the handler can read when it likes.
     reads = call.client_streaming or cargo is not None

@@ -19,6 +19,7 @@ RULES = {
     "GetJob": Rule((P.VIEW, P.ENQUEUE), admission.job),
     "GetPayload": Rule((P.VIEW_SENSITIVE,), admission.job),
     "WaitJob": Rule((P.VIEW, P.ENQUEUE), admission.job),
+    "WatchJobs": Rule((P.VIEW, P.ENQUEUE), admission.jobs),
     "ListJobs": Rule((P.VIEW, P.ENQUEUE), admission.search),
     "ListParents": Rule((P.VIEW, P.WORK), admission.job),
     "CancelJob": Rule((P.CANCEL,), admission.job),

@@ -5,8 +5,8 @@ the newest few looked up, and brings forward the sweep over all of them.
 """
 
 import asyncio
-from collections.abc import Collection, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Collection, Iterable
+from contextlib import suppress
 from itertools import islice
 
 from wakeline_broker.core.refusal import Refusal
@@ -21,15 +21,15 @@ _REST_PER_JOB = 0.0001
 class Endings:
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
-        self._awaited: dict[int, dict[Pulse, None]] = {}
+        self._awaited: dict[int, dict[asyncio.Event, None]] = {}
         self._suspects: set[int] = set()
         self._hinted = False
         self._wake = Pulse()
         self._watching = False
 
-    @contextmanager
-    def of(self, seqs: Collection[int], ended: Pulse) -> Iterator[None]:
-        """Fire the pulse when one of these jobs has ended or is gone, even if that was earlier."""
+    async def wait(self, seqs: Collection[int], seconds: float) -> bool:
+        """True once one of these jobs has ended or is gone, even if that was before the call."""
+        ended = asyncio.Event()
         for seq in seqs:
             self._awaited.setdefault(seq, {})[ended] = None
         self._suspects.update(seqs)
@@ -38,7 +38,10 @@ class Endings:
             self._watching = True
             self._runtime.health.spawn(self._watch)
         try:
-            yield
+            with suppress(TimeoutError):
+                async with asyncio.timeout(seconds):
+                    await ended.wait()
+            return ended.is_set()
         finally:
             for seq in seqs:
                 del self._awaited[seq][ended]
@@ -77,4 +80,4 @@ class Endings:
     def _fire(self, seqs: Iterable[int]) -> None:
         for seq in filter(self._awaited.__contains__, seqs):
             for ended in self._awaited[seq]:
-                ended.fire()
+                ended.set()

@@ -502,6 +502,50 @@ class WaitJobResponse(google.protobuf.message.Message):
 global___WaitJobResponse = WaitJobResponse
 
 @typing.final
+class WatchJobsRequest(google.protobuf.message.Message):
+    """Names the jobs to watch."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    IDS_FIELD_NUMBER: builtins.int
+    WAIT_SECONDS_FIELD_NUMBER: builtins.int
+    wait_seconds: builtins.float
+    """0 answers at once. More than 30 is taken as 30."""
+    @property
+    def ids(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+        """At most 1,000."""
+
+    def __init__(
+        self,
+        *,
+        ids: collections.abc.Iterable[builtins.str] | None = ...,
+        wait_seconds: builtins.float = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["ids", b"ids", "wait_seconds", b"wait_seconds"]) -> None: ...
+
+global___WatchJobsRequest = WatchJobsRequest
+
+@typing.final
+class WatchJobsResponse(google.protobuf.message.Message):
+    """What has become of the jobs."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    ENDED_IDS_FIELD_NUMBER: builtins.int
+    @property
+    def ended_ids(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+        """Those that are terminal or not found. Usually empty only if the wait is over."""
+
+    def __init__(
+        self,
+        *,
+        ended_ids: collections.abc.Iterable[builtins.str] | None = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["ended_ids", b"ended_ids"]) -> None: ...
+
+global___WatchJobsResponse = WatchJobsResponse
+
+@typing.final
 class JobFilter(google.protobuf.message.Message):
     """Selects jobs. An empty field matches everything; the fields that are set must all match."""
 

@@ -60,6 +60,11 @@ class JobServiceStub(object):
                 request_serializer=wakeline_dot_v1_dot_job__pb2.WaitJobRequest.SerializeToString,
                 response_deserializer=wakeline_dot_v1_dot_job__pb2.WaitJobResponse.FromString,
                 _registered_method=True)
+        self.WatchJobs = channel.unary_unary(
+                '/wakeline.v1.JobService/WatchJobs',
+                request_serializer=wakeline_dot_v1_dot_job__pb2.WatchJobsRequest.SerializeToString,
+                response_deserializer=wakeline_dot_v1_dot_job__pb2.WatchJobsResponse.FromString,
+                _registered_method=True)
         self.ListJobs = channel.unary_unary(
                 '/wakeline.v1.JobService/ListJobs',
                 request_serializer=wakeline_dot_v1_dot_job__pb2.ListJobsRequest.SerializeToString,
@@ -118,6 +123,14 @@ class JobServiceServicer(object):
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def WatchJobs(self, request, context):
+        """Waits for many jobs in one call: answers when any is terminal or not found, or when the wait is
+        over. WaitJob then gives a job's outcome.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def ListJobs(self, request, context):
         """Lists jobs, newest first.
         """
@@ -166,6 +179,11 @@ def add_JobServiceServicer_to_server(servicer, server):
                     servicer.WaitJob,
                     request_deserializer=wakeline_dot_v1_dot_job__pb2.WaitJobRequest.FromString,
                     response_serializer=wakeline_dot_v1_dot_job__pb2.WaitJobResponse.SerializeToString,
+            ),
+            'WatchJobs': grpc.unary_unary_rpc_method_handler(
+                    servicer.WatchJobs,
+                    request_deserializer=wakeline_dot_v1_dot_job__pb2.WatchJobsRequest.FromString,
+                    response_serializer=wakeline_dot_v1_dot_job__pb2.WatchJobsResponse.SerializeToString,
             ),
             'ListJobs': grpc.unary_unary_rpc_method_handler(
                     servicer.ListJobs,
@@ -319,6 +337,33 @@ class JobService(object):
             '/wakeline.v1.JobService/WaitJob',
             wakeline_dot_v1_dot_job__pb2.WaitJobRequest.SerializeToString,
             wakeline_dot_v1_dot_job__pb2.WaitJobResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def WatchJobs(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/wakeline.v1.JobService/WatchJobs',
+            wakeline_dot_v1_dot_job__pb2.WatchJobsRequest.SerializeToString,
+            wakeline_dot_v1_dot_job__pb2.WatchJobsResponse.FromString,
             options,
             channel_credentials,
             insecure,

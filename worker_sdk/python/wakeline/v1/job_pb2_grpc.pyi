@@ -55,6 +55,14 @@ class JobServiceStub:
     ]
     """Answers when the job is terminal, or when the wait is over. Call it in a loop."""
 
+    WatchJobs: grpc.UnaryUnaryMultiCallable[
+        wakeline.v1.job_pb2.WatchJobsRequest,
+        wakeline.v1.job_pb2.WatchJobsResponse,
+    ]
+    """Waits for many jobs in one call: answers when any is terminal or not found, or when the wait is
+    over. WaitJob then gives a job's outcome.
+    """
+
     ListJobs: grpc.UnaryUnaryMultiCallable[
         wakeline.v1.job_pb2.ListJobsRequest,
         wakeline.v1.job_pb2.ListJobsResponse,
@@ -109,6 +117,14 @@ class JobServiceAsyncStub:
         wakeline.v1.job_pb2.WaitJobResponse,
     ]
     """Answers when the job is terminal, or when the wait is over. Call it in a loop."""
+
+    WatchJobs: grpc.aio.UnaryUnaryMultiCallable[
+        wakeline.v1.job_pb2.WatchJobsRequest,
+        wakeline.v1.job_pb2.WatchJobsResponse,
+    ]
+    """Waits for many jobs in one call: answers when any is terminal or not found, or when the wait is
+    over. WaitJob then gives a job's outcome.
+    """
 
     ListJobs: grpc.aio.UnaryUnaryMultiCallable[
         wakeline.v1.job_pb2.ListJobsRequest,
@@ -174,6 +190,16 @@ class JobServiceServicer(metaclass=abc.ABCMeta):
         context: _ServicerContext,
     ) -> typing.Union[wakeline.v1.job_pb2.WaitJobResponse, collections.abc.Awaitable[wakeline.v1.job_pb2.WaitJobResponse]]:
         """Answers when the job is terminal, or when the wait is over. Call it in a loop."""
+
+    @abc.abstractmethod
+    def WatchJobs(
+        self,
+        request: wakeline.v1.job_pb2.WatchJobsRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[wakeline.v1.job_pb2.WatchJobsResponse, collections.abc.Awaitable[wakeline.v1.job_pb2.WatchJobsResponse]]:
+        """Waits for many jobs in one call: answers when any is terminal or not found, or when the wait is
+        over. WaitJob then gives a job's outcome.
+        """
 
     @abc.abstractmethod
     def ListJobs(

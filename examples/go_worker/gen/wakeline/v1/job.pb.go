@@ -953,6 +953,102 @@ func (x *WaitJobResponse) GetOutput() *Content {
 	return nil
 }
 
+type WatchJobsRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Ids           []string               `protobuf:"bytes,1,rep,name=ids,proto3" json:"ids,omitempty"`
+	WaitSeconds   float64                `protobuf:"fixed64,2,opt,name=wait_seconds,json=waitSeconds,proto3" json:"wait_seconds,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *WatchJobsRequest) Reset() {
+	*x = WatchJobsRequest{}
+	mi := &file_wakeline_v1_job_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *WatchJobsRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*WatchJobsRequest) ProtoMessage() {}
+
+func (x *WatchJobsRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_wakeline_v1_job_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use WatchJobsRequest.ProtoReflect.Descriptor instead.
+func (*WatchJobsRequest) Descriptor() ([]byte, []int) {
+	return file_wakeline_v1_job_proto_rawDescGZIP(), []int{12}
+}
+
+func (x *WatchJobsRequest) GetIds() []string {
+	if x != nil {
+		return x.Ids
+	}
+	return nil
+}
+
+func (x *WatchJobsRequest) GetWaitSeconds() float64 {
+	if x != nil {
+		return x.WaitSeconds
+	}
+	return 0
+}
+
+type WatchJobsResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	EndedIds      []string               `protobuf:"bytes,1,rep,name=ended_ids,json=endedIds,proto3" json:"ended_ids,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *WatchJobsResponse) Reset() {
+	*x = WatchJobsResponse{}
+	mi := &file_wakeline_v1_job_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *WatchJobsResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*WatchJobsResponse) ProtoMessage() {}
+
+func (x *WatchJobsResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_wakeline_v1_job_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use WatchJobsResponse.ProtoReflect.Descriptor instead.
+func (*WatchJobsResponse) Descriptor() ([]byte, []int) {
+	return file_wakeline_v1_job_proto_rawDescGZIP(), []int{13}
+}
+
+func (x *WatchJobsResponse) GetEndedIds() []string {
+	if x != nil {
+		return x.EndedIds
+	}
+	return nil
+}
+
 type JobFilter struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	States        []State                `protobuf:"varint,1,rep,packed,name=states,proto3,enum=wakeline.v1.State" json:"states,omitempty"`
@@ -971,7 +1067,7 @@ type JobFilter struct {
 
 func (x *JobFilter) Reset() {
 	*x = JobFilter{}
-	mi := &file_wakeline_v1_job_proto_msgTypes[12]
+	mi := &file_wakeline_v1_job_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -983,7 +1079,7 @@ func (x *JobFilter) String() string {
 func (*JobFilter) ProtoMessage() {}
 
 func (x *JobFilter) ProtoReflect() protoreflect.Message {
-	mi := &file_wakeline_v1_job_proto_msgTypes[12]
+	mi := &file_wakeline_v1_job_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -996,7 +1092,7 @@ func (x *JobFilter) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use JobFilter.ProtoReflect.Descriptor instead.
 func (*JobFilter) Descriptor() ([]byte, []int) {
-	return file_wakeline_v1_job_proto_rawDescGZIP(), []int{12}
+	return file_wakeline_v1_job_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *JobFilter) GetStates() []State {
@@ -1081,7 +1177,7 @@ type ListJobsRequest struct {
 
 func (x *ListJobsRequest) Reset() {
 	*x = ListJobsRequest{}
-	mi := &file_wakeline_v1_job_proto_msgTypes[13]
+	mi := &file_wakeline_v1_job_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1093,7 +1189,7 @@ func (x *ListJobsRequest) String() string {
 func (*ListJobsRequest) ProtoMessage() {}
 
 func (x *ListJobsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_wakeline_v1_job_proto_msgTypes[13]
+	mi := &file_wakeline_v1_job_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1106,7 +1202,7 @@ func (x *ListJobsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListJobsRequest.ProtoReflect.Descriptor instead.
 func (*ListJobsRequest) Descriptor() ([]byte, []int) {
-	return file_wakeline_v1_job_proto_rawDescGZIP(), []int{13}
+	return file_wakeline_v1_job_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *ListJobsRequest) GetFilter() *JobFilter {
@@ -1147,7 +1243,7 @@ type ListJobsResponse struct {
 
 func (x *ListJobsResponse) Reset() {
 	*x = ListJobsResponse{}
-	mi := &file_wakeline_v1_job_proto_msgTypes[14]
+	mi := &file_wakeline_v1_job_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1159,7 +1255,7 @@ func (x *ListJobsResponse) String() string {
 func (*ListJobsResponse) ProtoMessage() {}
 
 func (x *ListJobsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_wakeline_v1_job_proto_msgTypes[14]
+	mi := &file_wakeline_v1_job_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1172,7 +1268,7 @@ func (x *ListJobsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListJobsResponse.ProtoReflect.Descriptor instead.
 func (*ListJobsResponse) Descriptor() ([]byte, []int) {
-	return file_wakeline_v1_job_proto_rawDescGZIP(), []int{14}
+	return file_wakeline_v1_job_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *ListJobsResponse) GetJobs() []*Job {
@@ -1199,7 +1295,7 @@ type ListParentsRequest struct {
 
 func (x *ListParentsRequest) Reset() {
 	*x = ListParentsRequest{}
-	mi := &file_wakeline_v1_job_proto_msgTypes[15]
+	mi := &file_wakeline_v1_job_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1211,7 +1307,7 @@ func (x *ListParentsRequest) String() string {
 func (*ListParentsRequest) ProtoMessage() {}
 
 func (x *ListParentsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_wakeline_v1_job_proto_msgTypes[15]
+	mi := &file_wakeline_v1_job_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1224,7 +1320,7 @@ func (x *ListParentsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListParentsRequest.ProtoReflect.Descriptor instead.
 func (*ListParentsRequest) Descriptor() ([]byte, []int) {
-	return file_wakeline_v1_job_proto_rawDescGZIP(), []int{15}
+	return file_wakeline_v1_job_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *ListParentsRequest) GetId() string {
@@ -1251,7 +1347,7 @@ type ListParentsResponse struct {
 
 func (x *ListParentsResponse) Reset() {
 	*x = ListParentsResponse{}
-	mi := &file_wakeline_v1_job_proto_msgTypes[16]
+	mi := &file_wakeline_v1_job_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1263,7 +1359,7 @@ func (x *ListParentsResponse) String() string {
 func (*ListParentsResponse) ProtoMessage() {}
 
 func (x *ListParentsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_wakeline_v1_job_proto_msgTypes[16]
+	mi := &file_wakeline_v1_job_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1276,7 +1372,7 @@ func (x *ListParentsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListParentsResponse.ProtoReflect.Descriptor instead.
 func (*ListParentsResponse) Descriptor() ([]byte, []int) {
-	return file_wakeline_v1_job_proto_rawDescGZIP(), []int{16}
+	return file_wakeline_v1_job_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *ListParentsResponse) GetParents() []*ListParentsResponse_Parent {
@@ -1302,7 +1398,7 @@ type CancelJobRequest struct {
 
 func (x *CancelJobRequest) Reset() {
 	*x = CancelJobRequest{}
-	mi := &file_wakeline_v1_job_proto_msgTypes[17]
+	mi := &file_wakeline_v1_job_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1314,7 +1410,7 @@ func (x *CancelJobRequest) String() string {
 func (*CancelJobRequest) ProtoMessage() {}
 
 func (x *CancelJobRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_wakeline_v1_job_proto_msgTypes[17]
+	mi := &file_wakeline_v1_job_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1327,7 +1423,7 @@ func (x *CancelJobRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CancelJobRequest.ProtoReflect.Descriptor instead.
 func (*CancelJobRequest) Descriptor() ([]byte, []int) {
-	return file_wakeline_v1_job_proto_rawDescGZIP(), []int{17}
+	return file_wakeline_v1_job_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *CancelJobRequest) GetId() string {
@@ -1346,7 +1442,7 @@ type CancelJobResponse struct {
 
 func (x *CancelJobResponse) Reset() {
 	*x = CancelJobResponse{}
-	mi := &file_wakeline_v1_job_proto_msgTypes[18]
+	mi := &file_wakeline_v1_job_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1358,7 +1454,7 @@ func (x *CancelJobResponse) String() string {
 func (*CancelJobResponse) ProtoMessage() {}
 
 func (x *CancelJobResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_wakeline_v1_job_proto_msgTypes[18]
+	mi := &file_wakeline_v1_job_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1371,7 +1467,7 @@ func (x *CancelJobResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CancelJobResponse.ProtoReflect.Descriptor instead.
 func (*CancelJobResponse) Descriptor() ([]byte, []int) {
-	return file_wakeline_v1_job_proto_rawDescGZIP(), []int{18}
+	return file_wakeline_v1_job_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *CancelJobResponse) GetJob() *Job {
@@ -1391,7 +1487,7 @@ type EnqueueResponse_Duplicate struct {
 
 func (x *EnqueueResponse_Duplicate) Reset() {
 	*x = EnqueueResponse_Duplicate{}
-	mi := &file_wakeline_v1_job_proto_msgTypes[20]
+	mi := &file_wakeline_v1_job_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1403,7 +1499,7 @@ func (x *EnqueueResponse_Duplicate) String() string {
 func (*EnqueueResponse_Duplicate) ProtoMessage() {}
 
 func (x *EnqueueResponse_Duplicate) ProtoReflect() protoreflect.Message {
-	mi := &file_wakeline_v1_job_proto_msgTypes[20]
+	mi := &file_wakeline_v1_job_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1443,7 +1539,7 @@ type EnqueueResponse_Refused struct {
 
 func (x *EnqueueResponse_Refused) Reset() {
 	*x = EnqueueResponse_Refused{}
-	mi := &file_wakeline_v1_job_proto_msgTypes[21]
+	mi := &file_wakeline_v1_job_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1455,7 +1551,7 @@ func (x *EnqueueResponse_Refused) String() string {
 func (*EnqueueResponse_Refused) ProtoMessage() {}
 
 func (x *EnqueueResponse_Refused) ProtoReflect() protoreflect.Message {
-	mi := &file_wakeline_v1_job_proto_msgTypes[21]
+	mi := &file_wakeline_v1_job_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1498,7 +1594,7 @@ type ListParentsResponse_Parent struct {
 
 func (x *ListParentsResponse_Parent) Reset() {
 	*x = ListParentsResponse_Parent{}
-	mi := &file_wakeline_v1_job_proto_msgTypes[22]
+	mi := &file_wakeline_v1_job_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1510,7 +1606,7 @@ func (x *ListParentsResponse_Parent) String() string {
 func (*ListParentsResponse_Parent) ProtoMessage() {}
 
 func (x *ListParentsResponse_Parent) ProtoReflect() protoreflect.Message {
-	mi := &file_wakeline_v1_job_proto_msgTypes[22]
+	mi := &file_wakeline_v1_job_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1523,7 +1619,7 @@ func (x *ListParentsResponse_Parent) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListParentsResponse_Parent.ProtoReflect.Descriptor instead.
 func (*ListParentsResponse_Parent) Descriptor() ([]byte, []int) {
-	return file_wakeline_v1_job_proto_rawDescGZIP(), []int{16, 0}
+	return file_wakeline_v1_job_proto_rawDescGZIP(), []int{18, 0}
 }
 
 func (x *ListParentsResponse_Parent) GetJobId() string {
@@ -1649,7 +1745,12 @@ const file_wakeline_v1_job_proto_rawDesc = "" +
 	"\fwait_seconds\x18\x02 \x01(\x01R\vwaitSeconds\"c\n" +
 	"\x0fWaitJobResponse\x12\"\n" +
 	"\x03job\x18\x01 \x01(\v2\x10.wakeline.v1.JobR\x03job\x12,\n" +
-	"\x06output\x18\x02 \x01(\v2\x14.wakeline.v1.ContentR\x06output\"\x89\x02\n" +
+	"\x06output\x18\x02 \x01(\v2\x14.wakeline.v1.ContentR\x06output\"G\n" +
+	"\x10WatchJobsRequest\x12\x10\n" +
+	"\x03ids\x18\x01 \x03(\tR\x03ids\x12!\n" +
+	"\fwait_seconds\x18\x02 \x01(\x01R\vwaitSeconds\"0\n" +
+	"\x11WatchJobsResponse\x12\x1b\n" +
+	"\tended_ids\x18\x01 \x03(\tR\bendedIds\"\x89\x02\n" +
 	"\tJobFilter\x12*\n" +
 	"\x06states\x18\x01 \x03(\x0e2\x12.wakeline.v1.StateR\x06states\x12\x14\n" +
 	"\x05queue\x18\x02 \x01(\tR\x05queue\x12\x12\n" +
@@ -1692,7 +1793,7 @@ const file_wakeline_v1_job_proto_rawDesc = "" +
 	"\x03job\x18\x01 \x01(\v2\x10.wakeline.v1.JobR\x03job*H\n" +
 	"\vUniqueWhile\x12\x1c\n" +
 	"\x18UNIQUE_WHILE_UNSPECIFIED\x10\x00\x12\x1b\n" +
-	"\x17UNIQUE_WHILE_UNFINISHED\x10\x012\xed\x04\n" +
+	"\x17UNIQUE_WHILE_UNFINISHED\x10\x012\xb9\x05\n" +
 	"\n" +
 	"JobService\x12D\n" +
 	"\aEnqueue\x12\x1b.wakeline.v1.EnqueueRequest\x1a\x1c.wakeline.v1.EnqueueResponse\x12Z\n" +
@@ -1700,7 +1801,8 @@ const file_wakeline_v1_job_proto_rawDesc = "" +
 	"\x06GetJob\x12\x1a.wakeline.v1.GetJobRequest\x1a\x1b.wakeline.v1.GetJobResponse\x12M\n" +
 	"\n" +
 	"GetPayload\x12\x1e.wakeline.v1.GetPayloadRequest\x1a\x1f.wakeline.v1.GetPayloadResponse\x12D\n" +
-	"\aWaitJob\x12\x1b.wakeline.v1.WaitJobRequest\x1a\x1c.wakeline.v1.WaitJobResponse\x12G\n" +
+	"\aWaitJob\x12\x1b.wakeline.v1.WaitJobRequest\x1a\x1c.wakeline.v1.WaitJobResponse\x12J\n" +
+	"\tWatchJobs\x12\x1d.wakeline.v1.WatchJobsRequest\x1a\x1e.wakeline.v1.WatchJobsResponse\x12G\n" +
 	"\bListJobs\x12\x1c.wakeline.v1.ListJobsRequest\x1a\x1d.wakeline.v1.ListJobsResponse\x12P\n" +
 	"\vListParents\x12\x1f.wakeline.v1.ListParentsRequest\x1a .wakeline.v1.ListParentsResponse\x12J\n" +
 	"\tCancelJob\x12\x1d.wakeline.v1.CancelJobRequest\x1a\x1e.wakeline.v1.CancelJobResponseB\x9f\x01\n" +
@@ -1719,7 +1821,7 @@ func file_wakeline_v1_job_proto_rawDescGZIP() []byte {
 }
 
 var file_wakeline_v1_job_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_wakeline_v1_job_proto_msgTypes = make([]protoimpl.MessageInfo, 23)
+var file_wakeline_v1_job_proto_msgTypes = make([]protoimpl.MessageInfo, 25)
 var file_wakeline_v1_job_proto_goTypes = []any{
 	(UniqueWhile)(0),                   // 0: wakeline.v1.UniqueWhile
 	(*NewJob)(nil),                     // 1: wakeline.v1.NewJob
@@ -1734,70 +1836,74 @@ var file_wakeline_v1_job_proto_goTypes = []any{
 	(*GetPayloadResponse)(nil),         // 10: wakeline.v1.GetPayloadResponse
 	(*WaitJobRequest)(nil),             // 11: wakeline.v1.WaitJobRequest
 	(*WaitJobResponse)(nil),            // 12: wakeline.v1.WaitJobResponse
-	(*JobFilter)(nil),                  // 13: wakeline.v1.JobFilter
-	(*ListJobsRequest)(nil),            // 14: wakeline.v1.ListJobsRequest
-	(*ListJobsResponse)(nil),           // 15: wakeline.v1.ListJobsResponse
-	(*ListParentsRequest)(nil),         // 16: wakeline.v1.ListParentsRequest
-	(*ListParentsResponse)(nil),        // 17: wakeline.v1.ListParentsResponse
-	(*CancelJobRequest)(nil),           // 18: wakeline.v1.CancelJobRequest
-	(*CancelJobResponse)(nil),          // 19: wakeline.v1.CancelJobResponse
-	nil,                                // 20: wakeline.v1.NewJob.HeadersEntry
-	(*EnqueueResponse_Duplicate)(nil),  // 21: wakeline.v1.EnqueueResponse.Duplicate
-	(*EnqueueResponse_Refused)(nil),    // 22: wakeline.v1.EnqueueResponse.Refused
-	(*ListParentsResponse_Parent)(nil), // 23: wakeline.v1.ListParentsResponse.Parent
-	(*RetryPolicy)(nil),                // 24: wakeline.v1.RetryPolicy
-	(State)(0),                         // 25: wakeline.v1.State
-	(*Progress)(nil),                   // 26: wakeline.v1.Progress
-	(*Failure)(nil),                    // 27: wakeline.v1.Failure
-	(*Origin)(nil),                     // 28: wakeline.v1.Origin
-	(*Transition)(nil),                 // 29: wakeline.v1.Transition
-	(*Content)(nil),                    // 30: wakeline.v1.Content
-	(*Refusal)(nil),                    // 31: wakeline.v1.Refusal
+	(*WatchJobsRequest)(nil),           // 13: wakeline.v1.WatchJobsRequest
+	(*WatchJobsResponse)(nil),          // 14: wakeline.v1.WatchJobsResponse
+	(*JobFilter)(nil),                  // 15: wakeline.v1.JobFilter
+	(*ListJobsRequest)(nil),            // 16: wakeline.v1.ListJobsRequest
+	(*ListJobsResponse)(nil),           // 17: wakeline.v1.ListJobsResponse
+	(*ListParentsRequest)(nil),         // 18: wakeline.v1.ListParentsRequest
+	(*ListParentsResponse)(nil),        // 19: wakeline.v1.ListParentsResponse
+	(*CancelJobRequest)(nil),           // 20: wakeline.v1.CancelJobRequest
+	(*CancelJobResponse)(nil),          // 21: wakeline.v1.CancelJobResponse
+	nil,                                // 22: wakeline.v1.NewJob.HeadersEntry
+	(*EnqueueResponse_Duplicate)(nil),  // 23: wakeline.v1.EnqueueResponse.Duplicate
+	(*EnqueueResponse_Refused)(nil),    // 24: wakeline.v1.EnqueueResponse.Refused
+	(*ListParentsResponse_Parent)(nil), // 25: wakeline.v1.ListParentsResponse.Parent
+	(*RetryPolicy)(nil),                // 26: wakeline.v1.RetryPolicy
+	(State)(0),                         // 27: wakeline.v1.State
+	(*Progress)(nil),                   // 28: wakeline.v1.Progress
+	(*Failure)(nil),                    // 29: wakeline.v1.Failure
+	(*Origin)(nil),                     // 30: wakeline.v1.Origin
+	(*Transition)(nil),                 // 31: wakeline.v1.Transition
+	(*Content)(nil),                    // 32: wakeline.v1.Content
+	(*Refusal)(nil),                    // 33: wakeline.v1.Refusal
 }
 var file_wakeline_v1_job_proto_depIdxs = []int32{
-	24, // 0: wakeline.v1.NewJob.retry:type_name -> wakeline.v1.RetryPolicy
+	26, // 0: wakeline.v1.NewJob.retry:type_name -> wakeline.v1.RetryPolicy
 	0,  // 1: wakeline.v1.NewJob.unique_while:type_name -> wakeline.v1.UniqueWhile
-	20, // 2: wakeline.v1.NewJob.headers:type_name -> wakeline.v1.NewJob.HeadersEntry
+	22, // 2: wakeline.v1.NewJob.headers:type_name -> wakeline.v1.NewJob.HeadersEntry
 	1,  // 3: wakeline.v1.EnqueueRequest.jobs:type_name -> wakeline.v1.NewJob
-	21, // 4: wakeline.v1.EnqueueResponse.duplicates:type_name -> wakeline.v1.EnqueueResponse.Duplicate
-	22, // 5: wakeline.v1.EnqueueResponse.refused:type_name -> wakeline.v1.EnqueueResponse.Refused
+	23, // 4: wakeline.v1.EnqueueResponse.duplicates:type_name -> wakeline.v1.EnqueueResponse.Duplicate
+	24, // 5: wakeline.v1.EnqueueResponse.refused:type_name -> wakeline.v1.EnqueueResponse.Refused
 	2,  // 6: wakeline.v1.EnqueueStreamRequest.batch:type_name -> wakeline.v1.EnqueueRequest
 	3,  // 7: wakeline.v1.EnqueueStreamResponse.batch:type_name -> wakeline.v1.EnqueueResponse
-	25, // 8: wakeline.v1.Job.state:type_name -> wakeline.v1.State
-	26, // 9: wakeline.v1.Job.progress:type_name -> wakeline.v1.Progress
-	27, // 10: wakeline.v1.Job.failure:type_name -> wakeline.v1.Failure
-	28, // 11: wakeline.v1.Job.origin:type_name -> wakeline.v1.Origin
+	27, // 8: wakeline.v1.Job.state:type_name -> wakeline.v1.State
+	28, // 9: wakeline.v1.Job.progress:type_name -> wakeline.v1.Progress
+	29, // 10: wakeline.v1.Job.failure:type_name -> wakeline.v1.Failure
+	30, // 11: wakeline.v1.Job.origin:type_name -> wakeline.v1.Origin
 	6,  // 12: wakeline.v1.GetJobResponse.job:type_name -> wakeline.v1.Job
-	29, // 13: wakeline.v1.GetJobResponse.timeline:type_name -> wakeline.v1.Transition
-	30, // 14: wakeline.v1.GetPayloadResponse.payload:type_name -> wakeline.v1.Content
+	31, // 13: wakeline.v1.GetJobResponse.timeline:type_name -> wakeline.v1.Transition
+	32, // 14: wakeline.v1.GetPayloadResponse.payload:type_name -> wakeline.v1.Content
 	6,  // 15: wakeline.v1.WaitJobResponse.job:type_name -> wakeline.v1.Job
-	30, // 16: wakeline.v1.WaitJobResponse.output:type_name -> wakeline.v1.Content
-	25, // 17: wakeline.v1.JobFilter.states:type_name -> wakeline.v1.State
-	13, // 18: wakeline.v1.ListJobsRequest.filter:type_name -> wakeline.v1.JobFilter
+	32, // 16: wakeline.v1.WaitJobResponse.output:type_name -> wakeline.v1.Content
+	27, // 17: wakeline.v1.JobFilter.states:type_name -> wakeline.v1.State
+	15, // 18: wakeline.v1.ListJobsRequest.filter:type_name -> wakeline.v1.JobFilter
 	6,  // 19: wakeline.v1.ListJobsResponse.jobs:type_name -> wakeline.v1.Job
-	23, // 20: wakeline.v1.ListParentsResponse.parents:type_name -> wakeline.v1.ListParentsResponse.Parent
+	25, // 20: wakeline.v1.ListParentsResponse.parents:type_name -> wakeline.v1.ListParentsResponse.Parent
 	6,  // 21: wakeline.v1.CancelJobResponse.job:type_name -> wakeline.v1.Job
-	31, // 22: wakeline.v1.EnqueueResponse.Refused.refusal:type_name -> wakeline.v1.Refusal
-	25, // 23: wakeline.v1.ListParentsResponse.Parent.state:type_name -> wakeline.v1.State
-	30, // 24: wakeline.v1.ListParentsResponse.Parent.output:type_name -> wakeline.v1.Content
+	33, // 22: wakeline.v1.EnqueueResponse.Refused.refusal:type_name -> wakeline.v1.Refusal
+	27, // 23: wakeline.v1.ListParentsResponse.Parent.state:type_name -> wakeline.v1.State
+	32, // 24: wakeline.v1.ListParentsResponse.Parent.output:type_name -> wakeline.v1.Content
 	2,  // 25: wakeline.v1.JobService.Enqueue:input_type -> wakeline.v1.EnqueueRequest
 	4,  // 26: wakeline.v1.JobService.EnqueueStream:input_type -> wakeline.v1.EnqueueStreamRequest
 	7,  // 27: wakeline.v1.JobService.GetJob:input_type -> wakeline.v1.GetJobRequest
 	9,  // 28: wakeline.v1.JobService.GetPayload:input_type -> wakeline.v1.GetPayloadRequest
 	11, // 29: wakeline.v1.JobService.WaitJob:input_type -> wakeline.v1.WaitJobRequest
-	14, // 30: wakeline.v1.JobService.ListJobs:input_type -> wakeline.v1.ListJobsRequest
-	16, // 31: wakeline.v1.JobService.ListParents:input_type -> wakeline.v1.ListParentsRequest
-	18, // 32: wakeline.v1.JobService.CancelJob:input_type -> wakeline.v1.CancelJobRequest
-	3,  // 33: wakeline.v1.JobService.Enqueue:output_type -> wakeline.v1.EnqueueResponse
-	5,  // 34: wakeline.v1.JobService.EnqueueStream:output_type -> wakeline.v1.EnqueueStreamResponse
-	8,  // 35: wakeline.v1.JobService.GetJob:output_type -> wakeline.v1.GetJobResponse
-	10, // 36: wakeline.v1.JobService.GetPayload:output_type -> wakeline.v1.GetPayloadResponse
-	12, // 37: wakeline.v1.JobService.WaitJob:output_type -> wakeline.v1.WaitJobResponse
-	15, // 38: wakeline.v1.JobService.ListJobs:output_type -> wakeline.v1.ListJobsResponse
-	17, // 39: wakeline.v1.JobService.ListParents:output_type -> wakeline.v1.ListParentsResponse
-	19, // 40: wakeline.v1.JobService.CancelJob:output_type -> wakeline.v1.CancelJobResponse
-	33, // [33:41] is the sub-list for method output_type
-	25, // [25:33] is the sub-list for method input_type
+	13, // 30: wakeline.v1.JobService.WatchJobs:input_type -> wakeline.v1.WatchJobsRequest
+	16, // 31: wakeline.v1.JobService.ListJobs:input_type -> wakeline.v1.ListJobsRequest
+	18, // 32: wakeline.v1.JobService.ListParents:input_type -> wakeline.v1.ListParentsRequest
+	20, // 33: wakeline.v1.JobService.CancelJob:input_type -> wakeline.v1.CancelJobRequest
+	3,  // 34: wakeline.v1.JobService.Enqueue:output_type -> wakeline.v1.EnqueueResponse
+	5,  // 35: wakeline.v1.JobService.EnqueueStream:output_type -> wakeline.v1.EnqueueStreamResponse
+	8,  // 36: wakeline.v1.JobService.GetJob:output_type -> wakeline.v1.GetJobResponse
+	10, // 37: wakeline.v1.JobService.GetPayload:output_type -> wakeline.v1.GetPayloadResponse
+	12, // 38: wakeline.v1.JobService.WaitJob:output_type -> wakeline.v1.WaitJobResponse
+	14, // 39: wakeline.v1.JobService.WatchJobs:output_type -> wakeline.v1.WatchJobsResponse
+	17, // 40: wakeline.v1.JobService.ListJobs:output_type -> wakeline.v1.ListJobsResponse
+	19, // 41: wakeline.v1.JobService.ListParents:output_type -> wakeline.v1.ListParentsResponse
+	21, // 42: wakeline.v1.JobService.CancelJob:output_type -> wakeline.v1.CancelJobResponse
+	34, // [34:43] is the sub-list for method output_type
+	25, // [25:34] is the sub-list for method input_type
 	25, // [25:25] is the sub-list for extension type_name
 	25, // [25:25] is the sub-list for extension extendee
 	0,  // [0:25] is the sub-list for field type_name
@@ -1819,7 +1925,7 @@ func file_wakeline_v1_job_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_wakeline_v1_job_proto_rawDesc), len(file_wakeline_v1_job_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   23,
+			NumMessages:   25,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -24,6 +24,7 @@ const (
 	JobService_GetJob_FullMethodName        = "/wakeline.v1.JobService/GetJob"
 	JobService_GetPayload_FullMethodName    = "/wakeline.v1.JobService/GetPayload"
 	JobService_WaitJob_FullMethodName       = "/wakeline.v1.JobService/WaitJob"
+	JobService_WatchJobs_FullMethodName     = "/wakeline.v1.JobService/WatchJobs"
 	JobService_ListJobs_FullMethodName      = "/wakeline.v1.JobService/ListJobs"
 	JobService_ListParents_FullMethodName   = "/wakeline.v1.JobService/ListParents"
 	JobService_CancelJob_FullMethodName     = "/wakeline.v1.JobService/CancelJob"
@@ -38,6 +39,7 @@ type JobServiceClient interface {
 	GetJob(ctx context.Context, in *GetJobRequest, opts ...grpc.CallOption) (*GetJobResponse, error)
 	GetPayload(ctx context.Context, in *GetPayloadRequest, opts ...grpc.CallOption) (*GetPayloadResponse, error)
 	WaitJob(ctx context.Context, in *WaitJobRequest, opts ...grpc.CallOption) (*WaitJobResponse, error)
+	WatchJobs(ctx context.Context, in *WatchJobsRequest, opts ...grpc.CallOption) (*WatchJobsResponse, error)
 	ListJobs(ctx context.Context, in *ListJobsRequest, opts ...grpc.CallOption) (*ListJobsResponse, error)
 	ListParents(ctx context.Context, in *ListParentsRequest, opts ...grpc.CallOption) (*ListParentsResponse, error)
 	CancelJob(ctx context.Context, in *CancelJobRequest, opts ...grpc.CallOption) (*CancelJobResponse, error)
@@ -104,6 +106,16 @@ func (c *jobServiceClient) WaitJob(ctx context.Context, in *WaitJobRequest, opts
 	return out, nil
 }
 
+func (c *jobServiceClient) WatchJobs(ctx context.Context, in *WatchJobsRequest, opts ...grpc.CallOption) (*WatchJobsResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(WatchJobsResponse)
+	err := c.cc.Invoke(ctx, JobService_WatchJobs_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *jobServiceClient) ListJobs(ctx context.Context, in *ListJobsRequest, opts ...grpc.CallOption) (*ListJobsResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(ListJobsResponse)
@@ -143,6 +155,7 @@ type JobServiceServer interface {
 	GetJob(context.Context, *GetJobRequest) (*GetJobResponse, error)
 	GetPayload(context.Context, *GetPayloadRequest) (*GetPayloadResponse, error)
 	WaitJob(context.Context, *WaitJobRequest) (*WaitJobResponse, error)
+	WatchJobs(context.Context, *WatchJobsRequest) (*WatchJobsResponse, error)
 	ListJobs(context.Context, *ListJobsRequest) (*ListJobsResponse, error)
 	ListParents(context.Context, *ListParentsRequest) (*ListParentsResponse, error)
 	CancelJob(context.Context, *CancelJobRequest) (*CancelJobResponse, error)
@@ -170,6 +183,9 @@ func (UnimplementedJobServiceServer) GetPayload(context.Context, *GetPayloadRequ
 }
 func (UnimplementedJobServiceServer) WaitJob(context.Context, *WaitJobRequest) (*WaitJobResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method WaitJob not implemented")
+}
+func (UnimplementedJobServiceServer) WatchJobs(context.Context, *WatchJobsRequest) (*WatchJobsResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method WatchJobs not implemented")
 }
 func (UnimplementedJobServiceServer) ListJobs(context.Context, *ListJobsRequest) (*ListJobsResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ListJobs not implemented")
@@ -280,6 +296,24 @@ func _JobService_WaitJob_Handler(srv interface{}, ctx context.Context, dec func(
 	return interceptor(ctx, in, info, handler)
 }
 
+func _JobService_WatchJobs_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(WatchJobsRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(JobServiceServer).WatchJobs(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: JobService_WatchJobs_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(JobServiceServer).WatchJobs(ctx, req.(*WatchJobsRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _JobService_ListJobs_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(ListJobsRequest)
 	if err := dec(in); err != nil {
@@ -356,6 +390,10 @@ var JobService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "WaitJob",
 			Handler:    _JobService_WaitJob_Handler,
+		},
+		{
+			MethodName: "WatchJobs",
+			Handler:    _JobService_WatchJobs_Handler,
 		},
 		{
 			MethodName: "ListJobs",
