@@ -7,6 +7,7 @@ from datetime import timedelta
 
 from wakeline import stand_in
 from wakeline.client.connection import Backoff, Connection, Rpc
+from wakeline.client.vigil import Seat
 from wakeline.errors import (
     BrokerUnavailable,
     JobNotFound,
@@ -31,14 +32,16 @@ def wait_for_end(
     wait = _Wait(connection, job_id, timeout)
     if stand_in.current:
         stand_in.current.wait("job", job_id, wait.timeout)
-    while True:
-        try:
-            if wait.has_ended(response := wait.poll().result()):
-                return response
-        except BrokerUnavailable as error:
-            time.sleep(wait.delay_after(error))
-        except JobNotFound as error:
-            time.sleep(wait.delay_for_relay(error, expected))
+    with Seat(connection, job_id, None) as seat:
+        while True:
+            try:
+                if wait.has_ended(response := wait.poll().result()):
+                    return response
+                seat.rest(wait.rest_until())
+            except BrokerUnavailable as error:
+                time.sleep(wait.delay_after(error))
+            except JobNotFound as error:
+                time.sleep(wait.delay_for_relay(error, expected))
 
 
 async def await_end(
@@ -47,14 +50,16 @@ async def await_end(
     wait = _Wait(connection, job_id, timeout)
     if stand_in.current:
         await stand_in.current.await_end("job", job_id, wait.timeout)
-    while True:
-        try:
-            if wait.has_ended(response := await wait.poll().aresult()):
-                return response
-        except BrokerUnavailable as error:
-            await asyncio.sleep(wait.delay_after(error))
-        except JobNotFound as error:
-            await asyncio.sleep(wait.delay_for_relay(error, expected))
+    with Seat(connection, job_id, asyncio.get_running_loop()) as seat:
+        while True:
+            try:
+                if wait.has_ended(response := await wait.poll().aresult()):
+                    return response
+                await seat.arest(wait.rest_until())
+            except BrokerUnavailable as error:
+                await asyncio.sleep(wait.delay_after(error))
+            except JobNotFound as error:
+                await asyncio.sleep(wait.delay_for_relay(error, expected))
 
 
 class _Wait:
@@ -65,12 +70,13 @@ class _Wait:
         self._job_id = job_id
         self.timeout = math.inf if timeout is None else to_seconds("timeout", timeout)
         self._deadline = time.monotonic() + self.timeout
+        self._polled_at = 0.0
         self._relay = Backoff(_RELAY_TIME if timeout is None else math.inf)
         # An address that has never answered is more likely wrong than restarting.
         self._backoff = Backoff(math.inf if connection.has_answered else connection.patience)
 
     def poll(self) -> Rpc[WaitJobResponse]:
-        left = self._left()
+        left, self._polled_at = self._left(), time.monotonic()
         return self._connection.rpc(
             lambda stubs: stubs.jobs.WaitJob,
             WaitJobRequest(id=self._job_id, wait_seconds=min(left, _LONGEST_POLL)),
@@ -86,6 +92,10 @@ class _Wait:
             raise ResultTimeout(message + latest_failure(JobStatus.from_proto(response.job)))
         self._backoff = Backoff(math.inf)
         return state.terminal
+
+    def rest_until(self) -> float:
+        """A poll that came back early was for a job in the outbox, which no watch would find."""
+        return self._deadline if time.monotonic() - self._polled_at > _LONGEST_POLL / 2 else 0.0
 
     def delay_after(self, error: BrokerUnavailable) -> float:
         if not self._left():

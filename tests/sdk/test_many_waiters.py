@@ -1,0 +1,101 @@
+"""Callers that wait long share their calls, and each still gets its own answer."""
+
+import asyncio
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from harness import PATIENCE, aeventually
+from wakeline import JobCancelled, ResultTimeout
+from wakeline.client import vigil, waiting
+from wakeline_broker.core.refusal import Cause, Refusal
+from wakeline_broker.shell.results import Results
+
+CALLERS = 40
+
+
+@pytest.fixture
+def calls(monkeypatch):
+    """Counts what the broker is asked. Every wait is a long one within moments."""
+    monkeypatch.setattr(waiting, "_LONGEST_POLL", 0.05)
+    monkeypatch.setattr(vigil, "_LONGEST_WATCH", 0.05)
+    monkeypatch.setattr(vigil, "_ANSWER_TIME", PATIENCE)
+    monkeypatch.setattr(vigil, "_SETTLING", 0)
+    counts = Counter()
+    for owner, name in ((Results, "wait"), (Results, "watch")):
+
+        def counted(*arguments, name=name, real=getattr(owner, name)):  # noqa: B008
+            counts[name] += 1
+            return real(*arguments)
+
+        monkeypatch.setattr(owner, name, counted)
+    return counts
+
+
+async def until_only_watches(calls):
+    """Until the broker gets five watches in a row, and no wait for a single job."""
+    last = Counter()
+
+    def is_quiet():
+        if calls["wait"] != last["wait"]:
+            last.update(calls - last)
+        return calls["watch"] >= last["watch"] + 5
+
+    await aeventually(is_quiet)
+
+
+@pytest.mark.parametrize("blocking", [False, True])
+async def test_long_waits_share_calls_and_each_ends_in_its_own_way(app, raw, calls, blocking):
+    handles = [app.enqueue(f"job-{n}") for n in range(CALLERS)]
+    with ThreadPoolExecutor(CALLERS) as threads:
+
+        def result(handle, timeout=PATIENCE):
+            if blocking:
+                return asyncio.wrap_future(threads.submit(handle.result, timeout))
+            return asyncio.create_task(handle.aresult(timeout))
+
+        waits = [result(handle) for handle in handles[1:]]
+        await until_only_watches(calls)
+
+        with pytest.raises(ResultTimeout, match="still scheduled"):
+            await result(handles[0], 0.2)
+        worker = raw.worker("job-20")
+        worker.finish(*worker.claim(), output=b"7")
+        assert await waits.pop(19) == 7
+        await until_only_watches(calls)
+
+        for handle in handles[1:20] + handles[21:]:
+            await handle.acancel()
+        endings = await asyncio.gather(*waits, return_exceptions=True)
+        assert {type(ending) for ending in endings} == {JobCancelled}
+
+
+async def test_the_others_carry_on_when_the_caller_that_made_the_shared_call_leaves(app, calls):
+    handles = [app.enqueue("job") for _ in range(CALLERS)]
+    *others, last = [asyncio.create_task(handle.aresult()) for handle in handles]
+    await until_only_watches(calls)
+
+    for wait in others:
+        wait.cancel()
+    await handles[-1].acancel()
+
+    async with asyncio.timeout(PATIENCE):
+        with pytest.raises(JobCancelled):
+            await last
+
+
+async def test_callers_ask_for_themselves_when_a_shared_call_fails(app, calls, monkeypatch):
+    async def refuse(*_):
+        calls["refused"] += 1
+        raise Refusal(Cause.STORE_UNAVAILABLE, "try again")
+
+    monkeypatch.setattr(Results, "watch", refuse)
+    handles = [app.enqueue("job") for _ in range(CALLERS)]
+    waits = asyncio.gather(*(h.aresult(PATIENCE) for h in handles), return_exceptions=True)
+    await aeventually(lambda: calls["refused"])
+
+    for handle in handles:
+        await handle.acancel()
+
+    assert {type(ending) for ending in await waits} == {JobCancelled}
