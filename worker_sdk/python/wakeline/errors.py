@@ -190,7 +190,7 @@ def never_connected(error: grpc.RpcError) -> bool:
 
 
 def unconfirmed(error: grpc.RpcError, address: str) -> BrokerUnavailable:
-    """For an action that broke off on its way, and that would not mean the same a second time."""
+    """For an action that broke off on its way, and whose answer no broker has given since."""
     return BrokerUnavailable(
         f"the broker at {address} did not confirm the action ({_details(error)}), so it "
         "may or may not have taken effect; `wakeline audit` lists what was done"

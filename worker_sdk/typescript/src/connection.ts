@@ -21,6 +21,8 @@ export interface CallOptions {
   signal?: AbortSignal;
   /** How long to keep trying while no broker answers. */
   patienceMs?: number;
+  /** For an action, which brokers know by this id when it is sent again. */
+  requestId?: string;
 }
 
 const ATTEMPT_MS = 20_000;
@@ -82,15 +84,17 @@ export class Connection {
   async call<Request, Response>(
     method: Method<Request, Response>,
     request: Request,
-    { signal, patienceMs = this.#patienceMs }: CallOptions = {},
+    { signal, patienceMs = this.#patienceMs, requestId }: CallOptions = {},
   ): Promise<Response> {
+    const metadata = requestId ? this.metadata.clone() : this.metadata;
+    if (requestId) metadata.set("wakeline-request-id", requestId);
     let deadline = performance.now() + patienceMs;
     let moves = 0;
     for (let failures = 0; ; failures++) {
       signal?.throwIfAborted();
       const { channel, address } = this;
       try {
-        const response = await this.#attempt(channel, method, request, signal, moves);
+        const response = await this.#attempt(channel, method, request, metadata, signal, moves);
         this.hasAnswered = true;
         return response;
       } catch (thrown) {
@@ -119,6 +123,7 @@ export class Connection {
     channel: Client,
     method: Method<Request, Response>,
     request: Request,
+    metadata: Metadata,
     signal: AbortSignal | undefined,
     moves: number,
   ): Promise<Response> {
@@ -130,7 +135,7 @@ export class Connection {
         () => body,
         (bytes) => method.responseType.decode(bytes),
         request,
-        this.metadata,
+        metadata,
         { deadline: Date.now() + ATTEMPT_MS },
         (error, response) => {
           unwatch?.();

@@ -38,13 +38,13 @@ def pause_queue(
         request.seconds = to_seconds("duration", duration)
         if not request.seconds:  # The protocol would read it as for ever.
             raise Refused("duration is 0 s; give a longer one, or leave it out", field="duration")
-    response = yield admin.rpc(lambda s: s.queues.PauseQueue, request)
+    response = yield admin.rpc(lambda s: s.queues.PauseQueue, request, action=True)
     return QueueSettings.from_proto(response.settings)
 
 
 def resume_queue(admin: Admin, queue: str) -> Plan[QueueSettings]:
     request = queue_pb2.ResumeQueueRequest(queue=check_label("queue", queue))
-    response = yield admin.rpc(lambda s: s.queues.ResumeQueue, request)
+    response = yield admin.rpc(lambda s: s.queues.ResumeQueue, request, action=True)
     return QueueSettings.from_proto(response.settings)
 
 
@@ -65,7 +65,7 @@ def limit_queue(
     request = queue_pb2.LimitQueueRequest(
         queue=check_label("queue", queue), override=override.to_proto(), clear=clear
     )
-    response = yield admin.rpc(lambda s: s.queues.LimitQueue, request)
+    response = yield admin.rpc(lambda s: s.queues.LimitQueue, request, action=True)
     return QueueSettings.from_proto(response.settings)
 
 
@@ -74,27 +74,27 @@ def trigger_schedule(admin: Admin, schedule_id: str) -> Plan[Handle[Any]]:
     request = schedule_pb2.TriggerScheduleRequest(
         schedule_id=check_label("schedule_id", schedule_id), job_id=next(new_ids())
     )
-    yield admin.rpc(lambda s: s.schedules.TriggerSchedule, request)
+    yield admin.rpc(lambda s: s.schedules.TriggerSchedule, request, action=True)
     return admin.app.handle(request.job_id)
 
 
 def pause_schedule(admin: Admin, schedule_id: str) -> Plan[None]:
     request = schedule_pb2.PauseScheduleRequest(schedule_id=check_label("schedule_id", schedule_id))
-    yield admin.rpc(lambda s: s.schedules.PauseSchedule, request)
+    yield admin.rpc(lambda s: s.schedules.PauseSchedule, request, action=True)
 
 
 def resume_schedule(admin: Admin, schedule_id: str) -> Plan[None]:
     """Ends a pause. The ticks that it covered are skipped."""
     check_label("schedule_id", schedule_id)
     request = schedule_pb2.ResumeScheduleRequest(schedule_id=schedule_id)
-    yield admin.rpc(lambda s: s.schedules.ResumeSchedule, request)
+    yield admin.rpc(lambda s: s.schedules.ResumeSchedule, request, action=True)
 
 
 def remove_schedule(admin: Admin, schedule_id: str) -> Plan[None]:
     """Deletes a schedule, but not its jobs. A starting worker that declares it brings it back."""
     check_label("schedule_id", schedule_id)
     request = schedule_pb2.RemoveScheduleRequest(schedule_id=schedule_id)
-    yield admin.rpc(lambda s: s.schedules.RemoveSchedule, request, repeatable=False)
+    yield admin.rpc(lambda s: s.schedules.RemoveSchedule, request, action=True)
 
 
 def replay(admin: Admin, observer_id: str, position: int | None = None) -> Plan[int]:
@@ -103,7 +103,7 @@ def replay(admin: Admin, observer_id: str, position: int | None = None) -> Plan[
         observer_id=check_label("observer_id", observer_id),
         position=0 if position is None else check_integer("position", position, 1, _MAX_POSITION),
     )
-    response = yield admin.rpc(lambda s: s.admin.ReplayDeadDeliveries, request, repeatable=False)
+    response = yield admin.rpc(lambda s: s.admin.ReplayDeadDeliveries, request, action=True)
     return int(response.count)
 
 
@@ -116,10 +116,10 @@ def reset_observer(admin: Admin, observer_id: str, to: Literal["start", "now"] |
         request.after = check_integer("to", to, 0, _MAX_POSITION)
     elif to != "now":
         raise Refused(f"to is {to!r}; give start, now or a position", field="to")
-    return int((yield admin.rpc(lambda s: s.admin.ResetObserver, request)).position)
+    return int((yield admin.rpc(lambda s: s.admin.ResetObserver, request, action=True)).position)
 
 
 def remove_observer(admin: Admin, observer_id: str) -> Plan[None]:
     """Deletes an observer with its dead deliveries. Refused while it has an active consumer."""
     request = admin_pb2.RemoveObserverRequest(observer_id=check_label("observer_id", observer_id))
-    yield admin.rpc(lambda s: s.admin.RemoveObserver, request, repeatable=False)
+    yield admin.rpc(lambda s: s.admin.RemoveObserver, request, action=True)

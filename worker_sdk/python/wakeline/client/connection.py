@@ -11,6 +11,7 @@ import contextlib
 import os
 import random
 import time
+import uuid
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any, Generic, TypeVar
@@ -90,11 +91,11 @@ class Connection:
         patience: float | None = None,
         timeout: float = ATTEMPT_TIMEOUT,
         not_found: type[NotFound] = NotFound,
-        repeatable: bool = True,
+        action: bool = False,
     ) -> Rpc[Response]:
-        """A call that is not `repeatable` is sent again only while it cannot have arrived."""
+        """An operator's `action` carries an id, by which brokers know it when it is sent again."""
         backoff = Backoff(self.patience if patience is None else patience, len(self.addresses))
-        return Rpc(self, method, request, backoff, timeout, not_found, repeatable)
+        return Rpc(self, method, request, backoff, timeout, not_found, action)
 
     def close(self) -> None:
         if stubs := self._stubs_by_pid.pop(os.getpid(), None):
@@ -154,7 +155,7 @@ class Rpc(Generic[Response]):
         backoff: Backoff,
         timeout: float,
         not_found: type[NotFound],
-        repeatable: bool,
+        action: bool,
     ) -> None:
         self._connection = connection
         self._method = method
@@ -162,7 +163,7 @@ class Rpc(Generic[Response]):
         self._backoff = backoff
         self._timeout = timeout
         self._not_found = not_found
-        self._repeatable = repeatable
+        self._request_id = str(uuid.uuid4()) if action else ""
         self._stubs: Stubs | None = None
         self._started: grpc.Future[Response] | None = None
         self._moves = 0
@@ -179,7 +180,7 @@ class Rpc(Generic[Response]):
                 with self._attempt() as method:
                     if self._started is not None:
                         return self._answered(self._started.result())
-                    return self._answered(method(self._request, self._timeout, actor_metadata()))
+                    return self._answered(method(self._request, self._timeout, self._metadata()))
             except grpc.RpcError as error:
                 delay = self._delay_after(error)
             time.sleep(delay)
@@ -196,7 +197,13 @@ class Rpc(Generic[Response]):
             await asyncio.sleep(delay)
 
     def _send(self, method: grpc.UnaryUnaryMultiCallable[Any, Response]) -> grpc.Future[Response]:
-        return method.future(self._request, self._timeout, actor_metadata())
+        return method.future(self._request, self._timeout, self._metadata())
+
+    def _metadata(self) -> tuple[tuple[str, str | bytes], ...]:
+        if not self._request_id:
+            return actor_metadata()
+        resent = [("wakeline-resent", "1")] if self.may_have_arrived else []
+        return (*actor_metadata(), ("wakeline-request-id", self._request_id), *resent)
 
     @contextlib.contextmanager
     def _attempt(self) -> Iterator[grpc.UnaryUnaryMultiCallable[Any, Response]]:
@@ -212,16 +219,19 @@ class Rpc(Generic[Response]):
 
     def _delay_after(self, error: grpc.RpcError) -> float:
         self._started = None
+        # A broker whose store keeps no receipts will not take an action a second time.
+        declined = self.may_have_arrived and error.code() is grpc.StatusCode.UNIMPLEMENTED
         self.may_have_arrived |= not never_connected(error)
         if is_transient(error) and self._stubs:
             self._connection.fail_over(self._stubs)
             if self._stubs.lookout.has_left:
                 self._moves += 1
                 self._backoff.renew()
-            if self.may_have_arrived and not self._repeatable:
-                raise unconfirmed(error, self._stubs.address) from None
             if (delay := self._backoff.next_delay()) is not None:
                 return delay
+        unsure = self.may_have_arrived and (declined or is_transient(error))
+        if unsure and self._request_id and self._stubs:
+            raise unconfirmed(error, self._stubs.address) from None
         failure = from_rpc_error(error, self._connection.url)
         raise (self._not_found(str(failure)) if type(failure) is NotFound else failure) from None
 

@@ -87,7 +87,9 @@ class Handle(Generic[T]):
 
     def _cancel_job(self) -> Rpc[job_pb2.CancelJobResponse]:
         request = job_pb2.CancelJobRequest(id=self.id)
-        return self._app.connection.rpc(lambda s: s.jobs.CancelJob, request, not_found=JobNotFound)
+        return self._app.connection.rpc(
+            lambda s: s.jobs.CancelJob, request, not_found=JobNotFound, action=True
+        )
 
     def _get_payload(self) -> Rpc[job_pb2.GetPayloadResponse]:
         request = job_pb2.GetPayloadRequest(id=self.id)

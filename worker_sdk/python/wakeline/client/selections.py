@@ -47,7 +47,7 @@ def cancel(
 
     def send(batch: pb.Selection) -> Rpc[Any]:
         request = pb.CancelJobsRequest(selection=batch)
-        return admin.rpc(lambda s: s.admin.CancelJobs, request, repeatable=batch.dry_run)
+        return admin.rpc(lambda s: s.admin.CancelJobs, request, action=not batch.dry_run)
 
     return _act(send, ids, selection)
 
@@ -64,7 +64,7 @@ def requeue(
 
     def send(batch: pb.Selection) -> Rpc[Any]:
         request = pb.RequeueJobsRequest(selection=batch, spread_seconds=seconds)
-        return admin.rpc(lambda s: s.admin.RequeueJobs, request, repeatable=batch.dry_run)
+        return admin.rpc(lambda s: s.admin.RequeueJobs, request, action=not batch.dry_run)
 
     return _act(send, ids, selection)
 
@@ -76,7 +76,7 @@ def delete(
 
     def send(batch: pb.Selection) -> Rpc[Any]:
         request = pb.DeleteJobsRequest(selection=batch)
-        return admin.rpc(lambda s: s.admin.DeleteJobs, request, repeatable=batch.dry_run)
+        return admin.rpc(lambda s: s.admin.DeleteJobs, request, action=not batch.dry_run)
 
     return _act(send, ids, selection)
 

@@ -202,7 +202,9 @@ class EnqueueResponse(google.protobuf.message.Message):
         index: builtins.int
         """The index in the request."""
         job_id: builtins.str
-        """The id of the job that stands for it."""
+        """The id of the job that stands for it. If a job beyond the token's queues holds its unique key,
+        this is 00000000-0000-8000-8000-000000000000, which the token's calls find PERMISSION_DENIED.
+        """
         def __init__(
             self,
             *,
@@ -678,7 +680,9 @@ class ListParentsResponse(google.protobuf.message.Message):
 
     @typing.final
     class Parent(google.protobuf.message.Message):
-        """One parent. One that has been purged has only its id."""
+        """One parent. One that has been purged has only its id. One beyond the token's queues has only
+        its state, unless the caller holds the child's lease.
+        """
 
         DESCRIPTOR: google.protobuf.descriptor.Descriptor
 

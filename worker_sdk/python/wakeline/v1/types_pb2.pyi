@@ -21,8 +21,7 @@ Status codes
 
   UNAVAILABLE          The broker or its store is away, or shutting down. The call may or may not
                        have taken effect. Send it again after a short backoff, to any broker.
-                       Leave it to the operator to repeat a bulk action, an action on a workflow,
-                       a replay or a removal: those act on whatever they find the second time.
+                       Keep the request id of an operator's action, as described below.
   ABORTED              An observer's consumer has lost its cursor. Subscribe again.
   INVALID_ARGUMENT     The request breaks a rule stated here. Do not repeat it.
   UNAUTHENTICATED      The broker has tokens, and the request metadata "authorization" is not
@@ -40,6 +39,10 @@ Status codes
 
 An operator's action is committed together with an audit record. The request metadata
 "wakeline-actor-bin" names who acts, in UTF-8. With tokens, the token's name does instead.
+Give each action a new UUID in the metadata "wakeline-request-id". For a day, a copy with that id
+gets the first answer from any broker, and does nothing twice. Add "wakeline-resent" once an
+earlier copy may have arrived: a store that cannot tell copies apart then answers UNIMPLEMENTED
+where acting again could do harm.
 
 For a token that may not view sensitive data, each Failure has the type "Withheld", and each
 Content is empty with the content type "application/vnd.wakeline.withheld".

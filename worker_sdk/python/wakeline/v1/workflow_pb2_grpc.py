@@ -75,7 +75,10 @@ class WorkflowServiceServicer(object):
 
     def EnqueueWorkflow(self, request_iterator, context):
         """Stores a workflow, whole or not at all, once its last part has come. After UNAVAILABLE, send
-        it again: while it is retained, the same id creates nothing.
+        it again: while it is retained, the same id creates nothing. Other steps under that id are
+        FAILED_PRECONDITION: each must have the id, name, label and parents within the workflow of a
+        stored step. Steps that share a name and label must also match in payload, queue, key, tags and
+        other parents.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

@@ -28,7 +28,10 @@ class WorkflowServiceStub:
         wakeline.v1.workflow_pb2.EnqueueWorkflowResponse,
     ]
     """Stores a workflow, whole or not at all, once its last part has come. After UNAVAILABLE, send
-    it again: while it is retained, the same id creates nothing.
+    it again: while it is retained, the same id creates nothing. Other steps under that id are
+    FAILED_PRECONDITION: each must have the id, name, label and parents within the workflow of a
+    stored step. Steps that share a name and label must also match in payload, queue, key, tags and
+    other parents.
     """
 
     GetWorkflow: grpc.UnaryUnaryMultiCallable[
@@ -71,7 +74,10 @@ class WorkflowServiceAsyncStub:
         wakeline.v1.workflow_pb2.EnqueueWorkflowResponse,
     ]
     """Stores a workflow, whole or not at all, once its last part has come. After UNAVAILABLE, send
-    it again: while it is retained, the same id creates nothing.
+    it again: while it is retained, the same id creates nothing. Other steps under that id are
+    FAILED_PRECONDITION: each must have the id, name, label and parents within the workflow of a
+    stored step. Steps that share a name and label must also match in payload, queue, key, tags and
+    other parents.
     """
 
     GetWorkflow: grpc.aio.UnaryUnaryMultiCallable[
@@ -116,7 +122,10 @@ class WorkflowServiceServicer(metaclass=abc.ABCMeta):
         context: _ServicerContext,
     ) -> typing.Union[wakeline.v1.workflow_pb2.EnqueueWorkflowResponse, collections.abc.Awaitable[wakeline.v1.workflow_pb2.EnqueueWorkflowResponse]]:
         """Stores a workflow, whole or not at all, once its last part has come. After UNAVAILABLE, send
-        it again: while it is retained, the same id creates nothing.
+        it again: while it is retained, the same id creates nothing. Other steps under that id are
+        FAILED_PRECONDITION: each must have the id, name, label and parents within the workflow of a
+        stored step. Steps that share a name and label must also match in payload, queue, key, tags and
+        other parents.
         """
 
     @abc.abstractmethod

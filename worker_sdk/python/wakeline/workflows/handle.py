@@ -96,7 +96,7 @@ class WorkflowHandle:
     adelete = awaitable(_delete)
 
     def _act(self, method: Callable[[Stubs], Any], request: object) -> Rpc[Any]:
-        return self._app.connection.rpc(method, request, timeout=_ACTION_TIMEOUT, repeatable=False)
+        return self._app.connection.rpc(method, request, timeout=_ACTION_TIMEOUT, action=True)
 
     def _no_step(self, label: str) -> JobNotFound:
         return JobNotFound(f"workflow {self.id} has no step labelled {label!r}")

@@ -1,3 +1,4 @@
+import { randomUUID } from "node:crypto";
 import { decode } from "../codec.js";
 import type { Connection } from "../connection.js";
 import { conform, type Schema } from "../definition.js";
@@ -67,8 +68,8 @@ export class Handle<Output> {
 
   /** Cancels a waiting job at once, or asks a running one to stop. */
   async cancel(options: WaitOptions = {}): Promise<JobStatus> {
-    const signal = signalOf("cancel", options);
-    return statusOf((await this.#connection.call(cancelJob, { id: this.id }, { signal })).job);
+    const once = { signal: signalOf("cancel", options), requestId: randomUUID() };
+    return statusOf((await this.#connection.call(cancelJob, { id: this.id }, once)).job);
   }
 }
 
