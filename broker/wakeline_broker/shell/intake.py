@@ -10,6 +10,8 @@ from contextlib import suppress
 from enum import StrEnum
 from typing import TypeVar
 
+from wakeline.batching import SMALL_BYTES as SMALL_BYTES
+from wakeline.batching import size_class
 from wakeline_broker.core.refusal import Cause, Refusal
 from wakeline_broker.shell.clock import Clock
 from wakeline_broker.shell.health import Health
@@ -20,8 +22,6 @@ T = TypeVar("T")
 log = logging.getLogger("wakeline.broker")
 
 _MIB = 1024 * 1024
-SMALL_BYTES = 8 * 1024
-LARGE_BYTES = 256 * 1024
 # What the lines for small, middling and large requests serve at a time, and what each keeps.
 _SERVES = (_MIB, _MIB, 3 * _MIB)
 _KEEPS = (8 * _MIB, 16 * _MIB, 48 * _MIB)
@@ -58,7 +58,7 @@ class Intake:
         return sum(e.bytes[Stage.SERVED] + e.bytes[Stage.KEPT] for e in self._lines[cargo])
 
     def line(self, cargo: Cargo, size: int) -> Line:
-        return self._lines[cargo][(size > SMALL_BYTES) + (size > LARGE_BYTES)]
+        return self._lines[cargo][size_class(size)]
 
     async def read(self, receive: Callable[[], Awaitable[T]]) -> T:
         """Receive few requests at once, since the size of each is unknown until it has arrived.

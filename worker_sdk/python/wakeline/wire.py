@@ -35,8 +35,9 @@ def overfull(kind: Descriptor, data: bytes, records: int, fields: int) -> str | 
     """
     if len(data) <= records or not _count(kind, data, records, _FEW):
         return None
-    tags = _growing_tags(kind)
-    if tags is not None and len(data) - len(data.translate(None, tags)) <= records:
+    tags, packs = _growing_tags(kind)
+    tagged = len(data) - len(data.translate(None, tags))
+    if tagged <= records and (not packs or len(data) <= fields):
         return None
     return _count(kind, data, records, fields)
 
@@ -102,16 +103,15 @@ def _describe(field: Any) -> _Field:
 
 
 @cache
-def _growing_tags(kind: Descriptor) -> bytes | None:
-    """The bytes with which an entry can begin, at any depth. None if entries need no tag."""
-    tags, kinds = set(), [kind]
+def _growing_tags(kind: Descriptor) -> tuple[bytes, bool]:
+    """The bytes with which an entry can begin, at any depth, and whether some need none."""
+    tags, packs, kinds = set(), False, [kind]
     for each in kinds:
         for number, field in _fields(each).items():
-            if field.packed_size:
-                return None
+            packs |= field.packed_size > 0
             if field.repeated or field.is_record:
                 low = (number << 3 | _DELIMITED) & 0x7F
                 tags |= {low, low | 0x80} if number < 16 else {low | 0x80}
             if field.inner and field.inner not in kinds:
                 kinds.append(field.inner)
-    return bytes(tags)
+    return bytes(tags), packs

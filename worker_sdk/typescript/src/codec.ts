@@ -2,6 +2,7 @@
 
 import zlib from "node:zlib";
 import { BrokerError, Undecodable } from "./errors.js";
+import { isTooDense } from "./footprint.js";
 import type { Content } from "./generated/wakeline/v1/types.js";
 import { parseJson, stringifyJson } from "./json.js";
 import { invalid, MAX_EXPANDED_BYTES } from "./limits.js";
@@ -32,12 +33,13 @@ export function checkCompressor(compressor: Compressor = "none"): Compressor {
   throw invalid("compressor", compressor, "use none, gzip or, from Node 22.15, zstd");
 }
 
-/** What no reader would expand is left as it is, and is then refused for its size. */
+/** What no reader would take is left as it is, and is then refused for its size. */
 export function encode(value: unknown, compressor: Compressor = "none"): Content {
   const data = new TextEncoder().encode(stringifyJson(value));
   const codec = compressors.get(compressor);
-  return codec && data.length <= MAX_EXPANDED_BYTES
-    ? { data: codec.compress(data), contentType: "", encoding: compressor }
+  const compressed = data.length <= MAX_EXPANDED_BYTES && codec?.compress(data);
+  return compressed && !isTooDense(data, compressed.length)
+    ? { data: compressed, contentType: "", encoding: compressor }
     : { data, contentType: "", encoding: "" };
 }
 
@@ -53,6 +55,12 @@ export function decode({ data, contentType, encoding }: Content): unknown {
     throw new Undecodable(`the content type is ${JSON.stringify(contentType)}; send JSON`);
   }
   const expanded = encoding ? expand(data, encoding) : data;
+  if (isTooDense(expanded, data.length)) {
+    throw new Undecodable(
+      "the bytes hold so many lists, objects and strings that decoding would take too much " +
+        "memory; store the data elsewhere and pass a reference",
+    );
+  }
   try {
     return expanded.length ? parseJson(utf8.decode(expanded)) : undefined;
   } catch (cause) {

@@ -76,6 +76,12 @@ export function toSeconds(field: string, ms: number, lowest = 0): number {
   throw invalid(field, ms, `give milliseconds, from ${lowest} to 100 years`);
 }
 
+/** Requests wait only behind those of their own class, here and in the broker. */
+export function sizeClass(size: number): 0 | 1 | 2 {
+  if (size <= 8 * 1024) return 0;
+  return size <= 256 * 1024 ? 1 : 2;
+}
+
 /** Splits items into batches that each fit one message. */
 export function* batches<T>(items: Iterable<T>, sizeOf: (item: T) => number): Generator<T[]> {
   let batch: T[] = [];

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import msgspec
 
 from wakeline import Undecodable
-from wakeline.codec import decode_plain
+from wakeline.codec import JSON, compressor_named, decode_plain, footprint, serializer_named
 from wakeline_broker.access import Permission
 from wakeline_broker.contract import TERMINAL, Content, State
 from wakeline_broker.core.machine import REQUEUEABLE
@@ -15,12 +15,17 @@ from wakeline_broker.dashboard.seam import Page, Values, Visit
 from wakeline_broker.dashboard.wording import counted
 
 _PREVIEW = 20_000
+_DECODED_BYTES = 16 * 1024 * 1024
 _VERBS = {"requeue": REQUEUEABLE, "cancel": frozenset(State) - TERMINAL, "delete": TERMINAL}
 
 
 class Preview(NamedTuple):
     text: str
     note: str
+
+
+class _Start(NamedTuple):
+    text: str
 
 
 def verbs_for(states: frozenset[State]) -> list[str]:
@@ -47,8 +52,10 @@ async def job(visit: Visit) -> Values:
 def _preview(content: Content) -> Preview:
     notes = [counted(len(content.data), "byte"), content.content_type, content.encoding]
     try:
-        value = decode_plain(content.data, content.content_type, content.encoding)
-        if isinstance(value, bytes):
+        value = _decode(content)
+        if isinstance(value, _Start):
+            text = value.text
+        elif isinstance(value, bytes):
             text = repr(value[:_PREVIEW])
         else:
             compact = msgspec.json.encode(value)
@@ -60,6 +67,22 @@ def _preview(content: Content) -> Preview:
     if len(text) > _PREVIEW:
         notes.append("only its start is shown")
     return Preview(text[:_PREVIEW], " · ".join(filter(None, notes)))
+
+
+def _decode(content: Content) -> object:
+    """A page shows so little that nothing large is decoded for it."""
+    try:
+        compressor = compressor_named(content.encoding)
+        content_type = serializer_named(content.content_type).name
+    except Undecodable:
+        return decode_plain(content.data, content.content_type, content.encoding)
+    data = compressor.decompress(content.data)
+    enough = 4 * (_PREVIEW + 1)  # In UTF-8, for more characters than are shown.
+    if content_type == JSON and len(data) > enough:
+        return _Start(data[:enough].decode(errors="replace"))
+    if footprint.exceeds(data, content_type, _DECODED_BYTES):
+        return data
+    return decode_plain(data, content_type)
 
 
 PAGES = [Page("/jobs/{id}", "job.html", job, live=True)]

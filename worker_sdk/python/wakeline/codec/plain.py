@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from wakeline.codec.registry import Codec, compressor_named, serializer_named
+from wakeline.codec.registry import Codec, compressor_named, expand, serializer_named
 from wakeline.codec.serializers import PROTOBUF, encode_json
 from wakeline.errors import ArgumentMismatch, Refused, Undecodable
 
@@ -29,11 +29,11 @@ def decode_plain(data: bytes, content_type: str = "", encoding: str = "", empty:
         compressor = compressor_named(encoding)
     except Undecodable:
         return data
-    data = compressor.decompress(data)
     try:
         serializer = serializer_named(content_type)
     except Undecodable:
-        return data
+        return compressor.decompress(data)
+    data = expand(data, serializer, compressor)
     if serializer.name == PROTOBUF:
         return data
     return serializer.deserialize(data) if data else empty

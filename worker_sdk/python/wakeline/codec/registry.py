@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from wakeline.codec.compressors import MAX_EXPANDED_BYTES, Compressor, Gzip, Uncompressed, Zstd
+from wakeline.codec.footprint import allowance, is_too_dense
 from wakeline.codec.serializers import (
     JSON,
     MESSAGEPACK,
@@ -16,8 +17,8 @@ from wakeline.codec.serializers import (
     Protobuf,
     Serializer,
 )
-from wakeline.errors import DefinitionError, Undecodable
-from wakeline.limits import check_label, too_large
+from wakeline.errors import DefinitionError, Refused, Undecodable
+from wakeline.limits import MAX_PAYLOAD_BYTES, check_label, too_large
 
 T = TypeVar("T", Serializer, Compressor)
 
@@ -57,8 +58,16 @@ def decode(data: bytes, content_type: str = "", encoding: str = "", kind: Any = 
 
     Raises Undecodable, or ValueError if the value does not fit `kind`.
     """
-    expanded = compressor_named(encoding).decompress(data)
-    return serializer_named(content_type).deserialize(expanded, kind)
+    compressor, serializer = compressor_named(encoding), serializer_named(content_type)
+    return serializer.deserialize(expand(data, serializer, compressor), kind)
+
+
+def expand(data: bytes, serializer: Serializer, compressor: Compressor) -> bytes:
+    """Raises Undecodable if the bytes would take too much memory, expanded or decoded."""
+    expanded = compressor.decompress(data)
+    if is_too_dense(expanded, serializer.name, len(data)):
+        raise Undecodable(f"the bytes hold {_too_dense(len(data))}")
+    return expanded
 
 
 @dataclass(frozen=True, slots=True)
@@ -109,11 +118,24 @@ class Codec:
         return self.compress(self.serializer.serialize(value))
 
     def compress(self, data: bytes) -> bytes:
-        """Refuses bytes that no reader would expand."""
+        """Refuses bytes that no reader would expand or decode."""
         if len(data) > MAX_EXPANDED_BYTES:
             remedy = "store the data elsewhere and pass a reference"
             raise too_large("expanded payload", len(data), MAX_EXPANDED_BYTES, remedy)
-        return self.compressor.compress(data)
+        compressed = self.compressor.compress(data)
+        size = len(compressed)
+        # What is still too large is refused for that, which is plainer.
+        if size <= MAX_PAYLOAD_BYTES and is_too_dense(data, self.serializer.name, size):
+            message = f"the payload holds {_too_dense(size)}"
+            raise Refused(message, reason="TOO_LARGE", field="payload", limit=allowance(size))
+        return compressed
+
+
+def _too_dense(compressed_size: int) -> str:
+    return (
+        "so many lists, objects and strings that decoding would take over "
+        f"{allowance(compressed_size) // 2**20} MiB; store the data elsewhere and pass a reference"
+    )
 
 
 def _register(what: str, known: dict[str, T], plugin: T) -> None:

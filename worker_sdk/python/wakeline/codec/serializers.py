@@ -5,11 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable
 from functools import lru_cache
 from pathlib import PurePath
-from typing import Any, Protocol, TypeGuard
+from typing import Any, Protocol, TypeGuard, cast
 
 import msgspec
+from google.protobuf.descriptor import Descriptor
 from google.protobuf.message import DecodeError, Message
 
+from wakeline import wire
 from wakeline.errors import Undecodable
 from wakeline.roundtrip import find_non_finite
 
@@ -20,6 +22,7 @@ PROTOBUF = "application/protobuf"
 CANNOT_ENCODE = (TypeError, ValueError, OverflowError, RecursionError, msgspec.EncodeError)
 CANNOT_DECODE = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 
+MAX_MESSAGES = 2_000_000
 _EXACT_IN_A_DOUBLE = 2**53
 
 
@@ -144,6 +147,12 @@ class Protobuf:
         from google.protobuf import json_format, struct_pb2
 
         try:
+            descriptor = (kind if is_message(kind) else struct_pb2.Value).DESCRIPTOR
+            if wire.overfull(cast(Descriptor, descriptor), data, MAX_MESSAGES, len(data)):
+                raise Undecodable(
+                    f"the bytes hold over {MAX_MESSAGES:,} protobuf messages; "
+                    "store the data elsewhere and pass a reference"
+                )
             if is_message(kind):
                 return kind.FromString(data)
             plain = json_format.MessageToDict(struct_pb2.Value.FromString(data))

@@ -9,8 +9,7 @@ from typing import Any
 import msgspec
 
 from wakeline.codec.annotations import ABSENT, Decoders, compile_decoders
-from wakeline.codec.compressors import MAX_EXPANDED_BYTES
-from wakeline.codec.registry import Codec, compressor_named, decode, serializer_named
+from wakeline.codec.registry import Codec, compressor_named, decode, expand, serializer_named
 from wakeline.codec.serializers import (
     CANNOT_DECODE,
     CANNOT_ENCODE,
@@ -20,7 +19,7 @@ from wakeline.codec.serializers import (
     encode_json,
     is_message,
 )
-from wakeline.errors import ArgumentMismatch, DefinitionError, OutputMismatch, Undecodable
+from wakeline.errors import ArgumentMismatch, DefinitionError, OutputMismatch, Refused, Undecodable
 from wakeline.roundtrip import find_change, find_non_finite
 
 
@@ -119,9 +118,10 @@ class Signature:
             problem = str(error)
         if problem:
             raise self._output_mismatch(problem)
-        # An output that no reader would expand stays as it is, and is then refused for its size.
-        if codec and len(data) <= MAX_EXPANDED_BYTES:
-            return codec.compress(data)
+        # An output that no reader would take stays as it is, and is then refused for its size.
+        if codec:
+            with contextlib.suppress(Refused):
+                return codec.compress(data)
         return data
 
     def decode_output(self, data: bytes, content_type: str = "", encoding: str = "") -> Any:
@@ -138,7 +138,7 @@ class Signature:
 
     def _decode_named_format(self, data: bytes, content_type: str, encoding: str) -> dict[str, Any]:
         serializer = serializer_named(content_type)
-        data = compressor_named(encoding).decompress(data)
+        data = expand(data, serializer, compressor_named(encoding))
         if serializer.name == JSON:
             return self.decode_arguments(data)
         try:

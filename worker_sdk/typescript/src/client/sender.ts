@@ -3,7 +3,7 @@
 import type { Connection } from "../connection.js";
 import { Refused } from "../errors.js";
 import { JobServiceDefinition, NewJob } from "../generated/wakeline/v1/job.js";
-import { batches, checkSize } from "../limits.js";
+import { batches, checkSize, sizeClass } from "../limits.js";
 
 const MAX_JOB_BYTES = 4 * 1024 * 1024 - 16;
 
@@ -20,26 +20,48 @@ interface Waiting {
 }
 
 export class Sender {
-  readonly #connection: Connection;
-  #waiting: Waiting[] = [];
-  #sending: Promise<void> | undefined;
+  readonly #lanes: [Lane, Lane, Lane];
 
   constructor(connection: Connection) {
-    this.#connection = connection;
+    this.#lanes = [new Lane(connection), new Lane(connection), new Lane(connection)];
   }
 
+  /** A small job passes large ones, unless they are for its own queue. */
   send(job: NewJob): Promise<Receipt> {
     return new Promise((resolve, reject) => {
       // Encoding it alone first keeps a bad job from failing the others in its batch.
       const size = NewJob.encode(job).finish().length;
       checkSize("job", size, MAX_JOB_BYTES, "give it fewer parents, tags or headers");
-      this.#waiting.push({ job, size, resolve, reject });
-      this.#sending ??= Promise.resolve().then(() => this.#drain());
+      const tied = this.#lanes.find(({ queues }) => queues.has(queueOf(job)));
+      (tied ?? this.#lanes[sizeClass(size)]).add({ job, size, resolve, reject });
     });
   }
 
   async flush(): Promise<void> {
-    await this.#sending;
+    await Promise.all(this.#lanes.map(({ sending }) => sending));
+  }
+}
+
+function queueOf(job: NewJob): string {
+  return job.queue || "default";
+}
+
+/** Has one call in flight. */
+class Lane {
+  /** Those of the jobs that wait or are in flight. */
+  queues = new Set<string>();
+  sending: Promise<void> | undefined;
+  readonly #connection: Connection;
+  #waiting: Waiting[] = [];
+
+  constructor(connection: Connection) {
+    this.#connection = connection;
+  }
+
+  add(waiting: Waiting): void {
+    this.#waiting.push(waiting);
+    this.queues.add(queueOf(waiting.job));
+    this.sending ??= Promise.resolve().then(() => this.#drain());
   }
 
   async #drain(): Promise<void> {
@@ -49,8 +71,9 @@ export class Sender {
           for (const { reject } of batch) reject(error);
         });
       }
+      this.queues = new Set(this.#waiting.map(({ job }) => queueOf(job)));
     }
-    this.#sending = undefined;
+    this.sending = undefined;
   }
 
   async #send(batch: Waiting[]): Promise<void> {
