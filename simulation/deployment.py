@@ -71,8 +71,10 @@ class Deployment:
             seconds = self._a_while()
             for each in world.rng.choice(([broker], self.brokers)):
                 each.lose_store(seconds)
-        if world.skew and world.strikes("clock step"):
+        if world.clock_error and world.strikes("clock step"):
             broker.step_clock()
+        if not world.clock_error and world.strikes("clock jump"):
+            world.jump()
 
     def _strike_worker(self) -> None:
         world = self._world

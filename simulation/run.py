@@ -14,6 +14,7 @@ from unittest.mock import patch
 from simulation import checkers, narration
 from simulation.checkers import idleness
 from simulation.checkers.base import Knowledge
+from simulation.checkers.clocks import Clocks
 from simulation.checkers.progress import Progress
 from simulation.deployment import QUEUES, Deployment
 from simulation.operators import Operator
@@ -75,7 +76,9 @@ async def _play(world: World, database: Database) -> None:
     known = Knowledge(world, mirror, deployment.retention)
     world.listeners.append(narration.listener(world))
     world.listeners.append(checkers.listener(known))
-    world.listeners += [deployment.ambush, operator.ambush]
+    clocks = Clocks(known)
+    world.watch(clocks.watch())
+    world.listeners += [clocks.see, deployment.ambush, operator.ambush]
     for broker in deployment.brokers:
         world.watch(broker.run())
     for worker in deployment.workers:

@@ -35,6 +35,7 @@ _CHANCES = {
     "broker freeze": 0.05,
     "store outage": 0.05,
     "clock step": 0.2,
+    "clock jump": 0.25,
     "worker crash": 0.15,
     "worker restart": 0.15,
     "worker cut off": 0.1,
@@ -57,7 +58,14 @@ class World:
             for fault, most in _CHANCES.items()
             if rng.random() < share
         }
-        self.skew = rng.choice((0.0, 0.0, 0.1, LEASE / 8))
+        self.clock_error = rng.choice((0.0, 0.0, 0.1, LEASE / 8))
+        """How far each machine's clock is from the date. Without an error, the date may jump."""
+        self.skew = self.clock_error
+        """The furthest that any broker's time has been from the true time."""
+        self.times: dict[str, Callable[[], float]] = {}
+        """The time of each broker that has started."""
+        self.jumped_at = 0.0
+        self._jumps = 0.0
         self._disturbed: dict[str, float] = {"": EPOCH}
         self.calls = itertools.count(1)
         self.trace: list[str] = []
@@ -68,6 +76,23 @@ class World:
     def now(self) -> float:
         """The true time, from which each broker's clock is off by up to `skew`."""
         return EPOCH + self.loop.time()
+
+    def date(self) -> float:
+        """What the wall clocks say, but for each one's own error."""
+        return self.now() + self._jumps
+
+    def jump(self) -> None:
+        """It excuses nothing, so it is no disturbance."""
+        size = self.rng.choice((self.rng.uniform(0, 3 * LEASE), 3600.0))
+        seconds = self.rng.choice((size, -size, -size, -self._jumps))
+        self.note(f"the date jumps by {seconds:+.2f} s")
+        self._jumps += seconds
+        self.jumped_at = self.now()
+
+    def measure_skew(self) -> None:
+        if self.jumped_at:
+            errors = (abs(time() - self.now()) for time in self.times.values())
+            self.skew = max([self.skew, *errors])
 
     def strikes(self, fault: str) -> bool:
         chance = self._chances.get(fault)
@@ -95,6 +120,7 @@ class World:
             self.trace.append(f"{self.loop.time():10.6f} {what}")
 
     def tell(self, event: object) -> None:
+        self.measure_skew()
         for listener in self.listeners:
             listener(event)
 

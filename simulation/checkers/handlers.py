@@ -52,7 +52,8 @@ class Handlers(Checker):
 
     def _leased(self, job: Job) -> None:
         token, asked = token_of(job), self._known.asked.get(job.id)
-        if job.timeout_at and job.started_at:
+        # A jump of the clock puts off only the broker's own, later, check of the timeout.
+        if job.timeout_at and job.started_at and token not in self._timeouts:
             self._timeouts[token] = job.timeout_at - job.started_at
             self._timeout_at[token] = job.timeout_at
         if job.cancel_requested:

@@ -13,7 +13,6 @@ _SAMPLE_SECONDS = 0.25
 
 async def watch(known: Knowledge, workers: Sequence[WorkerHost]) -> None:
     world, mirror = known.world, known.mirror
-    patience = POLL + 2 * world.skew + 3 * _SAMPLE_SECONDS
     # One in burst mode leaves as soon as it finds nothing.
     busy_at = {worker: world.now() for worker in workers if not worker.options.burst}
     served_at: dict[str, float] = {}
@@ -21,6 +20,8 @@ async def watch(known: Knowledge, workers: Sequence[WorkerHost]) -> None:
     while True:
         await asyncio.sleep(_SAMPLE_SECONDS)
         now = world.now()
+        world.measure_skew()
+        patience = POLL + 2 * world.skew + 3 * _SAMPLE_SECONDS
         served_at |= {each.queue: now for each in mirror.feed[seen:] if each.state is State.LEASED}
         seen = len(mirror.feed)
         waiting = [

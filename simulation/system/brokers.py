@@ -8,7 +8,7 @@ from typing import Any
 import grpc
 
 from simulation.events import Outage
-from simulation.system.database import Database, Link, Unreachable
+from simulation.system.database import Database, ForgetfulLink, Link, Unreachable
 from simulation.system.network import Call, Ended
 from simulation.world import LEASE, POLL, World
 from wakeline_broker.core.refusal import Refusal
@@ -35,7 +35,7 @@ class BrokerHost:
         self.step_clock()
 
     def step_clock(self) -> None:
-        self._offset = self._world.rng.uniform(-1, 1) * self._world.skew
+        self._offset = self._world.rng.uniform(-1, 1) * self._world.clock_error
 
     def stop(self, *, gracefully: bool) -> None:
         if self._handlers and not self._ending.done():
@@ -62,9 +62,10 @@ class BrokerHost:
     async def run(self) -> None:
         world = self._world
         while True:
-            self._link = Link(self._database, self.name)
+            kind = ForgetfulLink if world.clock_error else Link
+            self._link = kind(self._database, self.name)
             self._link.frozen_until = self.cut_until
-            clock = Clock(world.loop.time, lambda: world.now() + self._offset)
+            clock = Clock(world.loop.time, lambda: world.date() + self._offset)
             rng = random.Random(world.rng.random())
             broker = Broker(self._link, Timing(LEASE, POLL), self._retention, clock=clock, rng=rng)
             world.tell(Outage(self.name, world.now()))
@@ -73,7 +74,9 @@ class BrokerHost:
             except (Unreachable, Refusal):
                 world.note(f"{self.name} could not start")
             else:
+                world.times[self.name] = clock.now
                 await self._listen(broker)
+                del world.times[self.name]
             await broker.close()
             self._link.down_until = math.inf
             pause = world.rng.uniform(0, world.rng.choice((1.0, LEASE)))

@@ -126,6 +126,12 @@ class Link(_Direct):
         return result
 
 
+class ForgetfulLink(Link):
+    """No ClockMemory, so each broker follows its own machine's clock."""
+
+    clock_mark = None  # type: ignore[assignment]
+
+
 class _Hints:
     def __init__(self, database: Database, listener: HintListener) -> None:
         self._world = database.world

@@ -3,6 +3,9 @@
 from wakeline_broker.contract.agenda import Agenda
 from wakeline_broker.contract.audit import Audit
 from wakeline_broker.contract.capabilities import (
+    ClockMark,
+    ClockMemory,
+    DiskRoom,
     FaultClassifier,
     HintChannel,
     HintListener,
@@ -13,7 +16,7 @@ from wakeline_broker.contract.capabilities import (
     Upkeep,
     WakeUpHints,
 )
-from wakeline_broker.contract.errors import SchemaError, StoreError, StoreFull
+from wakeline_broker.contract.errors import SchemaError, StoreError, StoreFull, StoreUnreachable
 from wakeline_broker.contract.feed import (
     DeadDelivery,
     FeedPage,
@@ -106,11 +109,14 @@ __all__ = [
     "Change",
     "Claim",
     "Claimed",
+    "ClockMark",
+    "ClockMemory",
     "Content",
     "Count",
     "DeadDelivery",
     "Deal",
     "Declaration",
+    "DiskRoom",
     "Edge",
     "ErrorGroup",
     "Failure",
@@ -168,6 +174,7 @@ __all__ = [
     "StoreError",
     "StoreFactory",
     "StoreFull",
+    "StoreUnreachable",
     "StoredSteps",
     "Stretch",
     "Succeeded",

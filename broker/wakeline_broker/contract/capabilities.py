@@ -3,6 +3,8 @@
 from collections.abc import Awaitable, Callable, Collection
 from typing import Any, Literal, Protocol, TypeVar, runtime_checkable
 
+from msgspec import Struct
+
 T = TypeVar("T")
 
 HintListener = Callable[[Collection[str] | None], None]
@@ -38,6 +40,38 @@ class SharedClock(Protocol):
 
     async def time(self) -> float:
         """Seconds since the Unix epoch."""
+
+
+class ClockMark(Struct, frozen=True):
+    reached: float = 0.0
+    """A time that the store's brokers have reached."""
+    level_at: float = 0.0
+    """When their time will be level with the date again, after that jumped back."""
+
+
+@runtime_checkable
+class ClockMemory(Protocol):
+    """Lets brokers keep one steady time when the date jumps. Without it they follow the date."""
+
+    async def clock_mark(self) -> ClockMark:
+        """The stored mark, which is at first the default one."""
+
+    async def save_clock_mark(self, mark: ClockMark, level_at: float) -> bool:
+        """Store the mark if the stored one has this `level_at`. Its `reached` never falls."""
+
+    async def extend_timeouts(self, since: float, until: float) -> None:
+        """Put off each lease's `timeout_at` by as much of this stretch as came after its start.
+
+        No stretch up to the `until` of an earlier call is counted for the same lease again.
+        """
+
+
+@runtime_checkable
+class DiskRoom(Protocol):
+    """Tells when a full disk has room again. Without it, a lull in refusals is taken for that."""
+
+    async def has_room(self) -> bool:
+        """Whether writes like those that were last refused would be taken now."""
 
 
 @runtime_checkable

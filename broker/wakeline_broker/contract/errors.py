@@ -16,3 +16,12 @@ class SchemaError(StoreError):
 
 class StoreFull(StoreError):
     """A write was refused, whole, for lack of disk space."""
+
+
+class StoreUnreachable(StoreError):
+    """No server takes the store's connections just now."""
+
+    def __init__(self, message: str, *, why: str = "") -> None:
+        super().__init__(message)
+        self.why = why
+        """The cause in a few words that anyone may see: no address, user or database."""

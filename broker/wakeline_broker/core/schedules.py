@@ -44,6 +44,17 @@ def tick(schedule: Schedule, busy: bool, now: float) -> tuple[Schedule, NewJob |
     return trigger(schedule, str(job_id), latest)
 
 
+def keeps_to_the_date(schedule: Schedule, lead: float) -> bool:
+    """Whether the next tick waits for the date, while the time is ahead of that by `lead`.
+
+    Nine o'clock should stay nine o'clock, but not if the wait is as long as a gap between ticks.
+    """
+    if not (lead and schedule.recurrence.cron and schedule.next_tick):
+        return False
+    following = _after(schedule.recurrence, schedule.next_tick)
+    return following is None or lead < following - schedule.next_tick
+
+
 def trigger(schedule: Schedule, job_id: str, at: float) -> tuple[Schedule, NewJob]:
     """Make a job whatever else runs."""
     given = schedule.recurrence.job.origin or Origin()

@@ -1,6 +1,7 @@
 """Between the messages about jobs and the contract's records. What comes in is checked here."""
 
 import re
+from collections.abc import Callable
 
 from msgspec.structs import replace
 
@@ -23,14 +24,20 @@ _SPAN = re.compile(r"([0-9]{1,19})([<>])([0-9]{1,19})")
 _ERROR_GROUP = 200
 
 
-def read_job(message: job_pb2.NewJob, now: float, workflow_id: str = "") -> NewJob:
+def read_job(
+    message: job_pb2.NewJob,
+    now: float,
+    workflow_id: str = "",
+    time_at: Callable[[float], float] = float,
+) -> NewJob:
+    """`time_at` turns a date into the broker's time."""
     match message.WhichOneof("due"):
         case None:
             due_at = now
         case "delay_seconds":
             due_at = now + limits.duration("delay_seconds", message.delay_seconds)
         case _:
-            due_at = limits.instant("due_at", message.due_at)
+            due_at = time_at(limits.instant("due_at", message.due_at))
     parents = _read_parents(message) if message.after or message.after_end else ()
     origin = None
     if parents or workflow_id or message.step or message.headers:
@@ -62,8 +69,9 @@ def read_job(message: job_pb2.NewJob, now: float, workflow_id: str = "") -> NewJ
 class BatchReader:
     """Most jobs of a batch differ only in id and payload, so the rest is checked only once."""
 
-    def __init__(self, now: float) -> None:
+    def __init__(self, now: float, time_at: Callable[[float], float] = float) -> None:
         self._now = now
+        self._time_at = time_at
         self._alike: dict[bytes, NewJob] = {}
 
     def read(self, message: job_pb2.NewJob) -> NewJob:
@@ -74,7 +82,7 @@ class BatchReader:
             job_id, payload = limits.job_id("id", job_id), limits.content("payload", payload)
             return replace(alike, id=job_id, payload=payload)
         message.id, message.payload = job_id, payload
-        job = self._alike[rest] = read_job(message, self._now)
+        job = self._alike[rest] = read_job(message, self._now, time_at=self._time_at)
         return job
 
 

@@ -30,7 +30,7 @@ class JobService:
         self, request: job_pb2.EnqueueRequest, context: Context
     ) -> job_pb2.EnqueueResponse:
         limits.batch("jobs", request.jobs)
-        reader = job_messages.BatchReader(self._broker.runtime.now())
+        reader = job_messages.BatchReader(self._broker.runtime.now(), self._broker.runtime.clock.at)
         denied = await admission.jobs_denied(scope_of(self._broker, context), request.jobs)
         answers: dict[int, str | Refusal] = dict(denied)
 

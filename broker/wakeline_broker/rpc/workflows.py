@@ -10,6 +10,7 @@ from wakeline_broker.rpc import job_messages, messages
 from wakeline_broker.rpc.routing import Context, actor_of, scope_of
 from wakeline_broker.rpc.streams import Streams
 from wakeline_broker.shell.broker import Broker
+from wakeline_broker.shell.clock import Clock
 
 _STEPS = 200_000
 _PARENTS = 1_000_000
@@ -20,14 +21,14 @@ _PAGE = 50
 class WorkflowService:
     def __init__(self, broker: Broker, streams: Streams) -> None:
         self._broker = broker
-        self._now = broker.runtime.now
+        self._clock = broker.runtime.clock
         self._workflows = broker.workflows
         self._streams = streams
 
     async def EnqueueWorkflow(
         self, requests: AsyncIterator[workflow_pb2.EnqueueWorkflowRequest], context: Context
     ) -> workflow_pb2.EnqueueWorkflowResponse:
-        workflow_id, name, steps = await self._streams.run(_read_workflow(requests, self._now()))
+        workflow_id, name, steps = await self._streams.run(_read_workflow(requests, self._clock))
         while duplicate := await self._workflows.enqueue(workflow_id, name, steps):
             # First, since the comparison would describe a workflow in other queues.
             await scope_of(self._broker, context).require_workflow(workflow_id)
@@ -71,16 +72,17 @@ class WorkflowService:
 
 
 async def _read_workflow(
-    requests: AsyncIterator[workflow_pb2.EnqueueWorkflowRequest], now: float
+    requests: AsyncIterator[workflow_pb2.EnqueueWorkflowRequest], clock: Clock
 ) -> tuple[str, str, list[NewJob]]:
     workflow_id = name = ""
     steps: dict[str, NewJob] = {}
     parents = size = 0
+    now = clock.now()
     async for request in requests:
         workflow_id = workflow_id or limits.job_id("id", request.id)
         name = name or limits.required_label("name", request.name)
         for message in request.steps:
-            step = job_messages.read_job(message, now, workflow_id)
+            step = job_messages.read_job(message, now, workflow_id, clock.at)
             if step.unique_key:
                 raise invalid("steps.unique_key", step.unique_key, "empty in a workflow")
             if steps.setdefault(step.id, step) is not step:

@@ -2,11 +2,9 @@
 
 import asyncio
 import random
-from contextlib import suppress
 
-from wakeline_broker.contract import HistoryPolicy, SharedClock, Store, StoreError
+from wakeline_broker.contract import HistoryPolicy, Store, StoreError, StoreFull
 from wakeline_broker.core.cursors import Subscription
-from wakeline_broker.core.refusal import Refusal
 from wakeline_broker.shell.actions import Actions
 from wakeline_broker.shell.claims import Claims
 from wakeline_broker.shell.clock import Clock
@@ -25,6 +23,7 @@ from wakeline_broker.shell.retention import Purge, Retention
 from wakeline_broker.shell.runtime import Runtime, Timing
 from wakeline_broker.shell.ticker import Ticker
 from wakeline_broker.shell.tidying import Tidying
+from wakeline_broker.shell.timekeeper import Timekeeper
 from wakeline_broker.shell.timetable import Timetable
 from wakeline_broker.shell.unrelayed import Unrelayed
 from wakeline_broker.shell.workflows import Workflows
@@ -64,6 +63,7 @@ class Broker:
         self.unrelayed = Unrelayed()
         self.purge = Purge(runtime, self.feed, retention or Retention(), self.unrelayed)
         self.tidying = Tidying(runtime)
+        self.timekeeper = Timekeeper(runtime)
 
     def consumer(self, subscription: Subscription) -> Consumer:
         return Consumer(self.runtime, self.feed, subscription)
@@ -94,14 +94,14 @@ class Broker:
         upkeep = (self.presence, self.expiry, self.purge, self.tidying)
         for part in (*upkeep, self.dependencies, self.ticker):
             runtime.health.spawn(part.run)
-        runtime.health.spawn(self._keep_time)
+        runtime.health.spawn(self.timekeeper.run)
 
     async def attach(self) -> None:
         """Instead of `start`: read and act beside the store's brokers, and do no upkeep."""
         await self.runtime.store.verify()
-        await self._steer()
+        await self.timekeeper.start()
         await self.runtime.hints.open(self.runtime.store)
-        self.runtime.health.spawn(self._keep_time)
+        self.runtime.health.spawn(self.timekeeper.follow)
 
     async def close(self) -> None:
         await self.runtime.health.close()
@@ -109,21 +109,15 @@ class Broker:
 
     async def _check_store(self) -> None:
         runtime, store = self.runtime, self.runtime.store
-        await self._steer()
-        await store.save_workers([], runtime.now())
+        await self.timekeeper.start()
+        try:
+            await store.save_workers([], runtime.now())
+            await runtime.health.check_room()
+        except StoreFull as fault:  # Only a broker that runs can delete jobs.
+            runtime.health.lose(fault)
         if store.history_policy is HistoryPolicy.OFF and (observers := await store.observers()):
             names = ", ".join(sorted(repr(observer.id) for observer in observers))
             raise StoreError(
                 f"history cannot be off while observers exist ({names}); "
                 "leave history on, or remove them first"
             )
-
-    async def _keep_time(self) -> None:
-        while True:
-            await asyncio.sleep(5 * self.runtime.poll_interval)
-            with suppress(Refusal):
-                await self.runtime.guard(self._steer())
-
-    async def _steer(self) -> None:
-        store = self.runtime.store
-        await self.runtime.clock.steer(store.time if isinstance(store, SharedClock) else None)

@@ -41,8 +41,8 @@ class Cursor:
                 new = cursors.register(subscription, await self._feed.bounds())
                 await runtime.guard(runtime.store.save_observer(new))
                 continue
-            mine = cursors.acquire(stored[0], subscription, runtime.now())
-            if mine is None or runtime.now() >= self._expires_at:
+            mine = cursors.acquire(stored[0], subscription, self._lapsed_by())
+            if mine is None or self._lapsed_by() >= self._expires_at:
                 return False
             if await self._try_save(mine):
                 return True
@@ -50,7 +50,7 @@ class Cursor:
     async def keep(self) -> None:
         """Save if the lease needs renewing, or if the cursor has been ahead for a while."""
         runtime, now = self._runtime, self._runtime.now()
-        if now >= self._expires_at:
+        if self._lapsed_by() >= self._expires_at:
             message = "the consumer was silent for a whole lease; subscribe again"
             raise Refusal(Cause.CURSOR_LOST, message)
         renewable = self._expires_at - self.observer.expires_at >= runtime.lease_seconds / 6
@@ -71,6 +71,11 @@ class Cursor:
         self._expires_at = 0.0
         with suppress(Refusal):
             await self._try_save(replace(self.observer, consumer_id=""))
+
+    def _lapsed_by(self) -> float:
+        """Now, but a jump of the clock ends no lease before its holder could have renewed it."""
+        runtime = self._runtime
+        return runtime.now() - runtime.clock.skipped(runtime.lease_seconds)
 
     async def _try_save(
         self, observer: Observer, dead: DeadDelivery | None = None, settled: int | None = None

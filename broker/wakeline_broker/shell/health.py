@@ -2,11 +2,12 @@
 
 import asyncio
 import logging
+import math
 from collections.abc import Awaitable, Callable, Coroutine, Iterator
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
-from wakeline_broker.contract import FaultClassifier, Store, StoreFull
+from wakeline_broker.contract import DiskRoom, FaultClassifier, Store, StoreFull, StoreUnreachable
 from wakeline_broker.core.refusal import Cause, Refusal
 from wakeline_broker.shell.clock import Clock
 from wakeline_broker.shell.pulse import Pulse
@@ -14,6 +15,10 @@ from wakeline_broker.shell.pulse import Pulse
 T = TypeVar("T")
 
 log = logging.getLogger("wakeline.broker")
+
+_SILENT = "the store is not answering"
+_FULL = "the store's disk is full"
+_LULL_SECONDS = 10.0
 
 
 class Health:
@@ -26,7 +31,11 @@ class Health:
         self._steady_since = clock.monotonic()
         self._watched: dict[object, float] = {}
         self._tasks: dict[asyncio.Task[Any], None] = {}
+        self._full_at = -math.inf
+        self._logged: set[str] = set()
         self.ready = True
+        self.trouble = _SILENT
+        """Why it is not ready, in words that anyone may see."""
         self.faults = 0
         self.changed = Pulse()
         self.faulted = Pulse()
@@ -38,12 +47,13 @@ class Health:
             return await call
         except StoreFull as fault:
             self.faults += 1
-            self._lose(fault)
+            self._full_at = self._clock.monotonic()
+            self.lose(fault)
             raise Refusal(Cause.STORE_FULL, str(fault)) from fault
         except Exception as fault:
             self.faults += 1
             if self.is_transient(fault):
-                self._lose(fault)
+                self.lose(fault)
             else:
                 self.stop(fault)
             message = "the broker cannot reach its store just now; try again"
@@ -64,9 +74,18 @@ class Health:
     def is_transient(self, fault: Exception) -> bool:
         return isinstance(self._store, FaultClassifier) and self._store.is_transient(fault)
 
+    async def check_room(self) -> None:
+        """Raise StoreFull unless the store has room. A small write can succeed on a full disk."""
+        if isinstance(self._store, DiskRoom) and not await self._store.has_room():
+            raise StoreFull(f"{_FULL}; free some space, or delete jobs that have ended")
+
     def recover(self) -> None:
+        refusing = self._clock.monotonic() < self._full_at + _LULL_SECONDS
+        if refusing and not isinstance(self._store, DiskRoom):
+            return
         if not self.ready and self.fatal is None:
             log.info("the store is back")
+            self._logged.clear()
             self.ready = True
             self.steady_from_now()
             self.changed.fire()
@@ -129,9 +148,16 @@ class Health:
                 task.cancel()
             await asyncio.wait(self._tasks)
 
-    def _lose(self, fault: Exception) -> None:
-        if self.ready:
+    def lose(self, fault: Exception) -> None:
+        if isinstance(fault, StoreUnreachable) and fault.why:
+            self.trouble = f"cannot connect to the store: {fault.why}"
+        else:
+            self.trouble = _FULL if isinstance(fault, StoreFull) else _SILENT
+        # An outage often begins with a cut connection, and shows its cause only later.
+        if self.trouble not in self._logged:
+            self._logged.add(self.trouble)
             log.warning("not ready until the store is back: %s", str(fault) or type(fault).__name__)
+        if self.ready:
             self.ready = False
             self.changed.fire()
             self.faulted.fire()

@@ -50,6 +50,7 @@ class Presence:
                 backoff = min(2 * backoff, self._runtime.poll_interval)
             try:
                 await self.refresh()
+                await health.guard(health.check_room())
             except Refusal:
                 continue
             health.recover()

@@ -55,7 +55,7 @@ class Purge:
     async def purge(self) -> bool:
         """Delete one batch of each kind. True if there may be more."""
         runtime, store, keep = self._runtime, self._runtime.store, self._retention
-        now, more = runtime.now(), False
+        now, ago, more = runtime.now(), runtime.clock.ago, False
         kept = {
             State.SUCCEEDED: keep.succeeded,
             State.CANCELLED: keep.cancelled,
@@ -63,19 +63,19 @@ class Purge:
             State.QUARANTINED: keep.quarantined,
         }
         limit = await self._unrelayed.purge_limit()
-        cutoffs = {state: min(now - age, limit) for state, age in kept.items() if age is not None}
+        cutoffs = {state: min(ago(age), limit) for state, age in kept.items() if age is not None}
         for state, cutoff in cutoffs.items():
             purged = await runtime.guard(store.purge(state, cutoff, _JOBS))
             more |= purged >= (_LINKS if state is State.CANCELLED else _JOBS // 4)
         if cutoffs and isinstance(store, Graphs):
             more |= await runtime.guard(store.purge_workflows(cutoffs, now)) > 0
         if keep.audit is not None:
-            more |= await runtime.guard(store.trim_audit(now - keep.audit, _JOBS)) == _JOBS
+            more |= await runtime.guard(store.trim_audit(ago(keep.audit), _JOBS)) == _JOBS
 
         # An observer that registers after this read starts at or beyond this head.
         head = (await self._feed.bounds()).head
         seen = min([head, *(each.position for each in await runtime.guard(store.observers()))])
         for seconds, up_to in ((keep.feed, seen), (max(keep.feed, keep.unread_feed), INT63)):
-            dropped = await runtime.guard(store.trim_feed(now - seconds, up_to, _TRANSITIONS))
+            dropped = await runtime.guard(store.trim_feed(ago(seconds), up_to, _TRANSITIONS))
             more |= dropped >= _TRANSITIONS // 4
         return more

@@ -56,12 +56,17 @@ class Ticker:
         for schedule in await runtime.guard(self.store.schedules(due_by=wake_at)):
             if not self._can_read(schedule.recurrence):
                 continue
-            if schedule.next_tick is not None and schedule.next_tick <= runtime.now():
+            if schedule.next_tick is not None and schedule.next_tick <= self._now(schedule):
                 busy = schedule.recurrence.no_overlap and await self._is_busy(schedule.recurrence)
-                schedule, job = schedules.tick(schedule, busy, runtime.now())
+                schedule, job = schedules.tick(schedule, busy, self._now(schedule))
                 await self.save(schedule, job)
-            wake_at = min(wake_at, schedule.next_tick or wake_at)
+            if schedule.next_tick is not None:
+                wake_at = min(wake_at, schedule.next_tick + (runtime.now() - self._now(schedule)))
         return wake_at
+
+    def _now(self, schedule: Schedule) -> float:
+        clock = self._runtime.clock
+        return clock.date() if schedules.keeps_to_the_date(schedule, clock.lead()) else clock.now()
 
     async def save(
         self, schedule: Schedule, job: NewJob | None = None, audit: Audit | None = None

@@ -34,7 +34,7 @@ def routes(broker: Broker, gate: Gate, tokens: Tokens | None = None) -> list[Rou
             # Brokers share their store, so this one's callers would do no better at another, and
             # its workers and small callers are being served.
             return PlainTextResponse("overloaded: some requests must wait for the store\n")
-        return _verdict(health.ready, "the store is not answering")
+        return _verdict(health.ready, health.trouble)
 
     return [Route("/metrics", scrape), Route("/livez", livez), Route("/readyz", readyz)]
 

@@ -3,9 +3,11 @@
 import asyncio
 import ssl
 from typing import Any
+from urllib.parse import parse_qsl
 
 import asyncpg
 
+from wakeline import postgres_tls
 from wakeline_broker.contract import StoreError
 from wakeline_stores.postgres import faults
 from wakeline_stores.postgres.url import Location, address
@@ -29,11 +31,15 @@ class Connector:
     def __init__(self, location: Location) -> None:
         self._dsns = list(location.dsns)
         self._timeout = location.connect_timeout
+        self._has_connected = False
         self.pooled = location.pooled
         """Whether each transaction may run in another session, as behind PgBouncer."""
 
     async def connect(self) -> Connection:
-        """Try each host in turn, starting with the one that worked last."""
+        """Try each host in turn, starting with the one that worked last.
+
+        Once the URL has worked, it is right, so any failure is one to wait out.
+        """
         failures: list[Exception] = []
         dsns = tuple(self._dsns)
         for dsn in dsns:
@@ -41,25 +47,32 @@ class Connector:
                 async with asyncio.timeout(self._timeout):
                     connection = await self._open(dsn)
             except Exception as error:
-                if isinstance(error, StoreError) and not faults.is_transient(error):
+                unfit = isinstance(error, StoreError) and not faults.is_transient(error)
+                if unfit and not self._has_connected:
                     raise
                 failures.append(error)
             else:
                 self._dsns.sort(key=lambda each: each != dsn)
+                self._has_connected = True
                 return connection
-        kind = faults.Unreachable if any(map(_may_pass, failures)) else StoreError
         causes = "; ".join(
             f"at {address(dsn)}: {faults.describe(failure)}"
             for dsn, failure in zip(dsns, failures, strict=True)
         )
         absent = any(isinstance(each, asyncpg.InvalidCatalogNameError) for each in failures)
         remedy = "make it with `createdb`, or check --store" if absent else "check --store"
-        raise kind(f"cannot connect to PostgreSQL {causes}; {remedy}") from failures[-1]
+        message = f"cannot connect to PostgreSQL {causes}"
+        if not self._has_connected:
+            message = f"{message}; {remedy}"
+            if not any(map(_may_pass, failures)):
+                raise StoreError(message) from failures[-1]
+        raise faults.Unreachable(message, why=faults.summarise(failures[0])) from failures[-1]
 
     async def _open(self, dsn: str) -> Connection:
         pooled = self.pooled
         connection = await asyncpg.connect(
             dsn,
+            ssl=postgres_tls.system_context(dict(parse_qsl(dsn.partition("?")[2]))),
             timeout=self._timeout,
             command_timeout=ANSWER_SECONDS,
             statement_cache_size=0 if pooled else 256,

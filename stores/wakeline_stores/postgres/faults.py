@@ -6,7 +6,7 @@ import ssl
 
 import asyncpg
 
-from wakeline_broker.contract import StoreError
+from wakeline_broker.contract import StoreUnreachable
 
 # Connection exceptions, rollbacks, and shutdowns or cancellations by an operator.
 _CLASSES = ("08", "40", "57")
@@ -23,13 +23,14 @@ _NO_ROUTE = {errno.EHOSTUNREACH, errno.EHOSTDOWN, errno.ENETUNREACH, errno.ENETD
 _ENDED = ("connection is closed", "cannot switch to state", "unknown protocol state")
 
 
-class Unreachable(StoreError):
-    """No server takes the store's connections just now."""
+Unreachable = StoreUnreachable
 
 
 def is_transient(fault: BaseException) -> bool:
     if isinstance(fault, asyncpg.PostgresError):
         code = fault.sqlstate or ""
+        if _is_from_pooler(fault):
+            return True
         return code in _CODES or (code.startswith(_CLASSES) and code != _DATABASE_DROPPED)
     if is_ended(fault):
         return True
@@ -47,7 +48,7 @@ def is_ended(fault: BaseException) -> bool:
 
 def spares_connection(fault: BaseException) -> bool:
     """Whether the server refused one statement, and is otherwise still the one to talk to."""
-    if not isinstance(fault, asyncpg.PostgresError):
+    if not isinstance(fault, asyncpg.PostgresError) or _is_from_pooler(fault):
         return False
     return not (fault.sqlstate or "").startswith(("08", "25", "57P"))
 
@@ -60,3 +61,33 @@ def describe(fault: BaseException) -> str:
     if isinstance(fault, FileNotFoundError):
         return "a certificate, key or socket file is missing"
     return " ".join(str(fault).split()) or type(fault).__name__
+
+
+def summarise(fault: BaseException) -> str:
+    """Why a connection could not be made, without the server's own words, which may name a user."""
+    code = getattr(fault, "sqlstate", None) or ""
+    if code.startswith("28"):
+        return "it rejects the credentials"
+    if code == "53300":
+        return "it has too many connections"
+    if code == "3D000":
+        return "the database does not exist"
+    if isinstance(fault, asyncpg.PostgresError):
+        who = "its pooler" if _is_from_pooler(fault) else "it"
+        return f"{who} answers with SQLSTATE {code}"
+    if isinstance(fault, ssl.SSLError):
+        return "TLS fails"
+    if isinstance(fault, socket.gaierror):
+        return "its name does not resolve"
+    return "it does not answer" if isinstance(fault, OSError) else "see the broker's log"
+
+
+def _is_from_pooler(fault: asyncpg.PostgresError) -> bool:
+    """A pooler connects on behalf of any statement, and Supavisor calls all its troubles XX000.
+
+    PostgreSQL's own XX000, which means a bug or corruption, names the source file that raised it.
+    """
+    code = fault.sqlstate or ""
+    return code.startswith("28") or (
+        code == "XX000" and not getattr(fault, "server_source_filename", None)
+    )

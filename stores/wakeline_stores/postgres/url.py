@@ -7,10 +7,10 @@ same reason asyncpg only ever sees a URL that was rebuilt from checked parts.
 import logging
 import os
 import re
-import ssl
 from dataclasses import dataclass, field
 from urllib.parse import parse_qsl, unquote, urlencode
 
+from wakeline import postgres_tls
 from wakeline_broker.contract import StoreError
 
 log = logging.getLogger("wakeline.store")
@@ -37,7 +37,6 @@ _IGNORED = {
     *("connection_limit", "pool_timeout", "pool_mode", "supa", "sslcompression"),
 }
 _ALIASES = {"database": "dbname", "ApplicationName": "application_name"}
-_TRUE, _FALSE = ("true", "1"), ("false", "0")
 
 
 @dataclass(frozen=True)
@@ -65,10 +64,13 @@ def parse(url: str) -> Location:
     timeout = options.pop("connect_timeout", "0")
     if not timeout.isdecimal():
         raise _malformed("has a connect_timeout that is not a whole number of seconds")
-    pooled = options.pop("pgbouncer", "").lower() in _TRUE
+    pooled = options.pop("pgbouncer", "").lower() in ("true", "1")
     if options.pop("schema", None):
         log.warning("ignoring `schema` in the store's URL; --schema names Wakeline's schema")
-    _settle_tls(options)
+    try:
+        postgres_tls.settle(options)
+    except ValueError as error:
+        raise StoreError(f"the store's URL {error}") from None
     if unknown := sorted(options.keys() - _PASSED_ON - _IGNORED):
         name = "" if "@" in query or "password=" in query else f", {unknown[0]!r},"
         raise StoreError(
@@ -100,40 +102,6 @@ def _addresses(hosts: list[str], ports: list[str]) -> list[dict[str, str]]:
             raise _malformed("has a bad host or port")
         addresses.append({key: part for key, part in (("host", found[1]), ("port", port)) if part})
     return addresses
-
-
-def _settle_tls(options: dict[str, str]) -> None:
-    """Rewrite each way of asking for TLS as asyncpg's, and never as something weaker."""
-    if options.get("gssencmode") in ("disable", "prefer"):
-        del options["gssencmode"]
-    if options.get("sslmode") == "no-verify":
-        options["sslmode"] = "require"
-
-    asked = options.pop("ssl", "").lower()
-    if asked in _TRUE:
-        if "sslmode" not in options:
-            options["sslmode"] = "verify-full"
-            options.setdefault("sslrootcert", "system")
-        agreed = options["sslmode"] in ("require", "verify-ca", "verify-full")
-    else:
-        mode = "disable" if asked in _FALSE else asked
-        agreed = not mode or options.setdefault("sslmode", mode) == mode
-    if not agreed:
-        raise StoreError("the store's URL has `ssl` and `sslmode`, which disagree; keep sslmode")
-
-    if options.get("channel_binding") == "require":
-        log.warning(
-            "channel_binding=require is not supported, so the server's certificate and name are "
-            "verified instead; to say so yourself, write sslmode=verify-full&sslrootcert=system"
-        )
-        options["sslmode"] = "verify-full"
-        options.setdefault("sslrootcert", "system")
-    if options.get("channel_binding") in ("disable", "prefer", "require"):
-        del options["channel_binding"]
-
-    if options.get("sslrootcert") == "system":
-        paths = ssl.get_default_verify_paths()
-        options |= {"sslmode": "verify-full", "sslrootcert": paths.cafile or paths.openssl_cafile}
 
 
 def _malformed(how: str) -> StoreError:

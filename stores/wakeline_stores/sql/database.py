@@ -97,6 +97,10 @@ class Database(ABC):
     async def _write_hot(self, work: Work[T]) -> T:
         """Run one hot statement atomically, as cheaply as the engine can."""
 
+    async def _write_freeing(self, work: Work[T]) -> T:
+        """Run a transaction that frees space, with whatever the engine keeps back for that."""
+        return await self._write(work)
+
     @property
     def _history(self) -> bool:
         return self.history_policy is not HistoryPolicy.OFF
@@ -125,5 +129,17 @@ def writes(
     @wraps(method)
     async def run(self: D, /, *args: P.args, **kwargs: P.kwargs) -> T:
         return await self._write(lambda db: method(self, db, *args, **kwargs))
+
+    return run
+
+
+def frees(
+    method: Callable[Concatenate[D, Session, P], Awaitable[T]],
+) -> Callable[Concatenate[D, P], Coroutine[Any, Any, T]]:
+    """As `writes`, for a deletion that must work on a full disk."""
+
+    @wraps(method)
+    async def run(self: D, /, *args: P.args, **kwargs: P.kwargs) -> T:
+        return await self._write_freeing(lambda db: method(self, db, *args, **kwargs))
 
     return run

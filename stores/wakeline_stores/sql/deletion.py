@@ -7,7 +7,7 @@ from wakeline_broker.contract import Audit, Origin, State
 from wakeline_stores.sql import audit as audit_log
 from wakeline_stores.sql import locks
 from wakeline_stores.sql.columns import unpack, unpack_labels
-from wakeline_stores.sql.database import Database, Session, reads, writes
+from wakeline_stores.sql.database import Database, Session, frees, reads
 from wakeline_stores.sql.tallies import tally
 
 _NEVER = 1e300
@@ -49,7 +49,7 @@ class _Ended(NamedTuple):
 
 
 class SqlDeletion(Database):
-    @writes
+    @frees
     async def purge(self, db: Session, state: State, ended_before: float, limit: int) -> int:
         purged = 0
         for _ in range(_PASSES):
@@ -59,7 +59,7 @@ class SqlDeletion(Database):
                 break
         return purged
 
-    @writes
+    @frees
     async def delete(self, db: Session, seqs: Sequence[int], audit: Audit) -> list[bool]:
         distinct = list(set(seqs))
         await locks.rows(db, "ended", distinct)  # Now none of them can gain a child.
@@ -77,7 +77,7 @@ class SqlDeletion(Database):
     async def depended_on(self, db: Session, seqs: Sequence[int]) -> set[int]:
         return {job.seq for job in await _ended(db, list(seqs)) if job.needed}
 
-    @writes
+    @frees
     async def delete_workflow(self, db: Session, workflow_id: str, audit: Audit) -> bool:
         if steps := await _finished_steps(db, workflow_id):
             await _remove_workflow(db, workflow_id, steps)
@@ -85,7 +85,7 @@ class SqlDeletion(Database):
             await audit_log.record(db, audit, len(steps))
         return bool(steps)
 
-    @writes
+    @frees
     async def purge_workflows(
         self, db: Session, ended_before: Mapping[State, float], now: float
     ) -> int:

@@ -9,6 +9,7 @@ from wakeline_stores.sql.agenda import SqlAgenda
 from wakeline_stores.sql.audit import SqlAudit
 from wakeline_stores.sql.backlog import SqlBacklog
 from wakeline_stores.sql.claims import SqlClaims
+from wakeline_stores.sql.clock import SqlClock
 from wakeline_stores.sql.deletion import SqlDeletion
 from wakeline_stores.sql.feed import SqlFeed
 from wakeline_stores.sql.graphs import SqlGraphs
@@ -34,6 +35,7 @@ class SqlStore(
     SqlAudit,
     SqlBacklog,
     SqlClaims,
+    SqlClock,
     SqlDeletion,
     SqlGraphs,
     SqlQueues,

@@ -6,21 +6,30 @@ import os
 import sqlite3
 import time
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Final, TypeVar
 
 import aiosqlite
 
-from wakeline_broker.contract import DEFAULT_SCHEMA, HistoryPolicy, SchemaError, StoreError
+from wakeline_broker.contract import (
+    DEFAULT_SCHEMA,
+    HistoryPolicy,
+    SchemaError,
+    StoreError,
+    StoreFull,
+)
 from wakeline_stores.sql.database import Work
+from wakeline_stores.sqlite.room import Room
 from wakeline_stores.sqlite.session import Connection, SqliteSession
-from wakeline_stores.sqlite.store import BaseSqliteStore, uninterrupted
+from wakeline_stores.sqlite.store import FULL, BaseSqliteStore, is_full, uninterrupted
 from wakeline_stores.sqlite.versions import read_version
 
 T = TypeVar("T")
 
 _BUSY_SECONDS = 5
 _READERS = 3
+_LOG_INDEX_BYTES = 128 * 1024
 
 
 class _InUse(StoreError):
@@ -47,6 +56,7 @@ class SqliteStore(BaseSqliteStore):
     ) -> None:
         super().__init__(schema, history_policy, auto_migrate)
         self.path = _path(url)
+        self._room = Room(self.path)
         self._lock_file: int | None = None
         self._idle_readers: list[SqliteSession] = []
         self._reading = asyncio.Semaphore(_READERS)
@@ -92,8 +102,13 @@ class SqliteStore(BaseSqliteStore):
             self._reading.release()
         await super().close()
         if self._lock_file is not None:
+            with suppress(OSError):
+                await self._room.top_up()  # With what the log had, before others take that.
             os.close(self._lock_file)
             self._lock_file = None
+
+    async def has_room(self) -> bool:
+        return await self._with_writer(self._room.is_enough)
 
     async def lend(self, work: Callable[[Connection], Awaitable[T]], *, writing: bool) -> T:
         if writing:
@@ -108,7 +123,17 @@ class SqliteStore(BaseSqliteStore):
         except sqlite3.DatabaseError as error:
             if self.is_transient(error):
                 raise
+            if is_full(error):
+                raise StoreFull(FULL) from error
             raise StoreError(f"cannot read {self.path}: {error}; check --store") from error
+
+    async def _write(self, work: Work[T]) -> T:
+        await self._verify_once()
+        return await self._with_writer(lambda db: self._room.transact(db, work, frees=False))
+
+    async def _write_freeing(self, work: Work[T]) -> T:
+        await self._verify_once()
+        return await self._with_writer(lambda db: self._room.transact(db, work, frees=True))
 
     async def _read(self, work: Work[T]) -> T:
         await self._verify_once()
@@ -154,6 +179,17 @@ class SqliteStore(BaseSqliteStore):
         )
 
     async def _connect(self, pragmas: str) -> Connection:
+        """The first read makes the write-ahead log's index, which takes space."""
+        pragmas += "; SELECT 1 FROM sqlite_master LIMIT 1"
+        try:
+            return await self._open(pragmas)
+        except sqlite3.OperationalError as error:
+            if not is_full(error):
+                raise
+        self._room.reserve.release(_LOG_INDEX_BYTES)
+        return await self._open(pragmas)
+
+    async def _open(self, pragmas: str) -> Connection:
         # If aiosqlite itself fails to open a file, it does not wait for its thread to end.
         opened = sqlite3.connect(
             self.path, isolation_level=None, timeout=_BUSY_SECONDS, check_same_thread=False

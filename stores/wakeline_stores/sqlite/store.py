@@ -16,6 +16,8 @@ from wakeline_stores.sqlite.versions import store_schema, upgrade
 
 T = TypeVar("T")
 
+FULL = "the store's disk is full; free some space, or delete jobs that have ended"
+
 
 class BaseSqliteStore(SqlStore):
     """Has one writing connection, used by one transaction at a time."""
@@ -72,8 +74,8 @@ class BaseSqliteStore(SqlStore):
                 except BaseException as error:
                     if self._writer:
                         await self._writer.connection.rollback()
-                    if _is_full(error):
-                        raise StoreFull("the store's disk is full; free some space") from error
+                    if is_full(error):
+                        raise StoreFull(FULL) from error
                     raise
 
         return await uninterrupted(run())
@@ -86,7 +88,7 @@ def uninterrupted(work: Coroutine[Any, Any, T]) -> Awaitable[T]:
     return asyncio.shield(task)
 
 
-def _is_full(error: BaseException) -> bool:
+def is_full(error: BaseException) -> bool:
     # The second is how a full disk shows when it is the write-ahead log's index that must grow.
     codes = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR_SHMSIZE)
     return getattr(error, "sqlite_errorcode", 0) in codes

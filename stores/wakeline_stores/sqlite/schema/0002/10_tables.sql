@@ -22,13 +22,14 @@ CREATE TABLE wl.new_leases (
     key              TEXT NOT NULL,
     worker_id        TEXT NOT NULL,
     retry            TEXT NOT NULL,
-    stamp            INTEGER NOT NULL
+    stamp            INTEGER NOT NULL,
+    extended_to      REAL NOT NULL DEFAULT 0
 );
 -- The subquery reads the table's own `stamp` if it has one already, and otherwise the 0 outside.
 INSERT INTO wl.new_leases
 SELECT seq, due_at, started_at, expires_at, timeout_at, id, attempt, cancel_requested, limited,
        has_children, name, queue, key, worker_id, retry,
-       (SELECT stamp FROM wl.leases WHERE seq = old.seq)
+       (SELECT stamp FROM wl.leases WHERE seq = old.seq), 0
 FROM (SELECT 0 AS stamp), wl.leases AS old;
 DROP TABLE wl.leases;
 ALTER TABLE wl.new_leases RENAME TO wl.leases;

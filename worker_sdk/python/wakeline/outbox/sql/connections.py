@@ -5,7 +5,9 @@ import re
 from collections.abc import Awaitable, Callable
 from pathlib import Path
 from typing import Any, Protocol, TypeVar, runtime_checkable
+from urllib.parse import parse_qsl, urlencode
 
+from wakeline import postgres_tls
 from wakeline.errors import WakelineError
 from wakeline.outbox.sql.dialects import Dialect
 
@@ -45,7 +47,14 @@ class OwnConnection:
                 "sqlite:////absolute.db or postgresql://USER:PASSWORD@HOST:PORT/DATABASE"
             )
         self.dialect: Dialect = "sqlite" if found[1] == "sqlite" else "postgres"
-        self._place = found[2]
+        self._place: str = found[2]
+        self._address: str = self._place.partition("?")[0]
+        self._options = dict(parse_qsl(self._place.partition("?")[2]))
+        try:
+            postgres_tls.settle(self._options)
+        except ValueError as error:
+            raise WakelineError(f"the outbox's URL {error}") from None
+        self._has_connected = False
         self._connection: Any = None
         self._turn = asyncio.Lock()
 
@@ -76,7 +85,10 @@ class OwnConnection:
             return getattr(fault, "sqlite_errorname", "").startswith("SQLITE_BUSY")
         import asyncpg
 
-        away = (getattr(fault, "sqlstate", None) or "").startswith(("08", "53300", "57"))
+        code = getattr(fault, "sqlstate", None) or ""
+        # Supavisor calls all its troubles XX000. PostgreSQL's own names a source file.
+        pooler = code == "XX000" and not getattr(fault, "server_source_filename", None)
+        away = pooler or code.startswith(("08", "53300", "57"))
         # asyncpg raises InternalClientError if the server's farewell came just before the query.
         ended = OSError | asyncpg.InterfaceError | asyncpg.InternalClientError
         return away or isinstance(fault, ended)
@@ -107,10 +119,21 @@ class OwnConnection:
             return await aiosqlite.Connection(lambda: opened, iter_chunk_size=64)
         import asyncpg
 
-        # Without named statements, it works behind PgBouncer too.
-        return await asyncpg.connect(
-            f"postgresql://{self._place}", timeout=5, command_timeout=10, statement_cache_size=0
-        )
+        try:
+            connection = await asyncpg.connect(
+                f"postgresql://{self._address}?{urlencode(self._options)}",
+                ssl=postgres_tls.system_context(self._options),
+                timeout=5,
+                command_timeout=10,
+                statement_cache_size=0,  # Without named statements, it works behind PgBouncer too.
+            )
+        except Exception as error:
+            if self._has_connected and not self.is_transient(error):
+                # The URL has worked, so it is right, and the failure is one to wait out.
+                raise ConnectionError(f"cannot connect: {error}") from error
+            raise
+        self._has_connected = True
+        return connection
 
     async def _drop(self) -> None:
         connection, self._connection = self._connection, None

@@ -16,23 +16,26 @@ from wakeline.outbox.sql.rows import COLUMNS, from_row, to_rows
 
 log = logging.getLogger("wakeline.outbox")
 
+# A lease that began in the future is from before the clock went back, and may be a dead relay's.
+_HELD = "leased_until > NOW AND claimed_at <= NOW + 1"
+_FIRST_CLAIM = "CASE WHEN claimed_at < NOW THEN claimed_at ELSE NOW END"
 # It looks only so far past rows that are held, and stops at 2 MiB, which a slow link carries
 # well within the lease.
 _CLAIM = f"""
-    UPDATE wl.outbox SET owner = $1, leased_until = NOW + $2, claimed_at = coalesce(claimed_at, NOW)
+    UPDATE wl.outbox SET owner = $1, leased_until = NOW + $2, claimed_at = {_FIRST_CLAIM}
     WHERE id = ANY(ARRAY(
         SELECT id FROM (
             SELECT id, sum(size) OVER (ORDER BY seq) - size AS earlier FROM (
                 SELECT id, seq, size FROM (
-                    SELECT id, seq, topic, key, leased_until,
+                    SELECT id, seq, topic, key, leased_until, claimed_at,
                            length(payload) + length(headers) AS size
                     FROM wl.outbox
                     WHERE state = 'pending' AND {{topics}} ORDER BY seq LIMIT $3 + 10000
                 ) AS oldest
-                WHERE leased_until <= NOW AND (topic, key) NOT IN (
+                WHERE ({_HELD}) IS NOT TRUE AND (topic, key) NOT IN (
                     SELECT DISTINCT topic, key FROM wl.outbox
                     WHERE state = 'pending' AND claimed_at IS NOT NULL
-                      AND leased_until > NOW AND key <> '')
+                      AND {_HELD} AND key <> '')
                 ORDER BY seq LIMIT $3
             ) AS free
         ) AS sized WHERE earlier < 2097152))
@@ -114,7 +117,8 @@ class SqlOutbox(Outbox):
         return envelopes
 
     async def renew(self, owner: str, ids: Sequence[str], lease: float) -> int:
-        return await self._update("leased_until = NOW + $3", ids, owner, lease, owned=True)
+        change = f"leased_until = NOW + $3, claimed_at = {_FIRST_CLAIM}"
+        return await self._update(change, ids, owner, lease, owned=True)
 
     async def revert(self, owner: str, ids: Sequence[str]) -> None:
         await self._update("owner = NULL, leased_until = 0", ids, owner, owned=True)
