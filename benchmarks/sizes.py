@@ -29,6 +29,8 @@ class Sizes:
         Jobs in the long backlog, and finished jobs in `finished`.
     blocked
         Jobs of each kind that a worker cannot take. The keys are a tenth as many.
+    crowd
+        Queues with nothing to start, and waiting callers. Paused and limited queues are a tenth.
     workers
         Connected workers.
     hold
@@ -45,6 +47,7 @@ class Sizes:
     seconds: Seconds = 2
     backlog: Jobs = 5_000_000
     blocked: Jobs = 1_000_000
+    crowd: Count = 10_000
     workers: Count = 2_000
     hold: Seconds = 30
     minutes: Seconds = 10

@@ -164,3 +164,16 @@ async def test_an_open_snapshot_is_seen_to_age(postgres_url, start, cleanup):
         assert app.admin.oldest_transaction() > 0.3
     finally:
         await connection.close()
+
+
+def test_a_reading_of_many_queues_serves_scrapes_for_longer(start, monkeypatch):
+    probe, client = start()
+    monkeypatch.setattr(metrics, "_FRESH_SECONDS", 0.001)
+    monkeypatch.setattr(metrics, "_FRESH_QUEUES", 1e-6)
+    client.enqueue("job", queue="first")
+    assert probe.scrape()["jobs", "first", "scheduled"] == 1
+
+    client.enqueue("job", queue="first")
+    time.sleep(0.002)
+
+    assert probe.scrape()["jobs", "first", "scheduled"] == 1

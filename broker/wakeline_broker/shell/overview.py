@@ -33,7 +33,8 @@ class Overview:
 
     async def queues(self) -> list[QueueView]:
         counts = await self._runtime.browse(self._store.counts)
-        workers = await self.workers()
+        # Thousands of workers are of a few kinds.
+        workers = {(each.names, each.queues): each for each in await self.workers()}.values()
         store = self._store
         stored = await self._runtime.browse(store.queues) if isinstance(store, FlowControl) else []
         queues = {

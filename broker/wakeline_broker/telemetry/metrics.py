@@ -14,6 +14,8 @@ from wakeline_broker.shell.broker import Broker
 from wakeline_broker.telemetry import counted, stored
 
 _FRESH_SECONDS = 1.0
+_FRESH_QUEUES = 1000
+"""A reading takes in every queue, so one of more than this many stays fresh for that much longer."""
 _PATIENCE_SECONDS = 3.0
 
 
@@ -33,7 +35,7 @@ class Metrics:
         self._runtime = broker.runtime
         self._process = ProcessCollector(registry=None)
         self._reading: asyncio.Task[list[Metric]] | None = None
-        self._read_at = -math.inf
+        self._stale_at = -math.inf
 
     async def text(self) -> bytes:
         read = await self._from_store()
@@ -47,7 +49,7 @@ class Metrics:
     async def _from_store(self) -> list[Metric]:
         if not self._runtime.health.ready:
             return []
-        stale = self._runtime.clock.monotonic() - self._read_at >= _FRESH_SECONDS
+        stale = self._runtime.clock.monotonic() >= self._stale_at
         if self._reading is None or (stale and self._reading.done()):
             self._reading = self._runtime.health.start(self._read())
         done, _ = await asyncio.wait([self._reading], timeout=_PATIENCE_SECONDS)
@@ -55,7 +57,10 @@ class Metrics:
 
     async def _read(self) -> list[Metric]:
         families: list[Metric] = []
+        fresh_for = _FRESH_SECONDS
         with suppress(Refusal):
-            families = await stored.families(self._broker)
-        self._read_at = self._runtime.clock.monotonic()
+            queues = await self._broker.overview.queues()
+            families = await stored.families(self._broker, queues)
+            fresh_for *= max(1, len(queues) / _FRESH_QUEUES)
+        self._stale_at = self._runtime.clock.monotonic() + fresh_for
         return families

@@ -1,5 +1,6 @@
 """The metrics of what the store holds. Every broker gives the same ones."""
 
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 
@@ -14,10 +15,9 @@ from wakeline_broker.shell.overview import QueueView
 from wakeline_broker.shell.runtime import Runtime
 
 
-async def families(broker: Broker) -> list[Metric]:
+async def families(broker: Broker, queues: list[QueueView]) -> list[Metric]:
     workers = await broker.overview.workers()
     slots = sum(worker.concurrency for worker in workers)
-    queues = await broker.overview.queues()
     for queue in queues:
         for name in sorted(queue.names):
             broker.runtime.stats.meet(queue.settings.name, name)  # Its counters start at zero.
@@ -41,11 +41,14 @@ async def families(broker: Broker) -> list[Metric]:
 def _queues(runtime: Runtime, views: list[QueueView]) -> Iterator[Metric]:
     now = runtime.now()
     queues = [(runtime.stats.queue_label(view.settings.name), view) for view in views]
+    jobs: defaultdict[str, Counter[State]] = defaultdict(Counter)
+    for queue, view in queues:
+        jobs[queue].update(view.jobs)
     yield _gauges(
         "wakeline_jobs",
         "Retained jobs.",
         ["queue", "state"],
-        (((queue, state), view.jobs[state]) for queue, view in queues for state in State),
+        (((queue, state), counts[state]) for queue, counts in jobs.items() for state in State),
     )
     yield _gauges(
         "wakeline_oldest_due_age_seconds",

@@ -7,6 +7,7 @@ from wakeline_broker.contract import Content, Job
 from wakeline_stores.sql.database import Database, Session, reads
 from wakeline_stores.sql.rows import BY_ID, BY_SEQ, select_jobs
 
+_MANY = 200
 _CONTENT = {
     "payload": "SELECT payload, content_type, encoding FROM wl.jobs WHERE id = $1",
     "output": """
@@ -15,6 +16,10 @@ _CONTENT = {
         WHERE j.id = $1 AND e.state = 'succeeded'
     """,
 }
+_UNFINISHED = """
+    SELECT (SELECT count(*) FROM wl.waiting WHERE seq = ANY($1))
+         + (SELECT count(*) FROM wl.leases WHERE seq = ANY($1))
+"""
 _FINISHED = """
     SELECT value FROM unnest($1::bigint[]) AS value
     WHERE (SELECT true FROM wl.waiting WHERE seq = value) IS NULL
@@ -33,7 +38,11 @@ class SqlJobs(Database):
 
     @reads
     async def finished(self, db: Session, seqs: Collection[int]) -> list[int]:
-        return [seq for (seq,) in await db.fetch(_FINISHED, list(seqs))]
+        """Among many there is usually none, and a count shows that at half the cost."""
+        seqs = list(seqs)
+        if len(seqs) > _MANY and (await db.fetch(_UNFINISHED, seqs))[0][0] == len(seqs):
+            return []
+        return [seq for (seq,) in await db.fetch(_FINISHED, seqs)]
 
     @reads
     async def content(
