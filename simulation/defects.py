@@ -15,7 +15,7 @@ from msgspec.structs import replace
 
 from wakeline.worker.dispatch import Dispatcher
 from wakeline.worker.ledger import Ledger
-from wakeline_broker.contract import Change, LeaseStatus, Reason
+from wakeline_broker.contract import Change, LeaseStatus, Reason, State
 from wakeline_broker.core import flow, machine
 from wakeline_broker.core.limits import INT63
 from wakeline_broker.core.prospects import Prospects
@@ -24,9 +24,10 @@ from wakeline_broker.shell.crew import Crew
 from wakeline_broker.shell.health import Health
 from wakeline_broker.shell.jobs import Jobs
 from wakeline_broker.shell.queues import Queues
+from wakeline_broker.shell.resends import Resends
 from wakeline_broker.shell.retention import Purge
 from wakeline_broker.shell.ticker import Ticker
-from wakeline_stores.sql import audit, deletion, moves
+from wakeline_stores.sql import audit, deletion, moves, schedule_jobs
 from wakeline_stores.sql.store import SqlStore
 
 Wrapper = Callable[..., Any]
@@ -219,3 +220,20 @@ def pause_of_another_queue(real: Any, queues: Queues, actor: str, _: str, second
 @_defect(Dispatcher, "enforce_timeouts")
 def timeout_too_soon(real: Any, dispatcher: Dispatcher, now: float) -> None:
     real(dispatcher, now + 2)
+
+
+@_defect(machine, "resolve")
+def deleted_parent_counts_as_succeeded(real: Any, job: Any, edges: Any, now: float) -> Any:
+    return real(
+        job, [replace(e, parent_state=e.parent_state or State.SUCCEEDED) for e in edges], now
+    )
+
+
+@_defect(schedule_jobs, "note_requeued")
+async def tick_overlaps_a_requeued_job(real: Any, *args: Any) -> None:
+    return None
+
+
+@_defect(Resends, "once")
+def resent_action_done_again(real: Any, resends: Resends, request: Any, act: Any) -> Any:
+    return act()

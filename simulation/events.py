@@ -44,6 +44,8 @@ class Heard:
 
     call: int
     request: Message
+    request_id: str = ""
+    """Shared by the copies of an operator's request."""
 
 
 @dataclass
@@ -52,6 +54,7 @@ class Said:
 
     call: int
     response: Message
+    request_id: str = ""
 
 
 @dataclass

@@ -15,6 +15,7 @@ from simulation.checkers.leases import Leases
 from simulation.checkers.lives import Lives
 from simulation.checkers.observers import Observers
 from simulation.checkers.precedence import Precedence
+from simulation.checkers.resends import Resends
 from simulation.checkers.schedules import Schedules
 from simulation.checkers.settings import Settings
 from simulation.checkers.turns import Turns
@@ -28,6 +29,7 @@ _SAFETY: tuple[type[Checker], ...] = (
     Lives,
     Budgets,
     Actions,
+    Resends,
     Settings,
     Flow,
     Turns,

@@ -19,8 +19,8 @@ class Actions(Checker):
     def __init__(self, known: Knowledge) -> None:
         super().__init__(known)
         self._lives: defaultdict[str, list[Job | None]] = defaultdict(lambda: [None])
-        self._asked: dict[int, tuple[Bulk | CancelJobRequest, dict[str, int]]] = {}
-        """For each call, how far each of its jobs' lives had come when it arrived."""
+        self._asked: dict[str, tuple[Bulk | CancelJobRequest, dict[str, int]]] = {}
+        """For each request, how far each of its jobs' lives had come when it first arrived."""
 
     def see(self, event: object) -> None:
         match event:
@@ -28,11 +28,11 @@ class Actions(Checker):
                 for before, after, _ in moves:
                     if job := after or before:
                         self._lives[job.id].append(after)
-            case Heard(call, request) if isinstance(request, Bulk | CancelJobRequest):
+            case Heard(_, request, request_id) if isinstance(request, Bulk | CancelJobRequest):
                 starts = {id: len(self._lives[id]) - 1 for id in self._selected(request)}
-                self._asked[call] = request, starts
-            case Said(call, response) if call in self._asked:
-                asked, starts = self._asked.pop(call)
+                self._asked.setdefault(request_id, (request, starts))
+            case Said(_, response, request_id) if request_id in self._asked:
+                asked, starts = self._asked[request_id]
                 lives = {id: self._lives[id][start:] for id, start in starts.items()}
                 self._answered(asked, getattr(response, "outcome", pb.BatchOutcome()), lives)
 

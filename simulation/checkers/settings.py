@@ -14,19 +14,20 @@ class Settings(Checker):
     def __init__(self, known: Knowledge) -> None:
         super().__init__(known)
         self._versions: defaultdict[str, list[Queue]] = defaultdict(lambda: [Queue("")])
-        self._asked: dict[int, tuple[Request, int, float]] = {}
-        """For each call, its request, and the queue's version and the time when it arrived."""
+        self._asked: dict[str, tuple[Request, int, float]] = {}
+        """Each request, and the queue's version and the time when it first arrived."""
 
     def see(self, event: object) -> None:
         match event:
             case Commit(queues=queues):
                 for _, queue in queues:
                     self._versions[queue.name].append(queue)
-            case Heard(call, request) if isinstance(request, Request):
+            case Heard(_, request, request_id) if isinstance(request, Request):
                 version = len(self._versions[request.queue]) - 1
-                self._asked[call] = request, version, self._world.now() - self._world.skew
-            case Said(call) if call in self._asked:
-                asked, version, at = self._asked.pop(call)
+                at = self._world.now() - self._world.skew
+                self._asked.setdefault(request_id, (request, version, at))
+            case Said(request_id=request_id) if request_id in self._asked:
+                asked, version, at = self._asked[request_id]
                 done = any(_shows(q, asked, at) for q in self._versions[asked.queue][version:])
                 require(done, f"{type(asked).__name__} had no effect on queue {asked.queue}")
 

@@ -12,6 +12,7 @@ from simulation.events import Asked
 from simulation.system.brokers import BrokerHost
 from simulation.system.network import METHODS, Call, Ended
 from simulation.world import LEASE, World
+from wakeline_broker.rpc.resends import ACTIONS
 
 # An action can find that its job has been purged, or has moved on.
 _TOO_LATE = (grpc.StatusCode.NOT_FOUND, grpc.StatusCode.FAILED_PRECONDITION)
@@ -29,14 +30,15 @@ class Client:
         """The response, or None if the call came too late."""
         world = self._world
         request = GetMessageClass(METHODS[method].input_type)(**fields)
+        request_id = f"{next(world.calls)}" if method in ACTIONS else ""
         world.tell(Asked(request))
         if world.strikes("doubled message"):
             delay = world.rng.uniform(0, world.rng.choice((0.01, LEASE / 2)))
             world.disturb(f"{self.name}: {method} is doubled", delay, only=self.name)
-            world.loop.call_later(delay, self._send, method, request)
+            world.loop.call_later(delay, self._send, method, request, request_id)
         while True:
             try:
-                return await self._send(method, request).receive()
+                return await self._send(method, request, request_id).receive()
             except Ended as status:
                 if status.code in _TOO_LATE:
                     return None
@@ -44,8 +46,8 @@ class Client:
                     raise
             await asyncio.sleep(world.rng.uniform(0.1, 1))
 
-    def _send(self, method: str, request: Message) -> Call:
-        call = Call(self._world, self, self._world.rng.choice(self._brokers), method)
+    def _send(self, method: str, request: Message, request_id: str) -> Call:
+        call = Call(self._world, self, self._world.rng.choice(self._brokers), method, request_id)
         call.send(request)
         if call.method.client_streaming:
             call.send(None)

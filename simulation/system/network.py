@@ -43,9 +43,12 @@ class Server(Host, Protocol):
 class Call:
     """A client uses `send`, `receive` and `cancel`. The rest is the handler's context."""
 
-    def __init__(self, world: World, client: Host, server: Server, method: str) -> None:
+    def __init__(
+        self, world: World, client: Host, server: Server, method: str, request_id: str = ""
+    ) -> None:
         self.id = next(world.calls)
         self.method: MethodDescriptor = METHODS[method]
+        self._request_id = request_id
         self._world = world
         self._hosts = (client, server)
         self._requests = _Pipe(world)
@@ -74,11 +77,12 @@ class Call:
     async def read(self) -> Any:
         data = await self._requests.get()
         if data is not grpc.aio.EOF:
-            self._world.tell(Heard(self.id, _class_of(self.method.input_type).FromString(data)))
+            request = _class_of(self.method.input_type).FromString(data)
+            self._world.tell(Heard(self.id, request, self._request_id))
         return data
 
     async def write(self, response: Message) -> None:
-        self._world.tell(Said(self.id, response))
+        self._world.tell(Said(self.id, response, self._request_id))
         self._carry(self._responses, response.SerializeToString())
         if self._world.strikes("blocked write"):
             seconds = self._world.rng.uniform(0, LEASE / 4)
@@ -89,7 +93,10 @@ class Call:
         raise Ended(code, details)
 
     def invocation_metadata(self) -> tuple[tuple[str, str], ...]:
-        return (("wakeline-actor-bin", self._hosts[0].name),)
+        return (
+            ("wakeline-actor-bin", self._hosts[0].name),
+            ("wakeline-request-id", self._request_id),
+        )
 
     def end(self, status: Ended) -> None:
         self._carry(self._responses, status)

@@ -1,6 +1,7 @@
 """An operator's call that is sent again under its request id, to the same broker or another."""
 
 import uuid
+from concurrent.futures import ThreadPoolExecutor
 
 import grpc
 import pytest
@@ -8,6 +9,11 @@ import pytest
 from wakeline import State
 from wakeline.v1 import admin_pb2 as pb
 from wakeline.v1 import worker_pb2
+from wakeline_broker.contract import StoreFull
+from wakeline_broker.shell.broker import Broker
+from wakeline_broker.shell.clock import Clock
+from wakeline_broker.stores import open_store
+from wakeline_stores.sql.receipts import SqlReceipts
 
 
 @pytest.fixture
@@ -68,6 +74,42 @@ def test_a_late_copy_of_a_refused_request_is_refused_too(apps):
     assert job.status().state is State.CANCELLED
 
 
+@pytest.mark.parametrize("verb", ["Requeue", "Delete"])
+def test_copies_that_race_act_once_and_agree(apps, verb):
+    with ThreadPoolExecutor(6) as pool:
+        for n in range(4):
+            ids = cancelled(apps[0], 20)
+            copies = [pool.submit(send, app, verb, f"{n}", *ids) for app in apps * 3]
+            assert [copy.result() for copy in copies] == [pb.BatchOutcome(changed=20)] * 6
+    done = [each.count for each in apps[0].admin.audit() if each.action != "jobs.cancel"]
+    assert done == [20] * 4
+
+
 def test_an_overlong_request_id_is_refused(apps):
     with pytest.raises(grpc.RpcError, match="wakeline-request-id"):
         send(apps[0], "Delete", "x" * 256, *cancelled(apps[0]))
+
+
+async def test_a_request_is_forgotten_after_a_day():
+    async def act():
+        acts.append(time[0])
+        return b""
+
+    store, time, acts = open_store("memory://"), [1e6], []
+    broker = Broker(store, clock=Clock(lambda: time[0], lambda: time[0]))
+    for step in (0, 86_399, 2):
+        time[0] += step
+        await broker.purge.purge()
+        await broker.runtime.resends.once(["request"], act)
+    await store.close()
+
+    assert acts == [1e6, 1e6 + 86_401]
+
+
+def test_a_delete_whose_answer_finds_no_room_is_still_answered_alike(apps, monkeypatch):
+    async def refuse(*_):
+        raise StoreFull("the disk is full")
+
+    ids = cancelled(apps[0], 2)
+    monkeypatch.setattr(SqlReceipts, "save_answer", refuse)
+    assert [send(app, "Delete", "1", *ids) for app in apps] == [pb.BatchOutcome(changed=2)] * 2

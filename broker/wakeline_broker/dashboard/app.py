@@ -1,5 +1,6 @@
 """The dashboard of one broker, as an ASGI app."""
 
+import secrets
 from collections.abc import Collection, Sequence
 from pathlib import Path
 
@@ -48,6 +49,7 @@ class App:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         request = Request(scope)
         request.state.csrf = token = guards.csrf_token(request)
+        request.state.submission = secrets.token_urlsafe(16)
         static = guards.path_of(request).startswith("/static/")
 
         async def send_guarded(message: Message) -> None:

@@ -112,13 +112,16 @@ class Operations:
     async def _sweep(self, jobs: Jobs, act: Callable[[str, Selection], Awaitable[Done]]) -> Outcome:
         outcome, deadline = Outcome(), time.monotonic() + _PATIENCE
         pending = [Selection(each) for each in await self._within_reach(jobs)]
+        earlier: frozenset[str] = frozenset()
         while pending and time.monotonic() < deadline:
             selection = pending.pop()
             done = await act(self._actor, selection)
             outcome.changed += len(done.changed)
+            earlier |= done.earlier
             outcome.refusals = [*outcome.refusals, *done.refused.values()][:10]
             if done.rest:
                 pending.append(Selection(selection.jobs, done.rest))
+        outcome.changed += len(earlier)
         outcome.unfinished = bool(pending)
         return outcome
 

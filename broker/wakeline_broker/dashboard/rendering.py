@@ -15,6 +15,10 @@ from wakeline_broker.dashboard.extensions import ExtensionError
 from wakeline_broker.dashboard.seam import Banner, NavEntry, Values
 
 _SHARED = Path(__file__).parent / "templates"
+# `submission` is new with each page, so a form that comes twice with it was sent twice.
+_FORM_FIELDS = Markup(
+    '<input type="hidden" name="csrf" value="{}"><input type="hidden" name="submission" value="{}">'
+)
 
 
 @dataclass(frozen=True)
@@ -65,7 +69,7 @@ def render(template: Template, request: Request, frame: Frame, values: Values) -
     shared = {
         "url": url,
         "here": here(request),
-        "csrf": Markup('<input type="hidden" name="csrf" value="{}">').format(request.state.csrf),
+        "csrf": _FORM_FIELDS.format(request.state.csrf, request.state.submission),
         "now": frame.now,
         "may": frame.may,
         "exists": frame.exists,

@@ -1,6 +1,7 @@
 """Serves pages and actions. Each passes the same gate, so none can be left unguarded."""
 
 import asyncio
+import json
 import logging
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
@@ -18,7 +19,7 @@ from wakeline_broker.core.refusal import Cause, Refusal
 from wakeline_broker.dashboard import extensions, guards, live
 from wakeline_broker.dashboard.operations import Operations
 from wakeline_broker.dashboard.reads import Reads
-from wakeline_broker.dashboard.rendering import Frame, Templates, render
+from wakeline_broker.dashboard.rendering import Frame, Templates, here, render
 from wakeline_broker.dashboard.seam import Action, Banner, Extension, Page, Submission, Visit
 from wakeline_broker.dashboard.sessions import Sessions
 from wakeline_broker.dashboard.trends import Trends
@@ -129,10 +130,17 @@ class Site:
         request, viewer = visit.request, visit.viewer
         viewer.require(action.permission)
         form = await guards.read_form(request)
-        operations = Operations(self._broker, viewer)
-        submission = Submission(**vars(visit), form=form, operations=operations)
-        response = guards.redirect(request, await action.run(submission))
-        if notice := " ".join(submission.notices)[:300]:
+
+        async def run() -> bytes:
+            operations = Operations(self._broker, viewer)
+            submission = Submission(**vars(visit), form=form, operations=operations)
+            path = await action.run(submission)
+            return json.dumps([path, " ".join(submission.notices)[:300]]).encode()
+
+        once, parts = self._broker.runtime.resends.once, (viewer.name, here(request), str(form))
+        path, notice = json.loads(await (once(parts, run) if form.get("submission") else run()))
+        response = guards.redirect(request, path)
+        if notice:
             guards.set_cookie(request, response, _NOTICE, quote(notice), 60)
         return response
 

@@ -7,7 +7,14 @@ from collections.abc import Awaitable, Callable, Coroutine, Iterator
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
-from wakeline_broker.contract import DiskRoom, FaultClassifier, Store, StoreFull, StoreUnreachable
+from wakeline_broker.contract import (
+    DiskRoom,
+    FaultClassifier,
+    Overtaken,
+    Store,
+    StoreFull,
+    StoreUnreachable,
+)
 from wakeline_broker.core.refusal import Cause, Refusal
 from wakeline_broker.shell.clock import Clock
 from wakeline_broker.shell.pulse import Pulse
@@ -45,6 +52,8 @@ class Health:
         """Await a call of the store, and turn its fault into a refusal for the client."""
         try:
             return await call
+        except Overtaken:
+            raise  # No fault: `Resends` starts the request again.
         except StoreFull as fault:
             self.faults += 1
             self._full_at = self._clock.monotonic()

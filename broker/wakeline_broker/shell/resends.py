@@ -17,8 +17,6 @@ from wakeline_broker.core.refusal import Cause, Refusal
 from wakeline_broker.shell.clock import Clock
 from wakeline_broker.shell.health import Health
 
-KEPT_SECONDS = 86400.0
-
 # These depend on the moment. Any other refusal either comes again by itself, or asks for a resend.
 _ANSWERS = (Cause.NOT_FOUND, Cause.WRONG_STATE)
 

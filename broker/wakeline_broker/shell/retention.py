@@ -4,7 +4,7 @@ import asyncio
 from contextlib import suppress
 from dataclasses import dataclass
 
-from wakeline_broker.contract import Graphs, State
+from wakeline_broker.contract import Graphs, Receipts, State
 from wakeline_broker.core.limits import INT63
 from wakeline_broker.core.refusal import Refusal
 from wakeline_broker.shell.feed import Feed
@@ -12,6 +12,8 @@ from wakeline_broker.shell.runtime import Runtime
 from wakeline_broker.shell.unrelayed import Unrelayed
 
 _DAY = 86400.0
+# For so long, an operator's request that is sent again is known.
+_RECEIPT_SECONDS = _DAY
 _JOBS = 2000
 # Each job of a cancelled chain is kept for the next, so a batch takes only a few of them.
 _LINKS = 8
@@ -69,6 +71,8 @@ class Purge:
             more |= purged >= (_LINKS if state is State.CANCELLED else _JOBS // 4)
         if cutoffs and isinstance(store, Graphs):
             more |= await runtime.guard(store.purge_workflows(cutoffs, now)) > 0
+        if isinstance(store, Receipts):
+            more |= await runtime.guard(store.trim_receipts(ago(_RECEIPT_SECONDS), _JOBS)) >= _JOBS
         if keep.audit is not None:
             more |= await runtime.guard(store.trim_audit(ago(keep.audit), _JOBS)) == _JOBS
 

@@ -2,7 +2,7 @@
 
 from wakeline_broker.contract import Overtaken, Receipt, Sending
 from wakeline_stores.sql.columns import pack, unpack_labels
-from wakeline_stores.sql.database import Database, Session, reads, writes
+from wakeline_stores.sql.database import Database, Session, frees, reads, writes
 
 _LAST = "SELECT step, sending FROM wl.receipts WHERE request = $1 ORDER BY step DESC LIMIT 1"
 _ADD = """
@@ -40,7 +40,7 @@ class SqlReceipts(Database):
             "UPDATE wl.receipts SET job_ids = NULL WHERE request = $1", sending.request
         )
 
-    @writes
+    @frees
     async def trim_receipts(self, db: Session, older_than: float, limit: int) -> int:
         """A request's receipts go together, since a copy counts them to find its place."""
         old = "SELECT request FROM wl.receipts WHERE time < $1 ORDER BY time LIMIT $2"
