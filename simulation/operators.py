@@ -9,7 +9,7 @@ from simulation.system.mirror import Mirror
 from simulation.workload import LIMITS, SCHEDULE, Workload
 from simulation.world import LEASE, World
 from wakeline.v1.worker_pb2 import ReportRequest
-from wakeline_broker.contract import TERMINAL, Job, Reason, Transition
+from wakeline_broker.contract import TERMINAL, Job, Reason, State, Transition
 
 _BULK = ("CancelJobs", "RequeueJobs", "RequeueJobs", "DeleteJobs")
 
@@ -29,6 +29,8 @@ class Operator:
         choices += [self._on_workflow] if workload.workflow_ids else []
         choices += [self._on_schedule] if workload.scheduled else []
         choices += [self._on_observer] if self._mirror.observers else []
+        choices += [self._orphan] if self._awaiting() else []
+        choices += [self._rerun_a_tick] if self._mirror.schedules else []
         await self._rng.choice(choices)()
 
     def ambush(self, event: object) -> None:
@@ -70,6 +72,28 @@ class Operator:
     async def _start_afresh(self, job_id: str) -> None:
         for method in ("CancelJobs", "RequeueJobs"):
             await self._do(method, selection={"ids": {"ids": [job_id]}})
+
+    def _awaiting(self) -> list[Job]:
+        return [job for job in self._mirror.jobs.values() if job.state is State.AWAITING_PARENT]
+
+    async def _orphan(self) -> None:
+        """Requeue a child whose parents have been deleted, however they ended."""
+        child, jobs = self._rng.choice(self._awaiting()), self._mirror.jobs
+        parents = [jobs[seq].id for seq in self._mirror.edges(child.seq) if seq in jobs]
+        await self._do("CancelJobs", selection={"ids": {"ids": [child.id, *parents]}})
+        if parents:
+            await self._do("DeleteJobs", selection={"ids": {"ids": parents}})
+        await self._do("RequeueJobs", selection={"ids": {"ids": [child.id]}})
+
+    async def _rerun_a_tick(self) -> None:
+        """The pause keeps the schedule's job unfinished over the next tick."""
+        job_id = self._workload.new_id()
+        await self._do(
+            "PauseQueue", queue=self._mirror.schedules[SCHEDULE].recurrence.job.queue, seconds=8
+        )
+        await self._do("TriggerSchedule", schedule_id=SCHEDULE, job_id=job_id)
+        await self._do("CancelJob", id=job_id)
+        await self._do("RequeueJobs", selection={"ids": {"ids": [job_id]}})
 
     async def _on_jobs(self) -> None:
         rng, recent = self._rng, self._workload.job_ids[-6:]
