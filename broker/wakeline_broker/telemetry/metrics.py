@@ -15,7 +15,7 @@ from wakeline_broker.telemetry import counted, stored
 
 _FRESH_SECONDS = 1.0
 _FRESH_QUEUES = 1000
-"""A reading takes in every queue, so one of more than this many stays fresh for that much longer."""
+"""A reading takes in every queue. One of ten times this many stays fresh ten times as long."""
 _PATIENCE_SECONDS = 3.0
 
 
