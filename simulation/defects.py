@@ -15,8 +15,8 @@ from msgspec.structs import replace
 
 from wakeline.worker.dispatch import Dispatcher
 from wakeline.worker.ledger import Ledger
-from wakeline_broker.contract import Change, LeaseStatus, Reason, State
-from wakeline_broker.core import flow, machine
+from wakeline_broker.contract import Change, ClockMark, LeaseStatus, Reason, State
+from wakeline_broker.core import dates, flow, machine
 from wakeline_broker.core.limits import INT63
 from wakeline_broker.core.prospects import Prospects
 from wakeline_broker.shell.consumer import Consumer
@@ -27,6 +27,7 @@ from wakeline_broker.shell.queues import Queues
 from wakeline_broker.shell.resends import Resends
 from wakeline_broker.shell.retention import Purge
 from wakeline_broker.shell.ticker import Ticker
+from wakeline_broker.shell.timekeeper import Timekeeper
 from wakeline_stores.sql import audit, deletion, moves, schedule_jobs
 from wakeline_stores.sql.store import SqlStore
 
@@ -237,3 +238,18 @@ async def tick_overlaps_a_requeued_job(real: Any, *args: Any) -> None:
 @_defect(Resends, "once")
 def resent_action_done_again(real: Any, resends: Resends, request: Any, act: Any) -> Any:
     return act()
+
+
+@_defect(dates, "level_at")
+def time_follows_a_jump_back(real: Any, *args: Any, **kwargs: Any) -> float:
+    return 0.0
+
+
+@_defect(SqlStore, "save_clock_mark")
+def time_forgotten_between_runs(real: Any, store: SqlStore, _: Any, level_at: float) -> Any:
+    return real(store, ClockMark(), level_at)
+
+
+@_defect(Timekeeper, "_skip")
+def sweep_straight_after_a_jump(real: Any, *args: Any) -> None:
+    return None

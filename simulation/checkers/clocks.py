@@ -4,6 +4,7 @@ The other checkers allow for how far the brokers' time is off, and after a jump 
 """
 
 import asyncio
+import math
 
 from simulation.checkers.base import Knowledge, host_of, token_of
 from simulation.events import Commit, Exited
@@ -20,6 +21,7 @@ class Clocks:
         self._world = known.world
         self._mirror = known.mirror
         self._renewed_at: dict[int, float] = {}
+        self._lasts_until: dict[int, float] = {}
         self._ticked_at: dict[str, float] = {}
         self._gone: set[str] = set()
 
@@ -32,11 +34,16 @@ class Clocks:
         for before, after, transition in event.moves:
             if after and after.expires_at and after.expires_at != (before and before.expires_at):
                 self._renewed_at[after.seq] = world.now()
+                time = world.times.get(event.broker, lambda: math.inf)()
+                self._lasts_until[after.seq] = world.now() + after.expires_at - time
             elif before and transition and transition.reason is Reason.EXPIRED:
                 since = self._renewed_at[before.seq] - 1 - world.clock_error
                 excused = world.quiet_since(host_of(before.worker_id)) >= since
                 if not (excused or before.worker_id in self._gone):
                     world.fail(f"clocks: the healthy lease {token_of(before)} expired")
+                # Jumps of up to a third of a lease are too small to count as an outage.
+                if world.now() < self._lasts_until[before.seq] - 2 * LEASE / 3:
+                    world.fail(f"clocks: lease {token_of(before)} was cut short")
         for earlier, schedule in event.schedules:
             if not earlier or earlier.next_tick != schedule.next_tick or earlier.paused:
                 self._ticked_at[schedule.recurrence.id] = world.now()
