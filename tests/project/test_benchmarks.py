@@ -57,6 +57,18 @@ def test_the_benchmarks_that_run_on_request_pass_their_own_checks(run, postgres_
     assert "claim while purging" in benchmark.stdout
 
 
+@pytest.mark.drill
+def test_the_benchmark_measures_beside_idle_queues_and_waiting_callers(run, postgres_cluster):
+    benchmark = run(
+        *("benchmarks", "beside.paused", "beside.callers", "--postgres", postgres_cluster.url),
+        *("--crowd", 20, "--jobs", 100, "--seconds", 0.02),
+    )
+
+    assert benchmark.returncode == 0, benchmark.output
+    names = [row.split()[1] for row in benchmark.stdout.split("\n\n")[-1].splitlines()[2:]]
+    assert names == ["beside.paused"] * 6 + ["beside.callers"] * 6
+
+
 def test_an_unknown_row_is_refused_with_the_known_ones(run):
     benchmark = run("benchmarks", "drian")
 
