@@ -14,7 +14,7 @@ class Observers(Checker):
         super().__init__(known)
         self._subscriptions: dict[int, str] = {}
         self._settled: defaultdict[str, set[int]] = defaultdict(set)
-        """Handled, dead-lettered, reported as lost, or passed over on request."""
+        """Ordinals: handled, dead-lettered, reported as lost, or passed over on request."""
         self._deliveries: Counter[tuple[str, int]] = Counter()
         self._delivered_at: dict[tuple[str, int], float] = {}
         self._trimmed_to = 0
@@ -24,42 +24,45 @@ class Observers(Checker):
             case Heard(call, ObserveRequest(subscription=asked)) if asked.observer_id:
                 self._subscriptions[call] = asked.observer_id
             case Said(call, ObserveResponse(lost=lost)) if lost.last:
-                require(lost.last <= self._trimmed_to, f"position {lost.last} is not lost")
-                self._settled[self._subscriptions[call]].update(range(lost.first, lost.last + 1))
+                after, last = map(self._mirror.ordinal, (lost.first - 1, lost.last))
+                require(last <= self._trimmed_to, f"position {lost.last} is not lost")
+                self._settled[self._subscriptions[call]].update(range(after + 1, last + 1))
             case Delivered():
                 self._delivered(event)
             case Handled(observer, position):
-                self._settled[observer].add(position)
+                self._settled[observer].add(self._mirror.ordinal(position))
             case Commit():
                 self._committed(event)
 
     def _delivered(self, event: Delivered) -> None:
         given, observer = event.transition, self._mirror.observers[event.observer]
-        true = self._mirror.feed[given.position - 1]
+        ordinal = self._mirror.ordinal(given.position)
+        true = self._mirror.feed[ordinal - 1]
         told = (given.job_id, given.state.value, given.attempt)
         same = told == (true.job_id, true.state.value, true.attempt)
         require(same and observer.filter.matches(true), f"position {given.position} is wrong")
         self._deliveries[observer.id, given.position] += 1
-        self._delivered_at.setdefault((observer.id, given.position), self._world.now())
-        self._require_settled(observer, given.position - 1, "was given a later one")
+        self._delivered_at.setdefault((observer.id, ordinal), self._world.now())
+        self._require_settled(observer, ordinal - 1, "was given a later one")
 
     def _committed(self, commit: Commit) -> None:
         for observer_id, position in commit.dead_deliveries:
             tried = self._deliveries[observer_id, position] >= DELIVERY_RETRY.attempts
             require(tried, f"position {position} was dead-lettered before its last attempt")
-            self._settled[observer_id].add(position)
+            self._settled[observer_id].add(self._mirror.ordinal(position))
         for before, after in commit.observers:
+            passed = self._mirror.ordinal(after.position)
             if before is None and observing.registry.observers[after.id].from_start:
-                require(after.position <= self._trimmed_to, f"{after.id} missed the feed's start")
+                require(passed <= self._trimmed_to, f"{after.id} missed the feed's start")
             if before is None or commit.audits:
-                self._settled[after.id].update(range(after.position + 1))
+                self._settled[after.id].update(range(passed + 1))
                 continue
             require(after.position >= before.position, f"cursor {after.id} went back")
             require(after.failures < DELIVERY_RETRY.attempts, f"{after.id} is retried for too long")
             if after.failures > before.failures:
-                failed_at = self._delivered_at[after.id, after.position + 1] - self._world.skew
+                failed_at = self._delivered_at[after.id, passed + 1] - self._world.skew
                 require(after.retry_at >= failed_at + 0.1, f"{after.id} is retried without backoff")
-            self._require_settled(after, after.position, "its cursor has passed it")
+            self._require_settled(after, passed, "its cursor has passed it")
             if before.consumer_id and after.consumer_id not in ("", before.consumer_id):
                 free = before.expires_at <= self._world.now() + self._world.skew
                 require(free, f"cursor {after.id} was taken from {before.consumer_id}")

@@ -76,7 +76,7 @@ class Progress:
             if job.state not in TERMINAL and job.name != UNKNOWN:
                 return f"job {job.seq} is still {job.state}"
         for observer in mirror.observers.values():
-            if observer.position < len(mirror.feed):
+            if mirror.ordinal(observer.position) < len(mirror.feed):
                 return f"observer {observer.id} is still at {observer.position}"
             if at_once(mirror.store.dead_deliveries(observer.id, 0, 1, only_replaying=True)):
                 return f"observer {observer.id} has yet to replay a delivery"

@@ -1,6 +1,8 @@
 """Follows the database from outside the broker, and says what each commit changed."""
 
+import math
 import sqlite3
+from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Coroutine
 from typing import Any, TypeVar
@@ -25,6 +27,7 @@ _TRIGGERS = [
     ("details", "UPDATE OF checkpoint", "'checkpoint', NEW.seq, NEW.checkpoint"),
     ("feed", "INSERT", "'feed', NEW.state, NEW.reason, NEW.time, NEW.entries"),
     ("feed", "DELETE", "'trimmed', OLD.position"),
+    ("feed_jumps", "INSERT", "'jump', NEW.position, NEW.ordinal"),
     ("audit", "INSERT", "'audit', NEW.action"),
     ("dead_deliveries", "INSERT", "'dead', NEW.observer_id, NEW.position"),
 ]
@@ -52,11 +55,20 @@ class Mirror:
         self.observers: dict[str, Observer] = {}
         self.schedules: dict[str, Schedule] = {}
         self.feed: list[Transition] = []
+        """With ordinals, from 1, for their positions."""
+        self._jumps = [(0, 0)]
         self._touched: defaultdict[str, list[Any]] = defaultdict(list)
         connection.create_function("touch", -1, lambda kind, *row: self._touched[kind].append(row))
         for n, (table, operation, told) in enumerate(_TRIGGERS):
             trigger = f"CREATE TEMP TRIGGER t{n} AFTER {operation} ON wl.{table}"
             connection.execute(store.schema.render(f"{trigger} BEGIN SELECT touch({told}); END"))
+
+    def ordinal(self, position: int) -> int:
+        """How many transitions have had this position or a lower one."""
+        index = bisect_right(self._jumps, (position, math.inf))
+        landed_at, counted = self._jumps[index - 1]
+        end = self._jumps[index][1] if index < len(self._jumps) else len(self.feed)
+        return min(counted + position - landed_at, end)
 
     def edges(self, child: int) -> dict[int, bool]:
         """For each of the job's parents, whether it must succeed."""
@@ -86,6 +98,7 @@ class Mirror:
             dead_deliveries=touched["dead"],
             trimmed_to=max((position for (position,) in touched["trimmed"]), default=0),
         )
+        self._jumps += touched["jump"]
         for run in touched["feed"]:
             commit.transitions += self._append(*run)
         if seqs := sorted({seq for (seq,) in touched["job"]}):

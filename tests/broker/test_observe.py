@@ -47,8 +47,9 @@ def test_a_new_observer_starts_from_now_and_resumes_after_what_it_handled(client
     stream.send(ObserveRequest(handled=1))
     leave(stream)
 
-    assert (listed(client).position, listed(client).lag, listed(client).consumer_id) == (2, 2, "")
+    assert (listed(client).lag, listed(client).consumer_id) == (2, "")
     assert batch(subscribe(client, "two", from_start=True)) == ids[1:]
+    assert listed(client).position == client.feed()[1].position
 
 
 def test_a_filter_passes_only_its_states_name_and_queue(client):
@@ -62,7 +63,7 @@ def test_a_filter_passes_only_its_states_name_and_queue(client):
     assert batch(stream) == [wanted]
     stream.send(ObserveRequest(handled=1))
     client.enqueue("work")
-    eventually(lambda: listed(client).position == 7, "the cursor to pass what does not match")
+    eventually(lambda: listed(client).lag == 0, "the cursor to pass what does not match")
 
 
 def test_a_standby_takes_over_from_a_consumer_that_fell_silent(hasty_client):
@@ -134,21 +135,24 @@ def test_large_failures_are_split_over_messages_without_a_gap(client):
                 worker_pb2.Outcome(
                     token=lease.token,
                     kind=worker_pb2.OUTCOME_KIND_ABORTED,
-                    failure={"message": lease.token * 6000},
+                    failure={"message": lease.job_id * 800},
                 )
                 for lease in leases[start : start + 100]
             )
         )
 
-    assert [transition.position for transition in client.feed()] == list(range(1, 901))
+    positions = [transition.position for transition in client.feed()]
+    assert (len(positions), positions) == (900, sorted(set(positions)))
 
 
 def test_a_tail_resumes_in_the_middle_of_a_commit(client):
     ids = client.enqueue_many("work", [{}] * 5)
 
-    with Stream(client.observers.Tail, TailRequest(after=2)) as tail:
-        assert tail.receive().position == 2
-        assert batch(tail) == ids[2:]
+    second = client.feed()[1].position
+
+    with Stream(client.observers.Tail, TailRequest(after=second)) as tail:
+        assert tail.receive().position == second
+        assert batch(tail)[:3] == ids[2:]
 
 
 def test_purging_spares_the_feed_and_its_own_retention_is_announced(
@@ -161,13 +165,14 @@ def test_purging_spares_the_feed_and_its_own_retention_is_announced(
     job_id = client.cancel(client.enqueue("work")).id
     eventually(lambda: client.queue().cancelled == 0, "the job to be purged")
     stream = subscribe(client)
-    assert batch(stream) == [job_id, job_id]
+    transitions = stream.receive(lambda response: response.transitions).transitions
+    assert [each.job_id for each in transitions] == [job_id, job_id]
     leave(stream)
     broker.close()
 
     keep = Retention(feed=0, unread_feed=0)
     client = connect(start_quick_broker(store_url, poll_interval=0.01, retention=keep).address)
-    lost = observer_pb2.LostRange(first=1, last=2)
+    lost = observer_pb2.LostRange(first=1, last=transitions[-1].position)
     eventually(lambda: listed(client).lost == lost, "the operator to be told")
     assert subscribe(client).receive(lambda response: response.HasField("lost")).lost == lost
 
@@ -207,8 +212,10 @@ def test_a_stuck_observer_gets_one_batch_and_holds_up_no_job_and_no_other_observ
 def test_no_transition_is_read_while_nobody_observes(start_quick_broker, connect, monkeypatch):
     broker = start_quick_broker(lease=60, poll_interval=0.01)
     store, reads = broker.server.broker.runtime.store, []
-    read_feed = store.read_feed
-    monkeypatch.setattr(store, "read_feed", lambda *given: reads.append(given) or read_feed(*given))
+    read = store.read_feed_above
+    monkeypatch.setattr(
+        store, "read_feed_above", lambda *given: reads.append(given) or read(*given)
+    )
     client = connect(broker.address)
     client.enqueue("work")
     worker = client.worker("work")

@@ -82,6 +82,7 @@ async def test_a_pass_deletes_one_batch_and_spares_what_an_observer_has_yet_to_s
             await store.enqueue([NewJob(job_id, "job", "default", then)], then)
             [job] = await store.load(ids=[job_id])
             await store.apply([machine.cancel(job, then)], then)
+        await store.read_feed(0, TransitionFilter(), 0)  # Positions 1 to 20.
         await store.save_observer(Observer(id="behind", filter=TransitionFilter(), position=10))
 
         async def passes(**keep):
@@ -122,7 +123,13 @@ def test_under_steady_load_no_table_keeps_growing(store_url, start_quick_broker,
     assert len(empty) > 10
 
     def is_as_it_was():
-        assert row_counts(store_url) | {"sqlite_sequence": 0} == empty | {"sqlite_sequence": 0}
+        counts = row_counts(store_url)
+        # The newest position counts from the last jump.
+        grown = {table: rows for table, rows in counts.items() if rows != empty.get(table, 0)}
+        grown.pop("sqlite_sequence", None)
+        assert {table.removeprefix("wakeline_"): rows for table, rows in grown.items()} == {
+            "feed_jumps": 1
+        }
         return True
 
     for _ in range(2):

@@ -75,7 +75,9 @@ def test_a_port_in_use_is_one_line(app, processes, tasks, command):
 
 def test_tail_prints_from_a_position_and_then_live(app, processes):
     _, second = app.enqueue("job"), app.enqueue("job")
-    tail = processes.wakeline("tail", "--from", 2, "--state", "scheduled", "--json", url=app.url)
+    with app.tail(from_start=True) as feed:
+        at = next(each.position for each in feed if each.job_id == second.id)
+    tail = processes.wakeline("tail", "--from", at, "--state", "scheduled", "--json", url=app.url)
     tail.wait_for_output(second.id)
     second.cancel()
     third = app.enqueue("job")

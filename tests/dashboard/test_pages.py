@@ -140,7 +140,7 @@ def test_a_dead_letter_is_shown_and_replayed(served, visit, work):
     eventually(lambda: "The observer watch has 1 dead delivery." in visitor.get("/").text)
     path = "/observers/dead-deliveries?observer=watch"
     assert "ValueError: &lt;poison&gt;" in visitor.get(path).text
-    visitor.submit("/observers/replay", observer="watch", position=1)
+    visitor.submit("/observers/replay", observer="watch", position=deliveries[0].position)
     eventually(lambda: "No dead deliveries" in visitor.get(path).text)
     assert len(deliveries) == 2
 

@@ -12,7 +12,8 @@ from hypothesis import strategies as st
 NAME = "a"
 JOBS = [str(uuid.UUID(int=n)) for n in range(1, 10)]
 WORKFLOW = str(uuid.UUID(int=100))
-TOKENS = ["1.1", "2.1", "3.1", "4.1", "5.1", "6.1"]
+STAMP = 7
+TOKENS = [f"{seq}.1.{STAMP}" for seq in range(1, 7)]
 
 
 class Values(NamedTuple):
@@ -94,7 +95,7 @@ _BY_NAME = {
     "wait_seconds": _values([0.001], [5e-324, -0.0], _NOT_SECONDS),  # A long wait is only slow.
     "token": _values(
         TOKENS,
-        [*TOKENS, "1.2", "01.01", "0.0", "9" * 18 + "." + "9" * 9],
+        [*TOKENS, "1.1", "1.2.7", "01.01.07", "0.0", f"{10**18 - 1}.{10**9 - 1}.{10**18 - 1}"],
         st.sampled_from(["9" * 19 + ".1", "1." + "9" * 10, "-1.1", "1.1\n", "².²"]) | _TEXT.wrong,
     ),
     "cursor": _values(

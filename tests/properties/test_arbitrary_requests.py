@@ -13,8 +13,9 @@ from harness.protocol import open_channel
 from properties import stock
 from properties.caller import Caller
 from properties.calls import sessions
-from properties.field_values import NAME
+from properties.field_values import NAME, STAMP
 from wakeline_broker.access import Permission, Security, token_file
+from wakeline_broker.core import machine
 
 SCHEMAS = (f"example{n}" for n in itertools.count())
 EXPLAINED = {
@@ -23,6 +24,12 @@ EXPLAINED = {
     StatusCode.NOT_FOUND,
     StatusCode.FAILED_PRECONDITION,
 }
+
+
+@pytest.fixture(autouse=True)
+def _known_tokens(monkeypatch):
+    """The requests are drawn before the leases that they name exist."""
+    monkeypatch.setattr(machine, "stamp_at", lambda now: STAMP)
 
 
 @pytest.fixture

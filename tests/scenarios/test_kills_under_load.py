@@ -33,7 +33,8 @@ def test_ten_thousand_jobs_succeed_and_are_observed_though_a_worker_and_the_brok
 
     eventually(lambda: client.queue().succeeded == JOBS, "every job to succeed", interval=0.25)
     feed = [(t.position, t.job_id, State.Name(t.state), t.attempt) for t in client.feed()]
-    assert [position for position, *_ in feed] == list(range(1, len(feed) + 1))
+    positions = [position for position, *_ in feed]
+    assert positions == sorted(set(positions))
     lives = collections.defaultdict(list)
     for _, job_id, state, attempt in feed:
         lives[job_id].append((state, attempt))

@@ -25,17 +25,19 @@ def test_a_tail_can_start_in_the_past_and_filter(app, add):
     handles[2].cancel()
     with app.tail(from_start=True, states=[State.CANCELLED], name="add") as feed:
         assert next(feed).job_id == handles[2].id
-    with app.tail(after=1) as feed:
+    with app.tail(from_start=True) as feed:
+        first = next(feed).position
+    with app.tail(after=first) as feed:
         assert next(feed).job_id == handles[1].id
 
 
 def test_a_tail_resumes_without_a_gap_or_a_repeat(app, add, start_proxy):
     proxy = start_proxy(app.url)
     with App(proxy.address).tail() as feed:
-        for position in (1, 3, 5):
+        for _ in range(3):
             proxy.cut()
-            app.enqueue_many([add.call(1)] * 2)
-            assert [step.position for step in islice(feed, 2)] == [position, position + 1]
+            handles = app.enqueue_many([add.call(1)] * 2)
+            assert [step.job_id for step in islice(feed, 2)] == [each.id for each in handles]
 
 
 async def test_an_async_tail_resumes_after_a_cut_and_after_a_cancelled_read(app, add, start_proxy):
@@ -47,8 +49,8 @@ async def test_an_async_tail_resumes_after_a_cut_and_after_a_cancelled_read(app,
         add.enqueue(1)
         assert await (await anext(feed)).apayload() == {"a": 1}
         proxy.cut()
-        add.enqueue(2)
-        assert (await anext(feed)).position == 2
+        second = add.enqueue(2)
+        assert (await anext(feed)).job_id == second.id
 
 
 def test_closing_ends_an_iteration_in_another_thread(app, add):
@@ -67,7 +69,7 @@ def test_a_lost_range_is_told(caplog):
     Feed(App(), on_lost=told.append).unpack(response)
     Feed(App()).unpack(response)
     assert told == [LostRange(2, 9)]
-    assert "2 to 9 were dropped" in caplog.text
+    assert "2 to 9: the feed's retention dropped them" in caplog.text
 
 
 def test_a_tail_fails_at_once_when_history_is_off(start_quick_broker):
@@ -91,7 +93,7 @@ def test_a_transition_describes_its_job_and_outlasts_its_payload(app, add):
         seen = next(feed)
 
     assert (seen.job_id, seen.name, seen.queue, seen.key) == (handle.id, "add", "sums", "acme")
-    assert (seen.position, seen.attempt, seen.time) == (2, 0, ended.ended_at)
+    assert (seen.position > 0, seen.attempt, seen.time) == (True, 0, ended.ended_at)
     assert seen.payload() == {"a": 1}
     app.admin.delete([handle.id])
     assert seen.payload() is None

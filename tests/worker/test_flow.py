@@ -93,7 +93,7 @@ def test_a_reset_observer_sees_the_feed_again_and_a_stopped_one_can_be_removed(
     app.observer("log")(lambda transition: seen.append(transition.job_id))
     worker = start_worker(app).wait_until_ready()
     job_id = app.enqueue("job").id
-    eventually(lambda: [each.position for each in app.admin.observers()] == [1])
+    eventually(lambda: [each.lag for each in app.admin.observers()] == [0])
     assert app.admin.reset_observer("log", "start") == 0
     eventually(lambda: seen == [job_id] * 2)
     with pytest.raises(Refused):

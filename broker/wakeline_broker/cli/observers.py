@@ -26,7 +26,9 @@ def list_observers(*, client: Client = DEFAULT_CLIENT) -> None:
             "failures": lambda observer: observer.failures,
             "dead": lambda observer: observer.dead_deliveries,
             "lost": lambda observer: (
-                observer.lost and f"{observer.lost.first}-{observer.lost.last}"
+                observer.lost
+                and f"{observer.lost.first}-{observer.lost.last}"
+                + (" (rewound)" if observer.lost.rewound else "")
             ),
             "consumer": lambda observer: observer.consumer_id,
             "filter": _describe_filter,

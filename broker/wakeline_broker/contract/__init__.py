@@ -76,6 +76,7 @@ from wakeline_broker.contract.leases import (
     Worker,
 )
 from wakeline_broker.contract.receipts import Overtaken, Receipt, Receipts, Sending, SentAudit
+from wakeline_broker.contract.rewinds import Reading, Rewinds
 from wakeline_broker.contract.schedules import (
     BusySchedules,
     Recurrence,
@@ -150,6 +151,7 @@ __all__ = [
     "Progress",
     "Queue",
     "Rate",
+    "Reading",
     "Reason",
     "Receipt",
     "Receipts",
@@ -157,6 +159,7 @@ __all__ = [
     "Rejected",
     "Resolver",
     "Retry",
+    "Rewinds",
     "Run",
     "Schedule",
     "Schedules",

@@ -17,7 +17,7 @@ class HistoryPolicy(StrEnum):
 
 class Transition(Struct, frozen=True, gc=False):
     position: int
-    """The place in the feed, from 1. 0 in a timeline."""
+    """The place in the feed, above 0. 0 in a timeline."""
     job_id: str
     name: str
     queue: str
@@ -56,9 +56,11 @@ class FeedPage(Struct, frozen=True):
     """The newest position in the feed; 0 if there never was one."""
 
 
-class LostRange(Struct, frozen=True):
+class LostRange(Struct, frozen=True, omit_defaults=True):
     first: int
     last: int
+    rewound: bool = False
+    """The store lost them by going back in time. Otherwise retention dropped them."""
 
 
 class Observer(Struct, frozen=True, kw_only=True):
@@ -75,6 +77,11 @@ class Observer(Struct, frozen=True, kw_only=True):
     lost: LostRange | None = None
     dead_deliveries: int = 0
     """Counted by the store; ignored when it writes."""
+    follows: float | None = None
+    """In a save, the `expires_at` of the revision that it replaces. It is not stored.
+
+    A store that goes back in time counts the same revisions again, and this tells them apart.
+    """
 
 
 class DeadDelivery(Struct, frozen=True):

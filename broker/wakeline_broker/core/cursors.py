@@ -26,6 +26,8 @@ class Subscription(Struct, frozen=True):
     filter: TransitionFilter
     from_start: bool
     retry: Retry
+    last_position: int = 0
+    """The newest position that the consumer has been given, if it says."""
 
 
 def register(subscription: Subscription, feed: FeedPage) -> Observer:

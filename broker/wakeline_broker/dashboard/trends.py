@@ -86,15 +86,16 @@ class Trends:
         feed, browse = await self._broker.feed.bounds(), self._runtime.browse
         start = _steps(self._runtime.now())[0]
         stretches = await browse(lambda: store.stretches(self._high, feed.head, _STRETCHES))
-        reached = stretches[-1].last - stretches[-1].size if stretches else self._high
-        if reached > self._high:  # There is a gap, so start again from the head.
-            self._counts.clear()
-            self._low, self._since = reached, stretches[-1].time
-        elif not stretches and feed.head > self._high:  # Retention took it all.
+        if stretches and (len(stretches) == _STRETCHES or feed.after > self._high):
+            self._counts.clear()  # Some are missing in between, so start again from the head.
+            self._low, self._since = stretches[-1].last - stretches[-1].size, stretches[-1].time
+        elif feed.after > self._high:  # Retention took it all.
             self._low, self._since = feed.head, self._runtime.now()
         elif self._since >= start * STEP and self._low > feed.after:
             if older := await browse(lambda: store.stretches(0, self._low, _STRETCHES)):
                 self._low, self._since = older[-1].last - older[-1].size, older[-1].time
+            if len(older) < _STRETCHES:
+                self._low = feed.after
             stretches += older
         if not self._low:
             self._since = -math.inf

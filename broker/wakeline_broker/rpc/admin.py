@@ -1,11 +1,14 @@
 """AdminService."""
 
+from collections.abc import Awaitable, Callable
+from functools import partial
+
 from msgspec.structs import asdict
 
 from wakeline.v1 import admin_pb2, observer_pb2
 from wakeline_broker.contract import Audit, DeadDelivery, Worker
 from wakeline_broker.core import limits
-from wakeline_broker.rpc import job_messages, messages
+from wakeline_broker.rpc import job_cursors, job_messages, messages
 from wakeline_broker.rpc.paging import PAGE, fitting, page_by_name
 from wakeline_broker.rpc.routing import Context, actor_of, scope_of
 from wakeline_broker.shell.actions import BATCH, Done, Selection
@@ -25,22 +28,22 @@ class AdminService:
     async def CancelJobs(
         self, request: admin_pb2.CancelJobsRequest, context: Context
     ) -> admin_pb2.CancelJobsResponse:
-        done = await self._actions.cancel(actor_of(context), _read_selection(request.selection))
-        return admin_pb2.CancelJobsResponse(outcome=_outcome(done, request.selection))
+        outcome = await self._act(self._actions.cancel, request.selection, context)
+        return admin_pb2.CancelJobsResponse(outcome=outcome)
 
     async def RequeueJobs(
         self, request: admin_pb2.RequeueJobsRequest, context: Context
     ) -> admin_pb2.RequeueJobsResponse:
-        selection = _read_selection(request.selection)
         spread = limits.duration("spread_seconds", request.spread_seconds)
-        done = await self._actions.requeue(actor_of(context), selection, spread)
-        return admin_pb2.RequeueJobsResponse(outcome=_outcome(done, request.selection))
+        requeue = partial(self._actions.requeue, spread=spread)
+        outcome = await self._act(requeue, request.selection, context)
+        return admin_pb2.RequeueJobsResponse(outcome=outcome)
 
     async def DeleteJobs(
         self, request: admin_pb2.DeleteJobsRequest, context: Context
     ) -> admin_pb2.DeleteJobsResponse:
-        done = await self._actions.delete(actor_of(context), _read_selection(request.selection))
-        return admin_pb2.DeleteJobsResponse(outcome=_outcome(done, request.selection))
+        outcome = await self._act(self._actions.delete, request.selection, context)
+        return admin_pb2.DeleteJobsResponse(outcome=outcome)
 
     async def ListErrorGroups(
         self, request: admin_pb2.ListErrorGroupsRequest, context: Context
@@ -111,24 +114,29 @@ class AdminService:
         await self._observers.remove(actor_of(context), observer_id)
         return admin_pb2.RemoveObserverResponse()
 
+    async def _act(
+        self,
+        action: Callable[[str, Selection], Awaitable[Done]],
+        message: admin_pb2.Selection,
+        context: Context,
+    ) -> admin_pb2.BatchOutcome:
+        done = await action(actor_of(context), await self._read_selection(message))
+        refused = done.refused if message.HasField("ids") else {}
+        return admin_pb2.BatchOutcome(
+            changed=len(done.changed_ids),
+            skipped=len(done.refused),
+            refusals={job_id: messages.refusal(refusal) for job_id, refusal in refused.items()},
+            next_cursor=await job_cursors.make(self._broker.feed, done.rest),
+        )
 
-def _read_selection(message: admin_pb2.Selection) -> Selection:
-    if message.HasField("filter"):
-        filter = job_messages.read_filter(message.filter)
-        return Selection(filter, job_messages.read_span(message.cursor), message.dry_run)
-    limits.integer("the number of ids, if there is no filter,", len(message.ids.ids), 1, BATCH)
-    ids = dict.fromkeys(limits.job_id("ids", job_id) for job_id in message.ids.ids)
-    return Selection(list(ids), dry_run=message.dry_run)
-
-
-def _outcome(done: Done, selection: admin_pb2.Selection) -> admin_pb2.BatchOutcome:
-    refused = done.refused if selection.HasField("ids") else {}
-    return admin_pb2.BatchOutcome(
-        changed=len(done.changed_ids),
-        skipped=len(done.refused),
-        refusals={job_id: messages.refusal(refusal) for job_id, refusal in refused.items()},
-        next_cursor=job_messages.cursor(done.rest),
-    )
+    async def _read_selection(self, message: admin_pb2.Selection) -> Selection:
+        if message.HasField("filter"):
+            filter = job_messages.read_filter(message.filter)
+            span = await job_cursors.read(self._broker.feed, message.cursor)
+            return Selection(filter, span, message.dry_run)
+        limits.integer("the number of ids, if there is no filter,", len(message.ids.ids), 1, BATCH)
+        ids = dict.fromkeys(limits.job_id("ids", job_id) for job_id in message.ids.ids)
+        return Selection(list(ids), dry_run=message.dry_run)
 
 
 def _audit(record: Audit) -> admin_pb2.AuditRecord:

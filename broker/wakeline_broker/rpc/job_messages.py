@@ -1,6 +1,5 @@
 """Between the messages about jobs and the contract's records. What comes in is checked here."""
 
-import re
 from collections.abc import Callable
 
 from msgspec.structs import replace
@@ -13,14 +12,12 @@ from wakeline_broker.contract import (
     NewJob,
     Origin,
     Parent,
-    Span,
     State,
 )
 from wakeline_broker.core import limits
 from wakeline_broker.core.refusal import invalid, too_large
 from wakeline_broker.rpc import messages
 
-_SPAN = re.compile(r"([0-9]{1,19})([<>])([0-9]{1,19})")
 _ERROR_GROUP = 200
 
 
@@ -114,19 +111,6 @@ def read_filter(message: job_pb2.JobFilter) -> JobFilter:
         until,
         message.workflow_id and limits.job_id("filter.workflow_id", message.workflow_id),
     )
-
-
-def read_span(cursor: str) -> Span | None:
-    if not cursor:
-        return None
-    match = _SPAN.fullmatch(cursor)
-    if not match or max(int(match[1]), int(match[3])) > limits.INT63:
-        raise invalid("cursor", cursor, "the next_cursor of an earlier page")
-    return Span(int(match[1]), int(match[3]), oldest_first=match[2] == ">")
-
-
-def cursor(span: Span | None) -> str:
-    return f"{span.low}{'>' if span.oldest_first else '<'}{span.high}" if span else ""
 
 
 def origin(source: Origin | None) -> types_pb2.Origin | None:

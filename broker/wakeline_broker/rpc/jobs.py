@@ -7,7 +7,7 @@ from wakeline.v1 import job_pb2, types_pb2
 from wakeline_broker.contract import HistoryPolicy, NewJob, ParentOutput, Span
 from wakeline_broker.core import limits
 from wakeline_broker.core.refusal import Cause, Refusal
-from wakeline_broker.rpc import admission, job_messages, messages
+from wakeline_broker.rpc import admission, job_cursors, job_messages, messages
 from wakeline_broker.rpc.paging import fitting
 from wakeline_broker.rpc.routing import Context, actor_of, scope_of
 from wakeline_broker.rpc.streams import Outlet, Streams
@@ -121,12 +121,15 @@ class JobService:
     ) -> job_pb2.ListJobsResponse:
         filter = job_messages.read_filter(request.filter)
         limit = limits.integer("limit", request.limit, 0, 1000) or 100
-        span = job_messages.read_span(request.cursor) or Span(oldest_first=request.oldest_first)
+        feed = self._broker.feed
+        span = await job_cursors.read(feed, request.cursor) or Span(
+            oldest_first=request.oldest_first
+        )
         found = await scope_of(self._broker, context).find(filter, span, limit)
         page = fitting(job_messages.job(job, traceback=False) for job in found.jobs)
         cut = len(page) < len(found.jobs)
         rest = span.beyond(found.jobs[len(page) - 1].seq) if cut else found.rest
-        return job_pb2.ListJobsResponse(jobs=page, next_cursor=job_messages.cursor(rest))
+        return job_pb2.ListJobsResponse(jobs=page, next_cursor=await job_cursors.make(feed, rest))
 
     async def ListParents(
         self, request: job_pb2.ListParentsRequest, context: Context

@@ -74,7 +74,9 @@ def content(body: Content | None) -> types_pb2.Content | None:
 
 
 def lost(span: LostRange | None) -> observer_pb2.LostRange | None:
-    return observer_pb2.LostRange(first=span.first, last=span.last) if span else None
+    if span is None:
+        return None
+    return observer_pb2.LostRange(first=span.first, last=span.last, rewound=span.rewound)
 
 
 def transition(each: Transition) -> types_pb2.Transition:

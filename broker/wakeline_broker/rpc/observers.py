@@ -93,4 +93,5 @@ def _read_subscription(message: observer_pb2.Subscription) -> Subscription:
         messages.read_filter(message.filter),
         message.from_start,
         messages.read_retry(message.retry) if message.HasField("retry") else DELIVERY_RETRY,
+        message.last_position,
     )

@@ -29,6 +29,7 @@ class Consumer:
         self._runtime = runtime
         self._feed = feed
         self._retry = subscription.retry
+        self._last_position = subscription.last_position
         self._cursor = Cursor(runtime, feed, subscription)
         self._tick = min(runtime.poll_interval, runtime.lease_seconds / 6)
         self._committed = Pulse()
@@ -57,6 +58,7 @@ class Consumer:
 
     async def run(self, send: Send) -> None:
         self._feed.require_history()
+        await self._feed.recall(self._last_position)
         if not await self._cursor.acquire():
             await send(False)
             while not await self._cursor.acquire():
@@ -88,7 +90,7 @@ class Consumer:
         batch = await self._feed.read(cursor.observer.position, cursor.observer.filter)
         if batch.lost:
             await send(True, lost=batch.lost)
-            cursor.advance(batch.lost.last)
+            cursor.advance(batch.position if batch.lost.rewound else batch.lost.last)
             await cursor.save(replace(cursor.observer, lost=batch.lost))
         if await self._deliver(send, batch.transitions, in_order=True):
             cursor.advance(batch.position)

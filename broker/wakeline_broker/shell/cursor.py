@@ -80,11 +80,10 @@ class Cursor:
     async def _try_save(
         self, observer: Observer, dead: DeadDelivery | None = None, settled: int | None = None
     ) -> bool:
-        runtime = self._runtime
+        runtime, follows = self._runtime, observer.expires_at
         observer = replace(observer, revision=observer.revision + 1, expires_at=self._expires_at)
-        saved = await runtime.guard(
-            runtime.store.save_observer(observer, dead=dead, settled=settled)
-        )
+        fenced = replace(observer, follows=follows)
+        saved = await runtime.guard(runtime.store.save_observer(fenced, dead=dead, settled=settled))
         if saved:
             self.observer = observer
             self._saved_at, self._saved_position = runtime.now(), observer.position

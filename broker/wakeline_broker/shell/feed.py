@@ -1,24 +1,33 @@
 """Reads the feed for observers and tails."""
 
 import asyncio
-from collections.abc import AsyncGenerator
+import logging
+from collections.abc import AsyncGenerator, Iterator, Sequence
+from contextlib import contextmanager
 from typing import NamedTuple
 
 from wakeline_broker.contract import (
     FeedPage,
     HistoryPolicy,
     LostRange,
+    Reading,
+    Rewinds,
     Transition,
     TransitionFilter,
 )
 from wakeline_broker.core import cursors
+from wakeline_broker.core.machine import stamp_at
 from wakeline_broker.core.refusal import Cause, Refusal, invalid
 from wakeline_broker.shell.pulse import Pulse
 from wakeline_broker.shell.runtime import Runtime
 
+log = logging.getLogger("wakeline.broker")
+
 _PAGE = 2000
 _BATCH_BYTES = 2 * 1024 * 1024
 _PAUSE_SECONDS = 0.002
+# The clock of a store that was lost may have been ahead of this one, but hardly by more.
+_SKEW_SECONDS = 86400
 
 
 class Batch(NamedTuple):
@@ -32,11 +41,16 @@ class Batch(NamedTuple):
 
 
 class Feed:
-    """A reader holds one batch at a time, however far behind it is."""
+    """A reader holds one batch at a time, however far behind it is.
+
+    Positions have a floor from the clock, so none is used twice though the store goes back in time.
+    The broker remembers the newest that it has seen, and by that it notices when the store does.
+    """
 
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
         self._reading = asyncio.Semaphore(2)
+        self._seen = 0
 
     def require_history(self) -> None:
         if self._runtime.store.history_policy is HistoryPolicy.OFF:
@@ -48,11 +62,40 @@ class Feed:
 
     async def bounds(self) -> FeedPage:
         """An empty page that says where the feed starts and ends."""
-        return await self._page(0, TransitionFilter(), 0)
+        return (await self._page(0, TransitionFilter(), 0)).page
+
+    async def lags(self, positions: Sequence[int], head: int) -> list[int]:
+        """How many transitions there are beyond each position."""
+        if positions and isinstance(store := self._runtime.store, Rewinds):
+            return await self._runtime.browse(lambda: store.lags(positions))
+        return [max(0, head - position) for position in positions]
+
+    async def place(self, after: int) -> int:
+        """A position that the feed knows, and that has the same transitions beyond it."""
+        return (await self._page(after, TransitionFilter(), 0)).page.last
+
+    async def newest(self) -> int:
+        """The newest position, to ask `still_has` about later. A full store gives no more."""
+        with _unless_full():
+            await self.bounds()
+        return self._seen
+
+    async def still_has(self, position: int) -> bool:
+        """False if the store has gone back in time since it had this position."""
+        if position and isinstance(self._runtime.store, Rewinds):
+            with _unless_full():
+                page = (await self._page(position, TransitionFilter(), 0)).page
+                return page.last == page.after
+        return True
+
+    async def recall(self, position: int) -> None:
+        """A consumer has been given this position. If it is gone, the store has gone back."""
+        if position and self._could_have_had(position):
+            await self._check(position)
 
     async def read(self, after: int, filter: TransitionFilter) -> Batch:
-        page = await self._page(after, filter, _PAGE)
-        lost, size = cursors.lost(after, page), 0
+        page, _, rewound = await self._page(after, filter, _PAGE)
+        lost, size = rewound or cursors.lost(after, page), 0
         for count, each in enumerate(page.transitions):
             # Four bytes to a character is the most that UTF-8 takes.
             size += 100 + 4 * (len(each.name) + len(each.queue) + len(each.key))
@@ -79,14 +122,59 @@ class Feed:
             bounds = await self.bounds()
             if after is None:
                 after = bounds.after if from_start else bounds.head
-            elif after > bounds.head:
+            elif after > bounds.head and not self._could_have_had(after):
                 raise invalid("after", after, f"a position in this feed, up to {bounds.head}")
             batch = Batch([], after)
             while True:
                 yield batch
                 await self.pause(committed, batch, self._runtime.poll_interval)
                 batch = await self.read(batch.position, filter)
+                if batch.lost and batch.lost.rewound and batch.lost.last == after:
+                    log.warning("a tail resumed at position %d, which the store lacks", after)
 
-    async def _page(self, after: int, filter: TransitionFilter, limit: int) -> FeedPage:
+    async def _page(self, after: int, filter: TransitionFilter, limit: int) -> Reading:
+        store, guard = self._runtime.store, self._runtime.guard
         async with self._reading:
-            return await self._runtime.guard(self._runtime.store.read_feed(after, filter, limit))
+            if not isinstance(store, Rewinds):
+                page = await guard(store.read_feed(after, filter, limit))
+                return Reading(page, page.head)
+            seen = self._seen
+            reading = await guard(store.read_feed_above(self._floor(), after, filter, limit))
+            kept = seen in (0, reading.earlier_head, reading.page.head)
+            if not kept and await self._check(seen):
+                reading = await guard(store.read_feed_above(self._floor(), after, filter, limit))
+            if self._seen == seen or reading.page.head > self._seen:
+                self._seen = reading.page.head
+            return reading
+
+    async def _check(self, seen: int) -> bool:
+        """Whether this is the first to find that the store has lost a position that it once had."""
+        runtime, store = self._runtime, self._runtime.store
+        assert isinstance(store, Rewinds)
+        audit, floor = runtime.audit("wakeline", "store.rewound", "feed"), self._floor(seen)
+        if not (lost := await runtime.guard(store.note_rewind(seen, floor, audit))):
+            return False
+        log.error(
+            "the store has gone back in time, as after a failover or a restore: positions %d to %d "
+            "are lost, with the enqueues and outcomes that they recorded",
+            *(lost.first, lost.last),
+        )
+        await runtime.guard(store.read_feed_above(floor, 0, TransitionFilter(), 0))
+        runtime.hints.committed()
+        return True
+
+    def _floor(self, seen: int = 0) -> int:
+        return max(stamp_at(self._runtime.now()), self._seen + 1, seen + 1)
+
+    def _could_have_had(self, position: int) -> bool:
+        latest = max(stamp_at(self._runtime.now() + _SKEW_SECONDS), self._seen)
+        return isinstance(self._runtime.store, Rewinds) and position <= latest
+
+
+@contextmanager
+def _unless_full() -> Iterator[None]:
+    try:
+        yield
+    except Refusal as refusal:
+        if refusal.cause is not Cause.STORE_FULL:
+            raise

@@ -24,8 +24,9 @@ class Observers:
         self._feed = feed
 
     async def all(self) -> list[ObserverView]:
-        observers = await self._runtime.browse(self._store.observers)
+        observers = sorted(await self._runtime.browse(self._store.observers), key=lambda o: o.id)
         feed, now = await self._feed.bounds(), self._runtime.now()
+        lags = await self._feed.lags([observer.position for observer in observers], feed.head)
         return [
             ObserverView(
                 replace(
@@ -33,9 +34,9 @@ class Observers:
                     consumer_id=cursors.holder(observer, now),
                     lost=cursors.lost(observer.position, feed) or observer.lost,
                 ),
-                lag=max(0, feed.head - observer.position),
+                lag,
             )
-            for observer in sorted(observers, key=lambda observer: observer.id)
+            for observer, lag in zip(observers, lags, strict=True)
         ]
 
     async def dead_deliveries(self, observer_id: str, after: int, limit: int) -> list[DeadDelivery]:
@@ -60,6 +61,8 @@ class Observers:
             after = feed.after if from_start else feed.head
         elif not feed.after <= after <= feed.head:
             raise invalid("after", after, f"a retained position, from {feed.after} to {feed.head}")
+        else:
+            after = await self._feed.place(after)
         while True:
             observer = await self._get(observer_id)
             detail = f"from position {observer.position} to {after}"

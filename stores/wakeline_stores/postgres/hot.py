@@ -124,9 +124,9 @@ class PostgresStatements:
             recorded[order[place - 1]] = True
         return Succeeded(recorded, freed or (), bool(parents), unpack(runs, list[Run]) or ())
 
-    async def number_feed(self, db: Session) -> int:
-        [(head,)] = await db.fetch("SELECT wl.number_feed({version})")
-        return int(head)
+    async def number_feed(self, db: Session, floor: int) -> tuple[int, int]:
+        [(before, head)] = await db.fetch("SELECT * FROM wl.number_feed($1, {version})", floor)
+        return before, head
 
     async def draw_seqs(self, db: Session, count: int) -> list[int]:
         query = "SELECT nextval('wl.jobs_seq_seq') FROM generate_series(1, $1::int)"

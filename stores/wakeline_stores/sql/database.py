@@ -66,8 +66,11 @@ class HotStatements(Protocol):
         self, db: Session, successes: Sequence[Success], now: float, history: bool
     ) -> Succeeded: ...
 
-    async def number_feed(self, db: Session) -> int:
-        """Give positions to the committed runs that have none, in order. Gives the newest."""
+    async def number_feed(self, db: Session, floor: int) -> tuple[int, int]:
+        """Give positions above `floor` to the committed runs that have none, in order.
+
+        Gives the newest position before and after that.
+        """
 
     async def draw_seqs(self, db: Session, count: int) -> list[int]:
         """Rising numbers that no job has as its seq: above every stored one, below every later."""

@@ -1,4 +1,4 @@
-"""The feed: every transition, in one order, without gaps.
+"""The feed: every transition, in one order.
 
 A row is a run: transitions of one commit that share a state, a reason and failure detail. Its
 `entries` has a line for each, of tab-separated id, name, queue, key and attempt; labels hold no
@@ -13,29 +13,53 @@ from collections.abc import Iterable, Sequence
 from itertools import count, groupby, takewhile
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from wakeline_broker.contract import (
+    Audit,
     Change,
     Failure,
     FeedPage,
+    LostRange,
+    Reading,
     Reason,
     State,
     Transition,
     TransitionFilter,
 )
+from wakeline_stores.sql import audit as audit_log
+from wakeline_stores.sql import positions
 from wakeline_stores.sql.columns import pack, unpack
-from wakeline_stores.sql.database import Database, Row, Session, writes
+from wakeline_stores.sql.database import Database, Session, reads, writes
 
-# `position` is that of a run's last transition. One statement sees the start and the runs together.
-_RUNS = """
-    SELECT position, size, state, reason, time, failure,
+REWOUND = "rewound"
+"""The reason of a run that is no transition but a notice. Its `failure` is the LostRange."""
+
+# A row's `position` is the ordinal of its last transition.
+_RUNS = f"""
+    SELECT f.position - size, {positions.of("f.position")}, size, state, reason, time, failure,
            CASE WHEN $4 OR state = ANY($5) THEN entries END
-    FROM wl.feed
-    WHERE position > $1
-      AND position <= coalesce((SELECT min(position) FROM wl.feed WHERE position >= $2), $3)
-      AND position <= $3
-    ORDER BY position
+    FROM wl.feed f
+    WHERE f.position > $1
+      AND f.position <= coalesce((SELECT min(position) FROM wl.feed WHERE position >= $2), $3)
+      AND f.position <= $3
+    ORDER BY f.position
 """
-_START = "SELECT position - size FROM wl.feed WHERE position > $1 ORDER BY position LIMIT 1"
+_NOTICE = f"""
+    INSERT INTO wl.feed (size, state, reason, time, failure, entries)
+    VALUES (1, '', '{REWOUND}', $1, $2, '')
+"""
+
+
+class _Stored(NamedTuple):
+    after_ordinal: int
+    last_position: int
+    size: int
+    state: str
+    reason: str
+    time: float
+    failure: str | None
+    entries: str | None
 
 
 class Run(NamedTuple):
@@ -78,24 +102,42 @@ async def append(db: Session, runs: Iterable[Run], now: float, history: bool) ->
 
 class SqlFeed(Database):
     async def read_feed(self, after: int, filter: TransitionFilter, limit: int) -> FeedPage:
-        head = await self._write_hot(self._hot.number_feed)
-        if after >= head:
-            return FeedPage([], after, after, head)
-        if not limit:
-            rows = await self._read(lambda db: db.fetch(_START, after))
-            start = max(after, min(rows[0][0], head) if rows else head)
-            return FeedPage([], start, start, head)
+        page = (await self.read_feed_above(0, after, filter, limit)).page
+        return page if after <= page.head else FeedPage([], after, after, page.head)
 
-        states = list(filter.states)
-        runs = await self._read(
-            lambda db: db.fetch(_RUNS, after, after + limit, head, not states, states)
-        )
-        if not runs:
-            return FeedPage([], head, head, head)
-        transitions = [each for run in runs for each in _transitions(run, after)]
-        if filter.name or filter.queue:
-            transitions = [each for each in transitions if filter.matches(each)]
-        return FeedPage(transitions, max(after, runs[0][0] - runs[0][1]), runs[-1][0], head)
+    async def read_feed_above(
+        self, floor: int, after: int, filter: TransitionFilter, limit: int
+    ) -> Reading:
+        earlier, head = await self._write_hot(lambda db: self._hot.number_feed(db, floor))
+        if after == head:
+            return Reading(FeedPage([], head, head, head), earlier)
+        page, rewound = await self._read(lambda db: _read_on(db, after, filter, limit))
+        return Reading(page, earlier, rewound)
+
+    async def note_rewind(self, seen: int, floor: int, audit: Audit) -> LostRange | None:
+        if (await self._read(lambda db: positions.locate(db, seen))).position == seen:
+            return None
+        return await self._add_notice(seen, floor, audit)
+
+    @writes
+    async def _add_notice(
+        self, db: Session, seen: int, floor: int, audit: Audit
+    ) -> LostRange | None:
+        place = await positions.locate(db, seen)
+        if place.ordinal < (await positions.trimmed(db))[0]:
+            return None
+        new = "INSERT INTO wl.rewinds VALUES ($1) ON CONFLICT DO NOTHING RETURNING 1"
+        if not await db.fetch(new, place.ordinal):
+            return None
+        lost = LostRange(place.position + 1, place.next_jump or floor, rewound=True)
+        await db.execute(_NOTICE, audit.time, pack(lost))
+        await audit_log.record(db, replace(audit, detail=f"positions {lost.first} to {lost.last}"))
+        return lost
+
+    @reads
+    async def lags(self, db: Session, after: Sequence[int]) -> list[int]:
+        places = [await positions.locate(db, position) for position in after]
+        return [place.head_ordinal - place.ordinal for place in places]
 
     @writes
     async def trim_feed(self, db: Session, older_than: float, up_to: int, limit: int) -> int:
@@ -104,20 +146,50 @@ class SqlFeed(Database):
                WHERE position <= $1
                  AND position < (SELECT min(position) FROM wl.feed WHERE position > 0) + $2
                ORDER BY position""",
-            up_to,
+            (await positions.locate(db, up_to)).ordinal,
             limit,
         )
         runs = list(takewhile(lambda run: run[2] < older_than, oldest))
         if runs:
             await db.execute("DELETE FROM wl.feed WHERE position <= $1", runs[-1][0])
+            await positions.forget(db, runs[-1][0])
         return sum(size for _, size, _ in runs)
 
 
-def _transitions(run: Row, after: int) -> list[Transition]:
-    last, size, state, reason, time, failure, entries = run
+async def _read_on(
+    db: Session, after: int, filter: TransitionFilter, limit: int
+) -> tuple[FeedPage, LostRange | None]:
+    place = await positions.locate(db, after)
+    ordinal, head, states = place.ordinal, place.head, list(filter.states)
+    while True:
+        bounds = (ordinal, ordinal + limit, place.head_ordinal)
+        rows = await db.fetch(_RUNS, *bounds, not states, states) if limit else ()
+        runs = [_Stored(*row) for row in rows]
+        if runs and runs[0].after_ordinal <= ordinal:
+            break
+        trimmed_to, its_position = await positions.trimmed(db)
+        if trimmed_to <= ordinal:
+            break
+        ordinal, after, head = trimmed_to, its_position, max(head, its_position)
+
+    if ordinal == place.ordinal and after > place.position:
+        noted = await db.fetch("SELECT 1 FROM wl.rewinds WHERE ordinal = $1", ordinal)
+        lost = None if noted else LostRange(place.position + 1, after, rewound=True)
+        return FeedPage([], after, place.next_jump or head, head), lost
+    if runs and runs[0].reason == REWOUND:
+        return FeedPage([], after, runs[0].last_position, head), unpack(runs[0].failure, LostRange)
+    runs = list(takewhile(lambda run: run.reason != REWOUND, runs))
+    transitions = [each for run in runs for each in _transitions(run, after)]
+    if filter.name or filter.queue:
+        transitions = [each for each in transitions if filter.matches(each)]
+    return FeedPage(transitions, after, runs[-1].last_position if runs else after, head), None
+
+
+def _transitions(run: _Stored, after: int) -> list[Transition]:
+    _, last, size, _, _, time, _, entries = run
     if entries is None:
         return []
-    state, reason, failure = State(state), Reason(reason), unpack(failure, Failure)
+    state, reason, failure = State(run.state), Reason(run.reason), unpack(run.failure, Failure)
     seen = max(0, after - (last - size))
     fields = (line.split("\t") for line in entries.split("\n")[seen:])
     return [

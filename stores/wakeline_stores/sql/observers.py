@@ -25,7 +25,8 @@ _UPDATE = """
     UPDATE wl.observers
     SET revision = $2::bigint, filter = $3, position = $4, consumer_id = $5, expires_at = $6,
         failures = $7, retry_at = $8, lost = $9
-    WHERE id = $1 AND revision = $2::bigint - 1 RETURNING id
+    WHERE id = $1 AND revision = $2::bigint - 1 AND expires_at = coalesce($10, expires_at)
+    RETURNING id
 """
 
 
@@ -61,6 +62,7 @@ class SqlObservers(Database):
             observer.failures,
             observer.retry_at,
             pack(observer.lost),
+            *([observer.follows] if observer.revision else []),
         )
         if saved and (dead or settled):
             await _replace_dead(db, observer.id, dead, settled)

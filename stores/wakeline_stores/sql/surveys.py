@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from wakeline_broker.contract import Reason, Stretch
+from wakeline_stores.sql import feed, positions
 from wakeline_stores.sql.database import Database, Session, reads
 
 
@@ -10,10 +11,11 @@ class SqlSurveys(Database):
     @reads
     async def stretches(self, db: Session, after: int, up_to: int, limit: int) -> list[Stretch]:
         runs = await db.fetch(
-            """SELECT position, size, reason, time FROM wl.feed
-               WHERE position > $1 AND position <= $2 ORDER BY position DESC LIMIT $3""",
-            after,
-            up_to,
+            f"""SELECT {positions.of("f.position")}, size, reason, time FROM wl.feed f
+                WHERE f.position > $1 AND f.position <= $2 AND reason <> '{feed.REWOUND}'
+                ORDER BY f.position DESC LIMIT $3""",
+            (await positions.locate(db, after)).ordinal,
+            (await positions.locate(db, up_to)).ordinal,
             limit,
         )
         return [Stretch(last, size, Reason(reason), time) for last, size, reason, time in runs]

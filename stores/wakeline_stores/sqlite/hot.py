@@ -12,7 +12,7 @@ from wakeline_broker.contract import (
     Succeeded,
     Success,
 )
-from wakeline_stores.sql import feed
+from wakeline_stores.sql import feed, positions
 from wakeline_stores.sql.columns import pack
 from wakeline_stores.sql.database import Fence, Row, Session, fence_of
 from wakeline_stores.sql.tallies import tally
@@ -87,18 +87,21 @@ class SqliteStatements:
         runs = [Run(*kind, jobs) for kind, jobs in started.items()]
         return Succeeded([row is not None for row in rows], freed, bool(parents), runs)
 
-    async def number_feed(self, db: Session) -> int:
-        [(head,)] = await db.fetch("SELECT position FROM wl.feed_head")
-        numbered = []
+    async def number_feed(self, db: Session, floor: int) -> tuple[int, int]:
+        [(counted, before)] = await db.fetch(positions.HEAD)
+        total, numbered = counted, []
         for id, size in await db.fetch(
             "SELECT id, size FROM wl.feed WHERE position IS NULL ORDER BY id"
         ):
-            head += size
-            numbered.append((id, head))
-        if numbered:
-            await db.execute_many("UPDATE wl.feed SET position = $2 WHERE id = $1", numbered)
-            await db.execute("UPDATE wl.feed_head SET position = $1", head)
-        return int(head)
+            total += size
+            numbered.append((id, total))
+        if not numbered:
+            return before, before
+        await db.execute_many("UPDATE wl.feed SET position = $2 WHERE id = $1", numbered)
+        await db.execute("UPDATE wl.feed_head SET position = $1", total)
+        if floor > before:
+            await db.execute("INSERT INTO wl.feed_jumps VALUES ($1, $2)", counted, floor)
+        return before, max(before, floor) + total - counted
 
     async def draw_seqs(self, db: Session, count: int) -> list[int]:
         [(last,)] = await db.fetch(

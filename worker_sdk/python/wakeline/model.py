@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from wakeline.errors import Refused, to_seconds
 from wakeline.limits import check_integer
-from wakeline.v1 import job_pb2, types_pb2
+from wakeline.v1 import job_pb2, observer_pb2, types_pb2
 
 if TYPE_CHECKING:
     from wakeline.app import App
@@ -110,10 +110,25 @@ class Progress:
 
 @dataclass(frozen=True, slots=True)
 class LostRange:
-    """Positions, both included, that the feed's retention dropped before they were read."""
+    """Positions, both included, that the feed no longer has."""
 
     first: int
     last: int
+    rewound: bool = False
+    """The store went back in time and lost them. Otherwise retention dropped them unread."""
+
+    @classmethod
+    def from_proto(cls, message: observer_pb2.LostRange) -> LostRange:
+        return cls(message.first, message.last, message.rewound)
+
+    @property
+    def description(self) -> str:
+        cause = (
+            "the store went back in time, and what they recorded is undone"
+            if self.rewound
+            else "the feed's retention dropped them unread"
+        )
+        return f"positions {self.first} to {self.last}: {cause}"
 
 
 @dataclass(frozen=True, slots=True)

@@ -94,7 +94,7 @@ class ObserverStatus:
 
     @classmethod
     def from_proto(cls, observer: admin_pb2.Observer) -> Self:
-        lost = LostRange(observer.lost.first, observer.lost.last)
+        lost = LostRange.from_proto(observer.lost)
         return cls(
             id=observer.id,
             states=tuple(map(State.from_proto, observer.filter.states)),

@@ -32,7 +32,7 @@ class TailOptions(TypedDict, total=False):
 
 
 def _log_lost(lost: LostRange) -> None:
-    logger.warning("transitions %d to %d were dropped before they were read", lost.first, lost.last)
+    logger.warning("the tail lost %s", lost.description)
 
 
 class Feed:
@@ -68,7 +68,7 @@ class Feed:
 
     def unpack(self, response: TailResponse) -> list[Transition]:
         if response.HasField("lost"):
-            self._on_lost(LostRange(response.lost.first, response.lost.last))
+            self._on_lost(LostRange.from_proto(response.lost))
         self._request.after = response.position
         return [Transition.from_proto(message, self._app) for message in response.transitions]
 

@@ -20,7 +20,7 @@ from wakeline.channel import open_aio_channel
 from wakeline.client.connection import Backoff
 from wakeline.errors import from_rpc_error, is_transient
 from wakeline.limits import check_label
-from wakeline.model import Retry, State, Transition, check_states
+from wakeline.model import LostRange, Retry, State, Transition, check_states
 from wakeline.outbox.cloudevents import to_envelope
 from wakeline.outbox.envelope import Envelope
 from wakeline.outbox.seams import Publisher
@@ -119,11 +119,10 @@ class Forwarder:
                     log.info("observer %s is forwarding from %s", self._id, self._app.url)
                     self.subscribed.set()
                 if response.HasField("lost"):
-                    log.error(
-                        "observer %s missed positions %d to %d: the feed's retention dropped them",
-                        *(self._id, response.lost.first, response.lost.last),
-                    )
+                    lost = LostRange.from_proto(response.lost)
+                    log.error("observer %s missed %s", self._id, lost.description)
                 if response.transitions:
+                    self._subscription.last_position = response.transitions[-1].position
                     batch = [Transition.from_proto(t, self._app) for t in response.transitions]
                     envelopes = [to_envelope(t, self._topic, self._source) for t in batch]
                     delivery = asyncio.create_task(self._deliver(envelopes, answers))

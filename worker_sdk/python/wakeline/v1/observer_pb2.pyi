@@ -43,21 +43,28 @@ global___TransitionFilter = TransitionFilter
 
 @typing.final
 class LostRange(google.protobuf.message.Message):
-    """Positions that the feed's retention dropped before they were read. Both ends are included."""
+    """Positions that the feed no longer has. Both ends are included."""
 
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
     FIRST_FIELD_NUMBER: builtins.int
     LAST_FIELD_NUMBER: builtins.int
+    REWOUND_FIELD_NUMBER: builtins.int
     first: builtins.int
     last: builtins.int
+    rewound: builtins.bool
+    """The store went back in time, as after a failover or a restore, and lost what it had recorded
+    there. The reader may have been given transitions that are now undone. Otherwise retention
+    dropped the positions before they were read.
+    """
     def __init__(
         self,
         *,
         first: builtins.int = ...,
         last: builtins.int = ...,
+        rewound: builtins.bool = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["first", b"first", "last", b"last"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["first", b"first", "last", b"last", "rewound", b"rewound"]) -> None: ...
 
 global___LostRange = LostRange
 
@@ -72,6 +79,7 @@ class Subscription(google.protobuf.message.Message):
     FILTER_FIELD_NUMBER: builtins.int
     FROM_START_FIELD_NUMBER: builtins.int
     RETRY_FIELD_NUMBER: builtins.int
+    LAST_POSITION_FIELD_NUMBER: builtins.int
     observer_id: builtins.str
     """A label that keys the durable cursor. Required."""
     consumer_id: builtins.str
@@ -81,6 +89,10 @@ class Subscription(google.protobuf.message.Message):
     from_start: builtins.bool
     """A new observer starts at the oldest retained transition instead of now. A known observer
     always resumes at its cursor.
+    """
+    last_position: builtins.int
+    """Optional: the newest position that this consumer was given on an earlier stream. If the store no
+    longer has it, the broker learns that the store went back in time. It does not move the cursor.
     """
     @property
     def filter(self) -> global___TransitionFilter:
@@ -100,9 +112,10 @@ class Subscription(google.protobuf.message.Message):
         filter: global___TransitionFilter | None = ...,
         from_start: builtins.bool = ...,
         retry: wakeline.v1.types_pb2.RetryPolicy | None = ...,
+        last_position: builtins.int = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["filter", b"filter", "retry", b"retry"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["consumer_id", b"consumer_id", "filter", b"filter", "from_start", b"from_start", "observer_id", b"observer_id", "retry", b"retry"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["consumer_id", b"consumer_id", "filter", b"filter", "from_start", b"from_start", "last_position", b"last_position", "observer_id", b"observer_id", "retry", b"retry"]) -> None: ...
 
 global___Subscription = Subscription
 
@@ -157,7 +170,7 @@ class ObserveResponse(google.protobuf.message.Message):
 
     @property
     def lost(self) -> global___LostRange:
-        """Set when retention has passed the cursor."""
+        """Set when retention has passed the cursor, or the store has gone back in time."""
 
     def __init__(
         self,
@@ -215,7 +228,7 @@ class TailResponse(google.protobuf.message.Message):
     def transitions(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[wakeline.v1.types_pb2.Transition]: ...
     @property
     def lost(self) -> global___LostRange:
-        """Set when retention has passed the reader."""
+        """Set when retention has passed the reader, or the store has gone back in time."""
 
     def __init__(
         self,

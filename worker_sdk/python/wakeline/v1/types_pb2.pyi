@@ -309,7 +309,9 @@ class Transition(google.protobuf.message.Message):
     REASON_FIELD_NUMBER: builtins.int
     FAILURE_FIELD_NUMBER: builtins.int
     position: builtins.int
-    """The place in the feed, from 1 and without gaps. Deduplicate on it. 0 in a job's timeline."""
+    """The place in the feed. Positions rise, with gaps, and none names two transitions: deduplicate
+    on it. 0 in a job's timeline.
+    """
     job_id: builtins.str
     name: builtins.str
     queue: builtins.str

@@ -10,7 +10,7 @@ import grpc
 
 from wakeline.app import App
 from wakeline.definitions import ObserverDefinition
-from wakeline.model import Transition
+from wakeline.model import LostRange, Transition
 from wakeline.v1 import observer_pb2 as pb
 from wakeline.v1.observer_pb2_grpc import ObserverServiceStub
 from wakeline.v1.types_pb2 import Failure
@@ -100,12 +100,11 @@ class Consumer(Stream[pb.ObserveRequest, pb.ObserveResponse]):
         self._connection.lease_seconds = response.lease_seconds
         self.registered = True
         if response.HasField("lost"):
-            log.error(
-                "observer %s missed positions %d to %d: the feed's retention dropped them unread",
-                *(self._observer.id, response.lost.first, response.lost.last),
-            )
+            lost = LostRange.from_proto(response.lost)
+            log.error("observer %s missed %s", self._observer.id, lost.description)
         if transitions := [Transition.from_proto(t, self._app) for t in response.transitions]:
             with self._lock:
+                self.subscription.last_position = transitions[-1].position
                 if self._ending.is_set():
                     return
                 self._drop_batch()

@@ -56,11 +56,12 @@ export class Cursor extends Stream<ObserveRequest> {
     }, link.leaseMs / 3);
     if (lost) {
       const missed = `observer ${this.subscription.observerId} missed positions ${lost.first} to ${lost.last}`;
-      link.post({
-        type: "warning",
-        message: `${missed}: the feed's retention dropped them unread`,
-      });
+      const cause = lost.rewound
+        ? "the store went back in time, and what they recorded is undone"
+        : "the feed's retention dropped them unread";
+      link.post({ type: "warning", message: `${missed}: ${cause}` });
     }
+    this.subscription.lastPosition = transitions.at(-1)?.position ?? this.subscription.lastPosition;
     if (transitions.length && !this.#stopping) {
       this.#delivering = true;
       link.post({ type: "transitions", observer, batch: ++this.#batch, transitions });

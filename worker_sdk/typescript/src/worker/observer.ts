@@ -65,6 +65,7 @@ export class Deliverer {
         name: optionalLabel("name", options.name),
         queue: optionalLabel("queue", options.queue),
       },
+      lastPosition: 0n,
       fromStart: options.fromStart ?? false,
       retry: policyOf(options).retry,
     };

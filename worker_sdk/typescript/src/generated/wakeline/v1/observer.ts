@@ -18,6 +18,7 @@ export interface TransitionFilter {
 export interface LostRange {
   first: bigint;
   last: bigint;
+  rewound: boolean;
 }
 
 export interface Subscription {
@@ -26,6 +27,7 @@ export interface Subscription {
   filter: TransitionFilter | undefined;
   fromStart: boolean;
   retry: RetryPolicy | undefined;
+  lastPosition: bigint;
 }
 
 export interface ObserveRequest {
@@ -147,7 +149,7 @@ export const TransitionFilter: MessageFns<TransitionFilter> = {
 };
 
 function createBaseLostRange(): LostRange {
-  return { first: 0n, last: 0n };
+  return { first: 0n, last: 0n, rewound: false };
 }
 
 export const LostRange: MessageFns<LostRange> = {
@@ -163,6 +165,9 @@ export const LostRange: MessageFns<LostRange> = {
         throw new globalThis.Error("value provided for field message.last of type uint64 too large");
       }
       writer.uint32(16).uint64(message.last);
+    }
+    if (message.rewound !== false) {
+      writer.uint32(24).bool(message.rewound);
     }
     return writer;
   },
@@ -196,6 +201,14 @@ export const LostRange: MessageFns<LostRange> = {
             message.last = reader.uint64() as bigint;
             continue;
           }
+          case 3: {
+            if (tag !== 24) {
+              break;
+            }
+
+            message.rewound = reader.bool();
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -215,12 +228,13 @@ export const LostRange: MessageFns<LostRange> = {
     const message = createBaseLostRange();
     message.first = (object.first !== undefined && object.first !== null) ? BigInt(object.first) : 0n;
     message.last = (object.last !== undefined && object.last !== null) ? BigInt(object.last) : 0n;
+    message.rewound = object.rewound ?? false;
     return message;
   },
 };
 
 function createBaseSubscription(): Subscription {
-  return { observerId: "", consumerId: "", filter: undefined, fromStart: false, retry: undefined };
+  return { observerId: "", consumerId: "", filter: undefined, fromStart: false, retry: undefined, lastPosition: 0n };
 }
 
 export const Subscription: MessageFns<Subscription> = {
@@ -239,6 +253,12 @@ export const Subscription: MessageFns<Subscription> = {
     }
     if (message.retry !== undefined) {
       RetryPolicy.encode(message.retry, writer.uint32(42).fork()).join();
+    }
+    if (message.lastPosition !== 0n) {
+      if (BigInt.asUintN(64, message.lastPosition) !== message.lastPosition) {
+        throw new globalThis.Error("value provided for field message.lastPosition of type uint64 too large");
+      }
+      writer.uint32(48).uint64(message.lastPosition);
     }
     return writer;
   },
@@ -296,6 +316,14 @@ export const Subscription: MessageFns<Subscription> = {
             message.retry = RetryPolicy.decode(reader, reader.uint32());
             continue;
           }
+          case 6: {
+            if (tag !== 48) {
+              break;
+            }
+
+            message.lastPosition = reader.uint64() as bigint;
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -322,6 +350,9 @@ export const Subscription: MessageFns<Subscription> = {
     message.retry = (object.retry !== undefined && object.retry !== null)
       ? RetryPolicy.fromPartial(object.retry)
       : undefined;
+    message.lastPosition = (object.lastPosition !== undefined && object.lastPosition !== null)
+      ? BigInt(object.lastPosition)
+      : 0n;
     return message;
   },
 };

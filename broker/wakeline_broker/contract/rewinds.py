@@ -1,0 +1,43 @@
+"""The capability of a store whose feed stays sound when the store goes back in time.
+
+That happens when a standby that lags is promoted, or a backup is restored. The store then no longer
+knows its newest positions, and counting on from where it stands would give them out again.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple, Protocol, runtime_checkable
+
+from wakeline_broker.contract.audit import Audit
+from wakeline_broker.contract.feed import FeedPage, LostRange, TransitionFilter
+
+
+class Reading(NamedTuple):
+    page: FeedPage
+    earlier_head: int
+    """The newest position before this read gave any."""
+    rewound: LostRange | None = None
+    """Positions that the store lost, at this place in the feed. The page is then empty."""
+
+
+@runtime_checkable
+class Rewinds(Protocol):
+    """Without it, positions have no gaps, and a store that goes back in time repeats them."""
+
+    async def read_feed_above(
+        self, floor: int, after: int, filter: TransitionFilter, limit: int
+    ) -> Reading:
+        """As `read_feed`, but transitions that have no position yet get one above `floor`.
+
+        If the feed has no place for `after`, and `note_rewind` has not said why, that is `rewound`.
+        The page's `last` is then where to read on from, which may be before `after`.
+        """
+
+    async def note_rewind(self, seen: int, floor: int, audit: Audit) -> LostRange | None:
+        """If the feed has lost a position that it once had, add a notice for every reader.
+
+        Gives what was lost, or None if nothing was or the notice is there already. `floor` is above
+        every lost position.
+        """
+
+    async def lags(self, after: Sequence[int]) -> list[int]:
+        """How many transitions have had a position beyond each of these."""

@@ -1,0 +1,210 @@
+"""The store goes back in time, under brokers that stay up and brokers that do not."""
+
+import sqlite3
+import subprocess
+from contextlib import closing
+
+import grpc
+import pytest
+
+from harness import Stream, eventually, postgres
+from wakeline.v1 import admin_pb2, job_pb2, types_pb2, worker_pb2
+from wakeline.v1.observer_pb2 import ObserveRequest, Subscription, TailRequest
+
+
+@pytest.fixture
+def back_up(store_url, tmp_path):
+    """Gives a function that puts the store back as it is now, and drops no connection."""
+
+    def of_sqlite():
+        copy = sqlite3.connect(":memory:")
+        with closing(sqlite3.connect(store_url.removeprefix("sqlite:///"))) as live:
+            live.backup(copy)
+
+        def restore():
+            with closing(sqlite3.connect(store_url.removeprefix("sqlite:///"))) as live:
+                copy.backup(live)
+            copy.close()
+
+        return restore
+
+    def of_postgres():
+        binaries = postgres.find_binaries()
+        rows = subprocess.check_output([binaries / "pg_dump", "-a", "-n", "wakeline", store_url])
+        names = "SELECT 'wakeline.' || tablename FROM pg_tables WHERE schemaname = 'wakeline'"
+        tables = [name for (name,) in postgres.query(store_url, names)]
+        # Every transaction of a broker shares this lock, so they all wait for the restore.
+        alone = "SELECT pg_advisory_xact_lock(hashtext('wakeline'), hashtext('wakeline'));"
+        empty = "".join(f"DELETE FROM {table};" for table in tables)
+        command = [binaries / "psql", "-Xq1", "-v", "ON_ERROR_STOP=1", "-f", "-", store_url]
+        script = f"{alone}{empty}\n".encode() + rows
+        return lambda: subprocess.run(command, input=script, check=True, stdout=subprocess.DEVNULL)
+
+    return of_sqlite if store_url.startswith("sqlite") else of_postgres
+
+
+@pytest.fixture
+def start(store_url, start_quick_broker, connect):
+    def start():
+        broker = start_quick_broker(store_url, lease=60, poll_interval=0.05)
+        return broker, connect(broker.address)
+
+    return start
+
+
+def subscribe(client, consumer_id="one", **fields):
+    stream = Stream(client.observers.Observe)
+    subscription = Subscription(observer_id="audit", consumer_id=consumer_id, **fields)
+    stream.send(ObserveRequest(subscription=subscription))
+    assert stream.receive().active
+    return stream
+
+
+def read_until(stream, job_id, acknowledge=False):
+    """The transitions up to this job's first, and the ranges said to be lost."""
+    transitions, lost = [], []
+    while job_id not in {each.job_id for each in transitions}:
+        response = stream.receive(lambda each: each.transitions or each.HasField("lost"))
+        transitions += response.transitions
+        lost += [response.lost] if response.HasField("lost") else []
+        if acknowledge:
+            stream.send(ObserveRequest(handled=len(response.transitions)))
+    return transitions, lost
+
+
+def notices(client):
+    records = client.admin.ListAudit(admin_pb2.ListAuditRequest()).records
+    return [each for each in records if each.action == "store.rewound"]
+
+
+@pytest.mark.parametrize("job", ["a new job with its seq", "the same job"])
+def test_a_token_from_before_a_rewind_is_not_valid_for_the_lease_that_follows(job, start, back_up):
+    _, client = start()
+    worker = client.worker("work")
+    if job == "the same job":
+        client.enqueue("work")
+    restore = back_up()
+    if job != "the same job":
+        client.enqueue("work")
+    [old] = worker.claim()
+    restore()
+    if job != "the same job":
+        client.enqueue("work")
+    [new] = worker.claim()
+
+    assert old.token != new.token
+    assert list(worker.heartbeat(old, new).statuses) == [
+        worker_pb2.LEASE_STATUS_LOST,
+        worker_pb2.LEASE_STATUS_RENEWED,
+    ]
+    for kind in (worker_pb2.OUTCOME_KIND_SUCCEEDED, worker_pb2.OUTCOME_KIND_ABORTED):
+        assert worker.finish(old, kind, output=b"0") == worker_pb2.VERDICT_STALE
+    assert worker.finish(new, output=b"1") == worker_pb2.VERDICT_RECORDED
+    assert worker.finish(old, output=b"0") == worker_pb2.VERDICT_STALE
+    assert worker.finish(new, output=b"1") == worker_pb2.VERDICT_DUPLICATE
+    assert client.output(new.job_id) == b"1"
+
+
+def test_a_tail_that_stays_open_is_told_once_and_gets_all_that_follows(start, back_up, caplog):
+    _, client = start()
+    kept = client.enqueue("work")
+    with Stream(client.observers.Tail, TailRequest(from_start=True)) as tail:
+        [survivor], _ = read_until(tail, kept)
+        restore = back_up()
+        undone, _ = read_until(tail, client.enqueue_many("work", [{}] * 50)[-1])
+        restore()
+        eventually(lambda: notices(client), "the broker to notice")
+        ids = client.enqueue_many("work", [{}] * 80)
+        transitions, [lost] = read_until(tail, ids[-1])
+
+    assert [each.job_id for each in transitions] == ids
+    assert lost.rewound
+    assert survivor.position < lost.first <= undone[0].position
+    assert undone[-1].position <= lost.last < transitions[0].position
+    assert len(notices(client)) == caplog.text.count("the store has gone back in time") == 1
+
+
+@pytest.mark.parametrize("enqueued", ["before it resumes", "after it resumes"])
+def test_a_rewind_that_no_broker_saw_repeats_no_position_and_a_tail_is_told(
+    enqueued, start, back_up, caplog
+):
+    broker, client = start()
+    restore = back_up()
+    client.enqueue_many("work", [{}] * 50)
+    last = client.feed()[-1].position
+    broker.close()
+    restore()
+
+    _, client = start()
+    ids = client.enqueue_many("work", [{}] * 75) if enqueued == "before it resumes" else []
+    with Stream(client.observers.Tail, TailRequest(after=last)) as tail:
+        lost = tail.receive(lambda response: response.HasField("lost")).lost
+        ids = ids or client.enqueue_many("work", [{}] * 75)
+        transitions, lost_again = read_until(tail, ids[-1])
+
+    assert (lost.first, lost.last, lost.rewound, lost_again) == (1, last, True, [])
+    assert [each.job_id for each in transitions] == ids
+    assert transitions[0].position > last
+    eventually(lambda: f"a tail resumed at position {last}" in caplog.text)
+    assert not notices(client), "a position that somebody typed is no proof"
+
+
+def test_a_consumer_shows_a_new_broker_the_rewind_and_every_observer_is_told(start, back_up):
+    broker, client = start()
+    stream = subscribe(client)
+    restore = back_up()
+    undone, _ = read_until(stream, client.enqueue_many("work", [{}] * 50)[-1], acknowledge=True)
+    broker.close()
+    restore()
+
+    _, client = start()
+    with Stream(client.observers.Tail, TailRequest()) as bystander:
+        bystander.receive()
+        stream = subscribe(client, last_position=undone[-1].position)
+        ids = client.enqueue_many("work", [{}] * 80)
+        transitions, [lost] = read_until(stream, ids[-1])
+        assert read_until(bystander, ids[-1]) == (transitions, [lost])
+
+    assert [each.job_id for each in transitions] == ids
+    [observer] = client.admin.ListObservers(admin_pb2.ListObserversRequest()).observers
+    assert (observer.lag, observer.lost, lost.rewound) == (80, lost, True)
+    subscribe(client, last_position=undone[-1].position)
+    assert len(notices(client)) == 1
+
+
+def test_brokers_that_take_turns_see_no_rewind(postgres_url, start_quick_broker, connect):
+    clients = [connect(start_quick_broker(postgres_url).address) for _ in range(2)]
+    for client in clients * 3:
+        client.enqueue("work")
+        last = client.feed()[-1].position
+        subscribe(client, last_position=last)
+    assert not notices(clients[0])
+
+
+def test_a_position_that_no_clock_has_reached_is_refused(start):
+    _, client = start()
+    with (
+        Stream(client.observers.Tail, TailRequest(after=2**62)) as tail,
+        pytest.raises(grpc.RpcError, match="a position in this feed"),
+    ):
+        tail.receive()
+    subscribe(client, last_position=2**64 - 1)
+    assert not notices(client)
+
+
+def test_a_page_cursor_from_before_a_rewind_is_refused_and_reaches_no_new_job(start, back_up):
+    _, client = start()
+    restore = back_up()
+    client.enqueue_many("work", [{}] * 1010)
+    listing = job_pb2.ListJobsRequest(limit=5, oldest_first=True)
+    listing.cursor = client.jobs.ListJobs(listing).next_cursor
+    assert len(client.jobs.ListJobs(listing).jobs) == 5
+    cancel = admin_pb2.CancelJobsRequest(selection={"filter": {"name": "work"}})
+    cancel.selection.cursor = client.admin.CancelJobs(cancel).outcome.next_cursor
+    restore()
+    newest = client.enqueue_many("work", [{}] * 1010)[-1]
+
+    for call, request in ((client.jobs.ListJobs, listing), (client.admin.CancelJobs, cancel)):
+        with pytest.raises(grpc.RpcError, match="gone back in time"):
+            call(request)
+    assert client.job(newest).state == types_pb2.STATE_SCHEDULED
