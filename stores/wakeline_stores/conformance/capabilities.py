@@ -6,6 +6,9 @@ from collections.abc import Collection
 import pytest
 
 from wakeline_broker.contract import (
+    ClockMark,
+    ClockMemory,
+    DiskRoom,
     FaultClassifier,
     SchemaError,
     SchemaScripts,
@@ -78,6 +81,33 @@ class ClockTests(Fixtures):
     ) -> None:
         for clock in (store, peer):
             assert NOW < await clock.time() < 10 * NOW
+
+
+class ClockMemoryTests(Fixtures):
+    async def test_a_mark_is_saved_only_over_the_one_that_was_read_and_never_falls(
+        self, store: ClockMemory
+    ) -> None:
+        assert await store.clock_mark() == ClockMark()
+        assert await store.save_clock_mark(ClockMark(NOW, NOW + 5), 0.0)
+        assert not await store.save_clock_mark(ClockMark(NOW + 1, NOW + 6), 0.0)
+        assert await store.save_clock_mark(ClockMark(NOW - 1, NOW + 7), NOW + 5)
+        assert await store.clock_mark() == ClockMark(NOW, NOW + 7)
+
+    async def test_a_timeout_is_put_off_once_for_each_stretch_of_its_attempt(
+        self, store: Store
+    ) -> None:
+        assert isinstance(store, ClockMemory)
+        await store.enqueue([new(f"job-{n}", timeout=60.0) for n in range(3)], NOW)
+        seqs = [(await take(store, wanting(1), NOW + after))[0].seq for after in (0, 50, 200)]
+        for since, until in ((10, 100), (10, 100), (20, 110)):
+            await store.extend_timeouts(NOW + since, NOW + until)
+        timeouts = {job.seq: job.timeout_at for job in await store.load(seqs=seqs)}
+        assert [timeouts[seq] for seq in seqs] == [NOW + 160, NOW + 170, NOW + 260]
+
+
+class DiskRoomTests(Fixtures):
+    async def test_a_new_store_has_room(self, store: DiskRoom) -> None:
+        assert await store.has_room()
 
 
 class TransactionAgeTests(Fixtures):

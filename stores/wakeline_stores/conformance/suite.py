@@ -3,6 +3,8 @@
 from wakeline_broker.contract import (
     Agenda,
     BusySchedules,
+    ClockMemory,
+    DiskRoom,
     FaultClassifier,
     FlowControl,
     Graphs,
@@ -19,7 +21,9 @@ from wakeline_broker.contract import (
 from wakeline_stores.conformance.agenda import AgendaTests, FlowAgendaTests, FlowAndAgenda
 from wakeline_stores.conformance.audit import AuditTests
 from wakeline_stores.conformance.capabilities import (
+    ClockMemoryTests,
     ClockTests,
+    DiskRoomTests,
     FaultTests,
     HintTests,
     ScriptTests,
@@ -52,6 +56,8 @@ CAPABILITIES: dict[type, list[type]] = {
     WakeUpHints: [HintTests],
     FaultClassifier: [FaultTests],
     SharedClock: [ClockTests],
+    ClockMemory: [ClockMemoryTests],
+    DiskRoom: [DiskRoomTests],
     SchemaScripts: [ScriptTests],
     TransactionAge: [TransactionAgeTests],
     Surveys: [SurveyTests],
