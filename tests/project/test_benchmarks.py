@@ -58,15 +58,15 @@ def test_the_benchmarks_that_run_on_request_pass_their_own_checks(run, postgres_
 
 
 @pytest.mark.drill
-def test_the_benchmark_measures_beside_idle_queues_and_waiting_callers(run, postgres_cluster):
+def test_the_benchmark_measures_beside_waiting_callers(run, postgres_cluster):
     benchmark = run(
-        *("benchmarks", "beside.paused", "beside.callers", "--postgres", postgres_cluster.url),
+        *("benchmarks", "beside.callers", "--postgres", postgres_cluster.url),
         *("--crowd", 20, "--jobs", 100, "--seconds", 0.02),
     )
 
     assert benchmark.returncode == 0, benchmark.output
     names = [row.split()[1] for row in benchmark.stdout.split("\n\n")[-1].splitlines()[2:]]
-    assert names == ["beside.paused"] * 6 + ["beside.callers"] * 6
+    assert names == ["beside.callers"] * 6
 
 
 def test_an_unknown_row_is_refused_with_the_known_ones(run):

@@ -1,5 +1,6 @@
 """Agenda: where work can start, before and after a review."""
 
+import asyncio
 import math
 from collections.abc import Collection
 from typing import Protocol, runtime_checkable
@@ -61,6 +62,23 @@ class AgendaTests(Fixtures):
         assert found.items() >= {"a": NOW + 1, "b": NOW + 2, "c": NOW + 3}.items()
         await cancel(store, "c")
         assert (await store.openings(["job"], (), flow, NOW, NOW + 2))["d"] == NOW + 4
+
+    async def test_reviews_that_race_with_enqueues_lose_no_opening(
+        self, store: _AgendaStore, peer: _AgendaStore
+    ) -> None:
+        async def review(reviewer: Agenda) -> None:
+            while not enqueues.done():
+                await reviewer.review(flow, NOW)
+                await asyncio.sleep(0)
+
+        async def enqueue_ever_earlier(queue: str) -> None:
+            for n in range(25):
+                await store.enqueue([new(f"{queue}{n}", queue=queue, due_at=NOW - n)], NOW)
+                assert (await peer.openings(["job"], (), flow, NOW, NOW))[queue] == NOW - n
+
+        enqueues = asyncio.gather(*map(enqueue_ever_earlier, "ab"))
+        await asyncio.gather(enqueues, review(store), review(peer))
+        assert [count.jobs for count in await store.counts()] == [25, 25]
 
 
 class FlowAgendaTests(Fixtures):
