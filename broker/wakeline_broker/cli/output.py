@@ -130,7 +130,7 @@ def print_transition(transition: Transition, *, json: bool) -> None:
 
 def cell(value: object) -> Text:
     if isinstance(value, State):
-        return Text(value.value, _COLOURS[value])
+        return Text(value.value, _COLOURS.get(value, ""))
     if isinstance(value, datetime):
         return Text(local_time(value))
     if isinstance(value, int):

@@ -97,7 +97,10 @@ class JobFailed(WakelineError):
     def __str__(self) -> str:
         cause = f": {self.failure}" if self.failure else ""
         state = self.status.state.replace("_", "-")
-        return inert(f"job {self.status.id} ({self.status.name}) was {state}{cause}")
+        ending = (
+            "ended in a state that this SDK does not know" if state == "unknown" else f"was {state}"
+        )
+        return inert(f"job {self.status.id} ({self.status.name}) {ending}{cause}")
 
 
 class JobCancelled(WakelineError):

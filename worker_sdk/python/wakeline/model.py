@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from enum import StrEnum
@@ -26,28 +27,32 @@ class State(StrEnum):
     DEAD_LETTERED = "dead_lettered"
     QUARANTINED = "quarantined"
     CANCELLED = "cancelled"
+    UNKNOWN = "unknown"
+    """One that a newer broker has. Iterating over `State` leaves it out."""
 
     @property
     def terminal(self) -> bool:
-        return self not in (State.AWAITING_PARENT, State.SCHEDULED, State.LEASED)
+        return self in (State.SUCCEEDED, State.DEAD_LETTERED, State.QUARANTINED, State.CANCELLED)
 
     @staticmethod
     def from_proto(value: int) -> State:
-        return _STATES[value]
+        return _STATES.get(value, State.UNKNOWN)
 
     def to_proto(self) -> types_pb2.State.ValueType:
         return types_pb2.State.Value(f"STATE_{self.name}")
 
 
+# Programs iterate over the states to build filters and to read counts, where this one has no place.
+State._member_names_.remove("UNKNOWN")
 _STATES: dict[int, State] = {state.to_proto(): state for state in State}
 
 
 def check_states(states: Iterable[str]) -> tuple[State, ...]:
-    try:
-        return tuple(map(State, states))
-    except ValueError:
-        message = f"states is {states!r}; give a list of some of {', '.join(State)}"
-        raise Refused(message, field="states") from None
+    with suppress(ValueError):
+        if State.UNKNOWN not in (checked := tuple(map(State, states))):
+            return checked
+    message = f"states is {states!r}; give a list of some of {', '.join(State)}"
+    raise Refused(message, field="states")
 
 
 @dataclass(frozen=True, init=False)
@@ -155,7 +160,7 @@ class Transition:
             message.name,
             message.queue,
             message.key or None,
-            _STATES[message.state],
+            State.from_proto(message.state),
             message.attempt,
             datetime.fromtimestamp(message.time, UTC),
             message.reason,
@@ -228,7 +233,7 @@ class JobStatus:
             key=job.key or None,
             priority=job.priority,
             tags=tuple(job.tags),
-            state=_STATES[job.state],
+            state=State.from_proto(job.state),
             attempt=job.attempt,
             failures=job.failures,
             enqueued_at=datetime.fromtimestamp(job.enqueued_at, UTC),

@@ -11,7 +11,8 @@ const STATES = [
   "cancelled",
 ] as const;
 
-export type State = (typeof STATES)[number];
+/** `unknown` is one that a newer broker has. */
+export type State = (typeof STATES)[number] | "unknown";
 
 export interface Failure {
   type: string;
@@ -35,12 +36,12 @@ export interface Transition {
 }
 
 export function stateOf(number: number): State {
-  return STATES[number - 1] as State;
+  return STATES[number - 1] ?? "unknown";
 }
 
-/** 0 for anything but a state. */
+/** 0 for anything but a known state. */
 export function numberOf(state: State): number {
-  return STATES.indexOf(state) + 1;
+  return state === "unknown" ? 0 : STATES.indexOf(state) + 1;
 }
 
 export function isTerminal(state: State): boolean {

@@ -87,11 +87,12 @@ class _Wait:
 
     def has_ended(self, response: WaitJobResponse) -> bool:
         state = State.from_proto(response.job.state)
-        if not state.terminal and not self._left():
+        ended = bool(response.job.ended_at) if state is State.UNKNOWN else state.terminal
+        if not ended and not self._left():
             message = f"job {self._job_id} is still {state} after {self.timeout:g} s"
             raise ResultTimeout(message + latest_failure(JobStatus.from_proto(response.job)))
         self._backoff = Backoff(math.inf)
-        return state.terminal
+        return ended
 
     def rest_until(self) -> float:
         """A poll that came back early was for a job in the outbox, which no watch would find."""

@@ -17,11 +17,14 @@ class WorkflowState(StrEnum):
     SUCCEEDED = "succeeded"
     FAILED = "failed"
     CANCELLED = "cancelled"
+    UNKNOWN = "unknown"
+    """One that a newer broker has. The workflow has ended if it has an `ended_at`."""
 
 
 _STATES = {
     workflow_pb2.WorkflowStatus.Value(f"WORKFLOW_STATUS_{state.name}"): state
     for state in WorkflowState
+    if state is not WorkflowState.UNKNOWN
 }
 
 
@@ -41,7 +44,7 @@ class WorkflowStatus:
         return cls(
             id=workflow.id,
             name=workflow.name,
-            state=_STATES[workflow.status],
+            state=_STATES.get(workflow.status, WorkflowState.UNKNOWN),
             enqueued_at=datetime.fromtimestamp(workflow.enqueued_at, UTC),
             ended_at=datetime.fromtimestamp(workflow.ended_at, UTC) if workflow.ended_at else None,
             counts={state: getattr(workflow, state.value) for state in State},

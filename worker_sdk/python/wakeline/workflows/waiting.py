@@ -34,7 +34,7 @@ class Wait:
             except BrokerUnavailable as error:
                 time.sleep(self._delay(error))
                 continue
-            if status.state is not WorkflowState.RUNNING:
+            if _has_ended(status):
                 return status
             time.sleep(self._delay())
 
@@ -47,7 +47,7 @@ class Wait:
             except BrokerUnavailable as error:
                 await asyncio.sleep(self._delay(error))
                 continue
-            if status.state is not WorkflowState.RUNNING:
+            if _has_ended(status):
                 return status
             await asyncio.sleep(self._delay())
 
@@ -70,3 +70,9 @@ class Wait:
         if outage and not self._connection.has_answered:
             raise outage
         return min(self._pace.next_delay() or 0, left)
+
+
+def _has_ended(status: WorkflowStatus) -> bool:
+    if status.state is WorkflowState.UNKNOWN:
+        return status.ended_at is not None
+    return status.state is not WorkflowState.RUNNING

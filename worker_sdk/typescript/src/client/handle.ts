@@ -57,7 +57,8 @@ export class Handle<Output> {
       );
       const { state, failure } = statusOf(job);
       if (state === "succeeded") return conform(this.#schema, output && decode(output));
-      if (isTerminal(state)) throw new JobFailed(this.id, state, failure);
+      const ended = state === "unknown" ? job?.endedAt : isTerminal(state);
+      if (ended) throw new JobFailed(this.id, state, failure);
     }
   }
 
