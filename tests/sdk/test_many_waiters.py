@@ -6,11 +6,13 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from harness import PATIENCE, aeventually
+from harness import PATIENCE, aeventually, eventually
 from wakeline import JobCancelled, ResultTimeout
 from wakeline.client import vigil, waiting
+from wakeline.workflows import waiting as workflow_waiting
 from wakeline_broker.core.refusal import Cause, Refusal
 from wakeline_broker.shell.results import Results
+from wakeline_broker.shell.workflows import Workflows
 
 CALLERS = 40
 
@@ -22,8 +24,9 @@ def calls(monkeypatch):
     monkeypatch.setattr(vigil, "_LONGEST_WATCH", 0.05)
     monkeypatch.setattr(vigil, "_ANSWER_TIME", PATIENCE)
     monkeypatch.setattr(vigil, "_SETTLING", 0)
+    monkeypatch.setattr(workflow_waiting, "_LONG_WAIT", 0)
     counts = Counter()
-    for owner, name in ((Results, "wait"), (Results, "watch")):
+    for owner, name in ((Results, "wait"), (Results, "watch"), (Workflows, "get")):
 
         def counted(*arguments, name=name, real=getattr(owner, name)):  # noqa: B008
             counts[name] += 1
@@ -99,3 +102,21 @@ async def test_callers_ask_for_themselves_when_a_shared_call_fails(app, calls, m
         await handle.acancel()
 
     assert {type(ending) for ending in await waits} == {JobCancelled}
+
+
+@pytest.mark.parametrize("blocking", [False, True])
+def test_a_long_wait_for_a_workflow_rests_on_a_step_instead_of_polling(
+    app, add, raw, calls, blocking
+):
+    workflow = app.workflow("sums")
+    workflow.add(add.call(1), label="only")
+    handle = workflow.enqueue()
+    with ThreadPoolExecutor() as threads:
+        wait = handle.wait if blocking else lambda time: asyncio.run(handle.await_end(time))
+        waited = threads.submit(wait, PATIENCE)
+        eventually(lambda: calls["wait"] > 5)
+        polls = calls["get"]
+        worker = raw.worker("add")
+        worker.finish(*worker.claim(), output=b"2")
+
+        assert (polls, waited.result().state) == (1, "succeeded")

@@ -1,18 +1,27 @@
-"""Waits for a workflow to end, by polls that outlast a restart of the broker."""
+"""Waits for a workflow to end, by polls that outlast a restart of the broker.
+
+Between polls, a long wait rests on the last unfinished step, which the workflow cannot end before.
+"""
 
 import asyncio
 import math
 import time
+from contextlib import suppress
 from datetime import timedelta
 
 from wakeline import stand_in
 from wakeline.client.connection import ATTEMPT_TIMEOUT, Backoff, Connection, Rpc
-from wakeline.errors import BrokerUnavailable, ResultTimeout, to_seconds
+from wakeline.client.waiting import await_end, wait_for_end
+from wakeline.errors import BrokerUnavailable, ResultTimeout, WakelineError, to_seconds
+from wakeline.v1 import types_pb2
+from wakeline.v1.job_pb2 import JobFilter, ListJobsRequest, ListJobsResponse
 from wakeline.v1.workflow_pb2 import GetWorkflowRequest, GetWorkflowResponse
 from wakeline.workflows.status import WorkflowState, WorkflowStatus
 
 # How long past the caller's timeout the broker's last answer may take.
 _ANSWER_TIME = 2.0
+_LONG_WAIT = 1.0
+_UNFINISHED = (types_pb2.STATE_AWAITING_PARENT, types_pb2.STATE_SCHEDULED, types_pb2.STATE_LEASED)
 
 
 class Wait:
@@ -23,6 +32,7 @@ class Wait:
         self._id = workflow_id
         self._timeout = math.inf if timeout is None else to_seconds("timeout", timeout)
         self._deadline = time.monotonic() + self._timeout
+        self._long_at = time.monotonic() + _LONG_WAIT
         self._pace = Backoff(self._timeout)
 
     def result(self) -> WorkflowStatus:
@@ -37,6 +47,9 @@ class Wait:
             if _has_ended(status):
                 return status
             time.sleep(self._delay())
+            with suppress(WakelineError):  # The next poll says what it means.
+                for step in self._last_step().result().jobs if self._is_long() else ():
+                    wait_for_end(self._connection, step.id, self._time_for_step())
 
     async def aresult(self) -> WorkflowStatus:
         if stand_in.current:
@@ -50,9 +63,29 @@ class Wait:
             if _has_ended(status):
                 return status
             await asyncio.sleep(self._delay())
+            with suppress(WakelineError):
+                for step in (await self._last_step().aresult()).jobs if self._is_long() else ():
+                    await await_end(self._connection, step.id, self._time_for_step())
+
+    def _is_long(self) -> bool:
+        return self._long_at <= time.monotonic() < self._deadline
+
+    def _time_for_step(self) -> float | None:
+        return None if self._timeout == math.inf else self._left()
+
+    def _left(self) -> float:
+        return max(self._deadline - time.monotonic(), 0)
+
+    def _last_step(self) -> Rpc[ListJobsResponse]:
+        return self._connection.rpc(
+            lambda stubs: stubs.jobs.ListJobs,
+            ListJobsRequest(filter=JobFilter(workflow_id=self._id, states=_UNFINISHED), limit=1),
+            patience=0,
+            timeout=min(self._left() + _ANSWER_TIME, ATTEMPT_TIMEOUT),
+        )
 
     def _poll(self) -> Rpc[GetWorkflowResponse]:
-        left = max(self._deadline - time.monotonic(), 0)
+        left = self._left()
         return self._connection.rpc(
             lambda stubs: stubs.workflows.GetWorkflow,
             GetWorkflowRequest(id=self._id),
@@ -61,8 +94,7 @@ class Wait:
         )
 
     def _delay(self, outage: BrokerUnavailable | None = None) -> float:
-        left = self._deadline - time.monotonic()
-        if left <= 0:
+        if not (left := self._left()):
             cause = f": {outage}" if outage else ""
             message = f"workflow {self._id} has not ended after {self._timeout:g} s{cause}"
             raise ResultTimeout(message) from outage

@@ -6,8 +6,10 @@ import { JobFailed } from "../errors.js";
 import { Job, JobServiceDefinition } from "../generated/wakeline/v1/job.js";
 import { checkOptions } from "../limits.js";
 import { type Failure, isTerminal, type State, stateOf } from "../model.js";
+import { Seat } from "./vigil.js";
 
 const { waitJob, getJob, cancelJob } = JobServiceDefinition.methods;
+const POLL_SECONDS = 10;
 
 export interface WaitOptions {
   /** Ends the wait, not the job. `AbortSignal.timeout(ms)` makes a time limit. */
@@ -48,17 +50,25 @@ export class Handle<Output> {
   /** Waits for the output, through any restart of the broker. Rejects with `JobFailed`. */
   async result(options: WaitOptions = {}): Promise<Output> {
     const signal = signalOf("result", options);
-    for (;;) {
-      const patienceMs = this.#connection.hasAnswered ? Infinity : undefined;
-      const { job, output } = await this.#connection.call(
-        waitJob,
-        { id: this.id, waitSeconds: 10 },
-        { signal, patienceMs },
-      );
-      const { state, failure } = statusOf(job);
-      if (state === "succeeded") return conform(this.#schema, output && decode(output));
-      const ended = state === "unknown" ? job?.endedAt : isTerminal(state);
-      if (ended) throw new JobFailed(this.id, state, failure);
+    const seat = new Seat(this.#connection, this.id);
+    try {
+      for (;;) {
+        const askedAt = performance.now();
+        const patienceMs = this.#connection.hasAnswered ? Infinity : undefined;
+        const { job, output } = await this.#connection.call(
+          waitJob,
+          { id: this.id, waitSeconds: POLL_SECONDS },
+          { signal, patienceMs },
+        );
+        const { state, failure } = statusOf(job);
+        if (state === "succeeded") return conform(this.#schema, output && decode(output));
+        const ended = state === "unknown" ? job?.endedAt : isTerminal(state);
+        if (ended) throw new JobFailed(this.id, state, failure);
+        // A poll that came back early was for a job in the outbox, which no watch would find.
+        if (performance.now() - askedAt > (POLL_SECONDS * 1000) / 2) await seat.rest(signal);
+      }
+    } finally {
+      seat.leave();
     }
   }
 
