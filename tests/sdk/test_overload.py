@@ -1,11 +1,16 @@
 """What an app's callers see of a broker whose store is slow."""
 
 import asyncio
+import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from harness import PATIENCE, aeventually
+from harness import PATIENCE, aeventually, eventually
 from harness.stalls import Stall
+from harness.typescript import needs_typescript, start_script
+from wakeline import BrokerUnavailable
+from wakeline.client import connection
 from wakeline_broker.shell import intake
 
 LARGE = {"text": "x" * 2_000_000}
@@ -55,3 +60,59 @@ async def test_a_request_ends_when_its_callers_leave(broker, stall, make_app):
     stall.end()
     await app.aenqueue("stayed", LARGE)
     assert [job.name async for job in app.admin.jobs()] == ["stayed", "left"]
+
+
+@pytest.fixture
+def turned_away(broker, stall, make_app, monkeypatch):
+    """Fills the broker with large jobs, and counts the requests that it then turns away."""
+    monkeypatch.setattr(intake, "_LONGEST_WAIT", 0.05)
+    state = broker.server.broker.runtime.intake
+    with ThreadPoolExecutor(2) as threads:
+        for _ in range(2):
+            threads.submit(make_app(broker.address).enqueue, "first", LARGE)
+        eventually(lambda: state.held(intake.Cargo.JOBS) > 4_000_000)
+        yield lambda: state.turned_away[intake.Cargo.JOBS]
+        stall.end()
+
+
+async def test_a_call_waits_out_an_overload_that_outlasts_its_patience(
+    broker, stall, turned_away, make_app, vacant_address, monkeypatch
+):
+    monkeypatch.setattr(connection, "OVERLOAD_PATIENCES", PATIENCE / 0.01)
+    app = make_app(f"{broker.address},{vacant_address}", patience=0.01)
+    call = asyncio.create_task(app.aenqueue("late", LARGE))
+    await aeventually(lambda: call.done() or turned_away() >= 5)
+    stall.end()
+    assert not (await call).duplicate
+
+
+def test_a_call_that_gives_up_says_that_the_broker_is_overloaded(broker, turned_away, make_app):
+    with pytest.raises(BrokerUnavailable, match="is unavailable: it is overloaded, as jobs arrive"):
+        make_app(broker.address, patience=0.01).enqueue("late", LARGE)
+
+
+def test_a_call_that_runs_out_of_time_does_not_advise_starting_a_broker(
+    broker, stall, make_app, monkeypatch
+):
+    monkeypatch.setitem(connection.Connection.rpc.__kwdefaults__, "timeout", 0.5)
+    with pytest.raises(BrokerUnavailable, match="did not answer in time"):
+        make_app(broker.address, patience=0).enqueue("slow", LARGE)
+
+
+@needs_typescript
+def test_typescript_waits_out_an_overload_that_outlasts_its_patience(
+    broker, stall, turned_away, processes
+):
+    script = """
+        const client = new Client({ patienceMs: 1000 });
+        await client.enqueue(defineJob("late"), { text: "x".repeat(2_000_000) });
+        await client.close();
+    """
+    node = start_script(processes, script, url=broker.address)
+    eventually(turned_away)
+    patience_ends = time.monotonic() + 1.5
+    eventually(lambda: time.monotonic() > patience_ends)
+    so_far = turned_away()
+    eventually(lambda: not node.running or turned_away() > so_far + 1)
+    stall.end()
+    assert node.wait() == 0

@@ -48,7 +48,7 @@ class Undecodable(WakelineError):
 
 
 class BrokerUnavailable(WakelineError):
-    """The broker or its store stayed away. The call may or may not have taken effect."""
+    """The broker stayed away or overloaded. The call may or may not have taken effect."""
 
 
 class AccessDenied(WakelineError):
@@ -186,6 +186,11 @@ def is_transient(error: grpc.RpcError) -> bool:
     )
 
 
+def is_overload(error: grpc.RpcError) -> bool:
+    """Whether the broker turned the call away for now. It keeps the call's place in its line."""
+    return error.code() is grpc.StatusCode.UNAVAILABLE and _error_info(error)[0] == "OVERLOADED"
+
+
 def never_connected(error: grpc.RpcError) -> bool:
     """Whether the call is known not to have left this process. gRPC says so only in words."""
     starts = ("failed to connect to all addresses", "errors resolving", "DNS resolution failed")
@@ -208,6 +213,10 @@ def from_rpc_error(error: grpc.RpcError, url: str) -> WakelineError:
     if is_transient(error):
         if reason:
             return BrokerUnavailable(f"the broker at {url} is unavailable: {details}")
+        if code is grpc.StatusCode.DEADLINE_EXCEEDED:
+            return BrokerUnavailable(
+                f"the broker at {url} did not answer in time; check it, its store and the network"
+            )
         if "handshake failed" in details:
             cause = details.removesuffix(": OK").rpartition(":")[2].strip()
             return BrokerUnavailable(

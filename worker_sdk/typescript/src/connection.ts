@@ -26,6 +26,8 @@ export interface CallOptions {
 }
 
 const ATTEMPT_MS = 20_000;
+// An overloaded broker is working through a line, so it is worth a longer wait than an absent one.
+const OVERLOAD_PATIENCES = 30;
 const FINAL = new Set([
   status.INVALID_ARGUMENT,
   status.FAILED_PRECONDITION,
@@ -90,6 +92,7 @@ export class Connection {
     if (requestId) metadata.set("wakeline-request-id", requestId);
     let deadline = performance.now() + patienceMs;
     let moves = 0;
+    let overloadDeadline: number | undefined;
     for (let failures = 0; ; failures++) {
       signal?.throwIfAborted();
       const { channel, address } = this;
@@ -101,6 +104,14 @@ export class Connection {
         signal?.throwIfAborted();
         const error = thrown as ServiceError;
         if (!PASSING.has(error.code)) throw brokerError(error, address);
+        if (isOverload(error)) {
+          // Another broker has the same store, and no place for this call.
+          overloadDeadline ??= performance.now() + patienceMs * OVERLOAD_PATIENCES;
+          if (performance.now() >= overloadDeadline) throw brokerError(error, address);
+          deadline = performance.now() + ATTEMPT_MS + patienceMs;
+          await sleep(backoffMs(1));
+          continue;
+        }
         this.failOver(channel);
         if (this.#lookouts.get(channel)?.hasLeft) {
           // Some broker has answered, so the patience counts afresh.
@@ -204,6 +215,12 @@ export function backoffMs(failures: number, longest = 1_000): number {
 /** Whether opening the stream again would fail in the same way. */
 export function isFinal(error: ServiceError): boolean {
   return FINAL.has(error.code);
+}
+
+/** The reason is a string within the status's details, so finding it takes no parser. */
+function isOverload({ code, metadata }: ServiceError): boolean {
+  const [details] = metadata?.get("grpc-status-details-bin") ?? [];
+  return code === status.UNAVAILABLE && Boolean(details?.includes("OVERLOADED"));
 }
 
 export function brokerError(error: ServiceError, address: string): BrokerError {

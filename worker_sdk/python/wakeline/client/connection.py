@@ -24,7 +24,14 @@ from wakeline.client.actor import actor_metadata
 from wakeline.client.express import Express
 from wakeline.client.lookout import Dial, Lookout
 from wakeline.credentials import Credentials
-from wakeline.errors import NotFound, from_rpc_error, is_transient, never_connected, unconfirmed
+from wakeline.errors import (
+    NotFound,
+    from_rpc_error,
+    is_overload,
+    is_transient,
+    never_connected,
+    unconfirmed,
+)
 from wakeline.v1.admin_pb2_grpc import AdminServiceStub
 from wakeline.v1.job_pb2_grpc import JobServiceStub
 from wakeline.v1.queue_pb2_grpc import QueueServiceStub
@@ -35,6 +42,8 @@ Request = TypeVar("Request")
 Response = TypeVar("Response")
 
 ATTEMPT_TIMEOUT = 30.0
+# An overloaded broker is working through a line, so it is worth a longer wait than an absent one.
+OVERLOAD_PATIENCES = 30
 
 
 class Stubs:
@@ -125,11 +134,20 @@ class Backoff:
         self._untried = brokers - 1
         self._patience = patience
         self._deadline: float | None = None
+        self._overload_deadline: float | None = None
         self._delay = 0.02
 
     def renew(self) -> None:
         """Some broker has answered, so the patience counts afresh."""
         self._deadline = None
+
+    def delay_in_overload(self) -> float | None:
+        """The broker has held the call until it was worth trying again, so this is short."""
+        now = time.monotonic()
+        if self._overload_deadline is None:
+            self._overload_deadline = now + self._patience * OVERLOAD_PATIENCES
+        self.renew()
+        return random.uniform(0.01, 0.05) if now < self._overload_deadline else None
 
     def next_delay(self) -> float | None:
         now = time.monotonic()
@@ -222,7 +240,10 @@ class Rpc(Generic[Response]):
         # A broker whose store keeps no receipts will not take an action a second time.
         declined = self.may_have_arrived and error.code() is grpc.StatusCode.UNIMPLEMENTED
         self.may_have_arrived |= not never_connected(error)
-        if is_transient(error) and self._stubs:
+        if is_overload(error):  # Another broker has the same store, and no place for this call.
+            if (delay := self._backoff.delay_in_overload()) is not None:
+                return delay
+        elif is_transient(error) and self._stubs:
             self._connection.fail_over(self._stubs)
             if self._stubs.lookout.has_left:
                 self._moves += 1
