@@ -39,7 +39,6 @@ class GroupCommit(Generic[Item, Result]):
         if not items:
             answer.set_result([])
             return answer
-        answer.add_done_callback(_mark_seen)
         self._waiting[answer] = _Request(items, size, answer)
         if not self._writing:
             self._writing = True
@@ -61,6 +60,7 @@ class GroupCommit(Generic[Item, Result]):
                 for request in [*group, *self._waiting.values()]:
                     if not request.answer.done():
                         request.answer.set_exception(refusal)
+                        request.answer.exception()  # If its caller has left, asyncio need not log.
                 self._waiting.clear()
                 break
             start = 0
@@ -80,9 +80,3 @@ class GroupCommit(Generic[Item, Result]):
             group.append(self._waiting.popitem(last=False)[1])
             items += len(group[-1].items)
         return group
-
-
-def _mark_seen(answer: asyncio.Future[list[Result]]) -> None:
-    """A refusal whose caller has left is nothing for asyncio to log."""
-    if not answer.cancelled():
-        answer.exception()

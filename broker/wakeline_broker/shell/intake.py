@@ -6,16 +6,15 @@ Each kind of request has a line for each size, so that none waits behind a flood
 import asyncio
 import logging
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
 from enum import StrEnum
 from typing import TypeVar
 
-from wakeline.batching import SMALL_BYTES as SMALL_BYTES
 from wakeline.batching import size_class
 from wakeline_broker.core.refusal import Cause, Refusal
 from wakeline_broker.shell.clock import Clock
 from wakeline_broker.shell.health import Health
 from wakeline_broker.shell.line import Line, Place, Stage
+from wakeline_broker.shell.pulse import Pulse
 
 T = TypeVar("T")
 
@@ -43,7 +42,9 @@ class Intake:
         self._health = health
         self._clock = clock
         self._lines = {cargo: list(map(Line, _SERVES, _KEEPS)) for cargo in Cargo}
-        self._reads = asyncio.Semaphore(_READS)
+        self._reads: dict[object, float] = {}
+        self._door = asyncio.Lock()
+        self._read_ended = Pulse()
         self._turned_away_at: float | None = None
         self.turned_away = dict.fromkeys(Cargo, 0)
 
@@ -65,21 +66,21 @@ class Intake:
 
         A sender that is slow stops counting, so that it cannot keep the others out.
         """
-        await self._reads.acquire()
-        counted = True
-
-        def release() -> None:
-            nonlocal counted
-            if counted:
-                counted = False
-                self._reads.release()
-
-        timer = asyncio.get_running_loop().call_later(_SLOW_READ_SECONDS, release)
+        reads, now = self._reads, self._clock.monotonic
+        if len(reads) >= _READS or self._door.locked():
+            async with self._door:
+                while len(reads) >= _READS:
+                    oldest = next(iter(reads))
+                    if (left := reads[oldest] + _SLOW_READ_SECONDS - now()) > 0:
+                        await self._read_ended.wait(left)
+                    else:
+                        del reads[oldest]
+        reads[read := object()] = now()
         try:
             return await receive()
         finally:
-            timer.cancel()
-            release()
+            reads.pop(read, None)
+            self._read_ended.fire()
 
     async def wait(self, cargo: Cargo, line: Line, place: Place, time_left: float | None) -> None:
         """Return once the request is served, or refuse it while its caller is still listening.
@@ -87,9 +88,10 @@ class Intake:
         One that is served has a third of its time left, so that the write is not in vain.
         """
         seconds = _LONGEST_WAIT if time_left is None else min(time_left * 2 / 3, _LONGEST_WAIT)
-        with suppress(TimeoutError):
-            async with asyncio.timeout(seconds):
-                await place.moved.wait()
+        if place.stage in (Stage.KEPT, Stage.OUTSIDE):
+            moved = Pulse()
+            place.on_move = moved.fire
+            await moved.wait(seconds)
         if place.stage is Stage.SERVED:
             return
         line.turn_away(place)

@@ -8,16 +8,16 @@ often it has had to come back.
 
 import asyncio
 import heapq
-from collections.abc import Hashable
-from dataclasses import dataclass, field
-from enum import Enum, auto
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
+from enum import IntEnum, auto
 from itertools import count
 
 # Longer than any pause that an SDK or a relay makes between tries.
 _AWAY_SECONDS = 6.0
 
 
-class Stage(Enum):
+class Stage(IntEnum):
     OUTSIDE = auto()
     KEPT = auto()
     SERVED = auto()
@@ -26,13 +26,17 @@ class Stage(Enum):
     GONE = auto()
 
 
-@dataclass(order=True, slots=True)
+@dataclass(slots=True)
 class Place:
     ticket: int
-    key: Hashable = field(compare=False)
-    size: int = field(compare=False)
-    stage: Stage = field(compare=False, default=Stage.GONE)
-    moved: asyncio.Event = field(compare=False, default_factory=asyncio.Event)
+    key: Hashable
+    size: int
+    stage: Stage = Stage.GONE
+    on_move: Callable[[], None] = lambda: None
+    """Called when its turn has come, or room has been saved for it."""
+
+    def __lt__(self, other: "Place") -> bool:
+        return self.ticket < other.ticket
 
 
 class Line:
@@ -49,6 +53,9 @@ class Line:
 
     def join(self, key: Hashable, size: int) -> Place:
         """`key` tells a request that has come back."""
+        if not self._away and self.bytes[Stage.SERVED] < self._serves:
+            self.bytes[Stage.SERVED] += size
+            return Place(next(self._tickets), key, size, Stage.SERVED)
         before = self._away.pop(key, None)
         place = Place(before.ticket if before else next(self._tickets), key, size)
         expected = before is not None and before.stage is Stage.EXPECTED
@@ -80,15 +87,16 @@ class Line:
             self._move(place, Stage.GONE)
         elif place.stage in (Stage.KEPT, Stage.OUTSIDE):
             self._remember(place, Stage.GONE)
-        self._advance()
+        if self._kept or self._outside:
+            self._advance()
 
     def _advance(self) -> None:
         while self.bytes[Stage.SERVED] < self._serves and (place := _first(self._kept, Stage.KEPT)):
             self._move(place, Stage.SERVED)
-            place.moved.set()
+            place.on_move()
         while (place := _first(self._outside, Stage.OUTSIDE)) and self._fits(place.size):
             self._remember(place, Stage.EXPECTED)
-            place.moved.set()
+            place.on_move()
 
     def _fits(self, size: int, *, saved: bool = True) -> bool:
         taken = self.bytes[Stage.KEPT] + (self.bytes[Stage.EXPECTED] if saved else 0)
