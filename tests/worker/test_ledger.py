@@ -203,3 +203,15 @@ def test_no_slot_is_regranted_for_a_running_thread_or_while_verdicts_lag():
     reported(ledger, "a")
     ledger.accept({"b": "B"})
     assert reported(ledger, "b").slots == 0
+
+
+def test_large_checkpoints_take_turns_so_that_one_heartbeat_names_every_lease():
+    ledger, carried = holding("abc"), []
+    for token in "abc":
+        ledger.notes.set_checkpoint(token, bytes(2_000_000), Future())
+    for _ in range(4):
+        [beats] = ledger.take_beats(everything=True)
+        carried += [beat.token for beat in beats if beat.checkpoint]
+        ledger.renew([RENEWED] * 3, {})
+        ledger.notes.set_checkpoint(carried[-1], bytes(2_000_000), Future())
+    assert carried == [*"abca"]

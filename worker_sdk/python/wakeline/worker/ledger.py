@@ -149,8 +149,10 @@ class Ledger(Generic[Job]):
         Each awaits one call of `renew`, in order. Call this only when none is awaited.
         """
         self._collect()
-        tokens = [*self._running, *self._reported] if everything else self.notes.unsaved()
-        batches = list(split(map(self.notes.beat, tokens), pb.Beat.ByteSize))
+        saving = dict.fromkeys(self.notes.unsaved())
+        tokens = [*self._running, *self._reported] if everything else saving
+        beats = (self.notes.beat(token, saving=token in saving) for token in tokens)
+        batches = list(split(beats, pb.Beat.ByteSize))
         self._sent_beats.extend(batches)
         return batches
 

@@ -3,7 +3,9 @@
 from concurrent.futures import Future
 from dataclasses import dataclass, field
 
+from wakeline.batching import split
 from wakeline.errors import WakelineError
+from wakeline.limits import MAX_PAYLOAD_BYTES
 from wakeline.v1.types_pb2 import Progress
 from wakeline.v1.worker_pb2 import Beat
 
@@ -39,11 +41,18 @@ class Notes:
         save.waiters.append(committed)
 
     def unsaved(self) -> list[str]:
-        return list(self._saves)
+        """The leases whose checkpoints go next: the oldest, and few enough for one heartbeat.
 
-    def beat(self, token: str) -> Beat:
+        A broker that makes a heartbeat wait renews its leases, but reads none that follows it.
+        """
+        saves = self._saves
+        batches = split(saves, lambda token: len(saves[token].data), max_bytes=MAX_PAYLOAD_BYTES)
+        return next(batches, [])
+
+    def beat(self, token: str, *, saving: bool) -> Beat:
         beat = Beat(token=token, progress=self._progress.get(token))
-        if save := self._saves.get(token):
+        if saving:
+            save = self._saves[token]
             beat.checkpoint = save.data
             save.sent = len(save.waiters)
         return beat
@@ -55,8 +64,9 @@ class Notes:
         if beat.HasField("checkpoint"):
             save = self._saves[token]
             answered, save.waiters = save.waiters[: save.sent], save.waiters[save.sent :]
-            if not save.waiters:
-                del self._saves[token]
+            del self._saves[token]
+            if save.waiters:
+                self._saves[token] = save  # Behind the others.
             for waiter in answered:
                 if refusal:
                     waiter.set_exception(refusal)

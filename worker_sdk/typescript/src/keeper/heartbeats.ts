@@ -5,17 +5,22 @@ import {
   HeartbeatResponse,
   LeaseStatus,
 } from "../generated/wakeline/v1/worker.js";
-import { batches } from "../limits.js";
+import { batches, MAX_CONTENT_BYTES } from "../limits.js";
 import { TIMED_OUT } from "./claims.js";
 import type { Entry, Ledger } from "./ledger.js";
 import { type Link, Stream } from "./stream.js";
 
 const SHORTEST_PATIENCE_MS = 5_000;
 
+interface Beat {
+  entry: Entry;
+  checkpoint: Entry["checkpoint"];
+}
+
 /** Names every lease each third of a lease. A checkpoint goes at once. */
 export class Heartbeats extends Stream<HeartbeatRequest> {
-  readonly #sent: { entry: Entry; checkpoint: Entry["checkpoint"] }[][] = [];
-  readonly #unsaved = new Set<Entry>();
+  readonly #sent: Beat[][] = [];
+  #unsaved = new Set<Entry>();
   #due = true;
   #timer: NodeJS.Timeout | undefined;
   #interval = 0;
@@ -36,15 +41,14 @@ export class Heartbeats extends Stream<HeartbeatRequest> {
   protected *requests(): Iterable<HeartbeatRequest> {
     this.#keepTime();
     if (this.#sent.length) return;
-    const entries = [...(this.#due ? this.ledger.entries.values() : this.#unsaved)];
+    const saving = this.#takeUnsaved();
+    const entries = [...(this.#due ? this.ledger.entries.values() : saving)]
+      .filter(({ state }) => state !== "over")
+      .map((entry) => ({ entry, checkpoint: saving.has(entry) ? entry.checkpoint : undefined }));
     this.#due = false;
-    this.#unsaved.clear();
-    for (const batch of batches(
-      entries.filter(({ state }) => state !== "over"),
-      sizeOf,
-    )) {
-      this.#sent.push(batch.map((entry) => ({ entry, checkpoint: entry.checkpoint })));
-      const beats = batch.map(({ token, progress, checkpoint }) => ({
+    for (const batch of batches(entries, sizeOf)) {
+      this.#sent.push(batch);
+      const beats = batch.map(({ entry: { token, progress }, checkpoint }) => ({
         token,
         progress,
         checkpoint: checkpoint?.data,
@@ -88,9 +92,29 @@ export class Heartbeats extends Stream<HeartbeatRequest> {
   }
 
   protected reset(): void {
+    const unanswered = this.#sent.flat().filter(({ checkpoint }) => checkpoint);
+    this.#unsaved = new Set([...unanswered.map(({ entry }) => entry), ...this.#unsaved]);
     this.#sent.length = 0;
     this.#due = true;
     this.#awaitAnswer();
+  }
+
+  /**
+   * The oldest, and few enough for one heartbeat. A broker that makes a heartbeat wait renews its
+   * leases, but reads none that follows it.
+   */
+  #takeUnsaved(): Set<Entry> {
+    const taken = new Set<Entry>();
+    let bytes = 0;
+    for (const entry of this.#unsaved) {
+      if (entry.state !== "over") {
+        bytes += entry.checkpoint?.data.length ?? 0;
+        if (taken.size && bytes > MAX_CONTENT_BYTES) break;
+        taken.add(entry);
+      }
+      this.#unsaved.delete(entry);
+    }
+    return taken;
   }
 
   #keepTime(): void {
@@ -116,6 +140,6 @@ export class Heartbeats extends Stream<HeartbeatRequest> {
 }
 
 /** An upper bound. */
-function sizeOf({ token, progress, checkpoint }: Entry): number {
+function sizeOf({ entry: { token, progress }, checkpoint }: Beat): number {
   return 32 + 3 * (token.length + (progress?.message.length ?? 0)) + (checkpoint?.data.length ?? 0);
 }
