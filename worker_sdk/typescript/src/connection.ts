@@ -156,7 +156,7 @@ export class Connection {
         },
       );
       // A large answer on a slow link looks like a freeze, so each move allows more time.
-      const unwatch = this.#lookouts.get(channel)?.watch(cancel, body.length, 2_000 * moves ** 2);
+      const unwatch = this.#lookouts.get(channel)?.watch(cancel, body.length, 1_000 * moves);
       signal?.addEventListener("abort", cancel);
     });
   }

@@ -228,7 +228,7 @@ class Rpc(Generic[Response]):
         if self._started is None or self._stubs is None:
             self._stubs = self._connection.stubs
         # A large answer on a slow link looks like a freeze, so each move allows more time.
-        with self._stubs.lookout.watch(self._request, grace=2 * self._moves**2):
+        with self._stubs.lookout.watch(self._request, grace=self._moves):
             yield self._method(self._stubs)
 
     def _answered(self, response: Response) -> Response:
