@@ -15,6 +15,7 @@ from harness.postgres import query
 from harness.specimen import NOW, new_job
 from wakeline.v1 import types_pb2
 from wakeline_broker.contract import JobFilter, Span, StoreError, StoreFull
+from wakeline_broker.shell import health
 from wakeline_stores.postgres import connector
 from wakeline_stores.sqlite import file
 
@@ -163,8 +164,9 @@ async def test_a_cancelled_close_leaves_no_sqlite_thread_to_keep_the_process_ali
 
 
 def test_postgresqls_report_of_a_full_disk_reaches_the_client(
-    postgres_url, start_quick_broker, connect
+    postgres_url, start_quick_broker, connect, monkeypatch
 ):
+    monkeypatch.setattr(health, "_LULL_SECONDS", 600)
     broker = start_quick_broker(postgres_url, poll_interval=0.1)
     client = connect(broker.address)
     job_id = client.enqueue("work")
@@ -177,6 +179,13 @@ def test_postgresqls_report_of_a_full_disk_reaches_the_client(
     with pytest.raises(grpc.RpcError, match="disk is full") as refusal:
         client.enqueue("work")
     assert refusal.value.code() == grpc.StatusCode.RESOURCE_EXHAUSTED
+    running, probes = broker.server.broker, []
+    refresh = running.presence.refresh
+    running.presence.refresh = lambda: probes.append(running.runtime.health.ready) or refresh()
+    eventually(lambda: len(probes) > 3)
+    assert not any(probes)
+
+    monkeypatch.setattr(health, "_LULL_SECONDS", 0)
     query(postgres_url, "DROP FUNCTION no_room CASCADE")
     assert retried(client.queue).scheduled == 1
     check_recovers(broker, client, job_id)

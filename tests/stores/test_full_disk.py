@@ -11,7 +11,9 @@ import pytest
 from harness import eventually
 from wakeline.v1 import types_pb2
 from wakeline_broker.shell.retention import Retention
+from wakeline_stores.sqlite import room
 from wakeline_stores.sqlite.file import SqliteStore
+from wakeline_stores.sqlite.reserve import Reserve
 
 FULL = (503, "the store's disk is full\n")
 READY = (200, "ok\n")
@@ -89,6 +91,7 @@ def check_stays_full(broker):
     refresh = presence.refresh
     presence.refresh = lambda: seen.append(broker.server.broker.runtime.health.ready) or refresh()
     eventually(lambda: len(seen) >= 10)
+    del presence.refresh
     assert not any(seen)
 
 
@@ -101,20 +104,22 @@ def check_resumes(broker, client):
 
 
 @pytest.mark.drill
-@pytest.mark.parametrize(("size", "at_once"), [(20_000, 5), (10, 500), (1_000_000, 1)])
+@pytest.mark.parametrize(("size", "at_once"), [(20_000, 5), (500, 200), (1_000_000, 1)])
 def test_an_operator_empties_a_store_that_waiting_jobs_have_filled(
     size, at_once, mounted, start, processes
 ):
     broker, client = start(mounted)
-    ids = enqueue_until_refused(client, size, at_once)
-    check_stays_full(broker)
-    assert client.queue().scheduled >= len(ids) > 0
+    for _ in range(2):
+        ids = enqueue_until_refused(client, size, at_once)
+        check_stays_full(broker)
+        assert client.queue().scheduled >= len(ids) > 0
 
-    for action in (("cancel", "--all"), ("delete", "--all", "--yes")):
-        command = processes.run("jobs", *action, url=broker.address)
-        assert command.returncode == 0, command.output
-    assert client.queue().cancelled == client.queue().scheduled == 0
-    check_resumes(broker, client)
+        while waiting := client.queue().scheduled:
+            processes.run("jobs", "cancel", "--all", url=broker.address)
+            assert client.queue().scheduled < waiting
+            command = processes.run("jobs", "delete", "--all", "--yes", url=broker.address)
+            assert command.returncode == 0, command.output
+        check_resumes(broker, client)
 
 
 def test_a_broker_starts_on_a_full_disk_and_deletes_jobs(disk, start, processes):
@@ -161,4 +166,43 @@ def test_a_killed_broker_starts_on_a_disk_that_another_program_fills(
     enqueue_until_refused(client)
     check_stays_full(broker)
     (mounted.folder / "hog").unlink()
+    check_resumes(broker, client)
+
+
+@pytest.mark.drill
+def test_a_program_that_takes_all_free_space_leaves_enough_to_delete_jobs(
+    mounted, start, processes, monkeypatch
+):
+    broker, client = start(mounted)
+    ids = client.enqueue_many("work", [{"data": "x" * 100_000}] * 15)
+    for job_id in ids:
+        client.cancel(job_id)
+    enqueue_until_refused(client)
+    broker.close()
+    mounted.fill()
+
+    release = Reserve.release
+    with monkeypatch.context() as patch:
+        broker, client = start(mounted)
+        patch.setattr(Reserve, "release", lambda *args: (release(*args), mounted.fill()))
+        for _ in range(3):
+            processes.run("jobs", "cancel", "--all", url=broker.address)
+
+    command = processes.run("jobs", "delete", *ids, url=broker.address)
+    assert command.returncode == 0, command.output
+    check_resumes(broker, client)
+
+
+@pytest.mark.drill
+def test_a_disk_that_fills_all_at_once_finds_the_reserve_made(
+    mounted, start, processes, monkeypatch
+):
+    monkeypatch.setattr(room, "_PLENTY", 4096)
+    broker, client = start(mounted)
+    for job_id in client.enqueue_many("work", [{"data": "x" * 100_000}] * 15):
+        client.cancel(job_id)
+    mounted.fill()
+
+    command = processes.run("jobs", "delete", "--all", "--yes", url=broker.address)
+    assert command.returncode == 0, command.output
     check_resumes(broker, client)

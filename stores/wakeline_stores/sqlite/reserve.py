@@ -11,7 +11,8 @@ _BLOCK = 256 * 1024
 
 class Reserve:
     def __init__(self, database: Path) -> None:
-        self._database = database.resolve()
+        self._database = str(database.resolve())
+        self._folder = os.path.dirname(self._database)
 
     def size(self) -> int:
         return self._size_of(".reserve")
@@ -19,10 +20,11 @@ class Reserve:
     def database_size(self) -> int:
         return self._size_of("")
 
-    def within_reach(self) -> int:
-        """The bytes that are free, or would be without the reserve and the write-ahead log."""
-        free = shutil.disk_usage(self._database.parent).free
-        return free + self.size() + self._size_of("-wal")
+    def log_size(self) -> int:
+        return self._size_of("-wal")
+
+    def free(self) -> int:
+        return shutil.disk_usage(self._folder).free
 
     def fill(self, size: int) -> None:
         """Grow to this size, or as far as the disk allows. Random bytes cannot be compressed."""
@@ -34,16 +36,16 @@ class Reserve:
             if error.errno not in (errno.ENOSPC, errno.EDQUOT):
                 raise
 
-    def release(self, most: int | None = None) -> None:
+    def release(self, size: int) -> None:
         with suppress(FileNotFoundError):
-            os.truncate(self._path(".reserve"), 0 if most is None else max(0, self.size() - most))
+            os.truncate(self._path(".reserve"), max(0, self.size() - size))
 
-    def _path(self, suffix: str) -> Path:
-        return Path(f"{self._database}{suffix}")
+    def _path(self, suffix: str) -> str:
+        return self._database + suffix
 
     def _size_of(self, suffix: str) -> int:
         try:
-            return self._path(suffix).stat().st_size
+            return os.path.getsize(self._path(suffix))
         except FileNotFoundError:
             return 0
 
