@@ -22,6 +22,8 @@ Status codes
   UNAVAILABLE          The broker or its store is away, or shutting down. The call may or may not
                        have taken effect. Send it again after a short backoff, to any broker.
                        Keep the request id of an operator's action, as described below.
+                       With the reason OVERLOADED, the broker keeps the request's place in its
+                       line for a few seconds: send it again at once, to the same broker.
   ABORTED              An observer's consumer has lost its cursor. Subscribe again.
   INVALID_ARGUMENT     The request breaks a rule stated here. Do not repeat it.
   UNAUTHENTICATED      The broker has tokens, and the request metadata "authorization" is not
@@ -217,7 +219,7 @@ class Refusal(google.protobuf.message.Message):
     reason: builtins.str
     """INVALID_VALUE, TOO_LARGE, NOT_FOUND, WRONG_STATE, UNSUPPORTED or PERMISSION_DENIED. A whole
     call may also fail with PROTOCOL_VIOLATION, HISTORY_OFF, CURSOR_LOST, STORE_UNAVAILABLE,
-    STORE_FULL, SHUTTING_DOWN, UNAUTHENTICATED or TOKENS_CHANGED (which is UNAVAILABLE).
+    STORE_FULL, SHUTTING_DOWN, UNAUTHENTICATED, or TOKENS_CHANGED or OVERLOADED (both UNAVAILABLE).
     """
     field: builtins.str
     """The field at fault."""

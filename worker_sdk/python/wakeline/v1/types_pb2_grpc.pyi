@@ -22,6 +22,8 @@ Status codes
   UNAVAILABLE          The broker or its store is away, or shutting down. The call may or may not
                        have taken effect. Send it again after a short backoff, to any broker.
                        Keep the request id of an operator's action, as described below.
+                       With the reason OVERLOADED, the broker keeps the request's place in its
+                       line for a few seconds: send it again at once, to the same broker.
   ABORTED              An observer's consumer has lost its cursor. Subscribe again.
   INVALID_ARGUMENT     The request breaks a rule stated here. Do not repeat it.
   UNAUTHENTICATED      The broker has tokens, and the request metadata "authorization" is not
