@@ -49,12 +49,10 @@ def outlive_leases(deployment: Deployment, rng: random.Random) -> None:
 
 
 def skew_clock(deployment: Deployment, rng: random.Random) -> None:
-    # With SQLite the broker's clock is the only one, so a step back delays jobs by as much.
-    reach = 3600 if deployment.database else 2 * LEASE
     broker = rng.choice(deployment.members["broker"])
     with broker.busy:
         broker.process.kill()
-        deployment.skew_file(broker.name).write_text(str(rng.uniform(-reach, reach)))
+        deployment.skew_file(broker.name).write_text(str(rng.uniform(-3600, 3600)))
         broker.process.start()
         time.sleep(_TIME_TO_START)
 
