@@ -34,6 +34,8 @@ class Crowd(NamedTuple):
     fill: Fill
     share: int = 1
     """There are this many times fewer of them."""
+    settling: float = 5
+    """How many samples' time its arrival lasts. A caller's first long poll takes 10 s."""
 
 
 async def _later(_: WakelineSession, queues: list[str], __: AsyncExitStack, key: str = "") -> None:
@@ -74,7 +76,7 @@ CROWDS = {
     "later": Crowd("queues with a job due tomorrow", _later),
     "paused": Crowd("paused queues", _paused, share=10),
     "rate": Crowd("queues at their rate limit", _limited, share=10),
-    "callers": Crowd("callers waiting for results", _callers),
+    "callers": Crowd("callers waiting for results", _callers, settling=20),
 }
 
 
@@ -89,7 +91,7 @@ async def beside(
     async with AsyncExitStack() as stack:
         await crowd.fill(session, [f"idle-{n}" for n in range(size)], stack)
         worker = session.start_worker({})
-        await asyncio.sleep(seconds * 10)
+        await asyncio.sleep(seconds * crowd.settling)
         servers = session.servers()
         idle = await asyncio.gather(
             *(percent_of_a_core(p, seconds * 12.5) for p in servers.values())

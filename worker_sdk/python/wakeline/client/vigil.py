@@ -15,13 +15,14 @@ from contextlib import contextmanager, suppress
 from itertools import islice
 from weakref import WeakValueDictionary
 
-from wakeline.client.connection import Connection, Rpc
+from wakeline.client.connection import ATTEMPT_TIMEOUT, Connection, Rpc
 from wakeline.errors import WakelineError
 from wakeline.v1.job_pb2 import WatchJobsRequest, WatchJobsResponse
 
 _FEWEST = 16
 _MOST = 100
 _LONGEST_WATCH = 25.0
+# How long past the caller's timeout the broker's answer may take.
 _ANSWER_TIME = 2.0
 # A job that ends soon after its wait began would only cut a watch short.
 _SETTLING = 5.0
@@ -116,12 +117,12 @@ class Seat:
         return watch
 
     def _call(self, watch: _Watch, left: float) -> Rpc[WatchJobsResponse]:
-        seconds = min(left, _LONGEST_WATCH)
+        ids = [seat._job_id for seat in watch.seats]
         return self._connection.rpc(
             lambda stubs: stubs.jobs.WatchJobs,
-            WatchJobsRequest(ids=[seat._job_id for seat in watch.seats], wait_seconds=seconds),
+            WatchJobsRequest(ids=ids, wait_seconds=min(left, _LONGEST_WATCH)),
             patience=0,
-            timeout=seconds + _ANSWER_TIME,
+            timeout=min(left + _ANSWER_TIME, ATTEMPT_TIMEOUT),
         )
 
     @contextmanager
