@@ -58,6 +58,10 @@ def test_an_entry_counts_however_its_tag_is_spelled():
     assert wire.overfull(job_pb2.EnqueueRequest.DESCRIPTOR, b"\x8a\0\0" * 999, 500, 9999) == "jobs"
 
 
+def test_one_long_list_ends_the_count_early():
+    assert wire.overfull(job_pb2.NewJob.DESCRIPTOR, b"j\0" * 999, 500, 9999) == "tags"
+
+
 def test_damage_does_not_end_the_count_with_a_pass():
     with pytest.raises(DecodeError):
         wire.overfull(job_pb2.EnqueueRequest.DESCRIPTOR, b"\n\2\n\x7f" + b"\n\0" * 999, 500, 9999)

@@ -31,7 +31,8 @@ class _Field(NamedTuple):
 def overfull(kind: Descriptor, data: bytes, records: int, fields: int) -> str | None:
     """The field at which the message passes `records` inner messages, or `fields` values in all.
 
-    Most messages need no full count. Raises DecodeError if one that does is damaged.
+    Nor may one message have over `records` entries. Most messages need no full count. Raises
+    DecodeError if one that does is damaged.
     """
     if len(data) <= records or not _count(kind, data, records, _FEW):
         return None
@@ -44,23 +45,25 @@ def overfull(kind: Descriptor, data: bytes, records: int, fields: int) -> str | 
 
 def _count(kind: Descriptor, data: bytes, records: int, fields: int) -> str | None:
     at, end, known, name = 0, len(data), _fields(kind), kind.name
-    outer: list[tuple[int, dict[int, _Field]]] = []
+    entries, most = 0, records
+    outer: list[tuple[int, dict[int, _Field], int]] = []
     while at < end or outer:
         if at >= end:
-            end, known = outer.pop()
+            end, known, entries = outer.pop()
             continue
         tag, at = _varint(data, at)
         fields -= 1
         if field := known.get(tag >> 3):
             name = field.name
+            entries += field.repeated
         if tag & 7 == _DELIMITED:
             size, at = _varint(data, at)
             if at + size > end:
                 raise DecodeError("a field is longer than its message")
             if field and field.inner:
                 records -= field.is_record
-                outer.append((end, known))
-                end, known = at + size, _fields(field.inner)
+                outer.append((end, known, entries))
+                end, known, entries = at + size, _fields(field.inner), 0
             else:
                 at += size
                 fields -= size // field.packed_size if field and field.packed_size else 0
@@ -68,7 +71,7 @@ def _count(kind: Descriptor, data: bytes, records: int, fields: int) -> str | No
             at = _varint(data, at)[1]
         else:
             at += _FIXED_SIZES.get(tag & 7, 0)
-        if records < 0 or fields < 0:
+        if records < 0 or fields < 0 or entries > most:
             return name
     return None
 

@@ -150,7 +150,7 @@ class Protobuf:
             descriptor = (kind if is_message(kind) else struct_pb2.Value).DESCRIPTOR
             if wire.overfull(cast(Descriptor, descriptor), data, MAX_MESSAGES, len(data)):
                 raise Undecodable(
-                    f"the bytes hold over {MAX_MESSAGES:,} protobuf messages; "
+                    f"the bytes hold over {MAX_MESSAGES:,} protobuf messages or entries; "
                     "store the data elsewhere and pass a reference"
                 )
             if is_message(kind):
