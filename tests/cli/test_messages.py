@@ -88,7 +88,9 @@ def test_a_json_array_is_called_one(app, wakeline, tmp_path, text):
     assert "holds a JSON array" in wakeline("enqueue", "job", "--from", file).err
 
 
-@pytest.mark.parametrize("words", [("tail", "--from", "9999"), ("jobs", "list", "--workflow", "w")])
+@pytest.mark.parametrize(
+    "words", [("tail", "--from", "9" * 18), ("jobs", "list", "--workflow", "w")]
+)
 def test_a_value_that_the_broker_refuses_is_named_by_its_option(app, wakeline, words):
     run = wakeline(*words)
     assert run.status == 2
