@@ -83,10 +83,11 @@ class Progress:
         return ""
 
     def _check_sweeps(self) -> None:
-        """A broker waits one lease after an outage, and then sweeps each tenth of one."""
+        """A broker waits one lease after an outage or a jump, then sweeps each tenth of one."""
         world = self._world
         for job in self._mirror.jobs.values():
             if job.state is State.LEASED and job.expires_at is not None:
-                due = max(job.expires_at + world.skew, world.quiet_since("") + LEASE + POLL)
+                outage = max(world.quiet_since(""), world.jumped_at)
+                due = max(job.expires_at + world.skew, outage + LEASE + POLL)
                 if world.now() > due + LEASE / 5:
                     world.fail(f"progress: the lease of job {job.seq} is not swept")

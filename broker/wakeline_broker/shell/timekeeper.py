@@ -22,7 +22,6 @@ class Timekeeper:
     def __init__(self, runtime: Runtime) -> None:
         store, lease = runtime.store, runtime.lease_seconds
         self._runtime = runtime
-        self._source = store.time if isinstance(store, SharedClock) else None
         self._memory = store if isinstance(store, ClockMemory) else None
         self._interval = min(runtime.poll_interval, lease / 6)
         self._tolerance = min(0.25, lease / 10)
@@ -52,7 +51,7 @@ class Timekeeper:
 
     async def _keep(self) -> None:
         clock = self._runtime.clock
-        drift = await clock.drift(self._source)
+        drift = await self._drift()
         mark_is_due = clock.monotonic() >= self._marked_at + self._runtime.lease_seconds / 3
         if abs(drift) <= self._tolerance and not mark_is_due:
             clock.set(drift)
@@ -65,7 +64,7 @@ class Timekeeper:
         clock = self._runtime.clock
         # In this order: a mark that was made after a jump must not meet a date from before it.
         mark = await self._memory.clock_mark() if self._memory else None
-        drift = await clock.drift(self._source)
+        drift = await self._drift()
         before, lead = clock.now(), clock.lead()
         if mark:
             self._level_at = dates.level_at(
@@ -89,6 +88,10 @@ class Timekeeper:
                 "it runs a tenth slower until they agree",
                 clock.lead(),
             )
+
+    async def _drift(self) -> float:
+        clock, store = self._runtime.clock, self._runtime.store
+        return await clock.drift(store.time if isinstance(store, SharedClock) else None)
 
     def _skip(self, since: float, until: float) -> None:
         runtime = self._runtime
