@@ -9,7 +9,7 @@ _SIZES = {
     "wakeline_broker.rpc.jobs._PART": 2,
     "wakeline_broker.rpc.streams._PIPELINE": 1,
     "wakeline_broker.shell.actions.BATCH": 2,
-    "wakeline_broker.shell.crew.CLAIM_BYTES": 3,
+    "wakeline_broker.shell.leasing.CLAIM_BYTES": 3,
     "wakeline_broker.shell.crew._FEW": 1,
     "wakeline_broker.shell.dependencies._EDGES": 1,
     "wakeline_broker.shell.expiry._BATCH": 1,

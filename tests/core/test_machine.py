@@ -39,7 +39,7 @@ def test_a_first_expiry_keeps_the_jobs_place_and_its_retry_budget():
     assert (change.after.failures, change.after.expiries) == (0, 1)
 
 
-def test_later_expiries_are_spread_over_a_growing_window_until_the_fifth():
+def test_without_isolation_later_expiries_are_spread_out_until_the_fifth():
     waits = [expire(replace(LEASED, expiries=n)).after.due_at - 200 for n in (1, 2, 3)]
 
     assert waits == [30, 60, 120]

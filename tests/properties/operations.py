@@ -18,7 +18,7 @@ from wakeline_broker.contract import (
     State,
     TransitionFilter,
 )
-from wakeline_broker.shell.crew import Appetite
+from wakeline_broker.shell.leasing import Appetite
 
 START = 1_800_000_000.0
 

@@ -10,7 +10,8 @@ from harness import aeventually, idle_queues
 from harness.backlogs import jobs
 from wakeline_broker.contract import Declaration
 from wakeline_broker.shell.broker import Broker
-from wakeline_broker.shell.crew import Appetite, Crew
+from wakeline_broker.shell.crew import Crew
+from wakeline_broker.shell.leasing import Appetite
 from wakeline_broker.shell.runtime import Timing
 from wakeline_stores.conformance.moves import RETRY
 

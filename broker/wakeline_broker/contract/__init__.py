@@ -47,6 +47,7 @@ from wakeline_broker.contract.graphs import (
     StoredSteps,
     Workflow,
 )
+from wakeline_broker.contract.isolation import Holding, Isolation, Suspects
 from wakeline_broker.contract.jobs import (
     FAILED,
     TERMINAL,
@@ -62,6 +63,7 @@ from wakeline_broker.contract.jobs import (
     Reason,
     Retry,
     State,
+    Suspicion,
 )
 from wakeline_broker.contract.leases import (
     Beat,
@@ -76,7 +78,7 @@ from wakeline_broker.contract.leases import (
     Worker,
 )
 from wakeline_broker.contract.receipts import Overtaken, Receipt, Receipts, Sending, SentAudit
-from wakeline_broker.contract.rewinds import Reading, Rewinds
+from wakeline_broker.contract.rewinds import Floor, Reading, Rewinds
 from wakeline_broker.contract.schedules import (
     BusySchedules,
     Recurrence,
@@ -124,6 +126,7 @@ __all__ = [
     "FaultClassifier",
     "FeedPage",
     "FeedStore",
+    "Floor",
     "FlowControl",
     "FlowRules",
     "Found",
@@ -131,6 +134,8 @@ __all__ = [
     "HintChannel",
     "HintListener",
     "HistoryPolicy",
+    "Holding",
+    "Isolation",
     "Job",
     "JobFilter",
     "JobStore",
@@ -183,6 +188,8 @@ __all__ = [
     "Succeeded",
     "Success",
     "Surveys",
+    "Suspects",
+    "Suspicion",
     "TransactionAge",
     "Transition",
     "TransitionFilter",

@@ -90,6 +90,18 @@ class Origin(Struct, frozen=True, omit_defaults=True):
     """The enqueuer's context, such as its trace, by name."""
 
 
+class Suspicion(Struct, frozen=True):
+    """Why a job whose leases keep expiring is kept apart, and how far."""
+
+    group: int
+    """How many suspects its worker may hold, itself included. 0 means no other job at all."""
+    since: float
+    window: float
+    """For how long it has its worker to itself, if `group` is 0."""
+    strikes: int = 0
+    """How many of its leases expired while it did."""
+
+
 class Parent(Struct, frozen=True, gc=False):
     id: str
     must_succeed: bool
@@ -140,6 +152,8 @@ class Job(Struct, frozen=True, kw_only=True):
     """Spent from the retry budget."""
     expiries: int = 0
     """Leases that expired in a row."""
+    suspicion: Suspicion | None = None
+    """Set only for a store with isolation, and never on a job that has ended."""
     parents_left: int = 0
     receipt: str = ""
     """Identifies the latest outcome that `apply` recorded."""

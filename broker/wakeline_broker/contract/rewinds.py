@@ -11,6 +11,19 @@ from wakeline_broker.contract.audit import Audit
 from wakeline_broker.contract.feed import FeedPage, LostRange, TransitionFilter
 
 
+class Floor(NamedTuple):
+    """Where new positions begin if the store may have gone back in time."""
+
+    position: int = 0
+    """Above every position that was ever given."""
+    unless_at: int | None = None
+    """If the feed has reached this, the broker sees no need to jump.
+
+    A store that brokers share jumps all the same, unless it knows that it has not gone back since
+    its last jump: another broker may have seen further.
+    """
+
+
 class Reading(NamedTuple):
     page: FeedPage
     earlier_head: int
@@ -24,9 +37,9 @@ class Rewinds(Protocol):
     """Without it, positions have no gaps, and a store that goes back in time repeats them."""
 
     async def read_feed_above(
-        self, floor: int, after: int, filter: TransitionFilter, limit: int
+        self, floor: Floor, after: int, filter: TransitionFilter, limit: int
     ) -> Reading:
-        """As `read_feed`, but transitions that have no position yet get one above `floor`.
+        """As `read_feed`, but transitions that have no position yet may get one above `floor`.
 
         If the feed has no place for `after`, and `note_rewind` has not said why, that is `rewound`.
         The page's `last` is then where to read on from, which may be before `after`.
@@ -39,5 +52,5 @@ class Rewinds(Protocol):
         every lost position.
         """
 
-    async def lags(self, after: Sequence[int]) -> list[int]:
-        """How many transitions have had a position beyond each of these."""
+    async def lags(self, after: Sequence[int]) -> list[tuple[int, int]]:
+        """For each position, the highest with the same transitions beyond it, and their count."""

@@ -7,7 +7,7 @@ decided here, from the job as it was loaded, and comes out as a Change that the 
 if the job is still the same.
 
 The attempt number is the fence, so it only grows. What a job may still spend is counted apart from
-it: `failures` against its retry policy, and `expiries` in a row against a fixed budget.
+it: `failures` against its retry policy, and `expiries` in a row, which `isolation` judges.
 """
 
 from collections.abc import Sequence
@@ -16,8 +16,18 @@ from enum import Enum, auto
 from msgspec import Struct
 from msgspec.structs import replace
 
-from wakeline_broker.contract import FAILED, TERMINAL, Change, Edge, Failure, Job, Reason, State
-from wakeline_broker.core import retry
+from wakeline_broker.contract import (
+    FAILED,
+    TERMINAL,
+    Change,
+    Edge,
+    Failure,
+    Holding,
+    Job,
+    Reason,
+    State,
+)
+from wakeline_broker.core import isolation, retry
 
 PARENT_FAILED = "ParentFailed"
 REQUEUEABLE = FAILED | {State.CANCELLED}
@@ -92,9 +102,14 @@ def report(job: Job, outcome: Outcome, now: float, chance: float) -> Change | Ve
     return replace(change, after=replace(change.after, receipt=outcome.receipt))
 
 
-def expire(job: Job, lease_seconds: float, now: float, chance: float) -> Change:
-    """Take back a lease that has run out, unless a late heartbeat gets there first."""
-    return replace(_lapse(job, lease_seconds, now, chance), unless_renewed=True)
+def expire(
+    job: Job, lease_seconds: float, now: float, chance: float, worker: Holding | None = None
+) -> Change:
+    """Take back a lease that has run out, unless a late heartbeat gets there first.
+
+    `worker` is all that the job's worker holds, or None if the store cannot isolate suspects.
+    """
+    return replace(_lapse(job, worker, lease_seconds, now, chance), unless_renewed=True)
 
 
 def cancel(job: Job, now: float) -> Change | None:
@@ -137,7 +152,7 @@ def _settle(job: Job, outcome: Outcome, now: float, chance: float) -> Change:
         case Reason.FAILED | Reason.TIMED_OUT:
             return _fail(job, outcome.reason, outcome.failure, now, chance)
         case Reason.SNOOZED:
-            return _wait(replace(job, expiries=0), Reason.SNOOZED, now + outcome.snooze)
+            return _wait(_cleared(job), Reason.SNOOZED, now + outcome.snooze)
         case Reason.UNDECODABLE:
             return _end(job, State.QUARANTINED, outcome.reason, now, outcome.failure)
         case Reason.ABORTED | Reason.OUTPUT_TOO_LARGE:
@@ -147,7 +162,9 @@ def _settle(job: Job, outcome: Outcome, now: float, chance: float) -> Change:
             return _wait(job, Reason.HANDED_BACK, job.due_at)
 
 
-def _lapse(job: Job, lease_seconds: float, now: float, chance: float) -> Change:
+def _lapse(
+    job: Job, worker: Holding | None, lease_seconds: float, now: float, chance: float
+) -> Change:
     if job.cancel_requested:
         return _end(job, State.CANCELLED, Reason.CANCELLED, now)
     assert job.expires_at is not None
@@ -156,24 +173,34 @@ def _lapse(job: Job, lease_seconds: float, now: float, chance: float) -> Change:
         failure = Failure("Timeout", f"worker {job.worker_id} did not stop the job at its timeout")
         return _fail(job, Reason.TIMED_OUT, failure, now, chance)
 
-    job = replace(job, expiries=job.expiries + 1)
+    suspicion = worker and isolation.after_expiry(job, worker, now)
+    job = replace(job, expiries=job.expiries + 1, suspicion=suspicion)
     message = f"worker {job.worker_id} stopped renewing the lease ({job.expiries} in a row)"
+    if suspicion and suspicion.strikes:
+        message += f", {suspicion.strikes} of them while it ran no other job"
     failure = Failure("LeaseExpired", message)
-    if job.expiries >= retry.EXPIRIES:
+    if worker is None and job.expiries > 1:
+        if job.expiries >= retry.EXPIRIES:
+            return _end(job, State.DEAD_LETTERED, Reason.EXPIRED, now, failure)
+        due_at = now + retry.spread(job.expiries, lease_seconds, chance)
+        return _wait(job, Reason.EXPIRED, due_at, failure)
+    if suspicion and suspicion.strikes >= isolation.STRIKES:
         return _end(job, State.DEAD_LETTERED, Reason.EXPIRED, now, failure)
-    if job.expiries == 1:
-        return _wait(job, Reason.EXPIRED, job.due_at, failure)
-    due_at = now + retry.spread(job.expiries, lease_seconds, chance)
-    return _wait(job, Reason.EXPIRED, due_at, failure)
+    return _wait(job, Reason.EXPIRED, job.due_at, failure)
 
 
 def _fail(job: Job, reason: Reason, failure: Failure | None, now: float, chance: float) -> Change:
     assert job.retry is not None
     policy = job.retry
-    job = replace(job, failures=job.failures + 1, expiries=0)
+    job = replace(_cleared(job), failures=job.failures + 1)
     if job.failures >= policy.attempts:
         return _end(job, State.DEAD_LETTERED, reason, now, failure)
     return _wait(job, reason, now + retry.backoff(policy, job.failures, chance), failure)
+
+
+def _cleared(job: Job) -> Job:
+    """Its worker lived to the end of the attempt."""
+    return replace(job, expiries=0, suspicion=None)
 
 
 def _wait(
@@ -190,7 +217,8 @@ def _wait(
 def _end(
     job: Job, state: State, reason: Reason, now: float, failure: Failure | None = None
 ) -> Change:
-    return _move(job, replace(job, state=state, due_at=None, ended_at=now), reason, failure)
+    after = replace(job, state=state, due_at=None, ended_at=now, suspicion=None)
+    return _move(job, after, reason, failure)
 
 
 def _move(before: Job, after: Job, reason: Reason, failure: Failure | None) -> Change:

@@ -5,6 +5,7 @@ from wakeline_broker.contract import Retry
 JOB_RETRY = Retry(attempts=20, backoff=2.0, max_backoff=3600.0)
 DELIVERY_RETRY = Retry(attempts=10, backoff=1.0, max_backoff=60.0)
 EXPIRIES = 5
+"""In a row, before a job is dead-lettered by a store that cannot isolate it."""
 
 
 def backoff(retry: Retry, failures: int, chance: float) -> float:
@@ -14,7 +15,7 @@ def backoff(retry: Retry, failures: int, chance: float) -> float:
 
 
 def spread(expiries: int, lease_seconds: float, chance: float) -> float:
-    """The wait after a repeated expiry.
+    """The wait after a repeated expiry, on a store that cannot isolate suspects.
 
     A job that kills its worker takes its neighbours' leases with it. Scattering their re-runs over
     a window that doubles lets the neighbours finish without it.

@@ -73,7 +73,8 @@ class AdminService:
         self, request: admin_pb2.ListObserversRequest, context: Context
     ) -> admin_pb2.ListObserversResponse:
         views = await scope_of(self._broker, context).observers()
-        page, cursor = page_by_name(views, request.cursor, lambda view: view.observer.id, _observer)
+        spell = partial(_observer, head=await self._broker.feed.newest())
+        page, cursor = page_by_name(views, request.cursor, lambda view: view.observer.id, spell)
         return admin_pb2.ListObserversResponse(observers=page, next_cursor=cursor)
 
     async def ListDeadDeliveries(
@@ -161,7 +162,7 @@ def _worker(worker: Worker) -> admin_pb2.Worker:
     )
 
 
-def _observer(view: ObserverView) -> admin_pb2.Observer:
+def _observer(view: ObserverView, head: int) -> admin_pb2.Observer:
     observer, filter = view.observer, view.observer.filter
     return admin_pb2.Observer(
         id=observer.id,
@@ -175,6 +176,7 @@ def _observer(view: ObserverView) -> admin_pb2.Observer:
         consumer_id=observer.consumer_id,
         failures=observer.failures,
         dead_deliveries=observer.dead_deliveries,
+        head=head,
         lost=messages.lost(observer.lost),
     )
 

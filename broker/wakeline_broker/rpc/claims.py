@@ -11,7 +11,7 @@ from wakeline_broker.rpc import job_messages, messages, tokens
 from wakeline_broker.rpc.routing import Context
 from wakeline_broker.rpc.streams import Outlet, Streams
 from wakeline_broker.shell.broker import Broker
-from wakeline_broker.shell.crew import Appetite
+from wakeline_broker.shell.leasing import Appetite
 from wakeline_broker.shell.taker import Taker
 
 _MESSAGE_BYTES = 3 * 1024 * 1024

@@ -21,6 +21,7 @@ from wakeline_broker.shell.queues import Queues
 from wakeline_broker.shell.results import Results
 from wakeline_broker.shell.retention import Purge, Retention
 from wakeline_broker.shell.runtime import Runtime, Timing
+from wakeline_broker.shell.suspects import SuspectCache
 from wakeline_broker.shell.ticker import Ticker
 from wakeline_broker.shell.tidying import Tidying
 from wakeline_broker.shell.timekeeper import Timekeeper
@@ -54,12 +55,13 @@ class Broker:
         self.schedules = Timetable(runtime, self.ticker)
         self.results = Results(runtime)
         self.leases = Leases(runtime)
-        self.claims = Claims(runtime, self.leases)
+        suspects = SuspectCache(runtime)
+        self.claims = Claims(runtime, self.leases, suspects)
         self.presence = Presence(runtime)
         self.feed = Feed(runtime)
         self.overview = Overview(runtime)
         self.observers = Observers(runtime, self.feed)
-        self.expiry = Expiry(runtime)
+        self.expiry = Expiry(runtime, suspects)
         self.unrelayed = Unrelayed()
         self.purge = Purge(runtime, self.feed, retention or Retention(), self.unrelayed)
         self.tidying = Tidying(runtime)

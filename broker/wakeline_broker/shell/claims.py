@@ -6,15 +6,19 @@ from contextlib import contextmanager
 
 from wakeline_broker.contract import Lease
 from wakeline_broker.core.prospects import Prospects
-from wakeline_broker.shell.crew import CLAIM_BYTES, CLAIM_JOBS, Appetite, Crew, claim_from, openings
+from wakeline_broker.shell import leasing
+from wakeline_broker.shell.crew import Crew
 from wakeline_broker.shell.leases import Leases
+from wakeline_broker.shell.leasing import CLAIM_JOBS, Appetite, claim_from, openings
 from wakeline_broker.shell.runtime import Runtime
+from wakeline_broker.shell.suspects import SuspectCache, Trials
 from wakeline_broker.shell.taker import Taker
 
 
 class Claims:
-    def __init__(self, runtime: Runtime, leases: Leases) -> None:
+    def __init__(self, runtime: Runtime, leases: Leases, suspects: SuspectCache) -> None:
         self._runtime = runtime
+        self._suspects = suspects
         self._hand_back = leases.hand_back
         self._crews: dict[Appetite, Crew] = {}
         self._takers: dict[tuple[str, int], Taker] = {}
@@ -22,18 +26,18 @@ class Claims:
     @contextmanager
     def waiting(self, worker_id: str, appetite: Appetite, claim_id: int = 0) -> Iterator[Taker]:
         if appetite not in self._crews:
-            self._crews[appetite] = Crew(self._runtime, appetite)
+            self._crews[appetite] = Crew(self._runtime, self._suspects, appetite)
             self._runtime.health.spawn(self._crews[appetite].run)
         crew = self._crews[appetite]
-        crew.members += 1
         taker = self._takers[worker_id, claim_id] = Taker(worker_id, crew.free, crew.wake)
+        crew.members[taker] = None
         try:
             yield taker
         finally:
             taker.abandon(self._hand_back)
             if self._takers.get((worker_id, claim_id)) is taker:
                 del self._takers[worker_id, claim_id]
-            crew.members -= 1
+            del crew.members[taker]
             if not crew.members:
                 del self._crews[appetite]
                 crew.wake.fire()
@@ -65,10 +69,28 @@ class Claims:
         self, leases: list[Lease], worker_id: str, appetite: Appetite, slots: int
     ) -> float | None:
         runtime = self._runtime
+        trials = Trials(runtime, self._suspects, appetite)
+        await trials.look(max_age=0)
+        trials.review([worker_id])
+        if trials.may_take(worker_id, idle=False):
+            leases += await trials.offer(worker_id, slots)
+        due_in = None
+        if not leases and not trials.withheld:
+            due_in = await self._claim_ordinary(leases, worker_id, appetite, slots)
+            if not leases and trials.may_take(worker_id, idle=True):
+                leases += await trials.offer(worker_id, slots)
+        if trials.waiting or trials.withheld:
+            return trials.pause if due_in is None else min(due_in, trials.pause)
+        return due_in
+
+    async def _claim_ordinary(
+        self, leases: list[Lease], worker_id: str, appetite: Appetite, slots: int
+    ) -> float | None:
+        runtime = self._runtime
         prospects = Prospects(appetite.queues, appetite.weights, runtime.chance)
         prospects.update(await openings(runtime, appetite))
         size, slots = 0, min(slots, CLAIM_JOBS)
-        while len(leases) < slots and size < CLAIM_BYTES:
+        while len(leases) < slots and size < leasing.CLAIM_BYTES:
             choice = prospects.take(slots - len(leases), runtime.now())
             if choice is None:
                 break

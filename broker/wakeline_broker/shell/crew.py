@@ -2,36 +2,27 @@
 
 import asyncio
 import math
-from collections.abc import Sequence
 from itertools import islice
-from typing import NamedTuple
 
-from wakeline_broker.contract import Agenda, Claim, Declaration, Lease
-from wakeline_broker.core import flow, machine
+from wakeline_broker.contract import Lease
 from wakeline_broker.core.prospects import Prospects, deal
 from wakeline_broker.core.refusal import Refusal
 from wakeline_broker.shell.hints import Work
+from wakeline_broker.shell.leasing import CLAIM_JOBS, Appetite, claim_from, openings
 from wakeline_broker.shell.pulse import Pulse
 from wakeline_broker.shell.runtime import Runtime
+from wakeline_broker.shell.suspects import SuspectCache, Trials
 from wakeline_broker.shell.taker import Taker
 
 _FEW = 16
-CLAIM_JOBS = 2000
-CLAIM_BYTES = 4 * 1024 * 1024
-
-
-class Appetite(NamedTuple):
-    """What a worker takes. Workers with the same appetite share their claim queries."""
-
-    declarations: tuple[Declaration, ...]
-    queues: tuple[str, ...]
-    weights: tuple[int, ...] = ()
+_REVIEW_SECONDS = 0.05
+"""While suspects wait, a busy crew looks at them no more often than this."""
 
 
 class Crew:
     """The waiting workers that have one appetite."""
 
-    def __init__(self, runtime: Runtime, appetite: Appetite) -> None:
+    def __init__(self, runtime: Runtime, suspects: SuspectCache, appetite: Appetite) -> None:
         self._runtime = runtime
         self._appetite = appetite
         self._names = {declaration.name for declaration in appetite.declarations}
@@ -39,7 +30,8 @@ class Crew:
         self._poll_at = -math.inf
         # Thousands of idle workers must not make a claim for one job dear.
         self._breadth = _FEW
-        self.members = 0
+        self._trials = Trials(runtime, suspects, appetite)
+        self.members: dict[Taker, None] = {}
         self.free: dict[Taker, None] = {}
         """Those that can take a job, the longest idle first."""
         self.wake = Pulse()
@@ -58,12 +50,43 @@ class Crew:
         # A claim follows each poll, so that polls cannot crowd the claims out.
         if self.free and self._poll_at <= runtime.clock.monotonic():
             await self._poll()
-        if not self.free:
-            await self.wake.wait()
-        elif not await self._serve():
+        await self._review()
+        if not (
+            await self._try_suspects() or await self._serve() or await self._try_suspects(idle=True)
+        ):
+            await self.wake.wait(self._rest())
+
+    def _rest(self) -> float | None:
+        runtime, rest = self._runtime, math.inf
+        if self.free:
             next_due = self._prospects.next_due()
             until_due = math.inf if next_due is None else next_due - runtime.now()
-            await self.wake.wait(min(self._poll_at - runtime.clock.monotonic(), until_due))
+            rest = min(self._poll_at - runtime.clock.monotonic(), until_due)
+        if self._trials.waiting or self._trials.withheld:
+            rest = min(rest, self._trials.pause)
+        return None if rest == math.inf else rest
+
+    async def _review(self) -> None:
+        trials = self._trials
+        withheld = trials.withheld
+        await trials.look(_REVIEW_SECONDS)
+        trials.review(taker.worker_id for taker in self.members)
+        for taker in self.members if withheld or trials.withheld else ():
+            taker.withhold(taker.worker_id in trials.withheld)
+
+    async def _try_suspects(self, *, idle: bool = False) -> bool:
+        """Offer suspects to the first worker with room, before other jobs use up a limit."""
+        trials = self._trials
+        for taker in self.members if trials.waiting else ():
+            if taker.takes_suspects and trials.may_take(taker.worker_id, idle=idle):
+                leases: list[Lease] = []
+                taker.begin_claim()
+                try:
+                    leases = await trials.offer(taker.worker_id, taker.slots)
+                finally:
+                    taker.end_claim(leases, suspects=True)
+                return bool(leases)
+        return False
 
     async def _poll(self) -> None:
         """The interval runs from the answer, unless a hint asks for another poll meanwhile."""
@@ -74,6 +97,8 @@ class Crew:
 
     async def _serve(self) -> bool:
         """Make one claim, if a queue may have work."""
+        if not self.free:
+            return False
         takers = {taker.worker_id: taker for taker in islice(self.free, self._breadth)}
         crowded = len(self.free) > self._breadth
         free = {worker_id: 1 if crowded else taker.slots for worker_id, taker in takers.items()}
@@ -102,28 +127,3 @@ class Crew:
             if name is None or name in self._names:
                 self._prospects.add(queue, due_at)
         self.wake.fire()
-
-
-async def openings(runtime: Runtime, appetite: Appetite) -> dict[str, float]:
-    """When each queue may have work. Those with none before the next poll may be left out."""
-    store, now = runtime.store, runtime.now()
-    names = [declaration.name for declaration in appetite.declarations]
-    if not isinstance(store, Agenda):
-        return await runtime.guard(store.due(names))
-    until = now + 2 * runtime.poll_interval
-    return await runtime.guard(store.openings(names, appetite.queues, flow, now, until))
-
-
-async def claim_from(
-    runtime: Runtime, appetite: Appetite, prospects: Prospects, queue: str, slots: Sequence[str]
-) -> list[Lease]:
-    now, lease = runtime.now(), runtime.lease_seconds
-    stamp = machine.stamp_at(now)
-    claim = Claim(queue, appetite.declarations, slots, lease, CLAIM_BYTES, flow, stamp)
-    claimed = await runtime.guard(runtime.store.claim(claim, now))
-    prospects.add(queue, claimed.next_due)
-    prospects.tried(queue, len(claimed.leases))
-    if claimed.leases:
-        runtime.stats.claimed(queue, claimed.leases, now)
-        runtime.hints.committed()
-    return claimed.leases

@@ -3,17 +3,20 @@
 import asyncio
 from contextlib import suppress
 
+from wakeline_broker.contract import Holding, Isolation, Job
 from wakeline_broker.core import machine
 from wakeline_broker.core.refusal import Refusal
 from wakeline_broker.shell import changes
 from wakeline_broker.shell.runtime import Runtime
+from wakeline_broker.shell.suspects import SuspectCache
 
 _BATCH = 1000
 
 
 class Expiry:
-    def __init__(self, runtime: Runtime) -> None:
+    def __init__(self, runtime: Runtime, suspects: SuspectCache) -> None:
         self._runtime = runtime
+        self._suspects = suspects
 
     async def run(self) -> None:
         runtime = self._runtime
@@ -30,8 +33,22 @@ class Expiry:
         runtime, now = self._runtime, self._runtime.now()
         with runtime.health.watch():
             jobs = await runtime.guard(runtime.store.expired(now, _BATCH))
+            workers = await self._workers_of(jobs)
             if not runtime.health.steady():
                 return 0
-            lease = runtime.lease_seconds
-            lapses = [machine.expire(job, lease, now, runtime.chance()) for job in jobs]
-            return sum(await changes.apply(runtime, lapses, now))
+            lapses = [
+                machine.expire(job, runtime.lease_seconds, now, runtime.chance(), worker)
+                for job, worker in zip(jobs, workers, strict=True)
+            ]
+            expired = sum(await changes.apply(runtime, lapses, now))
+            if expired:
+                self._suspects.forget()
+            return expired
+
+    async def _workers_of(self, jobs: list[Job]) -> list[Holding | None]:
+        """A job whose lease has gone meanwhile gets a stand-in, and its change will not hold."""
+        store = self._runtime.store
+        if not jobs or not isinstance(store, Isolation):
+            return [None] * len(jobs)
+        held = await self._runtime.guard(store.holdings({job.worker_id for job in jobs}))
+        return [held.get(job.worker_id, Holding(0, 0.0)) for job in jobs]

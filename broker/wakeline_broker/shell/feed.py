@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from wakeline_broker.contract import (
     FeedPage,
+    Floor,
     HistoryPolicy,
     LostRange,
     Reading,
@@ -28,6 +29,8 @@ _BATCH_BYTES = 2 * 1024 * 1024
 _PAUSE_SECONDS = 0.002
 # The clock of a store that was lost may have been ahead of this one, but hardly by more.
 _SKEW_SECONDS = 86400
+# A position below this was counted up from 1, or typed, and never came from the clock.
+_FROM_THE_CLOCK = 10**15
 
 
 class Batch(NamedTuple):
@@ -43,14 +46,16 @@ class Batch(NamedTuple):
 class Feed:
     """A reader holds one batch at a time, however far behind it is.
 
-    Positions have a floor from the clock, so none is used twice though the store goes back in time.
-    The broker remembers the newest that it has seen, and by that it notices when the store does.
+    Positions jump ahead to the clock whenever the store may have gone back in time: when a broker
+    first gives any, after a fault, and when the newest that it has seen is gone. So none is used
+    twice, even if the rewind itself goes unnoticed.
     """
 
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
         self._reading = asyncio.Semaphore(2)
         self._seen = 0
+        self._faults_at_jump: int | None = None
 
     def require_history(self) -> None:
         if self._runtime.store.history_policy is HistoryPolicy.OFF:
@@ -64,11 +69,11 @@ class Feed:
         """An empty page that says where the feed starts and ends."""
         return (await self._page(0, TransitionFilter(), 0)).page
 
-    async def lags(self, positions: Sequence[int], head: int) -> list[int]:
-        """How many transitions there are beyond each position."""
+    async def lags(self, positions: Sequence[int], head: int) -> list[tuple[int, int]]:
+        """Each position, carried over any jump that follows it, and the transitions beyond it."""
         if positions and isinstance(store := self._runtime.store, Rewinds):
             return await self._runtime.browse(lambda: store.lags(positions))
-        return [max(0, head - position) for position in positions]
+        return [(position, max(0, head - position)) for position in positions]
 
     async def place(self, after: int) -> int:
         """A position that the feed knows, and that has the same transitions beyond it."""
@@ -124,6 +129,8 @@ class Feed:
                 after = bounds.after if from_start else bounds.head
             elif after > bounds.head and not self._could_have_had(after):
                 raise invalid("after", after, f"a position in this feed, up to {bounds.head}")
+            elif bounds.after <= after < _FROM_THE_CLOCK:
+                after = await self.place(after)
             batch = Batch([], after)
             while True:
                 yield batch
@@ -138,11 +145,15 @@ class Feed:
             if not isinstance(store, Rewinds):
                 page = await guard(store.read_feed(after, filter, limit))
                 return Reading(page, page.head)
-            seen = self._seen
-            reading = await guard(store.read_feed_above(self._floor(), after, filter, limit))
+            seen, faults = self._seen, self._runtime.health.faults
+            floor = Floor(self._floor(), seen if self._faults_at_jump == faults else None)
+            reading = await guard(store.read_feed_above(floor, after, filter, limit))
+            if reading.page.head > reading.earlier_head:
+                self._faults_at_jump = faults
             kept = seen in (0, reading.earlier_head, reading.page.head)
             if not kept and await self._check(seen):
-                reading = await guard(store.read_feed_above(self._floor(), after, filter, limit))
+                floor = Floor(self._floor())
+                reading = await guard(store.read_feed_above(floor, after, filter, limit))
             if self._seen == seen or reading.page.head > self._seen:
                 self._seen = reading.page.head
             return reading
@@ -159,7 +170,7 @@ class Feed:
             "are lost, with the enqueues and outcomes that they recorded",
             *(lost.first, lost.last),
         )
-        await runtime.guard(store.read_feed_above(floor, 0, TransitionFilter(), 0))
+        await runtime.guard(store.read_feed_above(Floor(floor), 0, TransitionFilter(), 0))
         runtime.hints.committed()
         return True
 
@@ -168,7 +179,7 @@ class Feed:
 
     def _could_have_had(self, position: int) -> bool:
         latest = max(stamp_at(self._runtime.now() + _SKEW_SECONDS), self._seen)
-        return isinstance(self._runtime.store, Rewinds) and position <= latest
+        return isinstance(self._runtime.store, Rewinds) and _FROM_THE_CLOCK <= position <= latest
 
 
 @contextmanager

@@ -31,12 +31,13 @@ class Observers:
             ObserverView(
                 replace(
                     observer,
+                    position=position,
                     consumer_id=cursors.holder(observer, now),
                     lost=cursors.lost(observer.position, feed) or observer.lost,
                 ),
                 lag,
             )
-            for observer, lag in zip(observers, lags, strict=True)
+            for observer, (position, lag) in zip(observers, lags, strict=True)
         ]
 
     async def dead_deliveries(self, observer_id: str, after: int, limit: int) -> list[DeadDelivery]:

@@ -19,11 +19,30 @@ class Taker:
         self._claiming = False
         self._sending = False
         self._closed = False
+        self._withheld = False
+        self._silent = False
+        """It has granted nothing since it was given suspects."""
         self._changed = Pulse()
         self._hand_back: Callable[[list[Lease]], None] | None = None
 
+    @property
+    def takes_suspects(self) -> bool:
+        """A frozen worker must not get one suspect again and again, as if that had frozen it."""
+        return self._open and not self._silent
+
+    @property
+    def _open(self) -> bool:
+        return bool(self.slots) and not self._sending and not self._closed
+
+    def withhold(self, withheld: bool) -> None:
+        """Keep ordinary work from it, or stop doing so."""
+        if withheld != self._withheld:
+            self._withheld = withheld
+            self._offer()
+
     def grant(self, slots: int) -> None:
         self.slots += slots
+        self._silent = self._silent and not slots
         self._offer()
 
     def regrant(self, slots: int) -> bool:
@@ -58,8 +77,9 @@ class Taker:
     def begin_claim(self) -> None:
         self._claiming = True
 
-    def end_claim(self, leases: list[Lease]) -> None:
+    def end_claim(self, leases: list[Lease], *, suspects: bool = False) -> None:
         self._claiming = False
+        self._silent = self._silent or (suspects and bool(leases))
         if self._hand_back:
             self._hand_back(leases)
         elif leases:
@@ -71,8 +91,9 @@ class Taker:
             self._changed.fire()
 
     def _offer(self) -> None:
-        if self.slots and not self._sending and not self._closed:
+        if self._open and not self._withheld:
             self._free[self] = None
-            self._wake.fire()
         else:
             self._free.pop(self, None)
+        if self._open:
+            self._wake.fire()

@@ -8,7 +8,9 @@ from wakeline_broker.contract import (
     FaultClassifier,
     FlowControl,
     Graphs,
+    Isolation,
     Receipts,
+    Rewinds,
     Schedules,
     SchemaScripts,
     SharedClock,
@@ -36,6 +38,7 @@ from wakeline_stores.conformance.edges import EdgeTests
 from wakeline_stores.conformance.feed import FeedTests
 from wakeline_stores.conformance.flow_in_graphs import FlowAndGraphs, FlowInGraphTests
 from wakeline_stores.conformance.history import HistoryTests
+from wakeline_stores.conformance.isolation import IsolationTests
 from wakeline_stores.conformance.jobs import JobTests
 from wakeline_stores.conformance.keys import KeyTests
 from wakeline_stores.conformance.leases import LeaseTests
@@ -44,6 +47,7 @@ from wakeline_stores.conformance.limits import LimitTests
 from wakeline_stores.conformance.observers import ObserverTests
 from wakeline_stores.conformance.races import RaceTests
 from wakeline_stores.conformance.receipts import ReceiptTests
+from wakeline_stores.conformance.rewinds import RewindTests
 from wakeline_stores.conformance.schedules import BusyScheduleTests, ScheduleTests
 from wakeline_stores.conformance.search import SearchTests
 from wakeline_stores.conformance.surveys import SurveyTests
@@ -61,6 +65,8 @@ CAPABILITIES: dict[type, list[type]] = {
     SchemaScripts: [ScriptTests],
     TransactionAge: [TransactionAgeTests],
     Surveys: [SurveyTests],
+    Isolation: [IsolationTests],
+    Rewinds: [RewindTests],
     Upkeep: [UpkeepTests],
     FlowControl: [LimitTests, KeyTests, UniqueTests, WalkTests],
     Agenda: [AgendaTests],

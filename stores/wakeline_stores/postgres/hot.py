@@ -11,6 +11,7 @@ from wakeline_broker.contract import (
     Beat,
     Claim,
     Claimed,
+    Floor,
     Lease,
     LeaseStatus,
     NewJob,
@@ -124,8 +125,8 @@ class PostgresStatements:
             recorded[order[place - 1]] = True
         return Succeeded(recorded, freed or (), bool(parents), unpack(runs, list[Run]) or ())
 
-    async def number_feed(self, db: Session, floor: int) -> tuple[int, int]:
-        [(before, head)] = await db.fetch("SELECT * FROM wl.number_feed($1, {version})", floor)
+    async def number_feed(self, db: Session, floor: Floor) -> tuple[int, int]:
+        [(before, head)] = await db.fetch("SELECT * FROM wl.number_feed($1, $2, {version})", *floor)
         return before, head
 
     async def draw_seqs(self, db: Session, count: int) -> list[int]:

@@ -5,7 +5,7 @@ from itertools import compress
 
 from wakeline_broker.contract import Audit, Change, HistoryPolicy, Job, Reason, State
 from wakeline_stores.sql import audit as audit_log
-from wakeline_stores.sql import feed, locks, requeues, schedule_jobs, timelines
+from wakeline_stores.sql import feed, locks, requeues, schedule_jobs, suspects, timelines
 from wakeline_stores.sql.columns import pack
 from wakeline_stores.sql.database import Database, Session, writes
 from wakeline_stores.sql.moves import TABLES, move
@@ -61,6 +61,7 @@ class SqlChanges(Database):
     async def _make(self, db: Session, changes: Sequence[Change], now: float) -> None:
         """Write changes that are known to hold, under their queues' locks."""
         await db.execute_many(_DETAILS, (_details(change.after) for change in changes))
+        await suspects.save(db, changes)
         await db.execute_many(
             "UPDATE wl.leases SET cancel_requested = $2 WHERE seq = $1",
             [

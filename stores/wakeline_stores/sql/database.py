@@ -9,6 +9,7 @@ from wakeline_broker.contract import (
     Beat,
     Claim,
     Claimed,
+    Floor,
     HistoryPolicy,
     Lease,
     LeaseStatus,
@@ -66,8 +67,8 @@ class HotStatements(Protocol):
         self, db: Session, successes: Sequence[Success], now: float, history: bool
     ) -> Succeeded: ...
 
-    async def number_feed(self, db: Session, floor: int) -> tuple[int, int]:
-        """Give positions above `floor` to the committed runs that have none, in order.
+    async def number_feed(self, db: Session, floor: Floor) -> tuple[int, int]:
+        """Give positions to the committed runs that have none, in order.
 
         Gives the newest position before and after that.
         """

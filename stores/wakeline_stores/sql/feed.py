@@ -20,6 +20,7 @@ from wakeline_broker.contract import (
     Change,
     Failure,
     FeedPage,
+    Floor,
     LostRange,
     Reading,
     Reason,
@@ -102,11 +103,11 @@ async def append(db: Session, runs: Iterable[Run], now: float, history: bool) ->
 
 class SqlFeed(Database):
     async def read_feed(self, after: int, filter: TransitionFilter, limit: int) -> FeedPage:
-        page = (await self.read_feed_above(0, after, filter, limit)).page
+        page = (await self.read_feed_above(Floor(), after, filter, limit)).page
         return page if after <= page.head else FeedPage([], after, after, page.head)
 
     async def read_feed_above(
-        self, floor: int, after: int, filter: TransitionFilter, limit: int
+        self, floor: Floor, after: int, filter: TransitionFilter, limit: int
     ) -> Reading:
         earlier, head = await self._write_hot(lambda db: self._hot.number_feed(db, floor))
         if after == head:
@@ -129,15 +130,17 @@ class SqlFeed(Database):
         new = "INSERT INTO wl.rewinds VALUES ($1) ON CONFLICT DO NOTHING RETURNING 1"
         if not await db.fetch(new, place.ordinal):
             return None
-        lost = LostRange(place.position + 1, place.next_jump or floor, rewound=True)
+        lost = LostRange(
+            place.position + 1, place.onward if place.onward > seen else floor, rewound=True
+        )
         await db.execute(_NOTICE, audit.time, pack(lost))
         await audit_log.record(db, replace(audit, detail=f"positions {lost.first} to {lost.last}"))
         return lost
 
     @reads
-    async def lags(self, db: Session, after: Sequence[int]) -> list[int]:
+    async def lags(self, db: Session, after: Sequence[int]) -> list[tuple[int, int]]:
         places = [await positions.locate(db, position) for position in after]
-        return [place.head_ordinal - place.ordinal for place in places]
+        return [(place.onward, place.head_ordinal - place.ordinal) for place in places]
 
     @writes
     async def trim_feed(self, db: Session, older_than: float, up_to: int, limit: int) -> int:
@@ -175,7 +178,7 @@ async def _read_on(
     if ordinal == place.ordinal and after > place.position:
         noted = await db.fetch("SELECT 1 FROM wl.rewinds WHERE ordinal = $1", ordinal)
         lost = None if noted else LostRange(place.position + 1, after, rewound=True)
-        return FeedPage([], after, place.next_jump or head, head), lost
+        return FeedPage([], after, place.onward, head), lost
     if runs and runs[0].reason == REWOUND:
         return FeedPage([], after, runs[0].last_position, head), unpack(runs[0].failure, LostRange)
     runs = list(takewhile(lambda run: run.reason != REWOUND, runs))

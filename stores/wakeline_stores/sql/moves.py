@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from wakeline_broker.contract import FAILED, TERMINAL, Change, Job, State
 from wakeline_stores.sql.database import Session
+from wakeline_stores.sql.suspects import waiting_name
 from wakeline_stores.sql.tallies import tally
 
 TABLES = {
@@ -19,12 +20,12 @@ _AWAITED = """coalesce((SELECT true FROM wl.edges WHERE parent = {0} LIMIT 1),
 _WAIT = f"""
     INSERT INTO wl.waiting
         (seq, name, queue, key, priority, due_at, attempt, awaiting, size, place, has_children)
-    SELECT j.seq, j.name, j.queue, j.key, j.priority, new.due_at, new.attempt, new.awaiting,
+    SELECT j.seq, new.name, j.queue, j.key, j.priority, new.due_at, new.attempt, new.awaiting,
            length(j.payload) + coalesce(length(d.checkpoint), 0),
            CASE WHEN j.key <> '' THEN coalesce(d.place, j.seq) END,
            {_AWAITED.format("j.seq")}
-    FROM unnest($1::bigint[], $2::float8[], $3::int[], $4::boolean[])
-         AS new (seq, due_at, attempt, awaiting)
+    FROM unnest($1::bigint[], $2::float8[], $3::int[], $4::boolean[], $5::text[])
+         AS new (seq, due_at, attempt, awaiting, name)
     JOIN wl.jobs j ON j.seq = new.seq
     LEFT JOIN wl.details d ON d.seq = new.seq
 """
@@ -57,9 +58,7 @@ async def move(db: Session, moves: Sequence[Change]) -> None:
             await db.execute(f"DELETE FROM wl.{table} WHERE seq = ANY($1)", seqs)
     waiting = [each.after for each in moves if each.after.state not in TERMINAL]
     ended = [each.after for each in moves if each.after.state in TERMINAL]
-    await db.execute_many(
-        _WAIT, [(j.seq, j.due_at, j.attempt, j.state is State.AWAITING_PARENT) for j in waiting]
-    )
+    await db.execute_many(_WAIT, map(_waiting_row, waiting))
     await db.execute_many(_END, map(_ended_row, ended))
     if ended:
         await db.execute(_MARK_ENDINGS, [job.seq for job in ended])
@@ -69,6 +68,14 @@ async def move(db: Session, moves: Sequence[Change]) -> None:
         added=((job.queue, job.name, job.state) for job in waiting + ended),
         removed=((m.before.queue, m.before.name, m.before.state) for m in moves),
     )
+
+
+def _waiting_row(job: Job) -> tuple[object, ...]:
+    return job.seq, job.due_at, job.attempt, job.state is State.AWAITING_PARENT, waiting_name(job)
+
+
+def _lane(job: Job) -> tuple[object, ...]:
+    return job.queue, job.key, waiting_name(job), job.priority
 
 
 def _ended_row(job: Job) -> tuple[object, ...]:
@@ -83,7 +90,7 @@ async def _wake_keys(db: Session, moves: Sequence[Change]) -> None:
     await db.execute_many(
         _WAKE,
         [(queue, key, None, None, None, None) for queue, key in sorted(keys)]
-        + [(job.queue, job.key, job.name, job.priority, job.due_at, job.seq) for job in scheduled],
+        + [(*_lane(job), job.due_at, job.seq) for job in scheduled],
     )
     left = [each.before for each in moves if each.before.state is State.SCHEDULED]
-    await db.execute_many(_DROP_EMPTY_LANE, {(j.queue, j.key, j.name, j.priority) for j in left})
+    await db.execute_many(_DROP_EMPTY_LANE, set(map(_lane, left)))

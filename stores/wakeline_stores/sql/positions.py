@@ -1,7 +1,7 @@
 """Turns the positions that readers see into the ordinals that the feed's rows hold, and back.
 
-Ordinals count transitions, without gaps. Positions jump ahead to a floor whenever more are given
-out, and `feed_jumps` has a row for each jump.
+Ordinals count transitions, without gaps. Positions jump ahead to a floor whenever the store may
+have gone back in time, and `feed_jumps` has a row for each jump.
 """
 
 from typing import NamedTuple
@@ -40,8 +40,8 @@ class Place(NamedTuple):
     ordinal: int
     position: int
     """Less than the one asked for, if that falls in a jump or beyond the head."""
-    next_jump: int | None
-    """The position at which the next jump lands."""
+    onward: int
+    """The same or, if a jump comes next, where that lands."""
     head_ordinal: int
     head: int
 
@@ -49,7 +49,8 @@ class Place(NamedTuple):
 async def locate(db: Session, position: int) -> Place:
     [(head_ordinal, head, shift, jump_ordinal, next_jump)] = await db.fetch(_LOCATE, position)
     ordinal = min(position - shift, head_ordinal if next_jump is None else jump_ordinal)
-    return Place(ordinal, ordinal + shift, next_jump, head_ordinal, head)
+    onward = next_jump if ordinal == jump_ordinal else ordinal + shift
+    return Place(ordinal, ordinal + shift, onward, head_ordinal, head)
 
 
 async def trimmed(db: Session) -> tuple[int, int]:

@@ -1,6 +1,6 @@
 """Reads whole jobs out of the tables that hold their parts."""
 
-from wakeline_broker.contract import Failure, Job, Origin, Progress, Retry, State
+from wakeline_broker.contract import Failure, Job, Origin, Progress, Retry, State, Suspicion
 from wakeline_stores.sql.columns import unpack, unpack_labels
 from wakeline_stores.sql.database import Row, Session
 
@@ -20,11 +20,13 @@ _JOBS = f"""
            coalesce(w.due_at, l.due_at), e.ended_at,
            coalesce(l.worker_id, e.worker_id, ''), coalesce(l.started_at, e.started_at),
            l.expires_at, l.timeout_at, l.retry, l.cancel_requested,
-           j.origin, coalesce(d.parents_left, j.parents), coalesce(l.stamp, 0)
+           j.origin, coalesce(d.parents_left, j.parents), coalesce(l.stamp, 0),
+           s.group_size, s.since, s.alone_for, s.strikes
     FROM ({{chosen}}) chosen
     JOIN wl.jobs j ON j.seq = chosen.seq
     {STATE_JOINS}
     LEFT JOIN wl.details d ON d.seq = j.seq
+    LEFT JOIN wl.suspects s ON s.seq = j.seq AND e.seq IS NULL
 """
 
 # Through the index: after a long drain, the table itself can be mostly empty pages.
@@ -67,4 +69,5 @@ def _job(row: Row) -> Job:
         origin=unpack(row[24], Origin),
         parents_left=row[25],
         stamp=row[26],
+        suspicion=None if row[27] is None else Suspicion(*row[27:31]),
     )

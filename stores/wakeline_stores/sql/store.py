@@ -8,7 +8,6 @@ from wakeline_stores.sql.admission import SqlAdmission
 from wakeline_stores.sql.agenda import SqlAgenda
 from wakeline_stores.sql.audit import SqlAudit
 from wakeline_stores.sql.backlog import SqlBacklog
-from wakeline_stores.sql.claims import SqlClaims
 from wakeline_stores.sql.clock import SqlClock
 from wakeline_stores.sql.deletion import SqlDeletion
 from wakeline_stores.sql.feed import SqlFeed
@@ -22,6 +21,7 @@ from wakeline_stores.sql.schedules import SqlSchedules
 from wakeline_stores.sql.schema import Schema
 from wakeline_stores.sql.search import SqlSearch
 from wakeline_stores.sql.surveys import SqlSurveys
+from wakeline_stores.sql.suspects import SqlSuspects
 from wakeline_stores.sql.tallies import SqlTallies
 from wakeline_stores.sql.timelines import SqlTimelines
 from wakeline_stores.sql.upkeep import SqlUpkeep
@@ -34,7 +34,7 @@ class SqlStore(
     SqlAgenda,
     SqlAudit,
     SqlBacklog,
-    SqlClaims,
+    SqlSuspects,
     SqlClock,
     SqlDeletion,
     SqlGraphs,

@@ -1,10 +1,12 @@
 """SQLite's hot statements. Each statement is a hop to another thread, so none is run per job."""
 
+import math
 from collections import Counter
 from collections.abc import Collection, Sequence
 
 from wakeline_broker.contract import (
     Beat,
+    Floor,
     LeaseStatus,
     Reason,
     Run,
@@ -87,7 +89,7 @@ class SqliteStatements:
         runs = [Run(*kind, jobs) for kind, jobs in started.items()]
         return Succeeded([row is not None for row in rows], freed, bool(parents), runs)
 
-    async def number_feed(self, db: Session, floor: int) -> tuple[int, int]:
+    async def number_feed(self, db: Session, floor: Floor) -> tuple[int, int]:
         [(counted, before)] = await db.fetch(positions.HEAD)
         total, numbered = counted, []
         for id, size in await db.fetch(
@@ -99,9 +101,11 @@ class SqliteStatements:
             return before, before
         await db.execute_many("UPDATE wl.feed SET position = $2 WHERE id = $1", numbered)
         await db.execute("UPDATE wl.feed_head SET position = $1", total)
-        if floor > before:
-            await db.execute("INSERT INTO wl.feed_jumps VALUES ($1, $2)", counted, floor)
-        return before, max(before, floor) + total - counted
+        if floor.position <= before or before >= (floor.unless_at or math.inf):
+            return before, before + total - counted
+        jump = "INSERT INTO wl.feed_jumps (ordinal, position) VALUES ($1, $2)"
+        await db.execute(jump, counted, floor.position)
+        return before, floor.position + total - counted
 
     async def draw_seqs(self, db: Session, count: int) -> list[int]:
         [(last,)] = await db.fetch(

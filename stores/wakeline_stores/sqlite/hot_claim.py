@@ -18,7 +18,7 @@ _CANDIDATES = """
 """
 _CHOSEN = """
     SELECT w.seq, w.attempt + 1, j.id, j.name, j.key, j.retry, j.timeout, w.due_at, w.has_children,
-           j.content_type, j.encoding, j.payload, j.origin,
+           j.content_type, j.encoding, j.payload, j.origin, w.name,
            CASE WHEN w.attempt > 0 THEN (SELECT checkpoint FROM wl.details WHERE seq = w.seq) END
     FROM json_each($1) chosen CROSS JOIN wl.waiting w CROSS JOIN wl.jobs j
     WHERE w.seq = chosen.value AND j.seq = w.seq
@@ -69,8 +69,8 @@ async def lease(
     leases, rows = [], []
     for worker_id, row in zip(claim.slots, await db.fetch(_CHOSEN, seqs), strict=False):
         seq, attempt, id, name, key, retry, timeout, due_at, has_children = row[:9]
-        content_type, encoding, payload, origin, checkpoint = row[9:]
-        retry, timeout = retry or declared[name][0], timeout or declared[name][1]
+        content_type, encoding, payload, origin, asked_for, checkpoint = row[9:]
+        retry, timeout = retry or declared[asked_for][0], timeout or declared[asked_for][1]
         leases.append(
             Lease(seq, attempt, worker_id, id, name, queue, key, payload, content_type, encoding,
                   timeout, checkpoint, origin and unpack(origin, Origin), due_at, claim.stamp)

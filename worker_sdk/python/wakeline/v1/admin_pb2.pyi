@@ -468,6 +468,7 @@ class Observer(google.protobuf.message.Message):
     FAILURES_FIELD_NUMBER: builtins.int
     DEAD_DELIVERIES_FIELD_NUMBER: builtins.int
     LOST_FIELD_NUMBER: builtins.int
+    HEAD_FIELD_NUMBER: builtins.int
     id: builtins.str
     position: builtins.int
     """Every transition up to this position is dealt with."""
@@ -478,11 +479,13 @@ class Observer(google.protobuf.message.Message):
     failures: builtins.int
     """Failed attempts at the next delivery."""
     dead_deliveries: builtins.int
+    head: builtins.int
+    """The newest position in the feed."""
     @property
     def filter(self) -> wakeline.v1.observer_pb2.TransitionFilter: ...
     @property
     def lost(self) -> wakeline.v1.observer_pb2.LostRange:
-        """The latest range that retention dropped before this observer read it."""
+        """The latest range that this observer was told is lost, or that retention has dropped unread."""
 
     def __init__(
         self,
@@ -495,9 +498,10 @@ class Observer(google.protobuf.message.Message):
         failures: builtins.int = ...,
         dead_deliveries: builtins.int = ...,
         lost: wakeline.v1.observer_pb2.LostRange | None = ...,
+        head: builtins.int = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["filter", b"filter", "lost", b"lost"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["consumer_id", b"consumer_id", "dead_deliveries", b"dead_deliveries", "failures", b"failures", "filter", b"filter", "id", b"id", "lag", b"lag", "lost", b"lost", "position", b"position"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["consumer_id", b"consumer_id", "dead_deliveries", b"dead_deliveries", "failures", b"failures", "filter", b"filter", "head", b"head", "id", b"id", "lag", b"lag", "lost", b"lost", "position", b"position"]) -> None: ...
 
 global___Observer = Observer
 

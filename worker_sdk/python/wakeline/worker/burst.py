@@ -46,7 +46,7 @@ class CatchUp:
         consumer = self._consumers.get(observer.id)
         if not consumer or observer.consumer_id not in ("", consumer.subscription.consumer_id):
             return False
-        end = self._ends.setdefault(observer.id, observer.position + observer.lag)
+        end = self._ends.setdefault(observer.id, observer.head)
         return observer.position < end and not observer.failures
 
     def _observers(self) -> Iterator[pb.Observer]:

@@ -1,0 +1,74 @@
+"""Finds the job that kills its worker, without blaming the jobs that die with it.
+
+A first expiry is most likely the worker's own fault, and changes nothing. After a second in a row a
+job is a suspect. Suspects run beside ordinary work, but in groups that halve at each expiry, so the
+healthy ones soon finish without the culprit. One that dies as the only suspect on its worker then
+runs alone, on a worker that has been emptied for it. Only an expiry there is a strike, and only
+strikes dead-letter a job.
+
+Emptying a worker holds up other work, so that is bounded on every side: one worker of a kind at a
+time, only if its jobs are short beside the suspect's wait, and with as long a rest afterwards.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from wakeline_broker.contract import Holding, Job, Suspects, Suspicion
+
+ALONE = 0
+STRIKES = 2
+
+
+def after_expiry(job: Job, worker: Holding, now: float) -> Suspicion | None:
+    """`job` is as it was leased, and `worker` is what its worker held, the job included."""
+    assert job.expires_at is not None
+    assert job.started_at is not None
+    lasted, before = job.expires_at - job.started_at, job.suspicion
+    if before is None:
+        return Suspicion(_half(worker.leases), now, 2 * lasted) if job.expiries else None
+    if before.group > 1:
+        return Suspicion(_half(min(before.group, worker.suspects)), now, 2 * lasted)
+    # Past its window the worker took other jobs again, and one of those may have been the cause.
+    struck = before.group == ALONE and worker.leases == 1 and lasted <= before.window
+    return Suspicion(ALONE, now, 2 * lasted, before.strikes + struck)
+
+
+def _half(jobs: int) -> int:
+    """Rounded down to a power of two, so that there are few sizes of group to claim."""
+    return 1 << max(0, jobs.bit_length() - 2)
+
+
+def room(worker: Holding | None, group: int) -> int:
+    """How many suspects with this size of group the worker can take now."""
+    if worker is None:
+        return max(1, group)
+    return max(0, min(group, group if worker.group is None else worker.group) - worker.suspects)
+
+
+@dataclass
+class Turn:
+    """One worker's alternation between ordinary work and being kept free for a suspect."""
+
+    rested_at: float
+    """From when it may be emptied, or given suspects beside its other jobs."""
+    withheld_since: float | None = None
+    """Set while it gets no ordinary work."""
+    emptying_until: float = 0.0
+    seen_at: float = 0.0
+
+    def withhold(self, withheld: bool, now: float) -> bool:
+        if withheld and self.withheld_since is None:
+            self.withheld_since = now
+        elif not withheld and self.withheld_since is not None:
+            self.rested_at, self.withheld_since = 2 * now - self.withheld_since, None
+        return withheld
+
+
+def worth_emptying(
+    worker: Holding, waiting: Sequence[Suspects], lease_seconds: float, now: float
+) -> bool:
+    """A job that has run for long is likely to run for long, and nothing should wait behind it."""
+    since = min((each.since for each in waiting if each.group == ALONE), default=None)
+    if since is None or worker.suspects:
+        return False
+    return now - worker.oldest_started_at < max(lease_seconds, (now - since) / 2)

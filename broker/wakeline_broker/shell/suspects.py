@@ -1,0 +1,154 @@
+"""Gives suspects to workers, and keeps workers free for those that must run alone."""
+
+import asyncio
+import math
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from wakeline_broker.contract import Holding, Isolation, Lease, Suspects
+from wakeline_broker.core import isolation
+from wakeline_broker.core.isolation import ALONE, Turn
+from wakeline_broker.shell.leasing import Appetite, claim_suspects
+from wakeline_broker.shell.runtime import Runtime
+
+
+class Sighting(NamedTuple):
+    waiting: list[Suspects]
+    holdings: dict[str, Holding]
+
+
+class SuspectCache:
+    """The broker's latest look at the store's suspects. Most of the time there are none."""
+
+    def __init__(self, runtime: Runtime) -> None:
+        self._runtime = runtime
+        self._store = runtime.store if isinstance(runtime.store, Isolation) else None
+        self._reading = asyncio.Lock()
+        self._sighting: Sighting | None = None
+        self._read_at = -math.inf
+        self.turns: dict[str, Turn] = {}
+        """By worker id, for as long as there are suspects."""
+        self.emptying: dict[Appetite, str] = {}
+        """The one worker of each kind that was last being emptied."""
+
+    def forget(self) -> None:
+        self._read_at = -math.inf
+
+    async def read(self, max_age: float) -> Sighting | None:
+        """`max_age` applies while there are suspects. Otherwise it is the poll interval."""
+        runtime, store = self._runtime, self._store
+        if store is None:
+            return None
+        async with self._reading:
+            if not self._fresh(max_age):
+                self._read_at = runtime.clock.monotonic()
+                try:
+                    self._sighting = await self._look(store)
+                except BaseException:
+                    self.forget()
+                    raise
+            return self._sighting
+
+    async def holding(self, worker_id: str) -> Holding | None:
+        assert self._store
+        return (await self._runtime.guard(self._store.holdings([worker_id]))).get(worker_id)
+
+    def _fresh(self, max_age: float) -> bool:
+        longest = max_age if self._sighting else self._runtime.poll_interval
+        return self._runtime.clock.monotonic() - self._read_at < longest
+
+    async def _look(self, store: Isolation) -> Sighting | None:
+        runtime, now = self._runtime, self._runtime.now()
+        if (waiting := await runtime.guard(store.suspects(now))) is None:
+            self.turns.clear()
+            self.emptying.clear()
+            return None
+        holdings = await runtime.guard(store.holdings())
+        # Each crash leaves a worker id behind.
+        gone_by = now - 10 * runtime.lease_seconds
+        self.turns = {id: turn for id, turn in self.turns.items() if turn.seen_at > gone_by}
+        return Sighting(sorted(waiting), holdings)
+
+
+class Trials:
+    """Decides for the workers with one appetite. No ordinary claim for them may be under way."""
+
+    def __init__(self, runtime: Runtime, cache: SuspectCache, appetite: Appetite) -> None:
+        self._runtime = runtime
+        self._cache = cache
+        self._appetite = appetite
+        self._names = {declaration.name for declaration in appetite.declarations}
+        self._holdings: dict[str, Holding] = {}
+        self._any = False
+        self.waiting: list[Suspects] = []
+        """Those that these workers can take, the longest waiting first."""
+        self.withheld: set[str] = set()
+        """The workers that get no ordinary work for now."""
+        self.pause = min(runtime.poll_interval, runtime.lease_seconds / 10)
+        """How long to wait before the next review, if either of those has any."""
+
+    async def look(self, max_age: float) -> None:
+        sighting, queues = await self._cache.read(max_age), self._appetite.queues
+        self._any, self._holdings = bool(sighting), sighting.holdings if sighting else {}
+        self.waiting = [
+            each
+            for each in (sighting.waiting if sighting else ())
+            if each.name in self._names and (not queues or each.queue in queues)
+        ]
+
+    def review(self, worker_ids: Iterable[str]) -> None:
+        now, ids = self._runtime.now(), worker_ids if self._any else ()
+        self.withheld = {id for id in ids if self._withholds(id, now)}
+
+    def may_take(self, worker_id: str, *, idle: bool) -> bool:
+        """A worker that is new, or has just been withheld, does ordinary work first."""
+        if not self.waiting:
+            return False
+        turn, holding = self._turn(worker_id), self._holdings.get(worker_id)
+        if turn.rested_at > self._runtime.now() and (holding or not idle):
+            return False
+        return any(isolation.room(holding, each.group) for each in self.waiting)
+
+    async def offer(self, worker_id: str, slots: int) -> list[Lease]:
+        """Lease suspects to a worker that `may_take` them. Those that cannot start are skipped."""
+        runtime, holding = self._runtime, await self._cache.holding(worker_id)
+        if holding:
+            self._holdings[worker_id] = holding
+            if self._turn(worker_id).rested_at > runtime.now():
+                return []
+        for queue, group in dict.fromkeys((each.queue, each.group) for each in self.waiting):
+            if not (room := min(slots, isolation.room(holding, group))):
+                continue
+            leases = await claim_suspects(runtime, self._appetite, queue, [worker_id] * room, group)
+            if leases:
+                self._cache.forget()
+                return leases
+        return []
+
+    def _turn(self, worker_id: str) -> Turn:
+        now, turns = self._runtime.now(), self._cache.turns
+        turn = turns.setdefault(worker_id, Turn(rested_at=now + self._runtime.lease_seconds))
+        turn.seen_at = now
+        return turn
+
+    def _withholds(self, worker_id: str, now: float) -> bool:
+        turn, holding = self._turn(worker_id), self._holdings.get(worker_id)
+        lease = self._runtime.lease_seconds
+        if holding and now < holding.alone_until:
+            turn.emptying_until = 0.0
+            return turn.withhold(True, now)
+        if holding and turn.rested_at <= now:
+            worth_it = isolation.worth_emptying(holding, self.waiting, lease, now)
+            if worth_it and self._is_next(worker_id, now):
+                # Once it is empty, it waits this much longer for a limit to make room.
+                turn.emptying_until = now + lease
+                self._cache.emptying[self._appetite] = worker_id
+            else:
+                turn.emptying_until = 0.0
+        wanted = any(each.group == ALONE for each in self.waiting)
+        return turn.withhold(wanted and now < turn.emptying_until, now)
+
+    def _is_next(self, worker_id: str, now: float) -> bool:
+        chosen = self._cache.emptying.get(self._appetite, worker_id)
+        turn = self._cache.turns.get(chosen)
+        return chosen == worker_id or turn is None or turn.emptying_until <= now

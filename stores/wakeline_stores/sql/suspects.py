@@ -1,0 +1,85 @@
+"""Suspects: the jobs that are kept apart because their leases keep expiring.
+
+In `waiting` and `lanes` a suspect stands under a name that no worker can declare. Ordinary claims
+so pass over it at no cost, and a claim for that name obeys every limit and order as any other does.
+"""
+
+from collections.abc import Collection, Sequence
+
+from msgspec.structs import astuple, replace
+
+from wakeline_broker.contract import Change, Claim, Claimed, Holding, Job, Suspects
+from wakeline_stores.sql.claims import SqlClaims
+from wakeline_stores.sql.database import Session, reads
+from wakeline_stores.sql.rows import ALL_LEASES
+
+_MARK = "\x1f"  # Labels hold no control characters.
+
+_WAITING = """
+    SELECT min(s.since), w.queue, w.name, s.group_size, max(q.paused_until)
+    FROM wl.suspects s
+    JOIN wl.waiting w ON w.seq = s.seq
+    LEFT JOIN wl.queues q ON q.name = w.queue
+    GROUP BY w.queue, w.name, s.group_size
+"""
+_ANY = """
+    SELECT 1 FROM wl.suspects s
+    WHERE coalesce((SELECT true FROM wl.waiting WHERE seq = s.seq),
+                   (SELECT true FROM wl.leases WHERE seq = s.seq), false)
+    LIMIT 1
+"""
+_HOLDINGS = f"""
+    SELECT l.worker_id, count(*), min(l.started_at), count(s.seq), min(s.group_size),
+           max(CASE WHEN s.group_size = 0 THEN l.started_at + s.alone_for ELSE 0 END)
+    FROM (SELECT seq, worker_id, started_at FROM {ALL_LEASES} AND ($1 OR worker_id = ANY($2))) l
+    LEFT JOIN wl.suspects s ON s.seq = l.seq
+    GROUP BY l.worker_id
+"""
+_SAVE = """
+    INSERT INTO wl.suspects (seq, group_size, since, alone_for, strikes) VALUES ($1, $2, $3, $4, $5)
+"""
+SUCCEEDED = """
+    SELECT seq FROM wl.suspects s
+    WHERE (SELECT true FROM wl.jobs WHERE seq = s.seq) IS NULL
+       OR (SELECT state FROM wl.ended WHERE seq = s.seq) = 'succeeded'
+"""
+
+
+class SqlSuspects(SqlClaims):
+    @reads
+    async def suspects(self, db: Session, now: float) -> list[Suspects] | None:
+        if not await db.fetch(_ANY):
+            return None
+        return [
+            Suspects(since, queue, name.partition(_MARK)[0], group)
+            for since, queue, name, group, paused_until in await db.fetch(_WAITING)
+            if (paused_until or 0) <= now
+        ]
+
+    @reads
+    async def holdings(
+        self, db: Session, worker_ids: Collection[str] | None = None
+    ) -> dict[str, Holding]:
+        rows = await db.fetch(_HOLDINGS, worker_ids is None, list(worker_ids or ()))
+        return {worker_id: Holding(*columns) for worker_id, *columns in rows}
+
+    async def claim_suspects(self, claim: Claim, group: int, now: float) -> Claimed:
+        marked = tuple(replace(each, name=_marked(each.name, group)) for each in claim.declarations)
+        return await self.claim(replace(claim, declarations=marked), now)
+
+
+def waiting_name(job: Job) -> str:
+    return _marked(job.name, job.suspicion.group) if job.suspicion else job.name
+
+
+async def save(db: Session, changes: Sequence[Change]) -> None:
+    """A job in its first attempt has no row to replace."""
+    if changed := [c.after for c in changes if c.after.suspicion or c.after.attempt > 1]:
+        await db.execute("DELETE FROM wl.suspects WHERE seq = ANY($1)", [j.seq for j in changed])
+        await db.execute_many(
+            _SAVE, [(job.seq, *astuple(job.suspicion)) for job in changed if job.suspicion]
+        )
+
+
+def _marked(name: str, group: int) -> str:
+    return f"{name}{_MARK}{group}"

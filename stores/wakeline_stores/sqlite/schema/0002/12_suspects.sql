@@ -1,0 +1,10 @@
+-- Jobs that are kept apart because their leases keep expiring. The row of one that has succeeded
+-- stays until upkeep comes by.
+CREATE TABLE IF NOT EXISTS wl.suspects (
+    seq        INTEGER PRIMARY KEY,
+    since      REAL NOT NULL,
+    alone_for  REAL NOT NULL,
+    group_size INTEGER NOT NULL,
+    strikes    INTEGER NOT NULL
+);
+
