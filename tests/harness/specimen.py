@@ -10,7 +10,7 @@ from wakeline_broker.core import flow, machine
 
 NOW = 1_700_000_000.0
 FAILURE = c.Failure("ValueError", "it's «bad»", "Traceback:\n\tline 1")
-HOLDER, STEP = str(uuid.UUID(int=20)), str(uuid.UUID(int=21))
+HOLDER, STEP, SUSPECT = (str(uuid.UUID(int=n)) for n in (20, 21, 22))
 
 
 def new_job(**fields):
@@ -60,6 +60,7 @@ async def populate(store):
     await store.save_observer(observer, dead=c.DeadDelivery(page.transitions[2], FAILURE, NOW + 4))
     await store.save_workers([c.Worker("worker", ("work",), (), 8, NOW, NOW + 30)], NOW)
     await populate_capabilities(store)
+    await populate_after_faults(store)
     # Its transition has no position yet.
     await store.enqueue([new_job(id=str(uuid.UUID(int=8)), due_at=NOW + 99)], NOW + 5)
 
@@ -76,6 +77,20 @@ async def populate_capabilities(store):
     origin = c.Origin(workflow_id="flow", step="last", parents=1)
     step = new_job(id=STEP, queue="other", parents=(parent,), origin=origin)
     await store.enqueue_graph([step], NOW, c.Workflow("flow", "report", NOW))
+
+
+async def populate_after_faults(store):
+    """A suspect, and a feed that has jumped past a rewind."""
+    await store.enqueue([new_job(id=SUSPECT, name="suspect")], NOW)
+    wanted = c.Claim(
+        "default", (c.Declaration("suspect", c.Retry(3, 1, 60)),), ["w"], 30, 9, flow, 7
+    )
+    await store.claim(wanted, NOW + 1)
+    [job] = await store.load(ids=[SUSPECT])
+    lapse = machine.expire(replace(job, expiries=1), 30, NOW + 31, 0, c.Holding(4, NOW))
+    assert await store.apply([lapse], NOW + 31) == [True]
+    await store.note_rewind(900, 1000, c.Audit(NOW, "wakeline", "store.rewound", "feed"))
+    await store.read_feed_above(c.Floor(1000), 0, c.TransitionFilter(), 0)
 
 
 class Contents(Struct):

@@ -14,7 +14,7 @@ from wakeline.worker import deliveries, main, options
 from wakeline.workflows import builder
 from wakeline_broker.access import token_file
 from wakeline_broker.cli import build
-from wakeline_broker.core import limits, retry
+from wakeline_broker.core import isolation, limits, retry
 
 ROOT = Path(__file__).parents[2]
 DOCS = ROOT / "docs"
@@ -109,7 +109,9 @@ def test_the_figures_of_defaults_and_limits_are_the_codes():
 
     actual = {
         "A job's retries": policy(retry.JOB_RETRY),
-        "Lease expiries in a row before dead-lettering": [retry.EXPIRIES],
+        "Lease expiries [while alone](../guides/crashing-jobs.md) before dead-lettering": [
+            isolation.STRIKES
+        ],
         "A delivery's timeout": [default(App.observer, "timeout")],
         "A delivery's retries": policy(retry.DELIVERY_RETRY),
         "An app's patience with an absent broker": [default(App, "patience")],

@@ -9,9 +9,10 @@ import msgspec
 import pytest
 
 from harness import postgres, specimen
+from wakeline_stores.sqlite import MemoryStore
 
 FORMATS = Path(__file__).parent / "formats"
-VERSIONS = sorted(int(folder.name) for folder in FORMATS.iterdir())
+VERSIONS = range(1, len(MemoryStore().schema_scripts()) + 1)
 
 
 def columns(url, schema="wakeline"):

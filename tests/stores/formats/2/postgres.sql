@@ -1,0 +1,893 @@
+SET statement_timeout = 0;
+SET lock_timeout = 0;
+SET idle_in_transaction_session_timeout = 0;
+SET client_encoding = 'UTF8';
+SET standard_conforming_strings = on;
+SELECT pg_catalog.set_config('search_path', '', false);
+SET check_function_bodies = false;
+SET xmloption = content;
+SET client_min_messages = warning;
+SET row_security = off;
+CREATE SCHEMA wakeline;
+CREATE PROCEDURE wakeline.claim(IN _queue text, IN _names text[], IN _retries text[], IN _timeouts double precision[], IN _workers text[], IN _slots integer[], IN _max_bytes bigint, IN _lease double precision, IN _stamp bigint, IN _now double precision, IN _history boolean, IN _version integer, INOUT done boolean DEFAULT NULL::boolean, INOUT seqs bigint[] DEFAULT NULL::bigint[], INOUT attempts integer[] DEFAULT NULL::integer[], INOUT ids text[] DEFAULT NULL::text[], INOUT names text[] DEFAULT NULL::text[], INOUT keys text[] DEFAULT NULL::text[], INOUT payloads bytea[] DEFAULT NULL::bytea[], INOUT content_types text[] DEFAULT NULL::text[], INOUT encodings text[] DEFAULT NULL::text[], INOUT timeouts double precision[] DEFAULT NULL::double precision[], INOUT checkpoints bytea[] DEFAULT NULL::bytea[], INOUT origins text[] DEFAULT NULL::text[], INOUT due_ats double precision[] DEFAULT NULL::double precision[], INOUT next_due double precision DEFAULT NULL::double precision)
+    LANGUAGE plpgsql
+    AS $$
+DECLARE
+    settings "wakeline".queues;
+    next_turn float8;
+BEGIN
+    PERFORM "wakeline".set_up(_version), "wakeline".take_locks(ARRAY['queue ' || _queue]);
+    SELECT * INTO settings FROM "wakeline".queues WHERE name = _queue;
+    done := coalesce(settings.paused_until <= _now, true);
+    IF done AND settings.ceiling IS NOT NULL THEN
+        SELECT count(*) + cardinality(_slots) <= settings.ceiling INTO done
+        FROM "wakeline".leases WHERE limited AND queue = _queue;
+    END IF;
+    IF done AND EXISTS (SELECT FROM unnest(_names) AS declared
+                        WHERE (SELECT true FROM "wakeline".waiting
+                               WHERE name = declared AND queue = _queue AND key > ''
+                                 AND NOT awaiting LIMIT 1)) THEN
+        SELECT min("wakeline".next_turn(declared, _queue)) INTO next_turn FROM unnest(_names) AS declared;
+        done := coalesce(next_turn > _now, true)
+            AND NOT EXISTS (SELECT FROM "wakeline".wakeups WHERE queue = _queue);
+    END IF;
+    IF done THEN
+        SELECT * INTO seqs, attempts, ids, names, keys, payloads, content_types, encodings,
+                      timeouts, checkpoints, origins, due_ats, next_due
+        FROM "wakeline".take(_queue, _names, _retries, _timeouts, _workers, _slots, _max_bytes, _lease,
+                     _stamp, _now, _history, settings.limited IS TRUE, NULL);
+        next_due := least(next_due, next_turn);
+    END IF;
+    COMMIT;
+END $$;
+CREATE FUNCTION wakeline.enqueue(_ids uuid[], _names text[], _queues text[], _due_ats double precision[], _payloads bytea[], _keys text[], _priorities integer[], _timeouts double precision[], _retries text[], _tags text[], _origins text[], _parents integer[], _content_types text[], _encodings text[], _locks text[], _now double precision, _history boolean, _version integer, OUT created text[]) RETURNS text[]
+    LANGUAGE plpgsql
+    AS $$
+BEGIN
+    PERFORM "wakeline".set_up(_version);
+    IF _locks <> '{}' THEN
+        PERFORM "wakeline".take_locks(_locks);
+    END IF;
+    WITH job AS (
+        INSERT INTO "wakeline".jobs (id, name, queue, due_at, payload, key, priority, timeout, retry, tags,
+                             origin, parents, content_type, encoding, enqueued_at)
+        SELECT id, name, queue, due_at, payload, coalesce(key, ''), coalesce(priority, 0), timeout,
+               retry, tags, origin, coalesce(parents, 0), coalesce(content_type, ''),
+               coalesce(encoding, ''), _now
+        FROM (SELECT unnest(_ids), unnest(_names), unnest(_queues), unnest(_due_ats),
+                     unnest(_payloads), unnest(_keys), unnest(_priorities), unnest(_timeouts),
+                     unnest(_retries), unnest(_tags), unnest(_origins), unnest(_parents),
+                     unnest(_content_types), unnest(_encodings))
+             AS new (id, name, queue, due_at, payload, key, priority, timeout, retry, tags, origin,
+                     parents, content_type, encoding)
+        ON CONFLICT (id) DO NOTHING
+        RETURNING seq, id::text, name, queue, key, priority, due_at, tags, length(payload) AS size,
+                  parents > 0 AS awaiting,
+                  CASE WHEN parents > 0 THEN 'awaiting_parent' ELSE 'scheduled' END AS state
+    ), waits AS (
+        INSERT INTO "wakeline".waiting
+            (seq, name, queue, key, priority, due_at, attempt, size, awaiting, place)
+        SELECT seq, name, queue, key, priority, due_at, 0, size, awaiting,
+               CASE WHEN key <> '' THEN seq END
+        FROM job
+    ), woken AS (
+        INSERT INTO "wakeline".wakeups (queue, key, name, priority, due_at, seq)
+        SELECT queue, key, name, priority, min(due_at), min(seq) FROM job
+        WHERE _keys <> '{}' AND key <> '' AND NOT awaiting GROUP BY 1, 2, 3, 4
+    ), tagged AS (
+        INSERT INTO "wakeline".tags (tag, seq)
+        SELECT DISTINCT json_array_elements_text(tags::json), seq FROM job
+        WHERE _tags <> '{}' AND tags IS NOT NULL
+    ), fed AS (
+        INSERT INTO "wakeline".feed (size, state, reason, time, entries)
+        SELECT count(*), state, 'enqueued', _now,
+               string_agg(concat_ws(E'\t', id, name, queue, key, '0'), E'\n')
+        FROM job WHERE _history OR EXISTS (SELECT FROM "wakeline".observers) GROUP BY state
+    ), counted AS (
+        INSERT INTO "wakeline".tallies (queue, name, state, jobs)
+        SELECT queue, name, state, count(*) FROM job GROUP BY 1, 2, 3
+    )
+    SELECT CASE WHEN count(*) < cardinality(_ids) THEN ARRAY(SELECT id FROM job) END
+    INTO created FROM job;
+END $$;
+CREATE FUNCTION wakeline.next_turn(_name text, _queue text, OUT next double precision) RETURNS double precision
+    LANGUAGE plpgsql STABLE
+    AS $$
+DECLARE
+    level int := -32768;
+    turn float8;
+BEGIN
+    LOOP
+        SELECT priority, turn_at INTO level, turn FROM "wakeline".lanes
+        WHERE name = _name AND queue = _queue AND priority > level AND NOT blocked
+        ORDER BY priority, turn_at LIMIT 1;
+        EXIT WHEN NOT FOUND;
+        next := least(next, turn);
+    END LOOP;
+END $$;
+CREATE FUNCTION wakeline.number_feed(_floor bigint, _unless_at bigint, _version integer, OUT before bigint, OUT head bigint) RETURNS record
+    LANGUAGE plpgsql
+    AS $$
+DECLARE
+    counted bigint;
+    total bigint;
+    jumped_on text;
+    this_server text;
+BEGIN
+    PERFORM "wakeline".set_up(_version);
+    IF EXISTS (SELECT FROM "wakeline".feed WHERE position IS NULL) THEN
+        SELECT position INTO counted FROM "wakeline".feed_head FOR UPDATE;
+        WITH numbered AS (
+            UPDATE "wakeline".feed f SET position = run.position
+            FROM (SELECT ctid, counted + sum(size) OVER (ORDER BY id) AS position
+                  FROM "wakeline".feed WHERE position IS NULL) AS run
+            WHERE f.ctid = run.ctid RETURNING f.position
+        )
+        SELECT max(position) INTO total FROM numbered;
+    END IF;
+    SELECT h.position + coalesce(j.position - j.ordinal, 0), j.server INTO before, jumped_on
+    FROM "wakeline".feed_head h
+    LEFT JOIN (SELECT * FROM "wakeline".feed_jumps ORDER BY ordinal DESC LIMIT 1) AS j ON true;
+    head := before;
+    IF total IS NULL THEN
+        RETURN;
+    END IF;
+    UPDATE "wakeline".feed_head SET position = total;
+    -- A promotion or a physical restore changes the first part, and a logical restore the second.
+    SELECT extract(epoch FROM pg_postmaster_start_time()) || ' ' || xmin INTO this_server
+    FROM "wakeline".schema_version WHERE version = 1;
+    IF _floor > before AND (before >= _unless_at AND jumped_on = this_server) IS NOT TRUE THEN
+        INSERT INTO "wakeline".feed_jumps VALUES (counted, _floor, this_server);
+        head := _floor;
+    END IF;
+    head := head + total - counted;
+END $$;
+CREATE FUNCTION wakeline.priorities(_name text, _queue text) RETURNS TABLE(priority integer)
+    LANGUAGE sql STABLE
+    AS $$
+    WITH RECURSIVE level (priority) AS (
+        SELECT 32767
+        UNION ALL
+        SELECT (SELECT w.priority FROM "wakeline".waiting w
+                WHERE w.name = _name AND w.queue = _queue AND w.key = '' AND NOT w.awaiting
+                  AND w.priority < level.priority
+                ORDER BY w.priority DESC LIMIT 1)
+        FROM level WHERE priority IS NOT NULL
+    )
+    SELECT priority FROM level WHERE priority < 32767
+$$;
+CREATE FUNCTION wakeline.renew(_seqs bigint[], _attempts integer[], _workers text[], _stamps bigint[], _progresses text[], _checkpoints bytea[], _lease double precision, _now double precision, _version integer, OUT places integer[], OUT statuses text) RETURNS record
+    LANGUAGE plpgsql
+    AS $$
+BEGIN
+    PERFORM "wakeline".set_up(_version);
+    WITH renewed AS (
+        UPDATE "wakeline".leases l SET expires_at = least(_now, l.timeout_at) + _lease
+        FROM unnest(_seqs, _attempts, _workers, _stamps, _progresses, _checkpoints) WITH ORDINALITY
+             AS beat (seq, attempt, worker_id, stamp, progress, checkpoint, place)
+        WHERE l.seq BETWEEN beat.seq AND beat.seq
+          AND l.attempt = beat.attempt AND l.worker_id = beat.worker_id AND l.stamp = beat.stamp
+        RETURNING l.seq, l.cancel_requested, l.timeout_at, progress, checkpoint, place
+    ), saved AS (
+        INSERT INTO "wakeline".details AS d (seq, progress, checkpoint)
+        SELECT seq, progress, checkpoint FROM renewed
+        WHERE progress IS NOT NULL OR checkpoint IS NOT NULL
+        ON CONFLICT (seq) DO UPDATE SET
+            progress = coalesce(excluded.progress, d.progress),
+            checkpoint = coalesce(excluded.checkpoint, d.checkpoint)
+    )
+    SELECT array_agg(place),
+           string_agg(CASE WHEN cancel_requested THEN 'C' WHEN timeout_at <= _now THEN 'T'
+                           ELSE 'R' END, '')
+    INTO places, statuses FROM renewed;
+END $$;
+CREATE FUNCTION wakeline.set_up(_version integer) RETURNS void
+    LANGUAGE plpgsql
+    AS $$
+DECLARE
+    _ text;
+BEGIN
+    IF EXISTS (SELECT FROM "wakeline".schema_compatibility WHERE oldest > _version) THEN
+        RAISE 'the schema was migrated, and no longer serves version %; upgrade Wakeline', _version;
+    END IF;
+    _ := set_config('enable_seqscan', 'off', true);
+    _ := set_config('enable_bitmapscan', 'off', true);
+    _ := set_config('enable_hashjoin', 'off', true);
+    _ := set_config('enable_mergejoin', 'off', true);
+    _ := set_config('enable_sort', 'off', true);
+    _ := set_config('enable_incremental_sort', 'off', true);
+    _ := set_config('enable_material', 'off', true);
+    _ := set_config('enable_memoize', 'off', true);
+    _ := set_config('jit', 'off', true);
+    _ := set_config('plan_cache_mode', 'force_generic_plan', true);
+    _ := set_config('lock_timeout', '5s', true);
+    _ := set_config('idle_in_transaction_session_timeout', '3s', true);
+    -- Excludes no one. It marks the transaction as one that another broker may end if it stalls.
+    _ := pg_advisory_xact_lock_shared(hashtext('wakeline'), hashtext('wakeline'));
+    IF current_setting('synchronous_commit') = 'off' THEN
+        _ := set_config('synchronous_commit', 'on', true);
+    END IF;
+END $$;
+CREATE FUNCTION wakeline.succeed(_seqs bigint[], _attempts integer[], _workers text[], _stamps bigint[], _outputs bytea[], _content_types text[], _encodings text[], _now double precision, _history boolean, _version integer, OUT places integer[], OUT freed text[], OUT parents boolean, OUT runs text) RETURNS record
+    LANGUAGE plpgsql
+    AS $$
+BEGIN
+    PERFORM "wakeline".set_up(_version);
+    WITH done AS (
+        DELETE FROM "wakeline".leases l
+        USING (SELECT unnest(_seqs), unnest(_attempts), unnest(_workers), unnest(_stamps),
+                      unnest(_outputs), unnest(_content_types), unnest(_encodings),
+                      generate_series(1, cardinality(_seqs)))
+              AS success (seq, attempt, worker_id, stamp, output, content_type, encoding, place)
+        WHERE l.seq BETWEEN success.seq AND success.seq
+          AND l.attempt = success.attempt AND l.worker_id = success.worker_id
+          AND l.stamp = success.stamp
+        RETURNING l.seq, l.attempt, l.worker_id, l.id, l.name, l.queue, l.key, l.started_at,
+                  l.limited, l.has_children, output, content_type, encoding, place
+    ), ends AS (
+        INSERT INTO "wakeline".ended (seq, attempt, worker_id, name, queue, started_at, ended_at, kept_from,
+                              state, content_type, encoding, output)
+        SELECT seq, attempt, worker_id, name, queue, started_at, _now, _now, 'succeeded',
+               content_type, encoding, output
+        FROM done
+    ), woken AS (
+        INSERT INTO "wakeline".wakeups (queue, key)
+        SELECT DISTINCT queue, key FROM done WHERE limited AND key <> ''
+    ), marked AS (
+        INSERT INTO "wakeline".endings (seq) SELECT seq FROM done WHERE has_children
+    ), fed AS (
+        INSERT INTO "wakeline".feed (size, state, reason, time, entries)
+        SELECT count(*), 'succeeded', 'succeeded', _now,
+               string_agg(concat_ws(E'\t', id, name, queue, key, attempt), E'\n')
+        FROM done WHERE _history OR EXISTS (SELECT FROM "wakeline".observers) HAVING count(*) > 0
+    ), counted AS (
+        INSERT INTO "wakeline".tallies (queue, name, state, jobs)
+        SELECT queue, name, unnest(ARRAY['leased', 'succeeded']), unnest(ARRAY[-count(*), count(*)])
+        FROM done GROUP BY queue, name
+    )
+    SELECT CASE WHEN count(*) < cardinality(_seqs) THEN ARRAY(SELECT place FROM done) END,
+           array_agg(DISTINCT queue) FILTER (WHERE limited), bool_or(has_children),
+           (SELECT json_agg(json_build_array(queue, name, started_at, jobs))
+            FROM (SELECT queue, name, started_at, count(*) AS jobs FROM done GROUP BY 1, 2, 3) AS r)
+    INTO places, freed, parents, runs FROM done;
+END $$;
+CREATE FUNCTION wakeline.take(_queue text, _names text[], _retries text[], _timeouts double precision[], _workers text[], _slots integer[], _max_bytes bigint, _lease double precision, _stamp bigint, _now double precision, _history boolean, _limited boolean, _chosen bigint[], OUT seqs bigint[], OUT attempts integer[], OUT ids text[], OUT names text[], OUT keys text[], OUT payloads bytea[], OUT content_types text[], OUT encodings text[], OUT timeouts double precision[], OUT checkpoints bytea[], OUT origins text[], OUT due_ats double precision[], OUT next_due double precision) RETURNS record
+    LANGUAGE plpgsql
+    AS $$
+DECLARE
+    wanted int := cardinality(_slots);
+    addresses tid[];
+BEGIN
+    IF _chosen IS NOT NULL THEN
+        addresses := ARRAY(SELECT (SELECT ctid FROM "wakeline".waiting WHERE seq = chosen)
+                           FROM unnest(_chosen) AS chosen);
+    ELSE
+        addresses := ARRAY(
+            SELECT ctid FROM (
+                SELECT ctid, sum(size) OVER (ROWS UNBOUNDED PRECEDING) - size AS bytes_before
+                FROM (SELECT head.* FROM unnest(_names) AS declared, LATERAL (
+                          SELECT due.* FROM "wakeline".priorities(declared, _queue) AS level, LATERAL (
+                              SELECT ctid, priority, due_at, seq, size FROM "wakeline".waiting
+                              WHERE name = declared AND queue = _queue AND key = ''
+                                AND priority = level.priority AND due_at <= _now AND NOT awaiting
+                              ORDER BY due_at, seq LIMIT wanted
+                          ) AS due LIMIT wanted
+                      ) AS head
+                      ORDER BY priority DESC, due_at, seq LIMIT wanted) AS candidate
+            ) AS sized WHERE bytes_before < _max_bytes
+        );
+    END IF;
+    IF cardinality(addresses) > 0 THEN
+        WITH taken AS (
+            DELETE FROM "wakeline".waiting w USING unnest(addresses) WITH ORDINALITY AS c (address, n)
+            WHERE w.ctid = c.address
+            RETURNING w.seq, w.attempt + 1 AS attempt, w.due_at, w.has_children, n,
+                      array_position(_names, w.name) AS declared
+        ), lease AS (
+            SELECT t.seq, t.attempt, t.due_at, t.has_children, j.id, j.id::text AS job_id, j.name,
+                   j.key, j.payload, j.content_type, j.encoding, j.origin,
+                   coalesce(j.retry, _retries[declared]) AS retry,
+                   coalesce(j.timeout, _timeouts[declared]) AS timeout,
+                   _workers[_slots[n]] AS worker_id
+            FROM taken t, LATERAL (SELECT * FROM "wakeline".jobs WHERE seq = t.seq OFFSET 0) AS j
+        ), held AS (
+            INSERT INTO "wakeline".leases (seq, attempt, worker_id, id, name, queue, key, retry, due_at,
+                                   started_at, expires_at, timeout_at, limited, has_children, stamp)
+            SELECT seq, attempt, worker_id, id, name, _queue, key, retry, due_at,
+                   _now, _now + _lease, _now + timeout, _limited, has_children, _stamp
+            FROM lease
+        ), fed AS (
+            INSERT INTO "wakeline".feed (size, state, reason, time, entries)
+            SELECT count(*), 'leased', 'claimed', _now,
+                   string_agg(concat_ws(E'\t', job_id, name, _queue, key, attempt), E'\n')
+            FROM lease WHERE _history OR EXISTS (SELECT FROM "wakeline".observers) HAVING count(*) > 0
+        ), counted AS (
+            INSERT INTO "wakeline".tallies (queue, name, state, jobs)
+            SELECT _queue, name, unnest(ARRAY['scheduled', 'leased']),
+                   unnest(ARRAY[-count(*), count(*)])
+            FROM lease GROUP BY name
+        )
+        SELECT array_agg(seq), array_agg(attempt), array_agg(job_id), array_agg(name),
+               array_agg(key), array_agg(payload), array_agg(content_type), array_agg(encoding),
+               array_agg(timeout),
+               array_agg(CASE WHEN attempt > 1
+                              THEN (SELECT checkpoint FROM "wakeline".details WHERE seq = lease.seq) END),
+               array_agg(origin), array_agg(due_at)
+        INTO seqs, attempts, ids, names, keys, payloads, content_types, encodings, timeouts,
+             checkpoints, origins, due_ats
+        FROM lease;
+    END IF;
+    IF _chosen IS NOT NULL OR cardinality(seqs) = wanted THEN
+        next_due := _now;
+    ELSE
+        SELECT min((SELECT due_at FROM "wakeline".waiting
+                    WHERE name = declared AND queue = _queue AND key = ''
+                      AND priority = level.priority AND NOT awaiting
+                    ORDER BY due_at LIMIT 1))
+        INTO next_due FROM unnest(_names) AS declared, "wakeline".priorities(declared, _queue) AS level;
+    END IF;
+END $$;
+CREATE FUNCTION wakeline.take_locks(_names text[]) RETURNS void
+    LANGUAGE plpgsql
+    AS $$
+DECLARE
+    _ text;
+BEGIN
+    IF cardinality(_names) = 1 THEN
+        _ := pg_advisory_xact_lock(hashtext('wakeline locks wakeline'), hashtext(_names[1]) & 255);
+        RETURN;
+    END IF;
+    PERFORM pg_advisory_xact_lock(hashtext('wakeline locks wakeline'), slot)
+    FROM (SELECT DISTINCT hashtext(name) & 255 AS slot FROM unnest(_names) AS name ORDER BY 1) AS s;
+END $$;
+SET default_tablespace = '';
+SET default_table_access_method = heap;
+CREATE TABLE wakeline.agenda (
+    opens_at double precision NOT NULL,
+    queue text NOT NULL COLLATE pg_catalog."C",
+    name text NOT NULL COLLATE pg_catalog."C"
+)
+WITH (vacuum_truncate=off);
+CREATE TABLE wakeline.audit (
+    seq bigint NOT NULL,
+    "time" double precision NOT NULL,
+    count bigint NOT NULL,
+    actor text NOT NULL,
+    action text NOT NULL,
+    target text NOT NULL,
+    detail text NOT NULL
+);
+ALTER TABLE wakeline.audit ALTER COLUMN seq ADD GENERATED ALWAYS AS IDENTITY (
+    SEQUENCE NAME wakeline.audit_seq_seq
+    START WITH 1
+    INCREMENT BY 1
+    NO MINVALUE
+    NO MAXVALUE
+    CACHE 1
+);
+CREATE TABLE wakeline.clock (
+    id integer NOT NULL,
+    reached double precision NOT NULL,
+    level_at double precision NOT NULL
+);
+CREATE TABLE wakeline.dead_deliveries (
+    observer_id text NOT NULL,
+    "position" bigint NOT NULL,
+    failed_at double precision NOT NULL,
+    replaying boolean NOT NULL,
+    transition text NOT NULL,
+    failure text NOT NULL
+);
+CREATE TABLE wakeline.details (
+    seq bigint NOT NULL,
+    revision bigint DEFAULT 0 NOT NULL,
+    place bigint,
+    failures integer DEFAULT 0 NOT NULL,
+    expiries integer DEFAULT 0 NOT NULL,
+    parents_left integer,
+    receipt text DEFAULT ''::text NOT NULL,
+    error text,
+    failure text,
+    progress text,
+    checkpoint bytea
+);
+CREATE TABLE wakeline.edges (
+    child bigint NOT NULL,
+    parent bigint NOT NULL,
+    parent_id uuid NOT NULL,
+    place integer NOT NULL,
+    must_succeed boolean NOT NULL,
+    resolved boolean DEFAULT false NOT NULL
+);
+CREATE TABLE wakeline.ended (
+    seq bigint NOT NULL,
+    started_at double precision,
+    ended_at double precision NOT NULL,
+    kept_from double precision NOT NULL,
+    attempt integer NOT NULL,
+    state text NOT NULL COLLATE pg_catalog."C",
+    name text NOT NULL,
+    queue text NOT NULL,
+    worker_id text NOT NULL,
+    error_group text COLLATE pg_catalog."C",
+    content_type text,
+    encoding text,
+    output bytea
+);
+CREATE TABLE wakeline.endings (
+    id bigint NOT NULL,
+    seq bigint NOT NULL
+)
+WITH (vacuum_truncate=off);
+ALTER TABLE wakeline.endings ALTER COLUMN id ADD GENERATED ALWAYS AS IDENTITY (
+    SEQUENCE NAME wakeline.endings_id_seq
+    START WITH 1
+    INCREMENT BY 1
+    NO MINVALUE
+    NO MAXVALUE
+    CACHE 1
+);
+CREATE TABLE wakeline.feed (
+    id bigint NOT NULL,
+    "position" bigint,
+    "time" double precision NOT NULL,
+    size integer NOT NULL,
+    state text NOT NULL,
+    reason text NOT NULL,
+    failure text,
+    entries text NOT NULL
+);
+ALTER TABLE ONLY wakeline.feed ALTER COLUMN entries SET STORAGE EXTERNAL;
+ALTER TABLE ONLY wakeline.feed REPLICA IDENTITY FULL;
+CREATE TABLE wakeline.feed_head (
+    "position" bigint NOT NULL
+);
+ALTER TABLE ONLY wakeline.feed_head REPLICA IDENTITY FULL;
+ALTER TABLE wakeline.feed ALTER COLUMN id ADD GENERATED ALWAYS AS IDENTITY (
+    SEQUENCE NAME wakeline.feed_id_seq
+    START WITH 1
+    INCREMENT BY 1
+    NO MINVALUE
+    NO MAXVALUE
+    CACHE 1
+);
+CREATE TABLE wakeline.feed_jumps (
+    ordinal bigint NOT NULL,
+    "position" bigint NOT NULL,
+    server text NOT NULL
+);
+CREATE TABLE wakeline.jobs (
+    seq bigint NOT NULL,
+    enqueued_at double precision NOT NULL,
+    due_at double precision NOT NULL,
+    timeout double precision,
+    id uuid NOT NULL,
+    priority integer NOT NULL,
+    parents integer NOT NULL,
+    name text NOT NULL,
+    queue text NOT NULL,
+    key text NOT NULL,
+    retry text,
+    tags text,
+    origin text,
+    content_type text NOT NULL,
+    encoding text NOT NULL,
+    payload bytea NOT NULL
+);
+ALTER TABLE wakeline.jobs ALTER COLUMN seq ADD GENERATED ALWAYS AS IDENTITY (
+    SEQUENCE NAME wakeline.jobs_seq_seq
+    START WITH 1
+    INCREMENT BY 1
+    NO MINVALUE
+    NO MAXVALUE
+    CACHE 1
+);
+CREATE TABLE wakeline.lanes (
+    turn_at double precision NOT NULL,
+    woken_at double precision NOT NULL,
+    turn bigint DEFAULT 0 NOT NULL,
+    first_seq bigint NOT NULL,
+    priority integer NOT NULL,
+    blocked boolean DEFAULT false NOT NULL,
+    queue text NOT NULL COLLATE pg_catalog."C",
+    key text NOT NULL COLLATE pg_catalog."C",
+    name text NOT NULL COLLATE pg_catalog."C"
+)
+WITH (vacuum_truncate=off);
+CREATE TABLE wakeline.leases (
+    seq bigint NOT NULL,
+    due_at double precision NOT NULL,
+    started_at double precision NOT NULL,
+    expires_at double precision NOT NULL,
+    timeout_at double precision,
+    id uuid NOT NULL,
+    attempt integer NOT NULL,
+    cancel_requested boolean DEFAULT false NOT NULL,
+    limited boolean NOT NULL,
+    has_children boolean NOT NULL,
+    name text NOT NULL,
+    queue text NOT NULL COLLATE pg_catalog."C",
+    key text NOT NULL COLLATE pg_catalog."C",
+    worker_id text NOT NULL,
+    retry text NOT NULL,
+    stamp bigint DEFAULT 0 NOT NULL,
+    extended_to double precision DEFAULT 0 NOT NULL
+)
+WITH (vacuum_truncate=off);
+CREATE TABLE wakeline.meters (
+    queue text NOT NULL,
+    record text NOT NULL
+);
+CREATE TABLE wakeline.observers (
+    id text NOT NULL,
+    revision bigint NOT NULL,
+    filter text NOT NULL,
+    "position" bigint NOT NULL,
+    consumer_id text NOT NULL,
+    expires_at double precision NOT NULL,
+    failures integer NOT NULL,
+    retry_at double precision NOT NULL,
+    lost text,
+    dead_deliveries bigint DEFAULT 0 NOT NULL
+);
+CREATE TABLE wakeline.queues (
+    name text NOT NULL,
+    paused_until double precision NOT NULL,
+    limited boolean NOT NULL,
+    ceiling bigint,
+    record text NOT NULL
+);
+CREATE TABLE wakeline.receipts (
+    "time" double precision NOT NULL,
+    count bigint NOT NULL,
+    step bigint NOT NULL,
+    request text NOT NULL COLLATE pg_catalog."C",
+    sending text NOT NULL,
+    action text NOT NULL,
+    target text NOT NULL,
+    job_ids text,
+    answer bytea
+);
+CREATE TABLE wakeline.rewinds (
+    ordinal bigint NOT NULL
+);
+CREATE TABLE wakeline.schedule_jobs (
+    seq bigint NOT NULL,
+    schedule_id text NOT NULL COLLATE pg_catalog."C"
+);
+CREATE TABLE wakeline.schedules (
+    id text NOT NULL,
+    created_at double precision NOT NULL,
+    revision bigint NOT NULL,
+    due_at double precision,
+    record text NOT NULL
+);
+CREATE TABLE wakeline.schema_compatibility (
+    version integer NOT NULL,
+    oldest integer NOT NULL
+);
+CREATE TABLE wakeline.schema_version (
+    version integer NOT NULL
+);
+CREATE TABLE wakeline.steps (
+    seq bigint NOT NULL,
+    workflow_id text NOT NULL COLLATE pg_catalog."C"
+);
+CREATE TABLE wakeline.succeeded_parents (
+    seq bigint NOT NULL
+);
+CREATE TABLE wakeline.suspects (
+    seq bigint NOT NULL,
+    since double precision NOT NULL,
+    alone_for double precision NOT NULL,
+    group_size integer NOT NULL,
+    strikes integer NOT NULL
+);
+CREATE TABLE wakeline.tags (
+    seq bigint NOT NULL,
+    tag text NOT NULL COLLATE pg_catalog."C"
+);
+CREATE TABLE wakeline.tallies (
+    jobs bigint NOT NULL,
+    queue text NOT NULL,
+    name text NOT NULL,
+    state text NOT NULL
+)
+WITH (vacuum_truncate=off);
+ALTER TABLE ONLY wakeline.tallies REPLICA IDENTITY FULL;
+CREATE TABLE wakeline.timelines (
+    seq bigint NOT NULL,
+    step bigint NOT NULL,
+    "time" double precision NOT NULL,
+    attempt integer NOT NULL,
+    state text NOT NULL,
+    reason text NOT NULL,
+    failure text
+);
+CREATE TABLE wakeline.totals (
+    jobs bigint NOT NULL,
+    queue text NOT NULL,
+    name text NOT NULL,
+    state text NOT NULL
+)
+WITH (vacuum_truncate=off);
+CREATE TABLE wakeline.uniques (
+    label text NOT NULL COLLATE pg_catalog."C",
+    seq bigint NOT NULL,
+    to_end boolean NOT NULL
+);
+CREATE TABLE wakeline.waiting (
+    seq bigint NOT NULL,
+    due_at double precision NOT NULL,
+    place bigint,
+    attempt integer NOT NULL,
+    size integer NOT NULL,
+    priority integer NOT NULL,
+    awaiting boolean NOT NULL,
+    has_children boolean DEFAULT false NOT NULL,
+    name text NOT NULL COLLATE pg_catalog."C",
+    queue text NOT NULL COLLATE pg_catalog."C",
+    key text NOT NULL COLLATE pg_catalog."C"
+)
+WITH (autovacuum_vacuum_scale_factor='0.02', vacuum_truncate=off);
+CREATE TABLE wakeline.wakeups (
+    due_at double precision,
+    seq bigint,
+    priority integer,
+    queue text NOT NULL COLLATE pg_catalog."C",
+    key text NOT NULL,
+    name text
+)
+WITH (vacuum_truncate=off);
+ALTER TABLE ONLY wakeline.wakeups REPLICA IDENTITY FULL;
+CREATE TABLE wakeline.workers (
+    id text NOT NULL,
+    expires_at double precision NOT NULL,
+    record text NOT NULL
+);
+CREATE TABLE wakeline.workflows (
+    seq bigint NOT NULL,
+    enqueued_at double precision NOT NULL,
+    kept_from double precision NOT NULL,
+    id text NOT NULL,
+    name text NOT NULL
+);
+ALTER TABLE wakeline.workflows ALTER COLUMN seq ADD GENERATED ALWAYS AS IDENTITY (
+    SEQUENCE NAME wakeline.workflows_seq_seq
+    START WITH 1
+    INCREMENT BY 1
+    NO MINVALUE
+    NO MAXVALUE
+    CACHE 1
+);
+INSERT INTO wakeline.audit OVERRIDING SYSTEM VALUE VALUES (1, 1700000000, 1, 'zoë', 'queue.limit', 'default', '');
+INSERT INTO wakeline.audit OVERRIDING SYSTEM VALUE VALUES (2, 1700000000, 1, 'wakeline', 'store.rewound', 'feed', 'positions 19 to 1000');
+INSERT INTO wakeline.clock VALUES (1, 0, 0);
+INSERT INTO wakeline.dead_deliveries VALUES ('audit', 3, 1700000004, false, '{"position":3,"job_id":"00000000-0000-0000-0000-000000000003","name":"work","queue":"default","key":"naïve 日本","state":"scheduled","attempt":0,"time":1700000000.0,"reason":"enqueued","failure":null}', '{"type":"ValueError","message":"it''s «bad»","traceback":"Traceback:\n\tline 1"}');
+INSERT INTO wakeline.details VALUES (2, 0, NULL, 0, 0, NULL, '', NULL, NULL, '{"fraction":0.5,"message":"half"}', '\x00636865636b706f696e74');
+INSERT INTO wakeline.details VALUES (3, 1, NULL, 1, 0, 0, '', 'valueerror: it''s «bad»', '{"type":"ValueError","message":"it''s «bad»","traceback":"Traceback:\n\tline 1"}', NULL, NULL);
+INSERT INTO wakeline.details VALUES (4, 1, NULL, 1, 0, 0, '', 'valueerror: it''s «bad»', '{"type":"ValueError","message":"it''s «bad»","traceback":"Traceback:\n\tline 1"}', NULL, NULL);
+INSERT INTO wakeline.details VALUES (5, 1, NULL, 1, 0, 0, '', 'valueerror: it''s «bad»', '{"type":"ValueError","message":"it''s «bad»","traceback":"Traceback:\n\tline 1"}', NULL, NULL);
+INSERT INTO wakeline.details VALUES (6, 1, NULL, 1, 0, 0, '', 'valueerror: it''s «bad»', '{"type":"ValueError","message":"it''s «bad»","traceback":"Traceback:\n\tline 1"}', NULL, NULL);
+INSERT INTO wakeline.details VALUES (10, 1, NULL, 0, 2, 0, '', 'leaseexpired: worker w stopped renewing the lease (2 in a row)', '{"type":"LeaseExpired","message":"worker w stopped renewing the lease (2 in a row)","traceback":""}', NULL, NULL);
+INSERT INTO wakeline.edges VALUES (9, 1, '00000000-0000-0000-0000-000000000001', 0, true, false);
+INSERT INTO wakeline.ended VALUES (1, 1700000001, 1700000002, 1700000002, 1, 'succeeded', 'work', 'default', 'worker', NULL, 'text/plain', '', '\x006f7574');
+INSERT INTO wakeline.ended VALUES (3, 1700000001, 1700000003, 1700000003, 1, 'dead_lettered', 'work', 'default', 'worker', 'ValueError: it''s «bad»', NULL, NULL, NULL);
+INSERT INTO wakeline.ended VALUES (4, 1700000001, 1700000003, 1700000003, 1, 'quarantined', 'work', 'default', 'worker', 'ValueError: it''s «bad»', NULL, NULL, NULL);
+INSERT INTO wakeline.ended VALUES (5, 1700000001, 1700000003, 1700000003, 1, 'cancelled', 'work', 'default', 'worker', NULL, NULL, NULL, NULL);
+INSERT INTO wakeline.endings OVERRIDING SYSTEM VALUE VALUES (1, 1);
+INSERT INTO wakeline.feed OVERRIDING SYSTEM VALUE VALUES (1, 7, 1700000000, 7, 'scheduled', 'enqueued', NULL, '00000000-0000-0000-0000-000000000001	work	default	naïve 日本	0
+00000000-0000-0000-0000-000000000002	work	default	naïve 日本	0
+00000000-0000-0000-0000-000000000003	work	default	naïve 日本	0
+00000000-0000-0000-0000-000000000004	work	default	naïve 日本	0
+00000000-0000-0000-0000-000000000005	work	default	naïve 日本	0
+00000000-0000-0000-0000-000000000006	work	default	naïve 日本	0
+00000000-0000-0000-0000-000000000007	work	default	naïve 日本	0');
+INSERT INTO wakeline.feed OVERRIDING SYSTEM VALUE VALUES (2, 8, 1700000001, 1, 'leased', 'claimed', NULL, '00000000-0000-0000-0000-000000000001	work	default	naïve 日本	1');
+INSERT INTO wakeline.feed OVERRIDING SYSTEM VALUE VALUES (3, 9, 1700000001, 1, 'leased', 'claimed', NULL, '00000000-0000-0000-0000-000000000002	work	default	naïve 日本	1');
+INSERT INTO wakeline.feed OVERRIDING SYSTEM VALUE VALUES (4, 10, 1700000001, 1, 'leased', 'claimed', NULL, '00000000-0000-0000-0000-000000000003	work	default	naïve 日本	1');
+INSERT INTO wakeline.feed OVERRIDING SYSTEM VALUE VALUES (5, 11, 1700000001, 1, 'leased', 'claimed', NULL, '00000000-0000-0000-0000-000000000004	work	default	naïve 日本	1');
+INSERT INTO wakeline.feed OVERRIDING SYSTEM VALUE VALUES (6, 12, 1700000001, 1, 'leased', 'claimed', NULL, '00000000-0000-0000-0000-000000000005	work	default	naïve 日本	1');
+INSERT INTO wakeline.feed OVERRIDING SYSTEM VALUE VALUES (7, 13, 1700000001, 1, 'leased', 'claimed', NULL, '00000000-0000-0000-0000-000000000006	work	default	naïve 日本	1');
+INSERT INTO wakeline.feed OVERRIDING SYSTEM VALUE VALUES (8, 14, 1700000002, 1, 'succeeded', 'succeeded', NULL, '00000000-0000-0000-0000-000000000001	work	default	naïve 日本	1');
+INSERT INTO wakeline.feed OVERRIDING SYSTEM VALUE VALUES (9, 15, 1700000003, 1, 'dead_lettered', 'aborted', '{"type":"ValueError","message":"it''s «bad»","traceback":"Traceback:\n\tline 1"}', '00000000-0000-0000-0000-000000000003	work	default	naïve 日本	1');
+INSERT INTO wakeline.feed OVERRIDING SYSTEM VALUE VALUES (10, 16, 1700000003, 1, 'quarantined', 'undecodable', '{"type":"ValueError","message":"it''s «bad»","traceback":"Traceback:\n\tline 1"}', '00000000-0000-0000-0000-000000000004	work	default	naïve 日本	1');
+INSERT INTO wakeline.feed OVERRIDING SYSTEM VALUE VALUES (11, 17, 1700000003, 1, 'cancelled', 'cancelled', '{"type":"ValueError","message":"it''s «bad»","traceback":"Traceback:\n\tline 1"}', '00000000-0000-0000-0000-000000000005	work	default	naïve 日本	1');
+INSERT INTO wakeline.feed OVERRIDING SYSTEM VALUE VALUES (12, 18, 1700000003, 1, 'scheduled', 'failed', '{"type":"ValueError","message":"it''s «bad»","traceback":"Traceback:\n\tline 1"}', '00000000-0000-0000-0000-000000000006	work	default	naïve 日本	1');
+INSERT INTO wakeline.feed OVERRIDING SYSTEM VALUE VALUES (13, 19, 1700000000, 1, 'scheduled', 'enqueued', NULL, '00000000-0000-0000-0000-000000000014	work	other		0');
+INSERT INTO wakeline.feed OVERRIDING SYSTEM VALUE VALUES (14, 20, 1700000000, 1, 'awaiting_parent', 'enqueued', NULL, '00000000-0000-0000-0000-000000000015	work	other		0');
+INSERT INTO wakeline.feed OVERRIDING SYSTEM VALUE VALUES (15, 21, 1700000000, 1, 'scheduled', 'enqueued', NULL, '00000000-0000-0000-0000-000000000016	suspect	default		0');
+INSERT INTO wakeline.feed OVERRIDING SYSTEM VALUE VALUES (16, 22, 1700000001, 1, 'leased', 'claimed', NULL, '00000000-0000-0000-0000-000000000016	suspect	default		1');
+INSERT INTO wakeline.feed OVERRIDING SYSTEM VALUE VALUES (17, 23, 1700000031, 1, 'scheduled', 'expired', '{"type":"LeaseExpired","message":"worker w stopped renewing the lease (2 in a row)","traceback":""}', '00000000-0000-0000-0000-000000000016	suspect	default		1');
+INSERT INTO wakeline.feed OVERRIDING SYSTEM VALUE VALUES (18, 24, 1700000000, 1, '', 'rewound', '{"first":19,"last":1000,"rewound":true}', '');
+INSERT INTO wakeline.feed OVERRIDING SYSTEM VALUE VALUES (19, NULL, 1700000005, 1, 'scheduled', 'enqueued', NULL, '00000000-0000-0000-0000-000000000008	work	default		0');
+INSERT INTO wakeline.feed_head VALUES (24);
+INSERT INTO wakeline.feed_jumps VALUES (18, 1000, '1798874806.948791 725');
+INSERT INTO wakeline.jobs OVERRIDING SYSTEM VALUE VALUES (1, 1700000000, 1700000000, 60, '00000000-0000-0000-0000-000000000001', -1, 0, 'work', 'default', 'naïve 日本', NULL, '["a","b''c"]', NULL, 'application/octet-stream', '', '\x00ff01');
+INSERT INTO wakeline.jobs OVERRIDING SYSTEM VALUE VALUES (2, 1700000000, 1700000000, 60, '00000000-0000-0000-0000-000000000002', -2, 0, 'work', 'default', 'naïve 日本', NULL, '["a","b''c"]', NULL, 'application/octet-stream', '', '\x00ff02');
+INSERT INTO wakeline.jobs OVERRIDING SYSTEM VALUE VALUES (3, 1700000000, 1700000000, 60, '00000000-0000-0000-0000-000000000003', -3, 0, 'work', 'default', 'naïve 日本', NULL, '["a","b''c"]', NULL, 'application/octet-stream', '', '\x00ff03');
+INSERT INTO wakeline.jobs OVERRIDING SYSTEM VALUE VALUES (4, 1700000000, 1700000000, 60, '00000000-0000-0000-0000-000000000004', -4, 0, 'work', 'default', 'naïve 日本', NULL, '["a","b''c"]', NULL, 'application/octet-stream', '', '\x00ff04');
+INSERT INTO wakeline.jobs OVERRIDING SYSTEM VALUE VALUES (5, 1700000000, 1700000000, 60, '00000000-0000-0000-0000-000000000005', -5, 0, 'work', 'default', 'naïve 日本', NULL, '["a","b''c"]', NULL, 'application/octet-stream', '', '\x00ff05');
+INSERT INTO wakeline.jobs OVERRIDING SYSTEM VALUE VALUES (6, 1700000000, 1700000000, 60, '00000000-0000-0000-0000-000000000006', -6, 0, 'work', 'default', 'naïve 日本', NULL, '["a","b''c"]', NULL, 'application/octet-stream', '', '\x00ff06');
+INSERT INTO wakeline.jobs OVERRIDING SYSTEM VALUE VALUES (7, 1700000000, 1700000000, 60, '00000000-0000-0000-0000-000000000007', -7, 0, 'work', 'default', 'naïve 日本', NULL, '["a","b''c"]', NULL, 'application/octet-stream', '', '\x00ff07');
+INSERT INTO wakeline.jobs OVERRIDING SYSTEM VALUE VALUES (8, 1700000000, 1700000000, NULL, '00000000-0000-0000-0000-000000000014', 0, 0, 'work', 'other', '', NULL, NULL, NULL, '', '', '\x');
+INSERT INTO wakeline.jobs OVERRIDING SYSTEM VALUE VALUES (9, 1700000000, 1700000000, NULL, '00000000-0000-0000-0000-000000000015', 0, 1, 'work', 'other', '', NULL, NULL, '{"workflow_id":"flow","step":"last","parents":1}', '', '', '\x');
+INSERT INTO wakeline.jobs OVERRIDING SYSTEM VALUE VALUES (10, 1700000000, 1700000000, NULL, '00000000-0000-0000-0000-000000000016', 0, 0, 'suspect', 'default', '', NULL, NULL, NULL, '', '', '\x');
+INSERT INTO wakeline.jobs OVERRIDING SYSTEM VALUE VALUES (11, 1700000005, 1700000099, NULL, '00000000-0000-0000-0000-000000000008', 0, 0, 'work', 'default', '', NULL, NULL, NULL, '', '', '\x');
+INSERT INTO wakeline.lanes VALUES (0, 1700000001, 0, 7, -7, false, 'default', 'naïve 日本', 'work');
+INSERT INTO wakeline.leases VALUES (2, 1700000000, 1700000001, 1700000032, 1700000061, '00000000-0000-0000-0000-000000000002', 1, false, true, false, 'work', 'default', 'naïve 日本', 'worker', '[3,1,60]', 0, 0);
+INSERT INTO wakeline.meters VALUES ('default', '{"tokens":9,"tokens_at":1700000001.0,"turn":6,"unkeyed_turn_at":0.0,"unkeyed_turn":0}');
+INSERT INTO wakeline.observers VALUES ('audit', 0, '{"states":[],"name":"work","queue":""}', 9, '', 0, 0, 0, NULL, 1);
+INSERT INTO wakeline.queues VALUES ('default', 0, true, 0, '{"name":"default","revision":1,"declared":{},"override":{"concurrency":5,"rate":{"count":100,"per":1.0,"burst":10},"per_key":3},"paused_until":0.0}');
+INSERT INTO wakeline.rewinds VALUES (18);
+INSERT INTO wakeline.schedules VALUES ('nightly', 1700000000, 0, 1700000000, '{"recurrence":{"id":"nightly","cron":"0 3 * * *","timezone":"UTC","every":0.0,"job":{"id":"","name":"work","queue":"default","due_at":1700000000.0,"payload":"/w==","content_type":"","encoding":"","priority":0,"key":"","retry":null,"timeout":null,"tags":[],"origin":null,"parents":[],"unique_key":"","unique_to_end":false},"skip_missed":false,"no_overlap":false},"created_at":1700000000.0,"revision":0,"next_tick":1700000000.0,"paused":false,"last_job_id":"","earlier_job_ids":[],"last_tick":0.0,"skipped":[]}');
+INSERT INTO wakeline.schema_compatibility VALUES (2, 2);
+INSERT INTO wakeline.schema_version VALUES (1);
+INSERT INTO wakeline.schema_version VALUES (2);
+INSERT INTO wakeline.steps VALUES (9, 'flow');
+INSERT INTO wakeline.suspects VALUES (10, 1700000031, 60, 2, 0);
+INSERT INTO wakeline.tags VALUES (6, 'a');
+INSERT INTO wakeline.tags VALUES (2, 'b''c');
+INSERT INTO wakeline.tags VALUES (1, 'b''c');
+INSERT INTO wakeline.tags VALUES (7, 'a');
+INSERT INTO wakeline.tags VALUES (6, 'b''c');
+INSERT INTO wakeline.tags VALUES (4, 'b''c');
+INSERT INTO wakeline.tags VALUES (3, 'a');
+INSERT INTO wakeline.tags VALUES (2, 'a');
+INSERT INTO wakeline.tags VALUES (1, 'a');
+INSERT INTO wakeline.tags VALUES (5, 'a');
+INSERT INTO wakeline.tags VALUES (4, 'a');
+INSERT INTO wakeline.tags VALUES (5, 'b''c');
+INSERT INTO wakeline.tags VALUES (3, 'b''c');
+INSERT INTO wakeline.tags VALUES (7, 'b''c');
+INSERT INTO wakeline.tallies VALUES (7, 'default', 'work', 'scheduled');
+INSERT INTO wakeline.tallies VALUES (-1, 'default', 'work', 'scheduled');
+INSERT INTO wakeline.tallies VALUES (1, 'default', 'work', 'leased');
+INSERT INTO wakeline.tallies VALUES (-1, 'default', 'work', 'scheduled');
+INSERT INTO wakeline.tallies VALUES (1, 'default', 'work', 'leased');
+INSERT INTO wakeline.tallies VALUES (-1, 'default', 'work', 'scheduled');
+INSERT INTO wakeline.tallies VALUES (1, 'default', 'work', 'leased');
+INSERT INTO wakeline.tallies VALUES (-1, 'default', 'work', 'scheduled');
+INSERT INTO wakeline.tallies VALUES (1, 'default', 'work', 'leased');
+INSERT INTO wakeline.tallies VALUES (-1, 'default', 'work', 'scheduled');
+INSERT INTO wakeline.tallies VALUES (1, 'default', 'work', 'leased');
+INSERT INTO wakeline.tallies VALUES (-1, 'default', 'work', 'scheduled');
+INSERT INTO wakeline.tallies VALUES (1, 'default', 'work', 'leased');
+INSERT INTO wakeline.tallies VALUES (-1, 'default', 'work', 'leased');
+INSERT INTO wakeline.tallies VALUES (1, 'default', 'work', 'succeeded');
+INSERT INTO wakeline.tallies VALUES (1, 'default', 'work', 'dead_lettered');
+INSERT INTO wakeline.tallies VALUES (-1, 'default', 'work', 'leased');
+INSERT INTO wakeline.tallies VALUES (1, 'default', 'work', 'quarantined');
+INSERT INTO wakeline.tallies VALUES (-1, 'default', 'work', 'leased');
+INSERT INTO wakeline.tallies VALUES (1, 'default', 'work', 'cancelled');
+INSERT INTO wakeline.tallies VALUES (-1, 'default', 'work', 'leased');
+INSERT INTO wakeline.tallies VALUES (1, 'default', 'work', 'scheduled');
+INSERT INTO wakeline.tallies VALUES (-1, 'default', 'work', 'leased');
+INSERT INTO wakeline.tallies VALUES (0, 'default', '', 'scheduled');
+INSERT INTO wakeline.tallies VALUES (1, 'other', 'work', 'scheduled');
+INSERT INTO wakeline.tallies VALUES (1, 'other', 'work', 'awaiting_parent');
+INSERT INTO wakeline.tallies VALUES (1, 'default', 'suspect', 'scheduled');
+INSERT INTO wakeline.tallies VALUES (-1, 'default', 'suspect', 'scheduled');
+INSERT INTO wakeline.tallies VALUES (1, 'default', 'suspect', 'leased');
+INSERT INTO wakeline.tallies VALUES (1, 'default', 'suspect', 'scheduled');
+INSERT INTO wakeline.tallies VALUES (-1, 'default', 'suspect', 'leased');
+INSERT INTO wakeline.tallies VALUES (1, 'default', 'work', 'scheduled');
+INSERT INTO wakeline.timelines VALUES (3, 1, 1700000001, 1, 'leased', 'claimed', NULL);
+INSERT INTO wakeline.timelines VALUES (3, 2, 1700000003, 1, 'dead_lettered', 'aborted', '{"type":"ValueError","message":"it''s «bad»","traceback":"Traceback:\n\tline 1"}');
+INSERT INTO wakeline.timelines VALUES (4, 1, 1700000001, 1, 'leased', 'claimed', NULL);
+INSERT INTO wakeline.timelines VALUES (4, 2, 1700000003, 1, 'quarantined', 'undecodable', '{"type":"ValueError","message":"it''s «bad»","traceback":"Traceback:\n\tline 1"}');
+INSERT INTO wakeline.timelines VALUES (5, 1, 1700000001, 1, 'leased', 'claimed', NULL);
+INSERT INTO wakeline.timelines VALUES (5, 2, 1700000003, 1, 'cancelled', 'cancelled', '{"type":"ValueError","message":"it''s «bad»","traceback":"Traceback:\n\tline 1"}');
+INSERT INTO wakeline.timelines VALUES (6, 1, 1700000001, 1, 'leased', 'claimed', NULL);
+INSERT INTO wakeline.timelines VALUES (6, 2, 1700000003, 1, 'scheduled', 'failed', '{"type":"ValueError","message":"it''s «bad»","traceback":"Traceback:\n\tline 1"}');
+INSERT INTO wakeline.timelines VALUES (10, 1, 1700000001, 1, 'leased', 'claimed', NULL);
+INSERT INTO wakeline.timelines VALUES (10, 2, 1700000031, 1, 'scheduled', 'expired', '{"type":"LeaseExpired","message":"worker w stopped renewing the lease (2 in a row)","traceback":""}');
+INSERT INTO wakeline.uniques VALUES ('work		once', 8, false);
+INSERT INTO wakeline.waiting VALUES (7, 1700000000, 7, 0, 3, -7, false, false, 'work', 'default', 'naïve 日本');
+INSERT INTO wakeline.waiting VALUES (6, 1700000099, 6, 1, 3, -6, false, false, 'work', 'default', 'naïve 日本');
+INSERT INTO wakeline.waiting VALUES (8, 1700000000, NULL, 0, 0, 0, false, false, 'work', 'other', '');
+INSERT INTO wakeline.waiting VALUES (9, 1700000000, NULL, 0, 0, 0, true, false, 'work', 'other', '');
+INSERT INTO wakeline.waiting VALUES (10, 1700000000, NULL, 1, 0, 0, false, false, 'suspect2', 'default', '');
+INSERT INTO wakeline.waiting VALUES (11, 1700000099, NULL, 0, 0, 0, false, false, 'work', 'default', '');
+INSERT INTO wakeline.wakeups VALUES (NULL, NULL, NULL, 'default', 'naïve 日本', NULL);
+INSERT INTO wakeline.wakeups VALUES (NULL, NULL, NULL, 'default', 'naïve 日本', NULL);
+INSERT INTO wakeline.wakeups VALUES (NULL, NULL, NULL, 'default', 'naïve 日本', NULL);
+INSERT INTO wakeline.wakeups VALUES (NULL, NULL, NULL, 'default', 'naïve 日本', NULL);
+INSERT INTO wakeline.wakeups VALUES (1700000099, 6, -6, 'default', 'naïve 日本', 'work');
+INSERT INTO wakeline.workers VALUES ('worker', 1700000030, '{"id":"worker","names":["work"],"queues":[],"concurrency":8,"connected_at":1700000000.0,"expires_at":1700000030.0,"leases":0,"schedules":[]}');
+INSERT INTO wakeline.workflows OVERRIDING SYSTEM VALUE VALUES (1, 1700000000, 1700000000, 'flow', 'report');
+SELECT pg_catalog.setval('wakeline.audit_seq_seq', 2, true);
+SELECT pg_catalog.setval('wakeline.endings_id_seq', 1, true);
+SELECT pg_catalog.setval('wakeline.feed_id_seq', 19, true);
+SELECT pg_catalog.setval('wakeline.jobs_seq_seq', 11, true);
+SELECT pg_catalog.setval('wakeline.workflows_seq_seq', 1, true);
+ALTER TABLE ONLY wakeline.agenda
+    ADD CONSTRAINT agenda_pkey PRIMARY KEY (queue, name);
+ALTER TABLE ONLY wakeline.audit
+    ADD CONSTRAINT audit_pkey PRIMARY KEY (seq);
+ALTER TABLE ONLY wakeline.clock
+    ADD CONSTRAINT clock_pkey PRIMARY KEY (id);
+ALTER TABLE ONLY wakeline.dead_deliveries
+    ADD CONSTRAINT dead_deliveries_pkey PRIMARY KEY (observer_id, "position");
+ALTER TABLE ONLY wakeline.details
+    ADD CONSTRAINT details_pkey PRIMARY KEY (seq);
+ALTER TABLE ONLY wakeline.edges
+    ADD CONSTRAINT edges_pkey PRIMARY KEY (child, place);
+ALTER TABLE ONLY wakeline.ended
+    ADD CONSTRAINT ended_pkey PRIMARY KEY (seq);
+ALTER TABLE ONLY wakeline.endings
+    ADD CONSTRAINT endings_pkey PRIMARY KEY (id);
+ALTER TABLE ONLY wakeline.feed_jumps
+    ADD CONSTRAINT feed_jumps_pkey PRIMARY KEY (ordinal);
+ALTER TABLE ONLY wakeline.feed_jumps
+    ADD CONSTRAINT feed_jumps_position_key UNIQUE ("position");
+ALTER TABLE ONLY wakeline.jobs
+    ADD CONSTRAINT jobs_id_key UNIQUE (id);
+ALTER TABLE ONLY wakeline.jobs
+    ADD CONSTRAINT jobs_pkey PRIMARY KEY (seq);
+ALTER TABLE ONLY wakeline.lanes
+    ADD CONSTRAINT lanes_pkey PRIMARY KEY (queue, key, name, priority);
+ALTER TABLE ONLY wakeline.leases
+    ADD CONSTRAINT leases_pkey PRIMARY KEY (seq);
+ALTER TABLE ONLY wakeline.meters
+    ADD CONSTRAINT meters_pkey PRIMARY KEY (queue);
+ALTER TABLE ONLY wakeline.observers
+    ADD CONSTRAINT observers_pkey PRIMARY KEY (id);
+ALTER TABLE ONLY wakeline.queues
+    ADD CONSTRAINT queues_pkey PRIMARY KEY (name);
+ALTER TABLE ONLY wakeline.receipts
+    ADD CONSTRAINT receipts_pkey PRIMARY KEY (request, step);
+ALTER TABLE ONLY wakeline.rewinds
+    ADD CONSTRAINT rewinds_pkey PRIMARY KEY (ordinal);
+ALTER TABLE ONLY wakeline.schedule_jobs
+    ADD CONSTRAINT schedule_jobs_pkey PRIMARY KEY (seq);
+ALTER TABLE ONLY wakeline.schedules
+    ADD CONSTRAINT schedules_pkey PRIMARY KEY (id);
+ALTER TABLE ONLY wakeline.schema_compatibility
+    ADD CONSTRAINT schema_compatibility_pkey PRIMARY KEY (version);
+ALTER TABLE ONLY wakeline.schema_version
+    ADD CONSTRAINT schema_version_pkey PRIMARY KEY (version);
+ALTER TABLE ONLY wakeline.steps
+    ADD CONSTRAINT steps_pkey PRIMARY KEY (workflow_id, seq);
+ALTER TABLE ONLY wakeline.succeeded_parents
+    ADD CONSTRAINT succeeded_parents_pkey PRIMARY KEY (seq);
+ALTER TABLE ONLY wakeline.suspects
+    ADD CONSTRAINT suspects_pkey PRIMARY KEY (seq);
+ALTER TABLE ONLY wakeline.tags
+    ADD CONSTRAINT tags_pkey PRIMARY KEY (tag, seq);
+ALTER TABLE ONLY wakeline.timelines
+    ADD CONSTRAINT timelines_pkey PRIMARY KEY (seq, step);
+ALTER TABLE ONLY wakeline.totals
+    ADD CONSTRAINT totals_pkey PRIMARY KEY (queue, name, state);
+ALTER TABLE ONLY wakeline.uniques
+    ADD CONSTRAINT uniques_pkey PRIMARY KEY (label);
+ALTER TABLE ONLY wakeline.waiting
+    ADD CONSTRAINT waiting_pkey PRIMARY KEY (seq);
+ALTER TABLE ONLY wakeline.workers
+    ADD CONSTRAINT workers_pkey PRIMARY KEY (id);
+ALTER TABLE ONLY wakeline.workflows
+    ADD CONSTRAINT workflows_id_key UNIQUE (id);
+ALTER TABLE ONLY wakeline.workflows
+    ADD CONSTRAINT workflows_pkey PRIMARY KEY (seq);
+CREATE INDEX agenda_time ON wakeline.agenda USING btree (name, opens_at);
+CREATE INDEX audit_age ON wakeline.audit USING btree ("time");
+CREATE INDEX dead_deliveries_replaying ON wakeline.dead_deliveries USING btree (observer_id, "position") WHERE replaying;
+CREATE INDEX edges_parent ON wakeline.edges USING btree (parent, resolved);
+CREATE INDEX ended_age ON wakeline.ended USING btree (state, kept_from);
+CREATE INDEX ended_badly ON wakeline.ended USING btree (state, seq) WHERE (state <> 'succeeded'::text);
+CREATE INDEX ended_errors ON wakeline.ended USING btree (error_group, name, queue, seq) WHERE (error_group IS NOT NULL);
+CREATE UNIQUE INDEX feed_order ON wakeline.feed USING btree ("position") WHERE ("position" IS NOT NULL);
+CREATE INDEX feed_unnumbered ON wakeline.feed USING btree (id) WHERE ("position" IS NULL);
+CREATE INDEX jobs_key ON wakeline.jobs USING btree (key, seq) WHERE (key <> ''::text);
+CREATE INDEX lanes_turn ON wakeline.lanes USING btree (name, queue, priority, turn_at, turn, first_seq) WHERE (NOT blocked);
+CREATE INDEX leases_limited ON wakeline.leases USING btree (queue, key) WHERE limited;
+CREATE INDEX receipts_age ON wakeline.receipts USING btree ("time");
+CREATE INDEX schedule_jobs_schedule ON wakeline.schedule_jobs USING btree (schedule_id);
+CREATE INDEX schedules_due ON wakeline.schedules USING btree (due_at);
+CREATE INDEX uniques_job ON wakeline.uniques USING btree (seq);
+CREATE INDEX waiting_for_parents ON wakeline.waiting USING btree (seq) WHERE awaiting;
+CREATE INDEX waiting_order ON wakeline.waiting USING btree (name, queue, key, priority, due_at, seq) WHERE (NOT awaiting);
+CREATE INDEX waiting_place ON wakeline.waiting USING btree (queue, key, place) WHERE (place IS NOT NULL);
+CREATE INDEX wakeups_queue ON wakeline.wakeups USING btree (queue);
+CREATE INDEX workflows_age ON wakeline.workflows USING btree (kept_from);
+CREATE INDEX workflows_name ON wakeline.workflows USING btree (name, seq);
