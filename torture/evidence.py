@@ -14,7 +14,7 @@
 | faults       | the run    | name, when                                            |
 | incidents    | the run    | a complaint                                           |
 | jobs         | the store  | job, name, queue, key, state, attempt, output         |
-| feed         | the store  | position, job, state, attempt, reason, when           |
+| feed         | the store  | position, job, state, attempt, reason, when, ordinal  |
 | ticks        | the store  | schedule, tick, job                                   |
 | schedules    | the store  | schedule, when it was created, its next tick          |
 
@@ -82,7 +82,7 @@ class Evidence:
     def lives(self) -> dict[str, list[Step]]:
         """Each job's transitions, in the feed's order."""
         lives = defaultdict(list)
-        for _, job, state, attempt, reason, _ in self.read("feed"):
+        for _, job, state, attempt, reason, *_ in self.read("feed"):
             lives[job].append(_step(state, attempt, reason))
         return dict(lives)
 
@@ -92,7 +92,7 @@ class Evidence:
         jobs = {job: stored for job, stored in self.jobs.items() if stored.queue != "default"}
         return [
             Move(job, jobs[job].queue, jobs[job].key, state, reason, float(when))
-            for _, job, state, _, reason, when in self.read("feed")
+            for _, job, state, _, reason, when, _ in self.read("feed")
             if job in jobs
         ]
 

@@ -27,12 +27,14 @@ def take(url: str, folder: Path) -> None:
         for _, job_id, name, queue, key, state, attempt, output in _rows(url, _JOBS):
             ending = f"{state or 'unfinished'}\t{attempt or 0}\t{(output or b'').decode()}"
             file.write(f"{job_id}\t{name}\t{queue}\t{key}\t{ending}\n")
+    jumps = _fetch(url, "SELECT ordinal, position FROM wl.feed_jumps ORDER BY ordinal DESC")
     with (folder / "feed.store.tsv").open("w", encoding="utf-8") as file:
         for last, size, state, reason, time, entries in _rows(url, _FEED):
-            rest = f"{reason}\t{time:.3f}\n"
-            for position, entry in enumerate(entries.split("\n"), last - size + 1):
+            rest = f"{reason}\t{time:.3f}"
+            shift = next((position - at for at, position in jumps if at < last), 0)
+            for ordinal, entry in enumerate(entries.split("\n"), last - size + 1):
                 job_id, _, _, _, attempt = entry.split("\t")
-                file.write(f"{position}\t{job_id}\t{state}\t{attempt}\t{rest}")
+                file.write(f"{ordinal + shift}\t{job_id}\t{state}\t{attempt}\t{rest}\t{ordinal}\n")
     _take_schedules(url, folder)
 
 

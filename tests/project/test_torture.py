@@ -16,7 +16,7 @@ FEED = [
     "4 b cancelled 0 cancelled",
     "5 a scheduled 1 expired",
     "6 a leased 2 claimed",
-    "7 a succeeded 2 succeeded",
+    "70 a succeeded 2 succeeded",
 ]
 SOUND = {
     "incidents": [],
@@ -26,7 +26,7 @@ SOUND = {
     "attempts": ["a 1 succeeded", "a 2 succeeded"],
     "checkpoints": ["a 1 resumed 0 0", "a 1 saved 1 1", "a 2 resumed 1 1"],
     "jobs": ["a checkpointing q k succeeded 2 2", "b cancelled q k cancelled 0 -"],
-    "feed": [f"{line} 0" for line in FEED],
+    "feed": [f"{line} 0 {ordinal}" for ordinal, line in enumerate(FEED, 1)],
     "sightings": [f"{line} {when}" for when, line in enumerate(FEED[:4] + FEED[2:], 10)],
 }
 # The invariant that must fail, the topic, a line's start, and what that line becomes.
@@ -41,7 +41,7 @@ DOCTORED = [
     ("every_job_ends", "jobs", "a", ["a doomed q k dead_lettered 2 -"]),
     ("cancels_hold", "cancels", None, ["a leased 1"]),
     ("cancels_hold", "cancels", None, ["a cancelled 2"]),
-    ("no_outcome_is_recorded_twice", "feed", None, ["8 a succeeded 2 succeeded 0"]),
+    ("no_outcome_is_recorded_twice", "feed", None, ["80 a succeeded 2 succeeded 0 8"]),
     ("no_stale_outcome", "jobs", "a", ["a checkpointing q k succeeded 2 1"]),
     ("no_stale_outcome", "attempts", "a 2", []),
     ("no_stale_outcome", "attempts", "a 2", ["a 2 failed"]),
@@ -51,9 +51,10 @@ DOCTORED = [
     ("checkpoints", "checkpoints", None, ["a 1 saved 1 2"]),
     ("the_feed_tells", "feed", "5", []),
     ("the_feed_tells", "feed", "7", []),
-    ("the_feed_tells", "feed", "2", ["2 b awaiting_parent 0 enqueued 0"]),
+    ("the_feed_tells", "feed", "2", ["2 b awaiting_parent 0 enqueued 0 2"]),
     ("the_feed_tells", "jobs", "b", []),
     ("observers_see", "feed", "4", []),
+    ("observers_see", "feed", "7", ["6 a succeeded 2 succeeded 0 7"]),
     ("observers_see", "sightings", "5", []),
     ("observers_see", "sightings", "7", []),
     ("observers_see", "sightings", "6", ["6 a leased 2 claimed 1"]),
@@ -79,7 +80,7 @@ def story(queue, events, **topics):
         job, reason, when, *_ = *event.split(), 0
         state, reason = MOVES[reason], reason.replace("awaits", "enqueued")
         jobs[job] = f"{job} plain {queue} {job[0]} {state} 1 1"
-        feed.append(f"{position} {job} {state} 1 {reason} {when}")
+        feed.append(f"{position} {job} {state} 1 {reason} {when} {position}")
     return {"jobs": jobs.values(), "feed": feed, **topics}
 
 

@@ -1,6 +1,7 @@
 """No transition is missing or out of order, in the store or at the observer."""
 
 from array import array
+from bisect import bisect_left
 from collections.abc import Iterator
 from functools import cache
 from itertools import pairwise
@@ -38,21 +39,22 @@ def _follows(before: Step, after: Step) -> bool:
 
 def observers_see_the_feed_in_order(run: Evidence) -> Iterator[str]:
     """Repeats are allowed, so it is the first sightings that must be in order."""
-    feed = array("q")
+    positions, feed = array("q"), array("q")
     for line in run.read("feed"):
-        feed.append(hash(tuple(line[:5])))
-        if int(line[0]) != len(feed):
-            yield f"the feed has position {line[0]} where {len(feed)} belongs"
+        if int(line[6]) != len(feed) + 1 or (positions and int(line[0]) <= positions[-1]):
+            yield f"transition {len(feed) + 1} of the feed has ordinal {line[6]}, at {line[0]}"
             return
+        positions.append(int(line[0]))
+        feed.append(hash(tuple(line[:5])))
     first_seen = array("q", [_NEVER]) * len(feed)
     for line in run.read("sightings"):
-        index = int(line[0]) - 1
+        index = bisect_left(positions, int(line[0]))
         if index >= len(feed) or feed[index] != hash(tuple(line[:5])):
             yield f"an observer saw {line[:5]}, which is not in the feed"
         else:
             first_seen[index] = min(first_seen[index], int(line[5]))
     latest = 0
-    for position, when in enumerate(first_seen, 1):
+    for position, when in zip(positions, first_seen, strict=True):
         if when == _NEVER:
             yield f"no observer saw position {position}"
             continue

@@ -33,8 +33,8 @@ def every_job_ends_as_it_should(run: Evidence) -> Iterator[str]:
             continue
         if stored.state == "cancelled" and job in run.parents and ends[-1:] == ["parent_failed"]:
             continue
-        # Faults can take five leases in a row from one job.
-        if stored.state != "dead_lettered" or ends[-5:] != ["expired"] * 5:
+        # Faults can take a job's lease twice to make it a suspect, and twice more while it is alone.
+        if stored.state != "dead_lettered" or ends[-4:] != ["expired"] * 4:
             yield f"{job}, a {stored.name} job, is {stored.state}"
 
 
