@@ -16,7 +16,7 @@ from msgspec.structs import replace
 from wakeline.worker.dispatch import Dispatcher
 from wakeline.worker.ledger import Ledger
 from wakeline_broker.contract import Change, ClockMark, LeaseStatus, Reason, State
-from wakeline_broker.core import dates, flow, machine
+from wakeline_broker.core import dates, flow, isolation, machine
 from wakeline_broker.core.limits import INT63
 from wakeline_broker.core.prospects import Prospects
 from wakeline_broker.shell.consumer import Consumer
@@ -50,7 +50,7 @@ def _defect(owner: object, attribute: str) -> Callable[[Wrapper], None]:
 async def _as_the_holder(store: SqlStore, fenced: list[Any]) -> list[Any]:
     jobs = {job.seq: job for job in await store.load(seqs=[each.seq for each in fenced])}
     return [
-        replace(each, attempt=job.attempt, worker_id=job.worker_id)
+        replace(each, attempt=job.attempt, worker_id=job.worker_id, stamp=job.stamp)
         if (job := jobs.get(each.seq))
         else each
         for each in fenced
@@ -69,7 +69,8 @@ async def no_fence_on_heartbeats(real: Any, store: SqlStore, beats: Any, *rest: 
 
 @_defect(machine, "report")
 def no_fence_on_failure(real: Any, job: Any, outcome: Any, *rest: Any) -> Any:
-    return real(job, replace(outcome, attempt=job.attempt, worker_id=job.worker_id), *rest)
+    held = replace(outcome, attempt=job.attempt, worker_id=job.worker_id, stamp=job.stamp)
+    return real(job, held, *rest)
 
 
 @_defect(Change, "holds_for")
@@ -253,3 +254,30 @@ def time_forgotten_between_runs(real: Any, store: SqlStore, _: Any, level_at: fl
 @_defect(Timekeeper, "_skip")
 def sweep_straight_after_a_jump(real: Any, *args: Any) -> None:
     return None
+
+
+@_defect(isolation, "after_expiry")
+def expiries_in_company_count(real: Any, job: Any, *rest: Any) -> Any:
+    suspicion = real(job, *rest)
+    return suspicion and replace(suspicion, strikes=job.expiries - 1)
+
+
+@_defect(isolation, "after_expiry")
+def crasher_never_dead_lettered(real: Any, *args: Any) -> Any:
+    suspicion = real(*args)
+    return suspicion and replace(suspicion, strikes=0)
+
+
+@_defect(isolation, "room")
+def suspects_not_kept_apart(real: Any, worker: Any, group: int) -> Any:
+    return 4 if group else real(worker, group)
+
+
+@_defect(isolation.Turn, "withhold")
+def worker_never_withheld(real: Any, turn: Any, _: bool, now: float) -> Any:
+    return real(turn, False, now)
+
+
+@_defect(isolation.Turn, "withhold")
+def worker_withheld_while_any_suspect_lives(real: Any, turn: Any, _: bool, now: float) -> Any:
+    return real(turn, True, now)

@@ -32,10 +32,11 @@ class Deployment:
         ]
         observers = [name for name in handlers.observing.registry.observers if rng.random() < 0.5]
         # The first worker takes everything, so that every job can end.
-        first = Options((), rng.randint(2, 4), grace=2, burst=False)
+        all_poll = world.has_crashers and rng.random() < 0.3
+        first = Options((), rng.randint(2, 4), grace=2, burst=all_poll)
         self.workers = [WorkerHost(world, self.brokers, "worker0", handlers.new, first, observers)]
         for n in range(1, rng.randint(2, 3)):
-            burst = rng.random() < 0.2
+            burst = all_poll or rng.random() < 0.2
             options = Options(rng.choice(_APPETITES), rng.randint(1, 4), rng.choice((0, 5)), burst)
             app = rng.choice((handlers.old, handlers.new))
             standing_by = [name for name in observers if rng.random() < 0.5]

@@ -17,6 +17,9 @@ SITUATIONS = (
     "success recorded after the lease's expiry time",
     "timeout enforced by the broker",
     "attempt resumed from a checkpoint",
+    "worker killed by a job that crashes at once",
+    "worker killed by a job that crashes late",
+    "suspect succeeded",
     "enqueue answered as duplicate",
     "enqueue refused",
     "job deleted or purged",
@@ -86,6 +89,7 @@ def _describe(world: World, move: Move) -> str:
     reached[name] += 1
     if after.state is State.SUCCEEDED:
         reached["success recorded after the lease's expiry time"] += overdue
+        reached["suspect succeeded"] += bool(before and before.suspicion)
     if transition.reason is Reason.TIMED_OUT and before:
         reached["timeout enforced by the broker"] += before.receipt == after.receipt
     more = after.worker_id if before else f"{after.name} {after.queue}/{after.key} {after.id[:8]}"

@@ -1,10 +1,12 @@
 """What the application enqueues and declares."""
 
+import json
 import uuid
 from typing import Any
 
 from simulation.deployment import QUEUES
 from simulation.system.clients import Client
+from simulation.system.handlers import CRASHES
 from simulation.world import LEASE, World
 from wakeline.v1.job_pb2 import NewJob, UniqueWhile
 
@@ -34,7 +36,12 @@ class Workload:
         features = ("keys", "unique keys", "parents", "workflows", "delays", "priorities")
         self._uses = {feature for feature in features if rng.random() < 0.5}
         self.scheduled = rng.random() < 0.35
-        self._poisoned = rng.random() < 0.02
+        self._kinds: list[str] = []
+        """For the next jobs: some that kill their workers, and healthy ones that they outlast."""
+        if world.has_crashers:
+            self._kinds = rng.choices(list(CRASHES), k=rng.randint(1, 3))
+            self._kinds += ["long"] * rng.randint(1, 4)
+            rng.shuffle(self._kinds)
 
     def new_id(self) -> str:
         return str(uuid.UUID(int=self._rng.getrandbits(128), version=4))
@@ -116,8 +123,8 @@ class Workload:
         if earlier and (has_parents or self._often("parents")):
             for parent in rng.sample(earlier, min(len(earlier), rng.randint(1, 2))):
                 rng.choice((job.after, job.after, job.after_end)).append(parent)
-        if self._poisoned:
-            self._poisoned, job.payload = False, b'{"kind": "poison"}'
+        if self._kinds:
+            job.name, job.payload = "common", json.dumps({"kind": self._kinds.pop()}).encode()
         elif (odd := rng.random()) < 0.03:
             job.payload = UNDECODABLE
         elif odd < 0.04:

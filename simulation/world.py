@@ -64,6 +64,9 @@ class World:
         """The furthest that any broker's time has been from the true time."""
         self.times: dict[str, Callable[[], float]] = {}
         """The time of each broker that has started."""
+        self.has_crashers = rng.random() < 0.12
+        """Whether some jobs kill their workers."""
+        self.is_calm = False
         self.jumped_at = 0.0
         self._jumps = 0.0
         self._disturbed: dict[str, float] = {"": EPOCH}
@@ -103,6 +106,7 @@ class World:
 
     def calm(self) -> None:
         """End the faults, apart from those of hints, on which nothing may depend."""
+        self.is_calm = True
         self._chances = {f: chance for f, chance in self._chances.items() if f.endswith("hint")}
 
     def disturb(self, what: str, seconds: float = 0.0, only: str = "") -> None:

@@ -11,6 +11,7 @@ from simulation.checkers.fences import Fences
 from simulation.checkers.flow import Flow
 from simulation.checkers.handlers import Handlers
 from simulation.checkers.heartbeats import Heartbeats
+from simulation.checkers.isolation import Isolation
 from simulation.checkers.leases import Leases
 from simulation.checkers.lives import Lives
 from simulation.checkers.observers import Observers
@@ -28,6 +29,7 @@ _SAFETY: tuple[type[Checker], ...] = (
     Handlers,
     Lives,
     Budgets,
+    Isolation,
     Actions,
     Resends,
     Settings,

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 
 from simulation.checkers.startable import Startable
+from simulation.checkers.suspicions import Suspicions
 from simulation.events import Asked, Commit, Heard
 from simulation.system.mirror import Mirror
 from simulation.world import World
@@ -43,11 +44,13 @@ class Knowledge:
         """The jobs that may be kept for others' sake: steps, parents and parents' stand-ins."""
         self.hellos: dict[str, Hello] = {}
         self.startable = Startable(mirror)
+        self.suspicions = Suspicions()
 
     def learn(self, event: object) -> None:
         match event:
             case Commit():
                 self.startable.update(event, self.world.now())
+                self.suspicions.update(event, self.mirror.jobs)
             case Heard(_, ClaimRequest(hello=hello)) if hello.worker_id:
                 self.hellos[hello.worker_id] = hello
             case Asked(EnqueueRequest(jobs=jobs) | EnqueueWorkflowRequest(steps=jobs)):

@@ -3,11 +3,9 @@
 from simulation.checkers.base import Checker, require
 from simulation.events import Commit
 from simulation.system.handlers import RETRY, SNOOZE
-from simulation.world import LEASE
 from wakeline.v1.types_pb2 import RetryPolicy
 from wakeline_broker.contract import Job, Reason, State
 
-_EXPIRIES = 5
 _SPENDING = (Reason.FAILED, Reason.TIMED_OUT)
 _BREAKS_A_ROW = (*_SPENDING, Reason.SNOOZED, Reason.REQUEUED)
 # Where an attempt that spends nothing leaves its job.
@@ -40,8 +38,6 @@ class Budgets(Checker):
         if reason in _SPENDING:
             attempts = self._policy(after).attempts
             require(dead == (failures >= attempts), f"{job} is {after.state} at failure {failures}")
-        if reason is Reason.EXPIRED:
-            require(dead == (expiries >= _EXPIRIES), f"{job} is {after.state} at expiry {expiries}")
         if reason is Reason.FAILED:
             kept = after.failure and after.failure.type == "ValueError"
             require(kept, f"{job} has lost its failure's detail")
@@ -56,8 +52,6 @@ class Budgets(Checker):
             least = 0.75 * most
         elif reason is Reason.SNOOZED:
             least = most = SNOOZE
-        elif reason is Reason.EXPIRED and after.expiries > 1:
-            least, most = 1.1e-5, LEASE * 2 ** (after.expiries - 1)
         elif reason in (Reason.RELEASED, Reason.REQUEUED):
             least = most = max(most, 0)
         wait = after.due_at - now

@@ -2,10 +2,12 @@
 
 A hint may be lost, so a job counts once it has been there for a poll interval. And a queue whose
 claim came back empty lets the others go first once, so a job may be passed over once. Where there
-are keys, a claim can come back empty again and again while it tidies them.
+are keys, a claim can come back empty again and again while it tidies them. Suspects
+wait for a worker that suits them, so they neither pass nor are passed.
 """
 
 from simulation.checkers.base import Checker, Knowledge, require
+from simulation.checkers.suspicions import is_suspect
 from simulation.events import Commit
 from simulation.world import POLL
 from wakeline_broker.contract import Job, Reason
@@ -29,7 +31,7 @@ class Precedence(Checker):
 
     def _claimed(self, job: Job, claim: Commit) -> None:
         world, hello = self._world, self._known.hellos[job.worker_id]
-        if hello.weights or job.queue not in hello.queues:
+        if hello.weights or job.queue not in hello.queues or is_suspect(job):
             return
         earlier = set(hello.queues[: list(hello.queues).index(job.queue)]) - self._keyed
         names = {each.name for each in hello.jobs}
@@ -37,6 +39,6 @@ class Precedence(Checker):
         for seq, since in self._known.startable.since.items():
             rival = self._mirror.jobs[seq]
             noticed = max(since, world.quiet_since("") + POLL) < polled_at
-            if noticed and rival.queue in earlier and rival.name in names:
+            if noticed and rival.queue in earlier and rival.name in names and not is_suspect(rival):
                 first = self._passed.setdefault((job.worker_id, seq, since), claim)
                 require(first is claim, f"{job.worker_id} took job {job.seq} ahead of job {seq}")

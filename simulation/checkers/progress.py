@@ -11,8 +11,8 @@ from simulation.workload import UNKNOWN
 from simulation.world import EPOCH, LEASE, POLL
 from wakeline_broker.contract import TERMINAL, State
 
-# Enough for a job that kills its worker five times, with the spread between its runs.
-_PATIENCE = 60 * LEASE
+# Enough for three jobs that kill their workers to be found, one after another.
+_PATIENCE = 90 * LEASE
 # Enough to purge every job of a run, four at a time.
 _PURGE_SECONDS = 5
 

@@ -3,6 +3,7 @@
 from collections import Counter
 
 from simulation.checkers.base import Checker, Knowledge, require
+from simulation.checkers.suspicions import is_suspect
 from simulation.events import Commit
 from wakeline_broker.contract import Job, Queue, Reason, State
 
@@ -49,7 +50,9 @@ class Turns(Checker):
                 del self._passed[seq, key]
 
     def _rivals(self, job: Job, now: float) -> list[Job]:
-        """The jobs that the same claim could have taken instead."""
+        """The jobs that the same claim could have taken instead. Suspects are claimed apart."""
+        if is_suspect(job):
+            return []
         limits = (self._mirror.queues.get(job.queue) or Queue(job.queue)).limits
         # A key's turn is a time, so with clocks that differ it may come that much late.
         true_clocks = not self._world.skew and self._world.quiet_since("") < self._world.now()
@@ -58,6 +61,7 @@ class Turns(Checker):
             other
             for other in self._mirror.jobs.values()
             if (other.state, other.queue, other.name) == (State.SCHEDULED, job.queue, job.name)
+            and not is_suspect(other)
             and (other.due_at or 0) <= now - 0.05 * bool(other.key)
             and (keys_count or not (other.key or (job.key and other.priority == job.priority)))
         ]

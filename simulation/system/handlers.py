@@ -17,6 +17,8 @@ RETRY = Retry(attempts=3, backoff=0.5)
 DELIVERY_RETRY = Retry(attempts=2, backoff=0.2)
 TIMEOUTS = {"common": None, "novel": LEASE / 2}
 SNOOZE = 1.5
+CRASHES = {"crashes at once": (0, 0), "crashes late": (0.2 * LEASE, 1.5 * LEASE)}
+"""How long each kind of job runs before it kills its worker."""
 _ENDINGS = {
     Reason.SUCCEEDED: 70,
     Reason.FAILED: 18,
@@ -61,9 +63,13 @@ async def work(kind: str = "") -> str:
 
 async def _attempt(process: Process, job: Attempt, kind: str) -> str:
     rng = process.world.rng
-    if kind == "poison":
+    if kind in CRASHES:
+        await asyncio.sleep(rng.uniform(*CRASHES[kind]))
+        process.world.reached[f"worker killed by a job that {kind}"] += 1
         process.crash()
         await asyncio.sleep(LEASE)
+    if kind == "long":
+        await asyncio.sleep(rng.uniform(1, 3) * LEASE)
     if kind == "probe":
         process.probes += 1
         await asyncio.Event().wait()
