@@ -5,6 +5,7 @@ from collections import Counter
 from itertools import islice
 from pathlib import Path
 
+from torture.declared import POISON
 from torture.evidence import Evidence
 from torture.invariants import INVARIANTS
 
@@ -25,6 +26,16 @@ def main(folder: Path) -> int:
     print("  " + ", ".join(f"{count:,} {reason}" for reason, count in reasons.most_common()))
     queues = Counter(stored.queue for stored in run.jobs.values())
     print("  by queue: " + ", ".join(f"{jobs:,} {queue}" for queue, jobs in queues.most_common()))
+    rewinds, undone = (sum(1 for _ in run.read(topic)) for topic in ("rewinds", "undone"))
+    lost = sum(job not in run.jobs for (job,) in run.read("acknowledged"))
+    print(f"  {rewinds:,} rewinds undid {undone:,} transitions and lost {lost:,} acknowledged jobs")
+    dead = Counter(
+        "poison" if stored.name == POISON else "healthy"
+        for job, stored in run.jobs.items()
+        if stored.state == "dead_lettered" and job in run.lives
+        if run.lives[job][-1].reason == "expired"
+    )
+    print(f"  expiries dead-lettered {dead['poison']:,} poison jobs and {dead['healthy']:,} others")
     for name, sentences in found.items():
         print("FAIL" if sentences else "ok  ", name.replace("_", " "))
         for sentence in sentences:

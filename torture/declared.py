@@ -1,5 +1,7 @@
 """What the app declares, and the invariants hold the brokers to."""
 
+LEASE = 2.0
+LONGEST_ATTEMPT = 3.0
 CONCURRENCY = 3
 RATE = 20
 BURST = 4
@@ -7,3 +9,7 @@ PER_KEY = 2
 EVERY = 0.5
 SOLITARY = "solitary"
 """The schedule whose jobs may not overlap."""
+POISON = "poison"
+"""The job that kills its worker, and the fault that sends some."""
+POISONED = 86
+"""That worker's exit status."""

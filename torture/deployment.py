@@ -5,15 +5,19 @@ import threading
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal
+from typing import Literal, TypeVar
 
 from harness import Process, Processes, Proxy, eventually, is_serving
 from harness.ports import Port
 from harness.postgres import Cluster, find_binaries
+from torture.declared import LEASE, POISONED
 
 StoreKind = Literal["sqlite", "postgres"]
+Server = TypeVar("Server", bound=Cluster)
 
-LEASE = 2.0
+# Frequent checkpoints keep each recovery from a crash short. A new standby needs the log that was
+# written while it started.
+POSTGRES_SETTINGS = {"max_wal_size": "128MB", "wal_keep_size": "512MB"}
 
 
 @dataclass
@@ -34,12 +38,13 @@ class Deployment:
         self.database_busy = threading.Lock()
         self.database: Cluster | None = None
         self.url = f"sqlite:///{folder / 'store.db'}"
+        self.poisonings = 0
         self._stack = stack
+        self._servers = stack.enter_context(contextlib.ExitStack())
         if store == "postgres":
             if not (binaries := find_binaries()):
                 raise SystemExit("PostgreSQL is not installed: install it, or pass --store sqlite")
-            # Frequent checkpoints keep each recovery from a crash short.
-            self.database = stack.enter_context(Cluster(binaries, max_wal_size="128MB"))
+            self.database = self.adopt(Cluster(binaries, **POSTGRES_SETTINGS))
             self.url = self.database.url
         (folder / "logs").mkdir()
         self._processes = Processes(Path(__file__).parents[1], folder / "logs")
@@ -53,6 +58,11 @@ class Deployment:
             self._add("observer", *worker, "torture.observer:app")
             self._add("worker", *worker, "torture.handlers:app", "--concurrency", "1000")
             self._add("enqueuer", "-m", "torture.enqueuer", f"{seed}/{number}", str(backlog))
+
+    def adopt(self, server: Server) -> Server:
+        """Starts a server that ends, at the latest, after everything that uses it."""
+        self._servers.enter_context(server)
+        return server
 
     def addresses(self, first: int = 0) -> str:
         addresses = [link.address for link in self.broker_links]
@@ -70,6 +80,7 @@ class Deployment:
             for member in members:
                 if member.busy.acquire(blocking=False):
                     try:
+                        self.poisonings += member.process.returncode == POISONED
                         yield from _revive(role, member)
                     finally:
                         member.busy.release()
@@ -112,6 +123,7 @@ def _revive(role: str, member: Member) -> Iterator[str]:
         return
     last_words = member.process.stderr.strip().rpartition("\n")[2]
     # A broker that starts while its database is away refuses to, as it should.
-    if role != "broker" or status != 1 or "unexpected fault" in last_words:
+    refused = (role, status) == ("broker", 1) and "unexpected fault" not in last_words
+    if not refused and (role, status) != ("worker", POISONED):
         yield f"{member.name} exited with status {status}: {last_words}"
     member.process.restart()

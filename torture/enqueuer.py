@@ -4,10 +4,12 @@ import asyncio
 import os
 import random
 import sys
+from collections.abc import Awaitable
 from pathlib import Path
 
 from torture.handlers import app, journal
 from torture.workloads import WORKLOADS
+from wakeline import NotFound
 
 BATCH = 1_000
 
@@ -32,7 +34,15 @@ async def enqueue(seed: str, longest_backlog: int) -> None:
             journal("batches").write(f"acknowledged\t{BATCH}\n")
             for workload, handle in zip(chosen, handles, strict=True):
                 if workload.afterwards:
-                    sequels.create_task(workload.afterwards(handle, random.Random(rng.random())))
+                    sequel = workload.afterwards(handle, random.Random(rng.random()))
+                    sequels.create_task(_unless_missing(handle.id, sequel))
+
+
+async def _unless_missing(job_id: str, sequel: Awaitable[None]) -> None:
+    try:
+        await sequel
+    except NotFound:
+        journal("missing").add(job_id)
 
 
 if __name__ == "__main__":

@@ -1,26 +1,42 @@
 """A finished run's folder, as the invariants read it.
 
-| Topic        | Written by | Fields                                                |
-|--------------|------------|-------------------------------------------------------|
-| batches      | enqueuers  | sent or acknowledged, size                            |
-| acknowledged | enqueuers  | job                                                   |
-| cancels      | enqueuers  | job, and the state and attempt in the broker's answer |
-| orders       | enqueuers  | enqueuer, job with an ordered key                     |
-| edges        | enqueuers  | workflow, child, after or after_end, parent           |
-| skips        | workers    | schedule, first tick, last tick, count                |
-| attempts     | workers    | job, attempt, how its handler ended                   |
-| checkpoints  | workers    | job, attempt, saved or resumed, saving attempt, step  |
-| sightings    | observers  | position, job, state, attempt, reason, when           |
-| faults       | the run    | name, when                                            |
-| incidents    | the run    | a complaint                                           |
-| jobs         | the store  | job, name, queue, key, state, attempt, output         |
-| feed         | the store  | position, job, state, attempt, reason, when, ordinal  |
-| ticks        | the store  | schedule, tick, job                                   |
-| schedules    | the store  | schedule, when it was created, its next tick          |
+| Topic        | Written by | Fields                                                     |
+|--------------|------------|------------------------------------------------------------|
+| batches      | enqueuers  | sent or acknowledged, size                                 |
+| acknowledged | enqueuers  | job                                                        |
+| cancels      | enqueuers  | job, the state and attempt in the broker's answer, sent    |
+| requeues     | enqueuers  | job, sent or changed                                       |
+| missing      | enqueuers  | an acknowledged job that a broker did not find             |
+| orders       | enqueuers  | enqueuer, job with an ordered key                          |
+| edges        | enqueuers  | workflow, child, after or after_end, parent                |
+| skips        | workers    | schedule, first tick, last tick, count, asked              |
+| starts       | workers    | job, attempt other than the first, began                   |
+| attempts     | workers    | job, attempt, how its handler ended, began                 |
+| checkpoints  | workers    | job, attempt, saved or resumed, saving attempt, step, sent |
+| sightings    | observers  | position, job, state, attempt, reason, when                |
+| faults       | the run    | name, began, healed                                        |
+| incidents    | the run    | a complaint                                                |
+| notices      | the run    | observer or operator, first and last position called lost  |
+| jobs         | the store  | job, name, queue, key, state, attempt                      |
+| outputs      | the store  | job, and from its output: job, attempt, began              |
+| feed         | the store  | position, job, state, attempt, reason, when, ordinal       |
+| expiries     | the store  | job, attempt, worker, claimed, expired                     |
+| ticks        | the store  | schedule, tick, job                                        |
+| schedules    | the store  | schedule, when it was created, its next tick               |
 
-The store adds the skips that it still remembers.
+The store adds the skips that it still remembers. Each rewind adds these, from the old store and the
+copy that replaced it. Their first field is when that was.
+
+| Topic      | Has a line for each                 | Further fields                            |
+|------------|-------------------------------------|-------------------------------------------|
+| rewinds    | rewind                              | the copy's newest position                |
+| undone     | transition that the copy lacks      | job, state, attempt, reason               |
+| withdrawn  | position that the copy lacks        | position, job, state, attempt, reason     |
+| unfinished | job to be cancelled or checkpointed | job, 1 if asked to stop, saver, step      |
+| cursors    | schedule in the copy                | schedule, its next tick                   |
 """
 
+from array import array
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import cache, cached_property
@@ -30,6 +46,8 @@ from typing import NamedTuple
 from torture import journal
 
 ENDED = ("succeeded", "dead_lettered", "quarantined", "cancelled")
+NOTICE = "rewound"
+"""The reason of a line of the feed that is no transition."""
 
 
 class Stored(NamedTuple):
@@ -38,7 +56,6 @@ class Stored(NamedTuple):
     key: str
     state: str
     attempt: int
-    output: str
 
 
 class Step(NamedTuple):
@@ -56,10 +73,20 @@ class Move(NamedTuple):
     when: float
 
 
+class Kept(NamedTuple):
+    """What a rewind left of an unfinished job."""
+
+    stopping: bool
+    checkpoint: tuple[int, int]
+
+
+BIRTHS = (Step("scheduled", 0, "enqueued"), Step("awaiting_parent", 0, "enqueued"))
+
+
 # A million jobs have few distinct records between them, so they share those.
 @cache
-def _stored(name: str, queue: str, key: str, state: str, attempt: str, output: str) -> Stored:
-    return Stored(name, queue, key, state, int(attempt), output)
+def _stored(name: str, queue: str, key: str, state: str, attempt: str) -> Stored:
+    return Stored(name, queue, key, state, int(attempt))
 
 
 @cache
@@ -83,8 +110,13 @@ class Evidence:
         """Each job's transitions, in the feed's order."""
         lives = defaultdict(list)
         for _, job, state, attempt, reason, *_ in self.read("feed"):
-            lives[job].append(_step(state, attempt, reason))
+            if reason != NOTICE:
+                lives[job].append(_step(state, attempt, reason))
         return dict(lives)
+
+    @cached_property
+    def positions(self) -> "array[int]":
+        return array("q", (int(line[0]) for line in self.read("feed")))
 
     @cached_property
     def moves(self) -> list[Move]:
@@ -103,3 +135,30 @@ class Evidence:
         for _, child, kind, parent in self.read("edges"):
             parents[child][parent] = kind
         return dict(parents)
+
+    @cached_property
+    def undone(self) -> dict[str, list[tuple[float, Step]]]:
+        """For each job, the transitions that rewinds lost, and when they did."""
+        undone = defaultdict(list)
+        for when, job, *step in self.read("undone"):
+            undone[job].append((float(when), _step(*step)))
+        return dict(undone)
+
+    def undone_at(self, job: str, step: Step) -> list[float]:
+        return [when for when, each in self.undone.get(job, ()) if each == step]
+
+    def was_lost(self, job: str) -> bool:
+        """Whether a rewind undid its enqueue. A resent one may have brought it back."""
+        return any(step in BIRTHS for _, step in self.undone.get(job, ()))
+
+    def put_back(self, job: str, after: float) -> list[Kept]:
+        """What each later rewind left of the job, except those before which it had ended."""
+        lost = [(w, Kept(False, (0, 0))) for birth in BIRTHS for w in self.undone_at(job, birth)]
+        return [kept for when, kept in lost + self._unfinished.get(job, []) if when > after]
+
+    @cached_property
+    def _unfinished(self) -> dict[str, list[tuple[float, Kept]]]:
+        unfinished = defaultdict(list)
+        for when, job, stopping, saver, step in self.read("unfinished"):
+            unfinished[job].append((float(when), Kept(stopping == "1", (int(saver), int(step)))))
+        return dict(unfinished)

@@ -6,7 +6,10 @@ import time
 from collections.abc import Callable
 from functools import partial
 
-from torture.deployment import LEASE, Deployment
+from torture import journal, rewinding
+from torture.declared import LEASE, POISON
+from torture.deployment import Deployment
+from wakeline import App
 
 Fault = Callable[[Deployment, random.Random], None]
 
@@ -57,6 +60,18 @@ def skew_clock(deployment: Deployment, rng: random.Random) -> None:
         time.sleep(_TIME_TO_START)
 
 
+def send_poison(deployment: Deployment, rng: random.Random) -> None:
+    """One job that kills its worker at once, and one that first lets others start beside it."""
+    batches, acknowledged = (
+        journal.Journal(deployment.folder, topic) for topic in ("batches", "acknowledged")
+    )
+    with contextlib.closing(App(deployment.addresses(), patience=120)) as app:
+        for seconds in (0, rng.uniform(0, 0.5)):
+            batches.add("sent", 1)
+            acknowledged.add(app.enqueue(POISON, {"seconds": seconds}, priority=1).id)
+            batches.add("acknowledged", 1)
+
+
 def cut_clients(deployment: Deployment, rng: random.Random) -> None:
     rng.choice(deployment.broker_links).cut()
 
@@ -74,8 +89,8 @@ def lose_commit_answer(deployment: Deployment, rng: random.Random) -> None:
 
 
 def restart_database(deployment: Deployment, rng: random.Random) -> None:
-    assert deployment.database
     with deployment.database_busy:
+        assert deployment.database
         deployment.database.restart(crash=rng.random() < 0.5)
 
 
@@ -89,18 +104,21 @@ FAULTS: dict[str, Fault] = {
     "skew a clock": skew_clock,
     "cut clients off": cut_clients,
     "lose an answer": lose_answer,
+    POISON: send_poison,
 }
+SQLITE_FAULTS: dict[str, Fault] = {"restore a backup": rewinding.restore_backup}
 POSTGRES_FAULTS: dict[str, Fault] = {
     "cut the database off": cut_database,
     "lose a commit's answer": lose_commit_answer,
     "restart PostgreSQL": restart_database,
+    "promote a standby": rewinding.promote_standby,
 }
 
 
 def plan(deployment: Deployment, seed: int, count: int) -> list[tuple[str, Callable[[], None]]]:
     """Deals faults from a shuffled deck, so that each kind comes once before any comes twice."""
     rng = random.Random(seed)
-    kinds = FAULTS | (POSTGRES_FAULTS if deployment.database else {})
+    kinds = FAULTS | (POSTGRES_FAULTS if deployment.database else SQLITE_FAULTS)
     names: list[str] = []
     while len(names) < count:
         names += rng.sample(list(kinds), len(kinds))

@@ -8,12 +8,12 @@ from wakeline.client.enqueue import Call
 from wakeline.client.handle import Handle
 
 
-def step(rng: Random, queue: str = "graphs") -> Call[int]:
+def step(rng: Random, queue: str = "graphs") -> Call[str]:
     [job] = rng.choices((plain, failing, doomed), (7, 2, 1))
     return job.using(queue=queue).call()
 
 
-async def chain(root: Handle[int], rng: Random) -> None:
+async def chain(root: Handle[str], rng: Random) -> None:
     graph, last = _Graph("chain"), root
     for _ in range(3):
         last = graph.add(step(rng), "after", [last])
@@ -21,7 +21,7 @@ async def chain(root: Handle[int], rng: Random) -> None:
     await graph.enqueue()
 
 
-async def fan_in(root: Handle[int], rng: Random) -> None:
+async def fan_in(root: Handle[str], rng: Random) -> None:
     graph = _Graph("fan-in")
     queues = ("graphs", "graphs", "graphs", "limited")
     middle = [graph.add(step(rng, queue), "after", [root]) for queue in queues]
@@ -37,7 +37,7 @@ class _Graph:
         self._flow = app.workflow(name)
         self._steps: list[str] = []
 
-    def add(self, call: Call[int], kind: str, parents: Sequence[Handle[int]]) -> Handle[int]:
+    def add(self, call: Call[str], kind: str, parents: Sequence[Handle[str]]) -> Handle[str]:
         flow = self._flow
         new = (
             flow.add(call, after=parents) if kind == "after" else flow.add(call, after_end=parents)

@@ -1,7 +1,8 @@
 """The app that the workers run: its queues, kinds of job and schedules.
 
-A handler journals how each attempt ended before the broker can hear of it, and its output is its
-attempt's number. That lets the checker trace every recorded outcome to the attempt behind it.
+A handler journals how each attempt ended before the broker can hear of it, and its output says
+which job and attempt it was, and when it began. That lets the checker trace every recorded outcome
+to the lease behind it.
 """
 
 import asyncio
@@ -10,7 +11,7 @@ import os
 from pathlib import Path
 
 from torture import declared
-from torture.journal import Journal
+from torture.journal import Journal, now
 from wakeline import Abort, App, Rate, Retry, Snooze, current_job
 
 app = App(patience=3600)
@@ -26,80 +27,105 @@ def journal(topic: str) -> Journal:
     return Journal(Path(os.environ["TORTURE_FOLDER"]), topic)
 
 
-def ends_as(reason: str) -> int:
-    job = current_job()
-    journal("attempts").write(f"{job.id}\t{job.attempt}\t{reason}\n")
-    return job.attempt
+class Attempt:
+    """Made as a handler begins."""
+
+    def __init__(self) -> None:
+        self.job, self.began = current_job(), now()
+        self.is_first = self.job.attempt == 1
+        if not self.is_first:
+            journal("starts").add(self.job.id, self.job.attempt, self.began)
+
+    def ends_as(self, reason: str) -> str:
+        journal("attempts").add(self.job.id, self.job.attempt, reason, self.began)
+        return f"{self.job.id} {self.job.attempt} {self.began}"
 
 
 @app.job("plain")
-async def plain() -> int:
-    return ends_as("succeeded")
+async def plain() -> str:
+    return Attempt().ends_as("succeeded")
 
 
 @app.job("failing", retry=Retry(backoff=0.1))
-async def failing() -> int:
-    if current_job().attempt == 1:
-        ends_as("failed")
+async def failing() -> str:
+    if (attempt := Attempt()).is_first:
+        attempt.ends_as("failed")
         raise RuntimeError("the first attempt fails")
-    return ends_as("succeeded")
+    return attempt.ends_as("succeeded")
 
 
 @app.job("slow")
-async def slow(seconds: float) -> int:
+async def slow(seconds: float) -> str:
+    attempt = Attempt()
     # A later attempt lasts long enough for a stale outcome to find it running.
-    await asyncio.sleep(seconds if current_job().attempt == 1 else 3)
-    return ends_as("succeeded")
+    await asyncio.sleep(seconds if attempt.is_first else declared.LONGEST_ATTEMPT)
+    return attempt.ends_as("succeeded")
 
 
 @app.job("snoozing")
-async def snoozing() -> int:
-    if current_job().attempt == 1:
-        ends_as("snoozed")
+async def snoozing() -> str:
+    if (attempt := Attempt()).is_first:
+        attempt.ends_as("snoozed")
         raise Snooze(0.2)
-    return ends_as("succeeded")
+    return attempt.ends_as("succeeded")
 
 
 @app.job("checkpointing")
-async def checkpointing() -> int:
-    job = current_job()
+async def checkpointing() -> str:
+    attempt, job = Attempt(), current_job()
     saver, done = job.checkpoint or (0, 0)
-    journal("checkpoints").write(f"{job.id}\t{job.attempt}\tresumed\t{saver}\t{done}\n")
+    journal("checkpoints").add(job.id, job.attempt, "resumed", saver, done, attempt.began)
     for step in range(done + 1, 4):
         await asyncio.sleep(0.1)
+        sent = now()
         try:
             await job.asave_checkpoint([job.attempt, step])
         except Exception:
-            ends_as("failed")
+            attempt.ends_as("failed")
             raise
-        journal("checkpoints").write(f"{job.id}\t{job.attempt}\tsaved\t{job.attempt}\t{step}\n")
+        journal("checkpoints").add(job.id, job.attempt, "saved", job.attempt, step, sent)
         if step == 2:
-            ends_as("snoozed")
+            attempt.ends_as("snoozed")
             raise Snooze(0)
-    return ends_as("succeeded")
+    return attempt.ends_as("succeeded")
 
 
 @app.job("cancelled")
-async def cancelled() -> int:
+async def cancelled() -> str:
+    attempt = Attempt()
     await asyncio.sleep(1)
-    return ends_as("succeeded")
+    return attempt.ends_as("succeeded")
 
 
 @app.job("doomed")
-async def doomed() -> int:
-    ends_as("aborted")
+async def doomed() -> str:
+    Attempt().ends_as("aborted")
     raise Abort("it is meant to be dead-lettered")
 
 
+@app.job("revived")
+async def revived() -> str:
+    if (attempt := Attempt()).is_first:
+        attempt.ends_as("aborted")
+        raise Abort("it is meant to be requeued")
+    return attempt.ends_as("succeeded")
+
+
+@app.job(declared.POISON)
+async def poison(seconds: float) -> None:
+    await asyncio.sleep(seconds)
+    os._exit(declared.POISONED)
+
+
 @app.job("noting", queue="ticks")
-async def noting() -> int:
+async def noting() -> str:
     """A schedule remembers only its latest skips, so this journals them as they come."""
+    attempt = Attempt()
     async for schedule in app.admin.schedules():
         for run in schedule.skipped:
-            journal("skips").write(
-                f"{schedule.id}\t{run.first.timestamp()}\t{run.last.timestamp()}\t{run.count}\n"
-            )
-    return ends_as("succeeded")
+            first, last = run.first.timestamp(), run.last.timestamp()
+            journal("skips").add(schedule.id, first, last, run.count, attempt.began)
+    return attempt.ends_as("succeeded")
 
 
 app.schedule("overlapping", every=declared.EVERY, call=noting.call())

@@ -7,6 +7,11 @@ from collections.abc import Iterator
 from pathlib import Path
 
 
+def now() -> float:
+    """A time that all the run's processes share, and that no skewed clock touches."""
+    return time.monotonic()
+
+
 class Journal:
     """Writes to a mapped file, so a line costs no system call and is never left in a buffer."""
 
@@ -14,6 +19,9 @@ class Journal:
         self._file = (folder / f"{topic}.{os.getpid()}-{time.time_ns()}.tsv").open("w+b")
         self._file.truncate(mmap.PAGESIZE)
         self._map = mmap.mmap(self._file.fileno(), 0)
+
+    def add(self, *fields: object) -> None:
+        self.write("\t".join(map(str, fields)) + "\n")
 
     def write(self, lines: str) -> None:
         data, end = lines.encode(), self._map.tell()

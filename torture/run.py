@@ -2,17 +2,22 @@
 
 import contextlib
 import time
+import traceback
 from collections import deque
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
-from torture import faults, journal, snapshot
+from torture import faults, journal, rewinding, snapshot
+from torture.declared import POISON
 from torture.deployment import Deployment, StoreKind
 from wakeline import App, BrokerUnavailable
 
 _STUCK_SECONDS = 60.0
 _TICK_SECONDS = 0.2
+_CRASHES = 40
+"""Enough for the jobs of one poison fault to be found, under any other faults."""
 
 
 @dataclass(frozen=True)
@@ -31,16 +36,19 @@ class Run:
         self._plan = plan
         self._began = self._moved_at = time.monotonic()
         self._progress: object = None
+        self._poison_sent = 0
         self._incidents = journal.Journal(deployment.folder, "incidents")
 
     def torment(self) -> None:
         """Spreads the faults evenly over the load."""
         plan, folder = self._plan, self._deployment.folder
         due = deque(enumerate(faults.plan(self._deployment, plan.seed, plan.faults), 1))
-        struck = journal.Journal(folder, "faults")
+        healing: list[Future[None]] = []
         with ThreadPoolExecutor(8) as threads:
-            healing, done, jobs = [], 0.0, 0
-            while (due or done < 1) and self._moves(jobs, "enqueueing"):
+            done, jobs = 0.0, 0
+            while due or done < 1 or not all(each.done() for each in healing):
+                if not self._moves(jobs, "enqueueing"):
+                    break
                 batches = journal.read(folder, "batches")
                 jobs = sum(int(size) for event, size in batches if event == "acknowledged")
                 elapsed = time.monotonic() - self._began
@@ -48,10 +56,17 @@ class Run:
                 if due and jobs and done >= due[0][0] / (plan.faults + 1):
                     name, fault = due.popleft()[1]
                     print(f"{elapsed:6.1f} s {jobs:>11,} jobs  {name}", flush=True)
-                    struck.write(f"{name}\t{time.time():.3f}\n")
-                    healing.append(threads.submit(fault))
-            for each in healing:
-                each.result()
+                    self._poison_sent += name == POISON
+                    healing.append(threads.submit(self._strike, name, fault))
+
+    def _strike(self, name: str, fault: Callable[[], None]) -> None:
+        folder, began = self._deployment.folder, journal.now()
+        try:
+            fault()
+        except Exception as error:
+            traceback.print_exc()
+            journal.Journal(folder, "incidents").add(f"{name} could not be done: {error!r}")
+        journal.Journal(folder, "faults").add(name, began, journal.now())
 
     def drain(self) -> None:
         (self._deployment.folder / "stop").touch()
@@ -76,11 +91,13 @@ class Run:
         time.sleep(_TICK_SECONDS)
         for complaint in self._deployment.tend():
             self._incidents.write(f"{complaint}\n")
+        # Finding a poison job takes many crashes, with nothing else to show for them.
+        progress = (progress, min(self._deployment.poisonings, _CRASHES * self._poison_sent))
         if progress != self._progress:
             self._progress, self._moved_at = progress, time.monotonic()
         stuck = time.monotonic() - self._moved_at > _STUCK_SECONDS
         if stuck:
-            self._incidents.write(f"{stage} stood at {progress} for {_STUCK_SECONDS:g} s\n")
+            self._incidents.write(f"{stage} stood at {progress[0]} for {_STUCK_SECONDS:g} s\n")
         return not stuck
 
 
@@ -94,4 +111,7 @@ def conduct(store: StoreKind, plan: Plan, folder: Path) -> None:
         for members in deployment.members.values():
             for member in members:
                 member.process.kill()
+        notices = journal.Journal(folder, "notices")
+        for first, last in rewinding.told_to_observers(deployment):
+            notices.add("observer", first, last)
         snapshot.take(deployment.url, folder)

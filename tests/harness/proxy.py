@@ -17,9 +17,7 @@ class Proxy:
     """
 
     def __init__(self, target, *, idle_limit=None):
-        host, port = target.rsplit(":", 1)
-        assert host == "127.0.0.1", "the proxy is for loopback only"
-        self._target = (host, int(port))
+        self._target = _loopback(target)
         self._idle_limit = idle_limit
         self._links = set()
         self._silent = False
@@ -37,6 +35,11 @@ class Proxy:
     def cut(self):
         """Resets the open connections. New ones work."""
         self._run(self._cut())
+
+    def redirect(self, target):
+        """Resets the open connections. New ones go to `target`, or are reset if that is None."""
+        self._target = target and _loopback(target)
+        self.cut()
 
     def go_silent(self):
         """Swallows all traffic and closes nothing, on open connections and on new ones."""
@@ -77,7 +80,9 @@ class Proxy:
     async def _serve(self, from_client, to_client):
         self.connections += 1
         try:
-            from_server, to_server = await asyncio.open_connection(*self._target)
+            if not (target := self._target):
+                raise ConnectionRefusedError
+            from_server, to_server = await asyncio.open_connection(*target)
         except OSError:
             to_client.transport.abort()
             return
@@ -117,6 +122,12 @@ class Proxy:
             await asyncio.sleep(0.1)
         self.idle_closures += 1
         link.abort()
+
+
+def _loopback(address):
+    host, port = address.rsplit(":", 1)
+    assert host == "127.0.0.1", "the proxy is for loopback only"
+    return host, int(port)
 
 
 class _Link:

@@ -22,10 +22,12 @@ SOUND = {
     "incidents": [],
     "batches": ["sent 2", "acknowledged 2"],
     "acknowledged": ["a", "b"],
-    "cancels": ["b cancelled 0"],
-    "attempts": ["a 1 succeeded", "a 2 succeeded"],
-    "checkpoints": ["a 1 resumed 0 0", "a 1 saved 1 1", "a 2 resumed 1 1"],
-    "jobs": ["a checkpointing q k succeeded 2 2", "b cancelled q k cancelled 0 -"],
+    "cancels": ["b cancelled 0 1"],
+    "requeues": [],
+    "attempts": ["a 1 succeeded 1", "a 2 succeeded 2"],
+    "checkpoints": ["a 1 resumed 0 0 1", "a 1 saved 1 1 1", "a 2 resumed 1 1 2"],
+    "jobs": ["a checkpointing q k succeeded 2", "b cancelled q k cancelled 0"],
+    "outputs": ["a a 2 2"],
     "feed": [f"{line} 0 {ordinal}" for ordinal, line in enumerate(FEED, 1)],
     "sightings": [f"{line} {when}" for when, line in enumerate(FEED[:4] + FEED[2:], 10)],
 }
@@ -35,20 +37,24 @@ DOCTORED = [
     ("nothing_crashed", "acknowledged", "", []),
     ("no_acknowledged_job_is_lost", "acknowledged", None, ["c"]),
     ("no_job_is_doubled", "batches", "sent", ["sent 1"]),
-    ("every_job_ends", "jobs", "a", ["a plain q k unfinished 0 -"]),
-    ("every_job_ends", "jobs", "a", ["a plain q k dead_lettered 2 -"]),
-    ("every_job_ends", "jobs", "b", ["b plain q k cancelled 0 -"]),
-    ("every_job_ends", "jobs", "a", ["a doomed q k dead_lettered 2 -"]),
-    ("cancels_hold", "cancels", None, ["a leased 1"]),
-    ("cancels_hold", "cancels", None, ["a cancelled 2"]),
+    ("every_job_ends", "jobs", "a", ["a plain q k unfinished 0"]),
+    ("every_job_ends", "jobs", "a", ["a plain q k dead_lettered 2"]),
+    ("every_job_ends", "jobs", "b", ["b plain q k cancelled 0"]),
+    ("every_job_ends", "jobs", "a", ["a doomed q k dead_lettered 2"]),
+    ("cancels_hold", "cancels", None, ["a leased 1 1"]),
+    ("cancels_hold", "cancels", None, ["a cancelled 2 1"]),
     ("no_outcome_is_recorded_twice", "feed", None, ["80 a succeeded 2 succeeded 0 8"]),
-    ("no_stale_outcome", "jobs", "a", ["a checkpointing q k succeeded 2 1"]),
+    ("each_output", "outputs", "a", ["a a 1 2"]),
+    ("each_output", "outputs", "a", ["a b 2 2"]),
     ("no_stale_outcome", "attempts", "a 2", []),
-    ("no_stale_outcome", "attempts", "a 2", ["a 2 failed"]),
-    ("no_stale_outcome", "attempts", None, ["a 2 succeeded"]),
-    ("no_stale_outcome", "attempts", None, ["b 1 succeeded"]),
-    ("checkpoints", "checkpoints", "a 2", ["a 2 resumed 0 0"]),
-    ("checkpoints", "checkpoints", None, ["a 1 saved 1 2"]),
+    ("no_stale_outcome", "attempts", "a 2", ["a 2 failed 2"]),
+    ("no_stale_outcome", "attempts", None, ["a 2 succeeded 3"]),
+    ("no_stale_outcome", "attempts", None, ["b 1 succeeded 3"]),
+    ("checkpoints", "checkpoints", "a 2", ["a 2 resumed 0 0 2"]),
+    ("checkpoints", "checkpoints", None, ["a 1 saved 1 2 3"]),
+    ("the_feed_tells", "feed", None, ["80 a scheduled 2 requeued 0 8"]),
+    ("each_requeue", "feed", None, ["80 b scheduled 0 requeued 0 8"]),
+    ("each_requeue", "requeues", None, ["b sent", "b changed"]),
     ("the_feed_tells", "feed", "5", []),
     ("the_feed_tells", "feed", "7", []),
     ("the_feed_tells", "feed", "2", ["2 b awaiting_parent 0 enqueued 0 2"]),
@@ -61,6 +67,59 @@ DOCTORED = [
     ("observers_see", "sightings", None, ["3 b leased 1 claimed 99"]),
 ]
 
+# At time 50 the store goes back to position 5. It loses job c, a's second attempt, a checkpoint,
+# and the cancel of b with its requeue.
+KEPT = ["1 a scheduled 0 enqueued", "2 b scheduled 0 enqueued", "3 b leased 1 claimed"]
+KEPT += ["4 a leased 1 claimed", "5 a scheduled 1 expired"]
+LOST = ["6 c scheduled 0 enqueued", "7 a leased 2 claimed", "8 a succeeded 2 succeeded"]
+LOST += ["9 b cancelled 1 cancelled", "10 b scheduled 1 requeued"]
+SINCE = ["21 -  0 rewound", "22 a leased 2 claimed", "23 a succeeded 2 succeeded"]
+SINCE += ["24 b scheduled 1 expired", "25 b leased 2 claimed", "26 b succeeded 2 succeeded"]
+REWOUND = {
+    "batches": ["sent 3"],
+    "acknowledged": ["a", "b", "c"],
+    "missing": ["c"],
+    "cancels": ["b leased 1 40", "b cancelled 1 41"],
+    "requeues": ["b sent", "b changed"],
+    "attempts": ["a 2 succeeded 40", "a 2 succeeded 60", "b 2 succeeded 60"],
+    "checkpoints": ["b 1 saved 1 1 30", "b 1 saved 1 2 40", "b 2 resumed 1 1 60"],
+    "jobs": ["a plain q k succeeded 2", "b cancelled q k succeeded 2"],
+    "outputs": ["a a 2 60", "b b 2 60"],
+    "feed": [f"{line} 0 {ordinal}" for ordinal, line in enumerate(KEPT + SINCE, 1)],
+    "sightings": [f"{line} {when}" for when, line in enumerate(KEPT + LOST[:3] + SINCE[1:])],
+    "rewinds": ["50 5"],
+    "undone": [f"50 {line.partition(' ')[2]}" for line in LOST],
+    "withdrawn": [f"50 {line}" for line in LOST],
+    "unfinished": ["50 b 0 1 1"],
+    "notices": ["observer 6 20", "operator 6 20"],
+}
+DOCTORED_REWIND = [
+    ("no_acknowledged_job_is_lost", "undone", "50 c", []),
+    ("no_job_is_doubled", "batches", "sent", ["sent 2"]),
+    ("cancels_hold", "unfinished", "50", ["50 b 1 1 1"]),
+    ("cancels_hold", "undone", "50 b cancelled", []),
+    ("cancels_hold", "cancels", None, ["b leased 1 51"]),
+    ("cancels_hold", "cancels", None, ["b cancelled 1 51"]),
+    ("each_requeue", "undone", "50 b scheduled", []),
+    ("each_output", "outputs", "a", ["a a 2 40"]),
+    ("each_output", "outputs", "a", ["a c 2 60"]),
+    ("no_stale_outcome", "attempts", "a 2 succeeded 60", []),
+    ("no_stale_outcome", "attempts", None, ["a 2 succeeded 61"]),
+    ("no_stale_outcome", "undone", "50 a leased", []),
+    ("checkpoints", "unfinished", "50", ["50 b 0 1 2"]),
+    ("checkpoints", "checkpoints", None, ["b 1 saved 1 2 51"]),
+    ("observers_see", "withdrawn", "50 7", []),
+    ("observers_see", "sightings", "22", []),
+    ("no_position_names", "withdrawn", None, ["50 22 c leased 1 claimed"]),
+    ("no_position_names", "withdrawn", None, ["70 6 d scheduled 0 enqueued"]),
+    ("a_rewind_that_shows", "notices", "observer", []),
+    ("a_rewind_that_shows", "notices", "operator", []),
+    ("a_rewind_that_shows", "notices", "observer", ["observer 6 7"]),
+    ("only_what_was_lost", "notices", None, ["observer 5 20"]),
+    ("only_what_was_lost", "notices", None, ["operator 6 22"]),
+    ("only_what_was_lost", "missing", None, ["a"]),
+]
+
 MOVES = {
     "enqueued": "scheduled",
     "awaits": "awaiting_parent",
@@ -69,6 +128,7 @@ MOVES = {
     "failed": "scheduled",
     "succeeded": "succeeded",
     "aborted": "dead_lettered",
+    "requeued": "scheduled",
     "parent_failed": "cancelled",
 }
 
@@ -79,7 +139,7 @@ def story(queue, events, **topics):
     for position, event in enumerate(events.split(", "), 1):
         job, reason, when, *_ = *event.split(), 0
         state, reason = MOVES[reason], reason.replace("awaits", "enqueued")
-        jobs[job] = f"{job} plain {queue} {job[0]} {state} 1 1"
+        jobs[job] = f"{job} plain {queue} {job[0]} {state} 1"
         feed.append(f"{position} {job} {state} 1 {reason} {when} {position}")
     return {"jobs": jobs.values(), "feed": feed, **topics}
 
@@ -88,10 +148,11 @@ def starts(count, key="a", when=0):
     return ", ".join(f"{key}{number} claimed {when}" for number in range(count))
 
 
-def ticks(*jobs, skips=("s 11.0 11.5 2",)):
+def ticks(*jobs, skips=("s 11.0 11.5 2",), cursors=()):
     """A schedule whose ticks from 10.5 to 12.0 were due."""
     made = [f"s {tick} job-{number}" for number, tick in enumerate(jobs)]
-    return {"schedules": ["s 10.2 12.5"], "ticks": made, "skips": skips}
+    noted = [f"{skip} 40" for skip in skips]
+    return {"schedules": ["s 10.2 12.5"], "ticks": made, "skips": noted, "cursors": cursors}
 
 
 def family(events, kind="after"):
@@ -108,9 +169,28 @@ def solitary(events):
     return story("ticks", events, ticks=["solitary 1.0 a", "solitary 1.5 b"])
 
 
+def struck_twice(name="plain", beside=(), faults=("kill 99 100", "kill 199 200")):
+    """A job that expiries dead-lettered. Its attempts began at 100 and 200."""
+    return {
+        "jobs": [f"a {name} q k dead_lettered 4"],
+        "feed": ["1 a dead_lettered 4 expired 0 1"],
+        "expiries": ["a 3 w 10 12", "a 4 x 20 22", *beside],
+        "starts": ["a 3 100", "a 4 200"],
+        "faults": faults,
+    }
+
+
 BOTH = "p succeeded, q succeeded"
 # For each invariant, evidence at the edge of what it allows, and then evidence just past it.
 EDGES = {
+    "poison_jobs": (struck_twice("poison"), {"jobs": ["a poison q k unfinished 0"]}),
+    "only_expiries_in_isolation": (
+        struck_twice(beside=["b 1 w 8 10", "b 2 y 20 22"]),
+        struck_twice(beside=["b 1 x 21 23"]),
+        struck_twice("poison", beside=["b 1 w 9 11"]),
+        struck_twice(faults=["kill 99 100", "kill 150 151"]),
+        struck_twice(faults=["kill 99 100", "poison 199 200"]),
+    ),
     "the_concurrency_limit": (
         story("limited", f"{starts(CONCURRENCY)}, a0 failed, b claimed"),
         story("limited", f"{starts(CONCURRENCY)}, b claimed, a0 failed"),
@@ -128,6 +208,7 @@ EDGES = {
     "ordered_keys": (
         in_order("b1 claimed, a1 claimed, a1 failed, a1 claimed, a1 aborted, a2 claimed"),
         in_order("a2 claimed"),
+        in_order("a1 claimed, a1 aborted, a1 requeued, a1 claimed"),
         in_order("a1 claimed, a2 claimed"),
         in_order("a1 claimed, a1 failed, a2 claimed"),
         in_order("a1 claimed", sent=("a2", "a1")),
@@ -135,6 +216,8 @@ EDGES = {
     "each_tick": (
         ticks(10.5, 12.0, skips=["s 11.0 11.0 1", "s 11.0 11.5 2"]),
         ticks(10.5),
+        ticks(10.5, 11.5, 12.0, cursors=["30 s 11.5"]),
+        ticks(10.5, 11.5, 12.0, cursors=["50 s 12.0"]),
         ticks(10.5, 12.0, 12.0),
         ticks(10.5, 11.0, 12.0),
         ticks(10.5, 12.0, 12.5),
@@ -176,16 +259,20 @@ def write(folder, topics):
     return folder
 
 
-def test_sound_evidence_passes(tmp_path):
-    assert checker.main(write(tmp_path, SOUND)) == 0
+@pytest.mark.parametrize("evidence", [SOUND, REWOUND], ids=["steady", "rewound"])
+def test_sound_evidence_passes(tmp_path, evidence):
+    assert checker.main(write(tmp_path, evidence)) == 0
 
 
-@pytest.mark.parametrize(("invariant", "topic", "start", "lines"), DOCTORED)
+@pytest.mark.parametrize(
+    ("invariant", "topic", "start", "lines", "sound"),
+    [(*case, SOUND) for case in DOCTORED] + [(*case, REWOUND) for case in DOCTORED_REWIND],
+)
 def test_doctored_evidence_fails_the_invariant_that_it_breaks(
-    tmp_path, invariant, topic, start, lines
+    tmp_path, invariant, topic, start, lines, sound
 ):
-    kept = [line for line in SOUND[topic] if start is None or not line.startswith(start)]
-    found = checker.breaches(Evidence(write(tmp_path, SOUND | {topic: kept + lines})))
+    kept = [line for line in sound[topic] if start is None or not line.startswith(start)]
+    found = checker.breaches(Evidence(write(tmp_path, sound | {topic: kept + lines})))
     assert any(sentences for name, sentences in found.items() if name.startswith(invariant))
 
 
@@ -199,7 +286,7 @@ def test_an_invariant_passes_at_its_edge_and_fails_past_it(tmp_path, invariant, 
 
 
 def test_every_invariant_is_shown_to_fail():
-    shown = (*(case[0] for case in DOCTORED), *EDGES)
+    shown = (*(case[0] for case in DOCTORED + DOCTORED_REWIND), *EDGES)
     assert [each for each in INVARIANTS if not each.__name__.startswith(shown)] == []
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 
 from torture.evidence import Evidence
-from torture.invariants import dependencies, feed, fences, flow, jobs, schedules
+from torture.invariants import dependencies, feed, fences, flow, jobs, poison, rewinds, schedules
 
 INVARIANTS: list[Callable[[Evidence], Iterator[str]]] = [
     jobs.nothing_crashed_or_stuck,
@@ -11,11 +11,18 @@ INVARIANTS: list[Callable[[Evidence], Iterator[str]]] = [
     jobs.no_job_is_doubled,
     jobs.every_job_ends_as_it_should,
     jobs.cancels_hold,
+    jobs.each_requeue_is_done_once,
+    poison.poison_jobs_are_dead_lettered,
+    poison.only_expiries_in_isolation_dead_letter_a_job,
     fences.no_outcome_is_recorded_twice,
     fences.no_stale_outcome_is_applied,
+    fences.each_output_is_from_the_last_lease,
     fences.checkpoints_are_fenced_and_kept,
     feed.the_feed_tells_each_life_whole,
     feed.observers_see_the_feed_in_order,
+    rewinds.no_position_names_two_transitions,
+    rewinds.a_rewind_that_shows_is_told,
+    rewinds.only_what_was_lost_is_called_lost,
     flow.the_concurrency_limit_holds,
     flow.the_limit_per_key_holds,
     flow.the_rate_holds,

@@ -6,10 +6,9 @@ from collections.abc import Iterator
 from functools import cache
 from itertools import pairwise
 
-from torture.evidence import Evidence, Step
+from torture.evidence import BIRTHS, NOTICE, Evidence, Step
 
 _NEVER = 2**63 - 1
-_BIRTHS = (("scheduled", 0, "enqueued"), ("awaiting_parent", 0, "enqueued"))
 
 
 def the_feed_tells_each_life_whole(run: Evidence) -> Iterator[str]:
@@ -25,7 +24,7 @@ def the_feed_tells_each_life_whole(run: Evidence) -> Iterator[str]:
 
 @cache
 def _is_possible(life: tuple[Step, ...]) -> bool:
-    return life[0] in _BIRTHS and all(_follows(*p) for p in pairwise(life))
+    return life[0] in BIRTHS and all(_follows(*p) for p in pairwise(life))
 
 
 def _follows(before: Step, after: Step) -> bool:
@@ -34,27 +33,33 @@ def _follows(before: Step, after: Step) -> bool:
     if before.state == "scheduled":
         moves = (("leased", before.attempt + 1), ("cancelled", before.attempt))
         return (after.state, after.attempt) in moves
+    if before.state in ("dead_lettered", "cancelled"):
+        return after == ("scheduled", before.attempt, "requeued")
     return before.state == "leased" and after.state != "leased" and after.attempt == before.attempt
 
 
 def observers_see_the_feed_in_order(run: Evidence) -> Iterator[str]:
     """Repeats are allowed, so it is the first sightings that must be in order."""
-    positions, feed = array("q"), array("q")
-    for line in run.read("feed"):
-        if int(line[6]) != len(feed) + 1 or (positions and int(line[0]) <= positions[-1]):
-            yield f"transition {len(feed) + 1} of the feed has ordinal {line[6]}, at {line[0]}"
+    positions, feed, notices = run.positions, array("q"), set()
+    for index, line in enumerate(run.read("feed")):
+        if int(line[6]) != index + 1 or (index and positions[index] <= positions[index - 1]):
+            yield f"transition {index + 1} of the feed has ordinal {line[6]}, at {line[0]}"
             return
-        positions.append(int(line[0]))
         feed.append(hash(tuple(line[:5])))
+        if line[4] == NOTICE:
+            notices.add(positions[index])
+    withdrawn = {tuple(line[1:]) for line in run.read("withdrawn")}
     first_seen = array("q", [_NEVER]) * len(feed)
     for line in run.read("sightings"):
-        index = bisect_left(positions, int(line[0]))
-        if index >= len(feed) or feed[index] != hash(tuple(line[:5])):
-            yield f"an observer saw {line[:5]}, which is not in the feed"
-        else:
+        index, seen = bisect_left(positions, int(line[0])), tuple(line[:5])
+        if index < len(feed) and feed[index] == hash(seen):
             first_seen[index] = min(first_seen[index], int(line[5]))
+        elif seen not in withdrawn:
+            yield f"an observer saw {seen}, which is not in the feed, and which no rewind lost"
     latest = 0
     for position, when in zip(positions, first_seen, strict=True):
+        if position in notices:
+            continue
         if when == _NEVER:
             yield f"no observer saw position {position}"
             continue

@@ -60,6 +60,8 @@ def ordered_keys_run_one_at_a_time_in_order(run: Evidence) -> Iterator[str]:
                 if place < latest.get((who, move.key), 0):
                     yield f"{move.job} was stored behind a job of {move.key} that was sent after it"
                 latest[who, move.key] = place
+        elif move.reason == "requeued":
+            line[move.job] = None
         elif move.state in ENDED:
             line.pop(move.job, None)
         elif move.state == "leased" and (first := next(iter(line), None)) != move.job:

@@ -12,9 +12,16 @@ def each_tick_is_one_job_or_a_recorded_skip(run: Evidence) -> Iterator[str]:
     """Ticks go by their number: tick n falls n intervals after the epoch."""
     jobs = Counter((schedule, float(tick) / EVERY) for schedule, tick, _ in run.read("ticks"))
     skipped: set[tuple[str, float]] = set()
-    for schedule, first, last, count in sorted(set(map(tuple, run.read("skips")))):
+    cursors = [(float(when), name, _number(tick)) for when, name, tick in run.read("cursors")]
+    noted: dict[tuple[str, ...], float] = {}
+    for *skip, asked in run.read("skips"):
+        noted[tuple(skip)] = max(noted.get(tuple(skip), 0), float(asked))
+    for (schedule, first, last, count), latest in sorted(noted.items()):
         numbers = range(_number(first), _number(last) + 1)
-        skipped.update((schedule, number) for number in numbers)
+        # After a rewind, the ticks from the copy's cursor on are decided again.
+        again = [tick for when, name, tick in cursors if name == schedule and when > latest]
+        kept = range(numbers.start, min([numbers.stop, *again]))
+        skipped.update((schedule, number) for number in kept)
         if len(numbers) != int(count):
             yield f"{schedule} counts {count} skipped ticks from {first} to {last}"
     due: set[tuple[str, float]] = set()
