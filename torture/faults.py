@@ -120,8 +120,11 @@ def plan(deployment: Deployment, seed: int, count: int) -> list[tuple[str, Calla
     rng = random.Random(seed)
     kinds = FAULTS | (POSTGRES_FAULTS if deployment.database else SQLITE_FAULTS)
     names: list[str] = []
-    while len(names) < count:
-        names += rng.sample(list(kinds), len(kinds))
+    for deck in range(count):
+        # Poison goes on killing workers long after it is sent, so only every fourth deck has it.
+        names += [
+            name for name in rng.sample(list(kinds), len(kinds)) if name != POISON or not deck % 4
+        ]
     return [
         (name, partial(kinds[name], deployment, random.Random(rng.random())))
         for name in names[:count]
