@@ -172,6 +172,25 @@ def test_a_consumer_shows_a_new_broker_the_rewind_and_every_observer_is_told(sta
     assert len(notices(client)) == 1
 
 
+def test_an_observer_that_the_rewind_unregistered_is_told_and_misses_nothing(start, back_up):
+    broker, client = start()
+    client.enqueue("work")
+    client.feed()
+    restore = back_up()
+    [undone], _ = read_until(subscribe(client), client.enqueue("work"), acknowledge=True)
+    broker.close()
+    restore()
+
+    _, client = start()
+    before_it_returns = client.enqueue("work")
+    stream = subscribe(client, last_position=undone.position)
+    last = client.enqueue("work")
+    transitions, lost = read_until(stream, last, acknowledge=True)
+
+    assert [each.job_id for each in transitions] == [before_it_returns, last]
+    assert [each.first <= undone.position <= each.last for each in lost] == [True]
+
+
 def test_brokers_that_take_turns_see_no_rewind(postgres_url, start_quick_broker, connect):
     clients = [connect(start_quick_broker(postgres_url).address) for _ in range(2)]
     for client in clients * 3:

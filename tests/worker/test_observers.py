@@ -195,6 +195,31 @@ def test_a_range_that_retention_dropped_is_logged(make_app, cleanup, start_worke
     eventually(lambda: "observer watch missed positions 3 to 41" in caplog.text)
 
 
+def test_a_consumer_that_comes_back_names_its_newest_position_and_not_a_replayed_one(
+    make_app, start_worker, cleanup
+):
+    named = []
+
+    class Replaying(observer_pb2_grpc.ObserverServiceServicer):
+        def Observe(self, requests, context):
+            named.append(next(requests).subscription.last_position)
+            for position in (41, 3):
+                given = [{"position": position, "state": "STATE_SUCCEEDED"}]
+                yield observer_pb2.ObserveResponse(active=True, lease_seconds=30, transitions=given)
+                any(request.handled for request in requests)
+            context.abort(grpc.StatusCode.UNAVAILABLE, "the broker is stopping")
+
+    server = grpc.server(concurrent.futures.ThreadPoolExecutor(1))
+    observer_pb2_grpc.add_ObserverServiceServicer_to_server(Replaying(), server)
+    app = make_app(f"127.0.0.1:{server.add_insecure_port('127.0.0.1:0')}")
+    server.start()
+    cleanup.callback(server.stop, 0)
+    declare(app, "sync", lambda transition: None)
+    start_worker(app)
+    eventually(lambda: len(named) >= 2)
+    assert named[:2] == [0, 41]
+
+
 def test_deliveries_that_never_return_take_a_bounded_number_of_threads(
     app, start_worker, gate, caplog
 ):

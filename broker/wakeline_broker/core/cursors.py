@@ -30,9 +30,14 @@ class Subscription(Struct, frozen=True):
     """The newest position that the consumer has been given, if it says."""
 
 
-def register(subscription: Subscription, feed: FeedPage) -> Observer:
-    """A new observer. `feed` is a read from position 0."""
-    position = feed.after if subscription.from_start else feed.head
+def register(subscription: Subscription, feed: FeedPage, undone: bool = False) -> Observer:
+    """A new observer. `feed` is a read from position 0.
+
+    If the consumer's last position is `undone`, the observer is not new: the store has gone back to
+    before it was registered. It then goes on from there, so that it misses nothing that followed.
+    """
+    now = min(subscription.last_position, feed.head) if undone else feed.head
+    position = feed.after if subscription.from_start else now
     return Observer(id=subscription.observer_id, filter=subscription.filter, position=position)
 
 

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from wakeline_broker.contract import DeadDelivery, Observer
 from wakeline_broker.core import cursors
 from wakeline_broker.core.cursors import Subscription
+from wakeline_broker.core.limits import INT63
 from wakeline_broker.core.refusal import Cause, Refusal
 from wakeline_broker.shell.feed import Feed
 from wakeline_broker.shell.runtime import Runtime
@@ -38,7 +39,8 @@ class Cursor:
         while True:
             stored = await runtime.guard(runtime.store.observers(subscription.observer_id))
             if not stored:
-                new = cursors.register(subscription, await self._feed.bounds())
+                undone = not await self._feed.still_has(min(subscription.last_position, INT63))
+                new = cursors.register(subscription, await self._feed.bounds(), undone)
                 await runtime.guard(runtime.store.save_observer(new))
                 continue
             mine = cursors.acquire(stored[0], subscription, self._lapsed_by())

@@ -104,7 +104,9 @@ class Consumer(Stream[pb.ObserveRequest, pb.ObserveResponse]):
             log.error("observer %s missed %s", self._observer.id, lost.description)
         if transitions := [Transition.from_proto(t, self._app) for t in response.transitions]:
             with self._lock:
-                self.subscription.last_position = transitions[-1].position
+                # A replay or a moved cursor gives old positions, which would not show a rewind.
+                newest = max(self.subscription.last_position, transitions[-1].position)
+                self.subscription.last_position = newest
                 if self._ending.is_set():
                     return
                 self._drop_batch()

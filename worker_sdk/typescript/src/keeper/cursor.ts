@@ -61,7 +61,9 @@ export class Cursor extends Stream<ObserveRequest> {
         : "the feed's retention dropped them unread";
       link.post({ type: "warning", message: `${missed}: ${cause}` });
     }
-    this.subscription.lastPosition = transitions.at(-1)?.position ?? this.subscription.lastPosition;
+    // A replay or a moved cursor gives old positions, which would not show a rewind.
+    const last = transitions.at(-1)?.position ?? 0n;
+    if (last > this.subscription.lastPosition) this.subscription.lastPosition = last;
     if (transitions.length && !this.#stopping) {
       this.#delivering = true;
       link.post({ type: "transitions", observer, batch: ++this.#batch, transitions });
