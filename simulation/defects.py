@@ -21,8 +21,10 @@ from wakeline_broker.core.limits import INT63
 from wakeline_broker.core.prospects import Prospects
 from wakeline_broker.shell.consumer import Consumer
 from wakeline_broker.shell.crew import Crew
+from wakeline_broker.shell.feed import Feed
 from wakeline_broker.shell.health import Health
 from wakeline_broker.shell.jobs import Jobs
+from wakeline_broker.shell.line import Line, Stage
 from wakeline_broker.shell.queues import Queues
 from wakeline_broker.shell.resends import Resends
 from wakeline_broker.shell.retention import Purge
@@ -281,3 +283,33 @@ def worker_never_withheld(real: Any, turn: Any, _: bool, now: float) -> Any:
 @_defect(isolation.Turn, "withhold")
 def worker_withheld_while_any_suspect_lives(real: Any, turn: Any, _: bool, now: float) -> Any:
     return real(turn, True, now)
+
+
+@_defect(SqlStore, "claim")
+def lease_without_a_stamp(real: Any, store: SqlStore, claim: Any, now: float) -> Any:
+    return real(store, replace(claim, stamp=0), now)
+
+
+@_defect(SqlStore, "succeed_many")
+async def stamp_left_out_of_the_fence(
+    real: Any, store: SqlStore, successes: Any, now: float
+) -> Any:
+    stamps = {job.seq: job.stamp for job in await store.load(seqs=[s.seq for s in successes])}
+    return await real(store, [replace(s, stamp=stamps.get(s.seq, 0)) for s in successes], now)
+
+
+@_defect(Feed, "_floor")
+def positions_without_a_floor(real: Any, *args: Any) -> int:
+    return 0
+
+
+@_defect(SqlStore, "note_rewind")
+async def rewind_kept_from_observers(real: Any, *args: Any) -> None:
+    return None
+
+
+@_defect(Line, "leave")
+def turn_kept_by_a_refused_request(real: Any, line: Line, place: Any) -> None:
+    if place.stage is Stage.EXPECTED:
+        line.bytes[Stage.SERVED] += place.size
+    real(line, place)

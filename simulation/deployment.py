@@ -30,6 +30,7 @@ class Deployment:
             BrokerHost(world, database, f"broker{n}", self.retention)
             for n in range(rng.choice((1, 2, 2, 2, 3)))
         ]
+        database.shared = len(self.brokers) > 1
         observers = [name for name in handlers.observing.registry.observers if rng.random() < 0.5]
         # The first worker takes everything, so that every job can end.
         all_poll = world.has_crashers and rng.random() < 0.3

@@ -29,6 +29,20 @@ class Commit:
     schedules: list[tuple[Schedule | None, Schedule]] = field(default_factory=list)
     dead_deliveries: list[tuple[str, int]] = field(default_factory=list)
     trimmed_to: int = 0
+    numbered: dict[int, Transition] = field(default_factory=dict)
+    """By the positions that this commit gave."""
+
+
+class Snapshot:
+    """The store may later go back to this moment."""
+
+
+class Rewound:
+    """The store is as it was at the last Snapshot."""
+
+
+class Ending:
+    """The faults are over, every job has ended and every observer has caught up."""
 
 
 @dataclass
@@ -101,6 +115,7 @@ class Saved:
 class Delivered:
     observer: str
     transition: wakeline.Transition
+    worker: str
 
 
 @dataclass

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from simulation.events import Commit, Delivered, Move, Said, Started
+from simulation.rewinds import WAYS
 from simulation.world import World
 from wakeline.v1 import job_pb2, observer_pb2, worker_pb2
 from wakeline_broker.contract import Reason, State
@@ -22,6 +23,11 @@ SITUATIONS = (
     "suspect succeeded",
     "enqueue answered as duplicate",
     "enqueue refused",
+    "Enqueue turned away by an overloaded broker",
+    "EnqueueWorkflow turned away by an overloaded broker",
+    "Report turned away by an overloaded broker",
+    *(f"store rewound {way}" for way in WAYS),
+    "observer told of a rewind",
     "job deleted or purged",
     "cursor taken over",
     "delivery dead-lettered",
@@ -61,6 +67,8 @@ def listener(world: World) -> Callable[[object], None]:
 def _narrate(world: World, commit: Commit) -> None:
     for move in commit.moves:
         world.note(f"{commit.broker} commits {_describe(world, move)}")
+    if positions := list(commit.numbered):
+        world.note(f"{commit.broker} gives positions {positions[0]} to {positions[-1]}")
     for _, queue in commit.queues:
         world.note(f"{commit.broker} commits {queue}")
     for before, after in commit.observers:
@@ -114,7 +122,10 @@ def _answers(response: object) -> list[str]:
                 "enqueue refused": bool(response.refused),
             }
         case observer_pb2.ObserveResponse():
-            found = {"observer told of a lost range": response.HasField("lost")}
+            found = {
+                "observer told of a lost range": response.HasField("lost"),
+                "observer told of a rewind": response.lost.rewound,
+            }
         case _:
             found = {}
     return [situation for situation, reached in found.items() if reached]

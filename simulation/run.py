@@ -11,12 +11,13 @@ from contextlib import ExitStack
 from typing import Any, NamedTuple
 from unittest.mock import patch
 
-from simulation import checkers, narration
+from simulation import checkers, narration, rewinds
 from simulation.checkers import idleness
 from simulation.checkers.base import Knowledge
 from simulation.checkers.clocks import Clocks
 from simulation.checkers.progress import Progress
 from simulation.deployment import QUEUES, Deployment
+from simulation.events import Ending
 from simulation.operators import Operator
 from simulation.squeezes import squeeze
 from simulation.system import workers
@@ -91,15 +92,21 @@ async def _play(world: World, database: Database) -> None:
     calls = [workload.enqueue_some] * rng.randint(3, 8) + [operator.act] * rng.choice((0, 4, 12))
     under_way = [world.watch(workload.declare()), *(world.watch(later(call)) for call in calls)]
     world.watch(idleness.watch(known, deployment.workers))
-    storm = world.watch(deployment.storm())
+    storms = [
+        world.watch(deployment.storm()),
+        world.watch(rewinds.storm(world, database, deployment.brokers)),
+        world.watch(workload.flood(under_way)),
+    ]
     await asyncio.sleep(_STORM_SECONDS)
-    storm.cancel()
+    for storm in storms:
+        storm.cancel()
     world.calm()
     world.note("the faults stop")
 
     progress = Progress(known, deployment)
     await progress.calls_are_answered(under_way)
     await progress.everything_ends(operator.wind_down)
+    world.tell(Ending())
     await operator.lift_limits("b")
     await progress.every_slot_fills(workload.probe)
     in_order = [worker for worker in deployment.workers if worker.options.queues == QUEUES]

@@ -7,6 +7,7 @@ from unittest.mock import patch
 _SIZES = {
     "wakeline_broker.rpc.claims._MESSAGE_BYTES": 1,
     "wakeline_broker.rpc.jobs._PART": 2,
+    "wakeline_broker.rpc.requests.SMALL_BYTES": 0,
     "wakeline_broker.rpc.streams._PIPELINE": 1,
     "wakeline_broker.shell.actions.BATCH": 2,
     "wakeline_broker.shell.leasing.CLAIM_BYTES": 3,
@@ -16,6 +17,10 @@ _SIZES = {
     "wakeline_broker.shell.feed._BATCH_BYTES": 17_000,
     "wakeline_broker.shell.feed._PAGE": 2,
     "wakeline_broker.shell.group_commit._ITEMS": 1,
+    "wakeline_broker.shell.intake._KEEPS": (400, 400, 400),
+    "wakeline_broker.shell.intake._LONGEST_WAIT": 0.01,
+    "wakeline_broker.shell.intake._READS": 1,
+    "wakeline_broker.shell.intake._SERVES": (1, 1, 1),
     "wakeline_broker.shell.retention._JOBS": 4,
     "wakeline_broker.shell.retention._LINKS": 1,
     "wakeline_broker.shell.retention._TRANSITIONS": 4,

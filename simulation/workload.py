@@ -1,5 +1,6 @@
 """What the application enqueues and declares."""
 
+import asyncio
 import json
 import uuid
 from typing import Any
@@ -74,6 +75,12 @@ class Workload:
         await self._client.call("Enqueue", jobs=jobs)
         if self._rng.random() < 0.3:
             await self._client.call("WaitJob", id=jobs[0].id, wait_seconds=LEASE)
+
+    async def flood(self, calls: list[asyncio.Task[None]]) -> None:
+        """Perhaps once, many callers enqueue at the same moment."""
+        while not self._world.strikes("flood of enqueues"):
+            await asyncio.sleep(1)
+        calls += [self._world.watch(self.enqueue_some()) for _ in range(5)]
 
     async def probe(self, jobs: int) -> list[str]:
         """Enqueue jobs that hold their slots."""

@@ -34,6 +34,8 @@ _CHANCES = {
     "broker restart": 0.1,
     "broker freeze": 0.05,
     "store outage": 0.05,
+    "rewind": 0.15,
+    "flood of enqueues": 0.1,
     "clock step": 0.2,
     "clock jump": 0.25,
     "worker crash": 0.15,

@@ -17,11 +17,14 @@ from simulation.checkers.lives import Lives
 from simulation.checkers.observers import Observers
 from simulation.checkers.precedence import Precedence
 from simulation.checkers.resends import Resends
+from simulation.checkers.rewinds import Rewinds
 from simulation.checkers.schedules import Schedules
 from simulation.checkers.settings import Settings
 from simulation.checkers.turns import Turns
+from simulation.events import Heard, Rewound, Said
 
 _SAFETY: tuple[type[Checker], ...] = (
+    Rewinds,
     Enqueues,
     Fences,
     Heartbeats,
@@ -44,10 +47,20 @@ _SAFETY: tuple[type[Checker], ...] = (
 
 def listener(known: Knowledge) -> Callable[[object], None]:
     checkers = [kind(known) for kind in _SAFETY]
+    # An operator's request that spans a rewind may be answered from either history.
+    heard: set[str] = set()
+    spanning: set[str] = set()
 
     def check(event: object) -> None:
+        if isinstance(event, Rewound):
+            spanning.update(heard)
+        elif isinstance(event, Heard | Said) and event.request_id:
+            if event.request_id in spanning:
+                return
+            heard.add(event.request_id)
         known.learn(event)
         for checker in checkers:
+            checker.keep_pace(event)
             try:
                 checker.see(event)
             except Violation as violation:

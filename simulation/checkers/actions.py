@@ -16,6 +16,8 @@ Life = list[Job | None]
 
 
 class Actions(Checker):
+    follows_store = ("_lives",)
+
     def __init__(self, known: Knowledge) -> None:
         super().__init__(known)
         self._lives: defaultdict[str, list[Job | None]] = defaultdict(lambda: [None])

@@ -1,17 +1,18 @@
 """What every checker has to go on."""
 
 from abc import ABC, abstractmethod
+from copy import deepcopy
+from typing import ClassVar
 
 from simulation.checkers.startable import Startable
 from simulation.checkers.suspicions import Suspicions
-from simulation.events import Asked, Commit, Heard
+from simulation.events import Asked, Commit, Heard, Rewound, Snapshot
 from simulation.system.mirror import Mirror
 from simulation.world import World
 from wakeline.v1.job_pb2 import EnqueueRequest, NewJob
 from wakeline.v1.worker_pb2 import ClaimRequest, Hello
 from wakeline.v1.workflow_pb2 import EnqueueWorkflowRequest
 from wakeline_broker.contract import Job
-from wakeline_broker.core.machine import stamp_at
 from wakeline_broker.shell.retention import Retention
 
 
@@ -25,14 +26,28 @@ def require(holds: object, otherwise: str) -> None:
 
 
 def token_of(job: Job) -> str:
-    return f"{job.seq}.{job.attempt}.{stamp_at(job.started_at or 0)}"
+    return f"{job.seq}.{job.attempt}.{job.stamp}"
 
 
 def host_of(worker_id: str) -> str:
     return worker_id.partition(".")[0]
 
 
-class Knowledge:
+class Rewindable:
+    """What it knows of the store goes back with the store. What it saw elsewhere stays true."""
+
+    follows_store: ClassVar[tuple[str, ...]] = ()
+
+    def keep_pace(self, event: object) -> None:
+        if isinstance(event, Snapshot):
+            self._snapshot = {name: deepcopy(getattr(self, name)) for name in self.follows_store}
+        elif isinstance(event, Rewound):
+            vars(self).update(self._snapshot)
+
+
+class Knowledge(Rewindable):
+    follows_store = ("suspicions",)
+
     def __init__(self, world: World, mirror: Mirror, retention: Retention) -> None:
         self.world = world
         self.mirror = mirror
@@ -45,9 +60,14 @@ class Knowledge:
         self.hellos: dict[str, Hello] = {}
         self.startable = Startable(mirror)
         self.suspicions = Suspicions()
+        self.rewound = False
 
     def learn(self, event: object) -> None:
+        self.keep_pace(event)
         match event:
+            case Rewound():
+                self.rewound = True
+                self.startable.start_afresh(self.world.now())
             case Commit():
                 self.startable.update(event, self.world.now())
                 self.suspicions.update(event, self.mirror.jobs)
@@ -62,7 +82,7 @@ class Knowledge:
                         self.linked.add(job.id)
 
 
-class Checker(ABC):
+class Checker(Rewindable, ABC):
     def __init__(self, known: Knowledge) -> None:
         self._known = known
         self._world = known.world

@@ -6,7 +6,7 @@ The other checkers allow for how far the brokers' time is off, and after a jump 
 import asyncio
 import math
 
-from simulation.checkers.base import Knowledge, host_of, token_of
+from simulation.checkers.base import Knowledge, Rewindable, host_of, token_of
 from simulation.events import Commit, Exited
 from simulation.world import LEASE, POLL
 from wakeline_broker.contract import Reason, State
@@ -16,7 +16,9 @@ _SLOW = 1 / 0.9
 _AHEAD = 2 * LEASE / 3
 
 
-class Clocks:
+class Clocks(Rewindable):
+    follows_store = ("_renewed_at", "_lasts_until")
+
     def __init__(self, known: Knowledge) -> None:
         self._world = known.world
         self._mirror = known.mirror
@@ -27,6 +29,7 @@ class Clocks:
 
     def see(self, event: object) -> None:
         world = self._world
+        self.keep_pace(event)
         if isinstance(event, Exited):
             self._gone.add(event.worker)
         if not isinstance(event, Commit):

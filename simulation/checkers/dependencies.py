@@ -8,6 +8,8 @@ _BAD = TERMINAL - {State.SUCCEEDED}
 
 
 class Dependencies(Checker):
+    follows_store = ("_waits", "_deleted")
+
     def __init__(self, known: Knowledge) -> None:
         super().__init__(known)
         self._waits: dict[int, dict[int, set[State]]] = {}

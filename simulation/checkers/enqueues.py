@@ -3,7 +3,7 @@
 from google.protobuf.message import Message
 
 from simulation.checkers.base import Checker, Knowledge, require, token_of
-from simulation.events import Commit, Heard, Said
+from simulation.events import Commit, Heard, Rewound, Said
 from simulation.world import POLL
 from wakeline.v1.job_pb2 import (
     EnqueueRequest,
@@ -22,6 +22,8 @@ def _scope(job: NewJob) -> tuple[str, str, str]:
 
 
 class Enqueues(Checker):
+    follows_store = ("_stored", "_outputs", "_ended_at", "_holders", "_freed_at")
+
     def __init__(self, known: Knowledge) -> None:
         super().__init__(known)
         self._requests: dict[int, tuple[Message, float]] = {}
@@ -37,6 +39,10 @@ class Enqueues(Checker):
                 call, EnqueueRequest() | EnqueueWorkflowRequest() | WaitJobRequest() as request
             ):
                 self._requests[call] = request, self._world.now()
+            case Rewound():
+                self._requests.clear()
+            case Said(call) if call not in self._requests:
+                pass  # It is of another kind, or may tell of what a rewind has since undone.
             case Said(call, EnqueueResponse() as response):
                 self._acknowledged(call, response)
             case Said(call, EnqueueWorkflowResponse()):
@@ -52,6 +58,8 @@ class Enqueues(Checker):
                 self._waited(call, job.id)
             case Commit(moves=moves):
                 for before, after, transition in moves:
+                    if before and after and after.state is State.SUCCEEDED:
+                        self._outputs.add((after.id, token_of(before)))
                     if after and transition:
                         self._moved(after, transition.reason, created=before is None)
 
@@ -74,7 +82,6 @@ class Enqueues(Checker):
     def _moved(self, job: Job, reason: Reason, created: bool) -> None:
         self._stored.add(job.id)
         if job.state is State.SUCCEEDED:
-            self._outputs.add((job.id, token_of(job)))
             self._ended_at[job.id] = self._world.now()
         asked = self._known.asked.get(job.id)
         if asked and created:

@@ -5,7 +5,7 @@ from collections import Counter, defaultdict, deque
 
 from simulation.checkers.base import Checker, Knowledge, require, token_of
 from simulation.checkers.handlers import reason_of
-from simulation.events import Commit, Heard, Said, Saved, Started
+from simulation.events import Commit, Heard, Rewound, Said, Saved, Started
 from wakeline.v1 import worker_pb2 as pb
 from wakeline_broker.contract import Job, Reason, State
 
@@ -14,9 +14,11 @@ Fence = tuple[str, str]
 
 
 class Fences(Checker):
+    follows_store = ("_ended", "_recorded", "_latest")
+
     def __init__(self, known: Knowledge) -> None:
         super().__init__(known)
-        self._reports: defaultdict[int, deque[pb.ReportRequest]] = defaultdict(deque)
+        self._reports: defaultdict[int, deque[pb.ReportRequest | None]] = defaultdict(deque)
         self._reported: dict[Fence, Reason] = {}
         self._beats: Counter[Fence] = Counter()
         self._sent: set[str] = set()
@@ -39,9 +41,13 @@ class Fences(Checker):
                     require(lease.token not in self._sent, f"lease {lease.token} was sent twice")
                     self._sent.add(lease.token)
             case Said(call, pb.ReportResponse(verdicts=verdicts)) if verdicts:
-                report = self._reports[call].popleft()
+                if not (report := self._reports[call].popleft()):
+                    return
                 for outcome, verdict in zip(report.outcomes, verdicts, strict=True):
                     self._judge((report.worker_id, outcome.token), verdict)
+            case Rewound():  # A report that is under way may be answered from either history.
+                for call, reports in self._reports.items():
+                    self._reports[call] = deque([None] * len(reports))
             case Started(token=token, checkpoint=checkpoint):
                 right = checkpoint == self._inherited[token]
                 require(right, f"lease {token} did not start from the last checkpoint")
@@ -75,6 +81,8 @@ class Fences(Checker):
             require(before.expires_at <= now, f"lease {fence} was swept before its time")
             return
         said = self._reported.get(fence, None if fence[1] in self._sent else Reason.HANDED_BACK)
+        if said is Reason.CANCELLED and self._known.rewound and not before.cancel_requested:
+            said = Reason.HANDED_BACK  # The cancel has been undone.
         cancelled = said and before.cancel_requested and reason is Reason.CANCELLED
         require(
             said is reason or cancelled, f"{fence} ended as {reason}, but its holder said {said}"

@@ -9,6 +9,8 @@ from wakeline_broker.contract import TERMINAL, Job, Limits, Queue, Rate, Reason,
 
 
 class Flow(Checker):
+    follows_store = ("_starts", "_places")
+
     def __init__(self, known: Knowledge) -> None:
         super().__init__(known)
         self._starts: defaultdict[str, list[float]] = defaultdict(list)

@@ -3,7 +3,7 @@
 import math
 
 from simulation.checkers.base import Checker, Knowledge, host_of, require, token_of
-from simulation.events import Commit, Finished, Heard, Started
+from simulation.events import Commit, Finished, Heard, Rewound, Started
 from simulation.workload import UNDECODABLE
 from simulation.world import LEASE
 from wakeline.v1.worker_pb2 import OutcomeKind, ReportRequest
@@ -20,6 +20,7 @@ def reason_of(kind: OutcomeKind.ValueType) -> Reason:
 class Handlers(Checker):
     def __init__(self, known: Knowledge) -> None:
         super().__init__(known)
+        self._tokens: set[str] = set()
         self._timeouts: dict[str, float] = {}
         self._timeout_at: dict[str, float] = {}
         self._started_at: dict[str, float] = {}
@@ -43,6 +44,11 @@ class Handlers(Checker):
                 for outcome in outcomes:
                     token, said = outcome.token, reason_of(outcome.kind)
                     require(self._is_true(token, said), f"{token} was wrongly reported as {said}")
+            case Rewound():
+                self._unwanted_at = dict.fromkeys(self._tokens, now)
+                for job in self._mirror.jobs.values():
+                    if job.state is State.LEASED and not job.cancel_requested:
+                        del self._unwanted_at[token_of(job)]
             case Commit(moves=moves):
                 for before, after, _ in moves:
                     if after and after.state is State.LEASED:
@@ -52,6 +58,7 @@ class Handlers(Checker):
 
     def _leased(self, job: Job) -> None:
         token, asked = token_of(job), self._known.asked.get(job.id)
+        self._tokens.add(token)
         # A jump of the clock puts off only the broker's own, later, check of the timeout.
         if job.timeout_at and job.started_at and token not in self._timeouts:
             self._timeouts[token] = job.timeout_at - job.started_at

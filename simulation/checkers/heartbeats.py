@@ -3,7 +3,7 @@
 from collections import defaultdict, deque
 
 from simulation.checkers.base import Checker, Knowledge, require, token_of
-from simulation.events import Heard, Said
+from simulation.events import Heard, Rewound, Said
 from wakeline.v1 import worker_pb2 as pb
 from wakeline_broker.contract import Job, State
 
@@ -13,11 +13,18 @@ class Heartbeats(Checker):
         super().__init__(known)
         self._asked: defaultdict[int, deque[tuple[pb.HeartbeatRequest, list[Job | None]]]]
         self._asked = defaultdict(deque)
+        self._spanning: dict[int, int] = {}
+        """How many of each call's heartbeats were under way at a rewind."""
 
     def see(self, event: object) -> None:
         match event:
             case Heard(call, pb.HeartbeatRequest() as request):
                 self._asked[call].append((request, self._held(request)))
+            case Rewound():
+                self._spanning = {call: len(asked) for call, asked in self._asked.items()}
+            case Said(call, pb.HeartbeatResponse(statuses=[_, *_])) if self._spanning.get(call):
+                self._spanning[call] -= 1
+                self._asked[call].popleft()
             case Said(call, pb.HeartbeatResponse(statuses=statuses)) if statuses:
                 request, before = self._asked[call].popleft()
                 answers = zip(request.beats, statuses, before, self._held(request), strict=True)

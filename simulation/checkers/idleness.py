@@ -1,8 +1,8 @@
 """A worker with room waits one poll interval at most for a job that it could start.
 
-Suspects bend that in three ways. One may wait for an empty worker. A worker takes nothing else while
-it runs one alone, for up to twice as long as that job last lasted. And a worker may be emptied for
-one, and then wait a lease for it.
+Suspects bend that in three ways. One may wait for an empty worker. A worker takes nothing else
+while it runs one alone, for up to twice as long as that job last lasted. And a worker may be
+emptied for one, and then wait a lease for it.
 """
 
 import asyncio

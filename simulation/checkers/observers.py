@@ -3,13 +3,15 @@
 from collections import Counter, defaultdict
 
 from simulation.checkers.base import Checker, Knowledge, require
-from simulation.events import Commit, Delivered, Handled, Heard, Said
+from simulation.events import Commit, Delivered, Handled, Heard, Rewound, Said
 from simulation.system.handlers import DELIVERY_RETRY, observing
 from wakeline.v1.observer_pb2 import ObserveRequest, ObserveResponse
 from wakeline_broker.contract import Observer
 
 
 class Observers(Checker):
+    follows_store = ("_trimmed_to",)
+
     def __init__(self, known: Knowledge) -> None:
         super().__init__(known)
         self._subscriptions: dict[int, str] = {}
@@ -18,30 +20,38 @@ class Observers(Checker):
         self._deliveries: Counter[tuple[str, int]] = Counter()
         self._delivered_at: dict[tuple[str, int], float] = {}
         self._trimmed_to = 0
+        self._open_at_rewind: set[int] = set()
 
     def see(self, event: object) -> None:
         match event:
             case Heard(call, ObserveRequest(subscription=asked)) if asked.observer_id:
                 self._subscriptions[call] = asked.observer_id
-            case Said(call, ObserveResponse(lost=lost)) if lost.last:
+            case Rewound():
+                for settled in self._settled.values():
+                    settled &= set(range(len(self._mirror.feed) + 1))
+                self._open_at_rewind = set(self._subscriptions)
+            case Said(call, ObserveResponse(lost=lost)) if lost.last and not lost.rewound:
                 after, last = map(self._mirror.ordinal, (lost.first - 1, lost.last))
+                if last > self._trimmed_to and call in self._open_at_rewind:
+                    return  # The rewind may have brought them back since they were read.
                 require(last <= self._trimmed_to, f"position {lost.last} is not lost")
                 self._settled[self._subscriptions[call]].update(range(after + 1, last + 1))
             case Delivered():
                 self._delivered(event)
-            case Handled(observer, position):
+            case Handled(observer, position) if position not in self._mirror.undone:
                 self._settled[observer].add(self._mirror.ordinal(position))
             case Commit():
                 self._committed(event)
 
     def _delivered(self, event: Delivered) -> None:
-        given, observer = event.transition, self._mirror.observers[event.observer]
+        given, observer = event.transition, self._mirror.observers.get(event.observer)
+        self._deliveries[event.observer, given.position] += 1
+        if observer is None or given.position in self._mirror.undone:
+            require(self._known.rewound, f"{event.observer} is not registered")
+            return
         ordinal = self._mirror.ordinal(given.position)
-        true = self._mirror.feed[ordinal - 1]
-        told = (given.job_id, given.state.value, given.attempt)
-        same = told == (true.job_id, true.state.value, true.attempt)
-        require(same and observer.filter.matches(true), f"position {given.position} is wrong")
-        self._deliveries[observer.id, given.position] += 1
+        wanted = observer.filter.matches(self._mirror.feed[ordinal - 1])
+        require(wanted, f"{observer.id} did not ask for position {given.position}")
         self._delivered_at.setdefault((observer.id, ordinal), self._world.now())
         self._require_settled(observer, ordinal - 1, "was given a later one")
 
@@ -59,7 +69,7 @@ class Observers(Checker):
                 continue
             require(after.position >= before.position, f"cursor {after.id} went back")
             require(after.failures < DELIVERY_RETRY.attempts, f"{after.id} is retried for too long")
-            if after.failures > before.failures:
+            if after.failures > before.failures and after.position + 1 not in self._mirror.undone:
                 failed_at = self._delivered_at[after.id, passed + 1] - self._world.skew
                 require(after.retry_at >= failed_at + 0.1, f"{after.id} is retried without backoff")
             self._require_settled(after, passed, "its cursor has passed it")
@@ -81,6 +91,6 @@ class Observers(Checker):
         settled = self._settled[observer.id]
         for each in self._mirror.feed[:up_to]:
             if each.position not in settled:
-                missed = observer.filter.matches(each)
+                missed = each.position not in self._mirror.notices and observer.filter.matches(each)
                 require(not missed, f"{observer.id} has not handled {each.position}, but {though}")
                 settled.add(each.position)

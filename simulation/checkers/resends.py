@@ -6,7 +6,7 @@ from collections import defaultdict
 from google.protobuf.message import Message
 
 from simulation.checkers.base import Checker, Knowledge, require
-from simulation.events import Commit, Heard, Said
+from simulation.events import Commit, Heard, Rewound, Said
 
 
 class Resends(Checker):
@@ -19,6 +19,8 @@ class Resends(Checker):
 
     def see(self, event: object) -> None:
         match event:
+            case Rewound():
+                self._serving.clear()
             case Heard(request_id=request) if request:
                 self._serving[asyncio.current_task()] = request
             case Commit(audits=[action, *_], moves=moves):

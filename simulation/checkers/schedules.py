@@ -8,6 +8,8 @@ from wakeline_broker.contract import TERMINAL, Job, Reason, Schedule
 
 
 class Schedules(Checker):
+    follows_store = ("_minted", "_busy_until")
+
     def __init__(self, known: Knowledge) -> None:
         super().__init__(known)
         self._minted: set[float] = set()

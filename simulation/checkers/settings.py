@@ -11,6 +11,8 @@ Request = pb.PauseQueueRequest | pb.ResumeQueueRequest | pb.LimitQueueRequest
 
 
 class Settings(Checker):
+    follows_store = ("_versions",)
+
     def __init__(self, known: Knowledge) -> None:
         super().__init__(known)
         self._versions: defaultdict[str, list[Queue]] = defaultdict(lambda: [Queue("")])

@@ -16,13 +16,18 @@ class Startable:
         """By seq, the time from which nothing has held the job back. It may be yet to come."""
 
     def update(self, commit: Commit, now: float) -> None:
-        if not (commit.transitions or commit.queues):
-            return
+        if commit.transitions or commit.queues:
+            self._work_out({queue.name for _, queue in commit.queues}, now)
+
+    def start_afresh(self, now: float) -> None:
+        self.since = {}
+        self._work_out(set(), now)
+
+    def _work_out(self, changed: set[str], now: float) -> None:
         jobs = [job for job in self._mirror.jobs.values() if job.state not in TERMINAL]
         running = [(job.queue, job.key) for job in jobs if job.state is State.LEASED]
         in_queue, in_key = Counter(queue for queue, _ in running), Counter(running)
         lines = Counter((job.queue, job.key) for job in jobs)
-        changed = {queue.name for _, queue in commit.queues}
         before, self.since = self.since, {}
         for job in jobs:
             if job.state is not State.SCHEDULED:

@@ -9,6 +9,8 @@ from wakeline_broker.contract import Job, Queue, Reason, State
 
 
 class Turns(Checker):
+    follows_store = ("_passed",)
+
     def __init__(self, known: Knowledge) -> None:
         super().__init__(known)
         self._passed: Counter[tuple[int, str]] = Counter()

@@ -5,10 +5,13 @@ import sqlite3
 from collections.abc import Awaitable, Callable, Collection, Iterable
 from typing import Any, TypeVar
 
+from simulation.events import Rewound, Snapshot
 from simulation.system.mirror import Mirror
 from simulation.world import LEASE, World
-from wakeline_broker.contract import HintChannel, HintListener, Job
+from wakeline_broker.contract import Floor, HintChannel, HintListener, Job
+from wakeline_stores.sql.database import Session
 from wakeline_stores.sqlite import MemoryStore
+from wakeline_stores.sqlite.hot import SqliteStatements
 from wakeline_stores.sqlite.memory import InlineConnection
 from wakeline_stores.sqlite.session import SqliteSession
 
@@ -53,9 +56,36 @@ class Database:
             self._sqlite.executescript(script)
         self.mirror = Mirror(self._sqlite, store)
         self.listeners: dict[object, HintListener] = {}
+        self.shared = False
+        """Whether it has several brokers, and so stands in for PostgreSQL."""
+        self._backup = sqlite3.connect(":memory:")
+        self._mirrored: dict[str, Any] = {}
+
+    def snapshot(self) -> None:
+        self.world.note("the store is backed up")
+        self._sqlite.backup(self._backup)
+        self._mirrored = self.mirror.snapshot()
+        self.world.tell(Snapshot())
+
+    def restore(self) -> None:
+        self._backup.backup(self._sqlite)
+        self.mirror.restore(self._mirrored)
+        self.world.tell(Rewound())
 
     def close(self) -> None:
         self._sqlite.close()
+        self._backup.close()
+
+
+class _SharedStatements(SqliteStatements):
+    """As PostgreSQL does, it knows whether the feed's last jump was made on this server."""
+
+    def __init__(self, mirror: Mirror) -> None:
+        self._mirror = mirror
+
+    async def number_feed(self, db: Session, floor: Floor) -> tuple[int, int]:
+        sure = self._mirror.jumped_since_rewind
+        return await super().number_feed(db, floor if sure else Floor(floor.position))
 
 
 class Link(_Direct):
@@ -66,6 +96,8 @@ class Link(_Direct):
         self._database = database
         self._world = database.world
         self._broker = broker
+        if database.shared:
+            self._hot = _SharedStatements(database.mirror)
         self.down_until = 0.0
         self.frozen_until = 0.0
 

@@ -109,7 +109,7 @@ def _observe(observer: str, **selection: Any) -> None:
     @observing.observer(observer, retry=DELIVERY_RETRY, timeout=3, **selection)
     async def deliver(transition: Transition) -> None:
         world = here.get().world
-        world.tell(Delivered(observer, transition))
+        world.tell(Delivered(observer, transition, here.get().id))
         if world.strikes("failing observer"):
             raise ValueError("it went wrong")
         if world.strikes("hanging observer"):

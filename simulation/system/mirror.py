@@ -1,14 +1,15 @@
 """Follows the database from outside the broker, and says what each commit changed."""
 
-import math
 import sqlite3
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Coroutine
+from copy import copy
 from typing import Any, TypeVar
 
 from simulation.events import Commit, Move
 from wakeline_broker.contract import Job, Observer, Queue, Reason, Schedule, State, Transition
+from wakeline_stores.sql.feed import REWOUND
 from wakeline_stores.sqlite import MemoryStore
 
 T = TypeVar("T")
@@ -27,10 +28,15 @@ _TRIGGERS = [
     ("details", "UPDATE OF checkpoint", "'checkpoint', NEW.seq, NEW.checkpoint"),
     ("feed", "INSERT", "'feed', NEW.state, NEW.reason, NEW.time, NEW.entries"),
     ("feed", "DELETE", "'trimmed', OLD.position"),
+    ("feed_head", "UPDATE", "'head', NEW.position"),
     ("feed_jumps", "INSERT", "'jump', NEW.position, NEW.ordinal"),
     ("audit", "INSERT", "'audit', NEW.action"),
     ("dead_deliveries", "INSERT", "'dead', NEW.observer_id, NEW.position"),
 ]
+_STORED = (
+    *("jobs", "checkpoints", "queues", "observers", "schedules"),
+    *("feed", "notices", "positions", "_shift"),
+)
 
 
 def at_once(read: Coroutine[Any, Any, T]) -> T:
@@ -56,7 +62,14 @@ class Mirror:
         self.schedules: dict[str, Schedule] = {}
         self.feed: list[Transition] = []
         """With ordinals, from 1, for their positions."""
-        self._jumps = [(0, 0)]
+        self.notices: set[int] = set()
+        """The ordinals in the feed that are no transitions, but tell of a rewind."""
+        self.positions: list[int] = []
+        """Of as much of the feed as has been numbered."""
+        self.undone: set[int] = set()
+        """The positions that rewinds have taken."""
+        self.jumped_since_rewind = True
+        self._shift = 0
         self._touched: defaultdict[str, list[Any]] = defaultdict(list)
         connection.create_function("touch", -1, lambda kind, *row: self._touched[kind].append(row))
         for n, (table, operation, told) in enumerate(_TRIGGERS):
@@ -65,10 +78,15 @@ class Mirror:
 
     def ordinal(self, position: int) -> int:
         """How many transitions have had this position or a lower one."""
-        index = bisect_right(self._jumps, (position, math.inf))
-        landed_at, counted = self._jumps[index - 1]
-        end = self._jumps[index][1] if index < len(self._jumps) else len(self.feed)
-        return min(counted + position - landed_at, end)
+        return bisect_right(self.positions, position)
+
+    def snapshot(self) -> dict[str, Any]:
+        return {name: copy(getattr(self, name)) for name in _STORED}
+
+    def restore(self, snapshot: dict[str, Any]) -> None:
+        self.undone.update(self.positions[len(snapshot["positions"]) :])
+        self.jumped_since_rewind = False
+        vars(self).update(snapshot)
 
     def edges(self, child: int) -> dict[int, bool]:
         """For each of the job's parents, whether it must succeed."""
@@ -98,9 +116,12 @@ class Mirror:
             dead_deliveries=touched["dead"],
             trimmed_to=max((position for (position,) in touched["trimmed"]), default=0),
         )
-        self._jumps += touched["jump"]
         for run in touched["feed"]:
             commit.transitions += self._append(*run)
+        for position, ordinal in touched["jump"]:
+            self._shift, self.jumped_since_rewind = position - ordinal, True
+        for (head,) in touched["head"]:
+            commit.numbered |= self._number(head)
         if seqs := sorted({seq for (seq,) in touched["job"]}):
             commit.moves = self._move(seqs, commit.transitions)
         for seq, data in touched["checkpoint"]:
@@ -117,11 +138,21 @@ class Mirror:
 
     def _append(self, state: str, reason: str, time: float, entries: str) -> list[Transition]:
         start = len(self.feed)
+        if reason == REWOUND:
+            self.notices.add(start + 1)
+            blank = ("", "", "", "", State.CANCELLED, 0, time, Reason.CANCELLED)
+            self.feed.append(Transition(start + 1, *blank))
+            return []
         for position, line in enumerate(entries.split("\n"), start + 1):
             job_id, name, queue, key, attempt = line.split("\t")
             fields = (job_id, name, queue, key, State(state), int(attempt), time, Reason(reason))
             self.feed.append(Transition(position, *fields))
         return self.feed[start:]
+
+    def _number(self, head: int) -> dict[int, Transition]:
+        new = {t.position + self._shift: t for t in self.feed[len(self.positions) : head]}
+        self.positions += new
+        return new
 
     def _move(self, seqs: list[int], transitions: list[Transition]) -> list[Move]:
         stored = {job.seq: job for job in at_once(self.store.load(seqs=seqs))}

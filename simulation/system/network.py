@@ -90,7 +90,13 @@ class Call:
             await asyncio.sleep(seconds)
 
     async def abort(self, code: grpc.StatusCode, details: str, trailers: object) -> NoReturn:
+        if "overloaded" in details:
+            self._world.reached[f"{self.method.name} turned away by an overloaded broker"] += 1
+            self._disturb("is turned away", 1)
         raise Ended(code, details)
+
+    def time_remaining(self) -> None:
+        """No call has a deadline."""
 
     def invocation_metadata(self) -> tuple[tuple[str, str], ...]:
         return (
