@@ -30,7 +30,7 @@ class Claims:
             self._runtime.health.spawn(self._crews[appetite].run)
         crew = self._crews[appetite]
         taker = self._takers[worker_id, claim_id] = Taker(worker_id, crew.free, crew.wake)
-        crew.members[taker] = None
+        crew.join(taker)
         try:
             yield taker
         finally:
@@ -70,7 +70,7 @@ class Claims:
     ) -> float | None:
         runtime = self._runtime
         trials = Trials(runtime, self._suspects, appetite)
-        await trials.look(max_age=0)
+        await trials.look_at(worker_id)
         trials.review([worker_id])
         if trials.may_take(worker_id, idle=False):
             leases += await trials.offer(worker_id, slots)

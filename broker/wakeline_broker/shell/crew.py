@@ -15,8 +15,6 @@ from wakeline_broker.shell.suspects import SuspectCache, Trials
 from wakeline_broker.shell.taker import Taker
 
 _FEW = 16
-_REVIEW_SECONDS = 0.05
-"""While suspects wait, a busy crew looks at them no more often than this."""
 
 
 class Crew:
@@ -31,10 +29,15 @@ class Crew:
         # Thousands of idle workers must not make a claim for one job dear.
         self._breadth = _FEW
         self._trials = Trials(runtime, suspects, appetite)
+        self._reviewed = False
         self.members: dict[Taker, None] = {}
         self.free: dict[Taker, None] = {}
         """Those that can take a job, the longest idle first."""
         self.wake = Pulse()
+
+    def join(self, taker: Taker) -> None:
+        self.members[taker] = None
+        self._reviewed = False
 
     async def run(self) -> None:
         with self._runtime.hints.on_work(self._hear):
@@ -68,8 +71,9 @@ class Crew:
 
     async def _review(self) -> None:
         trials = self._trials
-        withheld = trials.withheld
-        await trials.look(_REVIEW_SECONDS)
+        if not await trials.look() and self._reviewed:
+            return
+        withheld, self._reviewed = trials.withheld, True
         trials.review(taker.worker_id for taker in self.members)
         for taker in self.members if withheld or trials.withheld else ():
             taker.withhold(taker.worker_id in trials.withheld)
@@ -77,22 +81,25 @@ class Crew:
     async def _try_suspects(self, *, idle: bool = False) -> bool:
         """Offer suspects to the first worker with room, before other jobs use up a limit."""
         trials = self._trials
-        for taker in self.members if trials.waiting else ():
-            if taker.takes_suspects and trials.may_take(taker.worker_id, idle=idle):
+        for taker in list(self.members) if trials.ready else ():
+            if taker.open and trials.may_take(taker.worker_id, idle=idle, silent=taker.silent):
                 leases: list[Lease] = []
                 taker.begin_claim()
                 try:
-                    leases = await trials.offer(taker.worker_id, taker.slots)
+                    leases = await trials.offer(taker.worker_id, taker.slots, silent=taker.silent)
                 finally:
                     taker.end_claim(leases, suspects=True)
-                return bool(leases)
+                if leases:
+                    return True
         return False
 
     async def _poll(self) -> None:
         """The interval runs from the answer, unless a hint asks for another poll meanwhile."""
         runtime = self._runtime
         self._poll_at = math.inf
-        self._prospects.update(await openings(runtime, self._appetite))
+        found = await openings(runtime, self._appetite)
+        self._prospects.update(found)
+        self._trials.stir(queue for queue, due_at in found.items() if due_at <= runtime.now())
         self._poll_at = min(self._poll_at, runtime.clock.monotonic() + runtime.poll_interval)
 
     async def _serve(self) -> bool:
@@ -126,4 +133,5 @@ class Crew:
         for (queue, name), due_at in (work or {}).items():
             if name is None or name in self._names:
                 self._prospects.add(queue, due_at)
+                self._trials.stir([queue])
         self.wake.fire()

@@ -41,14 +41,14 @@ async def claim_from(
 
 async def claim_suspects(
     runtime: Runtime, appetite: Appetite, queue: str, slots: Sequence[str], group: int
-) -> list[Lease]:
+) -> Claimed:
     store = runtime.store
     assert isinstance(store, Isolation)
 
     def among_suspects(claim: Claim, now: float) -> Awaitable[Claimed]:
         return store.claim_suspects(claim, group, now)
 
-    return (await _claim(runtime, appetite, queue, slots[:CLAIM_JOBS], among_suspects)).leases
+    return await _claim(runtime, appetite, queue, slots[:CLAIM_JOBS], among_suspects)
 
 
 async def _claim(

@@ -11,6 +11,9 @@ from wakeline_broker.core.isolation import ALONE, Turn
 from wakeline_broker.shell.leasing import Appetite, claim_suspects
 from wakeline_broker.shell.runtime import Runtime
 
+_URGENT_SECONDS = 0.05
+"""How old a sighting may be while there is a suspect to place or a worker is withheld."""
+
 
 class Sighting(NamedTuple):
     waiting: list[Suspects]
@@ -26,6 +29,7 @@ class SuspectCache:
         self._reading = asyncio.Lock()
         self._sighting: Sighting | None = None
         self._read_at = -math.inf
+        self._took = 0.0
         self.turns: dict[str, Turn] = {}
         """By worker id, for as long as there are suspects."""
         self.emptying: dict[Appetite, str] = {}
@@ -41,12 +45,13 @@ class SuspectCache:
             return None
         async with self._reading:
             if not self._fresh(max_age):
-                self._read_at = runtime.clock.monotonic()
+                self._read_at = started = runtime.clock.monotonic()
                 try:
                     self._sighting = await self._look(store)
                 except BaseException:
                     self.forget()
                     raise
+                self._took = runtime.clock.monotonic() - started
             return self._sighting
 
     async def holding(self, worker_id: str) -> Holding | None:
@@ -54,7 +59,9 @@ class SuspectCache:
         return (await self._runtime.guard(self._store.holdings([worker_id]))).get(worker_id)
 
     def _fresh(self, max_age: float) -> bool:
-        longest = max_age if self._sighting else self._runtime.poll_interval
+        """However many suspects there are, most of the time is left to the claims."""
+        poll = self._runtime.poll_interval
+        longest = min(max(max_age, 4 * self._took), poll) if self._sighting else poll
         return self._runtime.clock.monotonic() - self._read_at < longest
 
     async def _look(self, store: Isolation) -> Sighting | None:
@@ -79,51 +86,98 @@ class Trials:
         self._appetite = appetite
         self._names = {declaration.name for declaration in appetite.declarations}
         self._holdings: dict[str, Holding] = {}
-        self._any = False
+        self._sighting: Sighting | None = None
+        self._held_until: dict[str, dict[int, float]] = {}
+        """By queue and group, when to try again after a claim that found none."""
+        self._wanted: list[Suspects] = []
+        """Those that need an empty worker, and may be able to start once it is."""
         self.waiting: list[Suspects] = []
         """Those that these workers can take, the longest waiting first."""
+        self.ready: list[Suspects] = []
+        """Those of them that are not known to be held back."""
         self.withheld: set[str] = set()
         """The workers that get no ordinary work for now."""
         self.pause = min(runtime.poll_interval, runtime.lease_seconds / 10)
         """How long to wait before the next review, if either of those has any."""
 
-    async def look(self, max_age: float) -> None:
-        sighting, queues = await self._cache.read(max_age), self._appetite.queues
-        self._any, self._holdings = bool(sighting), sighting.holdings if sighting else {}
+    async def look(self) -> bool:
+        """Whether there is a new sighting to review."""
+        self._sift()
+        urgent = self.ready or self._wanted or self.withheld
+        sighting = await self._cache.read(_URGENT_SECONDS if urgent else self.pause)
+        if sighting is self._sighting:
+            return False
+        self._sighting, queues = sighting, self._appetite.queues
+        self._holdings = sighting.holdings if sighting else {}
         self.waiting = [
             each
             for each in (sighting.waiting if sighting else ())
             if each.name in self._names and (not queues or each.queue in queues)
         ]
+        self._held_until = {e.queue: self._held_until.get(e.queue, {}) for e in self.waiting}
+        self._sift()
+        return True
+
+    async def look_at(self, worker_id: str) -> None:
+        """For a worker that polls. Its previous claim may have gone to another broker."""
+        await self.look()
+        if self._sighting:
+            holding = await self._cache.holding(worker_id)
+            self._holdings = {worker_id: holding} if holding else {}
+
+    def stir(self, queues: Iterable[str]) -> None:
+        """These queues may have room again."""
+        for queue in queues:
+            self._held_until.pop(queue, None)
 
     def review(self, worker_ids: Iterable[str]) -> None:
-        now, ids = self._runtime.now(), worker_ids if self._any else ()
+        now, ids = self._runtime.now(), worker_ids if self._sighting else ()
         self.withheld = {id for id in ids if self._withholds(id, now)}
 
-    def may_take(self, worker_id: str, *, idle: bool) -> bool:
-        """A worker that is new, or has just been withheld, does ordinary work first."""
-        if not self.waiting:
+    def may_take(self, worker_id: str, *, idle: bool, silent: bool = False) -> bool:
+        """A worker that is new, or has just been withheld, does ordinary work first.
+
+        One that has been silent since it lost its suspects may be frozen. It must not get them
+        again and again, as if they had frozen it.
+        """
+        if not self.ready:
             return False
         turn, holding = self._turn(worker_id), self._holdings.get(worker_id)
         if turn.rested_at > self._runtime.now() and (holding or not idle):
             return False
-        return any(isolation.room(holding, each.group) for each in self.waiting)
+        if silent and not (holding and holding.suspects):
+            return False
+        return any(isolation.room(holding, each.group) for each in self.ready)
 
-    async def offer(self, worker_id: str, slots: int) -> list[Lease]:
+    async def offer(self, worker_id: str, slots: int, *, silent: bool = False) -> list[Lease]:
         """Lease suspects to a worker that `may_take` them. Those that cannot start are skipped."""
         runtime, holding = self._runtime, await self._cache.holding(worker_id)
         if holding:
             self._holdings[worker_id] = holding
-            if self._turn(worker_id).rested_at > runtime.now():
-                return []
-        for queue, group in dict.fromkeys((each.queue, each.group) for each in self.waiting):
+        else:
+            self._holdings.pop(worker_id, None)
+        if not self.may_take(worker_id, idle=True, silent=silent):
+            return []
+        for queue, group in dict.fromkeys((each.queue, each.group) for each in self.ready):
             if not (room := min(slots, isolation.room(holding, group))):
                 continue
-            leases = await claim_suspects(runtime, self._appetite, queue, [worker_id] * room, group)
-            if leases:
+            # Taken before the claim, so that a hint that comes during it is not lost.
+            held_until = self._held_until.setdefault(queue, {})
+            taken = await claim_suspects(runtime, self._appetite, queue, [worker_id] * room, group)
+            if taken.leases:
                 self._cache.forget()
-                return leases
+                return taken.leases
+            # Another broker's hint can be lost, so even a full queue is tried now and then.
+            retry_at = runtime.now() + runtime.lease_seconds / 3
+            held_until[group] = retry_at if taken.next_due is None else taken.next_due
+        self._sift()
         return []
+
+    def _sift(self) -> None:
+        now, lease = self._runtime.now(), self._runtime.lease_seconds
+        times = [(e, self._held_until.get(e.queue, {}).get(e.group, 0.0)) for e in self.waiting]
+        self.ready = [each for each, at in times if at <= now]
+        self._wanted = [each for each, at in times if each.group == ALONE and at <= now + lease]
 
     def _turn(self, worker_id: str) -> Turn:
         now, turns = self._runtime.now(), self._cache.turns
@@ -138,15 +192,14 @@ class Trials:
             turn.emptying_until = 0.0
             return turn.withhold(True, now)
         if holding and turn.rested_at <= now:
-            worth_it = isolation.worth_emptying(holding, self.waiting, lease, now)
+            worth_it = isolation.worth_emptying(holding, self._wanted, lease, now)
             if worth_it and self._is_next(worker_id, now):
                 # Once it is empty, it waits this much longer for a limit to make room.
                 turn.emptying_until = now + lease
                 self._cache.emptying[self._appetite] = worker_id
             else:
                 turn.emptying_until = 0.0
-        wanted = any(each.group == ALONE for each in self.waiting)
-        return turn.withhold(wanted and now < turn.emptying_until, now)
+        return turn.withhold(bool(self._wanted) and now < turn.emptying_until, now)
 
     def _is_next(self, worker_id: str, now: float) -> bool:
         chosen = self._cache.emptying.get(self._appetite, worker_id)

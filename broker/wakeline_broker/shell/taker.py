@@ -13,6 +13,8 @@ class Taker:
     def __init__(self, worker_id: str, free: dict["Taker", None], wake: Pulse) -> None:
         self.worker_id = worker_id
         self.slots = 0
+        self.silent = False
+        """It has granted nothing since it was given suspects."""
         self._free = free
         self._wake = wake
         self._leases: list[Lease] = []
@@ -20,18 +22,11 @@ class Taker:
         self._sending = False
         self._closed = False
         self._withheld = False
-        self._silent = False
-        """It has granted nothing since it was given suspects."""
         self._changed = Pulse()
         self._hand_back: Callable[[list[Lease]], None] | None = None
 
     @property
-    def takes_suspects(self) -> bool:
-        """A frozen worker must not get one suspect again and again, as if that had frozen it."""
-        return self._open and not self._silent
-
-    @property
-    def _open(self) -> bool:
+    def open(self) -> bool:
         return bool(self.slots) and not self._sending and not self._closed
 
     def withhold(self, withheld: bool) -> None:
@@ -42,7 +37,7 @@ class Taker:
 
     def grant(self, slots: int) -> None:
         self.slots += slots
-        self._silent = self._silent and not slots
+        self.silent = self.silent and not slots
         self._offer()
 
     def regrant(self, slots: int) -> bool:
@@ -79,7 +74,7 @@ class Taker:
 
     def end_claim(self, leases: list[Lease], *, suspects: bool = False) -> None:
         self._claiming = False
-        self._silent = self._silent or (suspects and bool(leases))
+        self.silent = self.silent or (suspects and bool(leases))
         if self._hand_back:
             self._hand_back(leases)
         elif leases:
@@ -91,9 +86,9 @@ class Taker:
             self._changed.fire()
 
     def _offer(self) -> None:
-        if self._open and not self._withheld:
+        if self.open and not self._withheld:
             self._free[self] = None
         else:
             self._free.pop(self, None)
-        if self._open:
+        if self.open:
             self._wake.fire()
