@@ -41,7 +41,7 @@ def main(
     faults
         How many faults to spread over the load.
     backlog
-        Enqueuers pause while this many jobs are unfinished.
+        Enqueuers pause while this many jobs are unfinished, or unseen by the observer.
     seed
         Decides the faults and the mix of jobs. Random by default.
     keep

@@ -11,6 +11,8 @@ from harness import Process, Processes, Proxy, eventually, is_serving
 from harness.ports import Port
 from harness.postgres import Cluster, find_binaries
 from torture.declared import LEASE, POISONED
+from torture.journal import Journal
+from wakeline import App
 
 StoreKind = Literal["sqlite", "postgres"]
 Server = TypeVar("Server", bound=Cluster)
@@ -68,6 +70,16 @@ class Deployment:
         addresses = [link.address for link in self.broker_links]
         first %= len(addresses)
         return ",".join(addresses[first:] + addresses[:first])
+
+    def enqueue(self, name: str, arguments: list[dict[str, float]]) -> list[str]:
+        """For faults that need jobs of their own. These go ahead of the backlog."""
+        batches, acknowledged = (Journal(self.folder, t) for t in ("batches", "acknowledged"))
+        batches.add("sent", len(arguments))
+        with contextlib.closing(App(self.addresses(), patience=120)) as app:
+            jobs = [app.enqueue(name, each, priority=1).id for each in arguments]
+        acknowledged.write("".join(f"{job}\n" for job in jobs))
+        batches.add("acknowledged", len(jobs))
+        return jobs
 
     def skew_file(self, broker: str) -> Path:
         return self.folder / f"{broker}.skew"

@@ -12,11 +12,14 @@ from torture.workloads import WORKLOADS
 from wakeline import NotFound
 
 BATCH = 1_000
+_TRANSITIONS_PER_JOB = 3
 
 
 async def backlog() -> int:
+    """Jobs that are unfinished, or that the observer has yet to see: a rewind waits for it."""
     counts = [each async for queue in app.admin.queues() for each in queue.counts.items()]
-    return sum(jobs for state, jobs in counts if not state.terminal)
+    unseen = [observer.lag // _TRANSITIONS_PER_JOB async for observer in app.admin.observers()]
+    return max([sum(jobs for state, jobs in counts if not state.terminal), *unseen])
 
 
 async def enqueue(seed: str, longest_backlog: int) -> None:

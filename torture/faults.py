@@ -6,10 +6,9 @@ import time
 from collections.abc import Callable
 from functools import partial
 
-from torture import journal, rewinding
+from torture import rewinding
 from torture.declared import LEASE, POISON
 from torture.deployment import Deployment
-from wakeline import App
 
 Fault = Callable[[Deployment, random.Random], None]
 
@@ -62,14 +61,7 @@ def skew_clock(deployment: Deployment, rng: random.Random) -> None:
 
 def send_poison(deployment: Deployment, rng: random.Random) -> None:
     """One job that kills its worker at once, and one that first lets others start beside it."""
-    batches, acknowledged = (
-        journal.Journal(deployment.folder, topic) for topic in ("batches", "acknowledged")
-    )
-    with contextlib.closing(App(deployment.addresses(), patience=120)) as app:
-        for seconds in (0, rng.uniform(0, 0.5)):
-            batches.add("sent", 1)
-            acknowledged.add(app.enqueue(POISON, {"seconds": seconds}, priority=1).id)
-            batches.add("acknowledged", 1)
+    deployment.enqueue(POISON, [{"seconds": 0}, {"seconds": rng.uniform(0, 0.5)}])
 
 
 def cut_clients(deployment: Deployment, rng: random.Random) -> None:

@@ -12,6 +12,7 @@ from harness import eventually
 from harness.standby import Standby
 from torture import losses, tables
 from torture.deployment import POSTGRES_SETTINGS, Deployment
+from torture.straddler import Straddler
 
 _SECONDS_TO_NOTICE = 30
 
@@ -22,8 +23,9 @@ def promote_standby(deployment: Deployment, rng: random.Random) -> None:
         primary = deployment.database
         assert primary
         standby = deployment.adopt(Standby(primary, **POSTGRES_SETTINGS))
-        with _witnessed(deployment):
+        with _witnessed(deployment) as straddler:
             standby.fall_behind()
+            straddler.hold()
             _run_ahead(deployment, rng)
             for link in deployment.database_links:
                 link.redirect(None)
@@ -40,9 +42,10 @@ def promote_standby(deployment: Deployment, rng: random.Random) -> None:
 def restore_backup(deployment: Deployment, rng: random.Random) -> None:
     [broker] = deployment.members["broker"]
     store, backup = deployment.folder / "store.db", deployment.folder / "backup.db"
-    with deployment.database_busy, _witnessed(deployment):
+    with deployment.database_busy, _witnessed(deployment) as straddler:
         with contextlib.closing(sqlite3.connect(f"file:{store}?mode=ro", uri=True)) as db:
             db.execute("VACUUM INTO ?", [str(backup)])
+        straddler.hold()
         _run_ahead(deployment, rng)
         with broker.busy:
             broker.process.kill()
@@ -69,13 +72,15 @@ def _run_ahead(deployment: Deployment, rng: random.Random) -> None:
 
 
 @contextlib.contextmanager
-def _witnessed(deployment: Deployment) -> Iterator[None]:
+def _witnessed(deployment: Deployment) -> Iterator[Straddler]:
     """Spares the observers until they have been told: a rewind shows only to those who saw more."""
+    straddler = Straddler(deployment)
     with contextlib.ExitStack() as spared:
         for observer in deployment.members["observer"]:
             spared.enter_context(observer.busy)
         told, audited = set(told_to_observers(deployment)), tables.audited_rewinds(deployment.url)
-        yield
+        yield straddler
+        straddler.finish()
         deadline = time.monotonic() + _SECONDS_TO_NOTICE
         while time.monotonic() < deadline and (
             set(told_to_observers(deployment)) == told
