@@ -77,3 +77,14 @@ async def test_a_dump_restored_into_a_new_cluster_keeps_jobs_cursors_and_feed_or
         restored = make_store(cluster.url, auto_migrate=False)
         assert await specimen.contents(restored) == before
         await specimen.check_carries_on(restored, before)
+
+
+@pytest.mark.parametrize("table", ["wakeline_leases", "a_table_that_was_dropped"])
+async def test_an_applications_view_does_not_stop_a_migration_on_sqlite(
+    table, sqlite_url, make_store
+):
+    with closing(sqlite3.connect(sqlite_url.removeprefix("sqlite:///"))) as connection:
+        connection.executescript((FORMATS / "1" / "sqlite.sql").read_text("utf-8"))
+        connection.execute(f"CREATE VIEW running AS SELECT count(*) FROM {table}")
+    await make_store(sqlite_url).migrate()
+    assert ("leases", "stamp") in columns(sqlite_url)

@@ -4,7 +4,7 @@ import pytest
 
 from harness import idle_queues
 from harness.backlogs import OBSTACLES, jobs
-from wakeline_broker.contract import Limits, Queue, Rate
+from wakeline_broker.contract import Limits, Queue, Rate, TransitionFilter
 from wakeline_broker.core import flow
 from wakeline_stores.conformance.moves import NOW, success, take, wanting
 
@@ -72,3 +72,13 @@ async def test_idle_queues_add_no_steps_to_a_poll_or_to_upkeep(store, idle):
     beside_few = await cost_beside([few, "another"])
 
     assert 0 < await cost_beside(many) < beside_few + len(many)
+
+
+async def test_the_lags_of_any_number_of_observers_take_one_statement(store):
+    await store.enqueue(jobs(100), NOW)
+    await store.read_feed(0, TransitionFilter(), 0)
+    statements = []
+    store._writer.connection._connection.set_trace_callback(statements.append)
+
+    assert await store.lags([*range(100), 0]) == [(n, 100 - n) for n in [*range(100), 0]]
+    assert sum("feed_jumps" in each for each in statements) == 1

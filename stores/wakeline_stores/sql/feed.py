@@ -139,7 +139,7 @@ class SqlFeed(Database):
 
     @reads
     async def lags(self, db: Session, after: Sequence[int]) -> list[tuple[int, int]]:
-        places = [await positions.locate(db, position) for position in after]
+        places = await positions.locate_all(db, after)
         return [(place.onward, place.head_ordinal - place.ordinal) for place in places]
 
     @writes

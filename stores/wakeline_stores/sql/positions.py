@@ -4,9 +4,10 @@ Ordinals count transitions, without gaps. Positions jump ahead to a floor whenev
 have gone back in time, and `feed_jumps` has a row for each jump.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
-from wakeline_stores.sql.database import Session
+from wakeline_stores.sql.database import Row, Session
 
 
 def of(ordinal: str) -> str:
@@ -19,12 +20,12 @@ def of(ordinal: str) -> str:
 HEAD = f"SELECT h.position, {of('h.position')} FROM wl.feed_head h"
 
 _LOCATE = f"""
-    SELECT h.position, {of("h.position")},
-           coalesce((SELECT position - ordinal FROM wl.feed_jumps WHERE position <= $1
+    SELECT value, h.position, {of("h.position")},
+           coalesce((SELECT position - ordinal FROM wl.feed_jumps WHERE position <= value
                      ORDER BY position DESC LIMIT 1), 0),
-           (SELECT ordinal FROM wl.feed_jumps WHERE position > $1 ORDER BY position LIMIT 1),
-           (SELECT position FROM wl.feed_jumps WHERE position > $1 ORDER BY position LIMIT 1)
-    FROM wl.feed_head h
+           (SELECT ordinal FROM wl.feed_jumps WHERE position > value ORDER BY position LIMIT 1),
+           (SELECT position FROM wl.feed_jumps WHERE position > value ORDER BY position LIMIT 1)
+    FROM wl.feed_head h, unnest($1::bigint[]) AS value
 """
 _TRIMMED = f"""
     SELECT trimmed.ordinal, {of("trimmed.ordinal")}
@@ -47,7 +48,16 @@ class Place(NamedTuple):
 
 
 async def locate(db: Session, position: int) -> Place:
-    [(head_ordinal, head, shift, jump_ordinal, next_jump)] = await db.fetch(_LOCATE, position)
+    return (await locate_all(db, [position]))[0]
+
+
+async def locate_all(db: Session, positions: Sequence[int]) -> list[Place]:
+    places = {row[0]: _place(row) for row in await db.fetch(_LOCATE, list(set(positions)))}
+    return [places[position] for position in positions]
+
+
+def _place(row: Row) -> Place:
+    position, head_ordinal, head, shift, jump_ordinal, next_jump = row
     ordinal = min(position - shift, head_ordinal if next_jump is None else jump_ordinal)
     onward = next_jump if ordinal == jump_ordinal else ordinal + shift
     return Place(ordinal, ordinal + shift, onward, head_ordinal, head)

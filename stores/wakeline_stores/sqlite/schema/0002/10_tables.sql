@@ -6,7 +6,10 @@ CREATE TABLE IF NOT EXISTS wl.schema_compatibility (
 
 -- `stamp` tells a lease from one with the same seq and attempt that the store lost by going back in
 -- time. It has no default, so a broker of version 1 can lease nothing.
-CREATE TABLE wl.new_leases (
+-- The table is copied twice, because a RENAME fails if any view in the file lacks its table.
+CREATE TABLE wl.old_leases AS SELECT * FROM wl.leases;
+DROP TABLE wl.leases;
+CREATE TABLE wl.leases (
     seq              INTEGER PRIMARY KEY,
     due_at           REAL NOT NULL,
     started_at       REAL NOT NULL,
@@ -25,13 +28,12 @@ CREATE TABLE wl.new_leases (
     stamp            INTEGER NOT NULL,
     extended_to      REAL NOT NULL DEFAULT 0
 );
--- The subquery reads the table's own `stamp` if it has one already, and otherwise the 0 outside.
-INSERT INTO wl.new_leases
+-- The join supplies the new columns, unless the table has them already.
+INSERT INTO wl.leases
 SELECT seq, due_at, started_at, expires_at, timeout_at, id, attempt, cancel_requested, limited,
        has_children, name, queue, key, worker_id, retry,
-       (SELECT stamp FROM wl.leases WHERE seq = old.seq), 0
-FROM (SELECT 0 AS stamp), wl.leases AS old;
-DROP TABLE wl.leases;
-ALTER TABLE wl.new_leases RENAME TO wl.leases;
+       stamp, extended_to
+FROM wl.old_leases NATURAL LEFT JOIN (SELECT 0 AS stamp, 0 AS extended_to);
+DROP TABLE wl.old_leases;
 CREATE INDEX wl.leases_limited ON wl.leases (queue, key) WHERE limited;
 
