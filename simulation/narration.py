@@ -28,6 +28,7 @@ SITUATIONS = (
     "Report turned away by an overloaded broker",
     *(f"store rewound {way}" for way in WAYS),
     "observer told of a rewind",
+    "run ended, as the store and the clock both went back",
     "job deleted or purged",
     "cursor taken over",
     "delivery dead-lettered",

@@ -57,6 +57,8 @@ class Rewinds(Checker):
 
     def _committed(self, commit: Commit) -> None:
         for position, transition in commit.numbered.items():
+            if position in self._named:
+                self._give_up_if_the_clock_is_behind(position)
             require(position not in self._named, f"position {position} names two transitions")
             self._named[position] = transition
         for _, moved in commit.observers if commit.audits else ():
@@ -68,6 +70,13 @@ class Rewinds(Checker):
                 self._tokens.add(token)
             elif before and after and after.state is State.SUCCEEDED:
                 self._succeeded(before)
+
+    def _give_up_if_the_clock_is_behind(self, position: int) -> None:
+        """With the store and the clock both gone back, nothing remembers how far the feed was."""
+        world = self._world
+        if position in self._mirror.undone and world.date() - world.clock_error < position / 1e6:
+            world.reached["run ended, as the store and the clock both went back"] += 1
+            world.succeed()
 
     def _forgive(self, observer: str) -> None:
         self._owed = {who: last for who, last in self._owed.items() if who[1] != observer}
