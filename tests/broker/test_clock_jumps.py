@@ -162,6 +162,45 @@ async def test_a_time_of_day_that_the_date_passes_twice_fires_once_and_is_kept_t
     assert tick <= date < tick + 15
 
 
+@pytest.mark.parametrize("how", ["declared", "resumed", "changed"])
+@virtual
+async def test_a_time_of_day_that_is_asked_for_after_a_jump_back_is_not_passed_over(how):
+    site = await Site().start()
+    timetable = site.brokers[0].schedules
+    wanted = Recurrence(id="s", job=new_job(), cron="5 0 * * *")
+    if how == "resumed":
+        await timetable.declare([wanted])
+        await timetable.pause("me", "s")
+    elif how == "changed":
+        await timetable.declare([Recurrence(id="s", job=new_job(), cron="0 9 * * *")])
+    await asyncio.sleep(400)
+    await site.jump(-400)
+    await asyncio.sleep(10)
+    await (timetable.resume("me", "s") if how == "resumed" else timetable.declare([wanted]))
+    [(date, tick)] = await site.ticks(400, step=10)
+    assert MIDNIGHT + 300 == tick <= date < tick + 15
+
+
+@pytest.mark.parametrize("when", ["running", "between runs"])
+@pytest.mark.parametrize("declared", ["before", "afterwards"])
+@pytest.mark.parametrize(("cron", "ticks"), [("*/5 * * * *", [300, 600]), ("10 0 * * *", [600])])
+@virtual
+async def test_cron_goes_by_the_date_again_after_the_clock_was_a_year_ahead(
+    when, declared, cron, ticks
+):
+    site, recurrence = await Site().start(), Recurrence(id="s", job=new_job(), cron=cron)
+    if declared == "before":
+        await site.brokers[-1].schedules.declare([recurrence])
+    await site.jump(365 * DAY + 7 * HOUR + 77, when)
+    await asyncio.sleep(60)
+    await site.jump(-365 * DAY - 7 * HOUR - 77, when)
+    await asyncio.sleep(10)
+    await site.brokers[-1].schedules.declare([recurrence])
+    made = await site.ticks(700, step=10)
+    assert [tick - MIDNIGHT for _, tick in made] == ticks
+    assert all(tick <= date < tick + 15 for date, tick in made)
+
+
 @pytest.mark.parametrize("when", ["running", "between runs"])
 @virtual
 async def test_what_was_due_or_waiting_before_a_jump_back_waits_no_longer(when):

@@ -76,3 +76,12 @@ def test_a_daily_time_fires_once_a_day_as_the_clocks_change(eve):
         schedule, job = schedules.tick(schedule, False, start + 60 * minutes)
         jobs += [job] if job else []
     assert (len(jobs), schedule.skipped) == (1, ())
+
+
+def test_going_back_to_the_date_keeps_the_record_of_the_ticks_that_it_has_passed():
+    schedule = schedules.declare(None, Recurrence(id="s", job=new_job(), cron="* * * * *"), 0)
+    ahead, _ = schedules.tick(schedule, False, 6000)
+    back = schedules.return_to(ahead, 150)
+    assert back.next_tick == 180
+    assert [(run.first, run.last, run.count) for run in back.skipped] == [(60, 120, 2)]
+    assert schedules.return_to(back, 150) == back

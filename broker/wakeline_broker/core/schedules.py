@@ -10,15 +10,20 @@ from wakeline import cron
 from wakeline_broker.contract import NewJob, Origin, Recurrence, Schedule, SkippedTicks
 
 _LATE_SECONDS = 60.0
+_FAR_SECONDS = 86_400.0
 _COUNTED = 1000
 _REMEMBERED = 20
 _TICK_IDS = uuid.UUID("0b1c7d52-5a0e-4f43-8d3b-77616b656c69")
 
 
-def declare(stored: Schedule | None, recurrence: Recurrence, now: float) -> Schedule:
+def declare(
+    stored: Schedule | None, recurrence: Recurrence, now: float, lead: float = 0.0
+) -> Schedule:
     """A known schedule keeps its cursor. A new timing counts from now, after any overdue tick."""
     if stored is None:
-        return Schedule(recurrence=recurrence, created_at=now, next_tick=_after(recurrence, now))
+        first = _after(recurrence, now - lead if recurrence.cron else now)
+        return Schedule(recurrence=recurrence, created_at=now, next_tick=first)
+    now = now_for(stored, now, lead)
     overdue = stored.next_tick is not None and stored.next_tick <= now
     if overdue or _timing(stored.recurrence) == _timing(recurrence):
         return replace(stored, recurrence=recurrence)
@@ -44,15 +49,33 @@ def tick(schedule: Schedule, busy: bool, now: float) -> tuple[Schedule, NewJob |
     return trigger(schedule, str(job_id), latest)
 
 
-def keeps_to_the_date(schedule: Schedule, lead: float) -> bool:
-    """Whether the next tick waits for the date, while the time is ahead of that by `lead`.
+def now_for(schedule: Schedule, now: float, lead: float) -> float:
+    """The date or the brokers' time, whichever it goes by while the time is ahead by `lead`.
 
-    Nine o'clock should stay nine o'clock, but not if the wait is as long as a gap between ticks.
+    Nine o'clock should stay nine o'clock, but not if waiting for the date would pass over ticks.
     """
-    if not (lead and schedule.recurrence.cron and schedule.next_tick):
-        return False
-    following = _after(schedule.recurrence, schedule.next_tick)
-    return following is None or lead < following - schedule.next_tick
+    recurrence, cursor, date = schedule.recurrence, schedule.next_tick, now - lead
+    if not (lead and recurrence.cron and cursor):
+        return now
+    on_the_date = cursor <= (_after(recurrence, date) or math.inf)
+    return date if on_the_date or lead < (_after(recurrence, cursor) or math.inf) - cursor else now
+
+
+def is_far_ahead(lead: float) -> bool:
+    """Such a lead takes too long to use up for a cron schedule to stay off its times meanwhile."""
+    return lead > _FAR_SECONDS
+
+
+def return_to(schedule: Schedule, date: float) -> Schedule:
+    """Go back to the ticks after the date, if they were skipped by a clock that ran ahead."""
+    recurrence = schedule.recurrence
+    upcoming = _after(recurrence, date) if recurrence.cron else None
+    for index, run in enumerate(schedule.skipped):
+        if upcoming and run.first <= upcoming <= run.last:
+            back = replace(schedule, next_tick=upcoming, skipped=schedule.skipped[:index])
+            past = _before(recurrence, upcoming)
+            return _skip(back, run.first, past, run.reason) if past >= run.first else back
+    return schedule
 
 
 def trigger(schedule: Schedule, job_id: str, at: float) -> tuple[Schedule, NewJob]:

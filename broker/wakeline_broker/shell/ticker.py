@@ -53,20 +53,30 @@ class Ticker:
         """Deal with every schedule that is due. Gives the time to look again."""
         runtime = self._runtime
         wake_at = runtime.now() + runtime.poll_interval
-        for schedule in await runtime.guard(self.store.schedules(due_by=wake_at)):
-            if not self._can_read(schedule.recurrence):
+        far_ahead = schedules.is_far_ahead(runtime.clock.lead())
+        due_by = None if far_ahead else wake_at
+        for schedule in await runtime.guard(self.store.schedules(due_by=due_by)):
+            if schedule.paused or not self._can_read(schedule.recurrence):
                 continue
-            if schedule.next_tick is not None and schedule.next_tick <= self._now(schedule):
+            if (
+                far_ahead
+                and (back := schedules.return_to(schedule, runtime.clock.date())) != schedule
+            ):
+                await self.save(back)
+                continue
+            if schedule.next_tick is not None and schedule.next_tick <= self.now_for(schedule):
                 busy = schedule.recurrence.no_overlap and await self._is_busy(schedule.recurrence)
-                schedule, job = schedules.tick(schedule, busy, self._now(schedule))
+                schedule, job = schedules.tick(schedule, busy, self.now_for(schedule))
                 await self.save(schedule, job)
             if schedule.next_tick is not None:
-                wake_at = min(wake_at, schedule.next_tick + (runtime.now() - self._now(schedule)))
+                wake_at = min(
+                    wake_at, schedule.next_tick + (runtime.now() - self.now_for(schedule))
+                )
         return wake_at
 
-    def _now(self, schedule: Schedule) -> float:
+    def now_for(self, schedule: Schedule) -> float:
         clock = self._runtime.clock
-        return clock.date() if schedules.keeps_to_the_date(schedule, clock.lead()) else clock.now()
+        return schedules.now_for(schedule, clock.now(), clock.lead())
 
     async def save(
         self, schedule: Schedule, job: NewJob | None = None, audit: Audit | None = None

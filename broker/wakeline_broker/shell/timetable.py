@@ -53,8 +53,10 @@ class Timetable:
         await self._change(actor, "pause", schedule_id, lambda each: replace(each, paused=True))
 
     async def resume(self, actor: str, schedule_id: str) -> None:
-        now = self._runtime.now
-        await self._change(actor, "resume", schedule_id, lambda each: schedules.resume(each, now()))
+        now = self._ticker.now_for
+        await self._change(
+            actor, "resume", schedule_id, lambda each: schedules.resume(each, now(each))
+        )
         self._ticker.changed.fire()
 
     async def remove(self, actor: str, schedule_id: str) -> None:
@@ -67,7 +69,7 @@ class Timetable:
     async def _declare(self, recurrence: Recurrence) -> bool:
         runtime, store = self._runtime, self._ticker.store
         stored = next(iter(await runtime.guard(store.schedules(recurrence.id))), None)
-        schedule = schedules.declare(stored, recurrence, runtime.now())
+        schedule = schedules.declare(stored, recurrence, runtime.now(), runtime.clock.lead())
         if stored is None:
             return await runtime.guard(store.save_schedule(schedule, runtime.now()))
         return schedule == stored or await self._ticker.save(schedule)
