@@ -1,11 +1,15 @@
 import os
 import sys
+import time
 from datetime import UTC, datetime, timedelta
+from functools import partial
 
 import pytest
 
 from wakeline import BulkResult, Refused, State
 from wakeline.v1 import types_pb2, worker_pb2
+from wakeline_broker.shell import broker
+from wakeline_broker.shell.clock import Clock
 
 
 @pytest.fixture
@@ -89,6 +93,16 @@ def test_a_bulk_delete_asks_first(app, wakeline, answer):
         run = wakeline("jobs", "delete", "--all")
         assert f"Delete 1 job at {app.url}" in run.err
         assert run.status == len(list(app.admin.jobs())) == left
+
+
+def test_a_confirmed_delete_reaches_recent_jobs_while_the_brokers_time_is_ahead(
+    monkeypatch, start_quick_broker, make_app, wakeline, answer
+):
+    monkeypatch.setattr(broker, "Clock", partial(Clock, wall=lambda: time.time() + 3600))
+    app = make_app(start_quick_broker().address)
+    app.enqueue("job").cancel()
+    answer("y")
+    assert wakeline("jobs", "delete", "--all", "--url", app.url).out == "Deleted 1 job.\n"
 
 
 def test_a_terminal_is_shown_the_progress(app, wakeline, monkeypatch):
