@@ -71,6 +71,14 @@ def test_a_result_of_ten_million_empty_objects_is_not_built(app, raw, add):
             each.result()
 
 
+@pytest.mark.parametrize("item", [-32, [0, -6, 1.5] * 100], ids=["alone", "among others"])
+def test_a_one_byte_number_that_becomes_an_object_counts_as_one(item):
+    each = 40 if item == -32 else 100 * 56
+    data = repeated(item, 1000, MESSAGEPACK)
+    assert footprint.exceeds(data, MESSAGEPACK, 1000 * each)
+    assert not footprint.exceeds(data, MESSAGEPACK, 1000 * each * 21 // 20)
+
+
 def test_a_writer_refuses_what_no_reader_would_decode(app):
     rows = [[]] * 5_000_000
     with pytest.raises(Refused, match="so many lists"):

@@ -15,11 +15,11 @@ PER_COMPRESSED_BYTE = 128
 
 _SLICE = 64 * 1024
 # MessagePack's nil, booleans and numbers.
-_SCALARS = re.compile(
-    rb"(?:[\x00-\x7f\xe0-\xff\xc0-\xc3]++|[\xcb\xcf\xd3].{8}|[\xca\xce\xd2].{4}"
-    rb"|[\xcd\xd1]..|[\xcc\xd0].)*+",
-    re.DOTALL,
-)
+_WIDE = rb"[\xcb\xcf\xd3].{8}|[\xca\xce\xd2].{4}|[\xcd\xd1]..|[\xcc\xd0]."
+_SCALARS = re.compile(rb"(?:[\x00-\x7f\xe0-\xff\xc0-\xc3]++|%b)*+" % _WIDE, re.DOTALL)
+_WIDE_NUMBERS = re.compile(rb"(?:%b)++" % _WIDE, re.DOTALL)
+# -32 to -6 take one byte each, yet Python makes an object of each.
+_UNSHARED = bytes(range(0xE0, 0xFB))
 # By first byte: how many bytes give the length, and how many follow besides.
 _BLOBS = {0xD9: (1, 0), 0xDA: (2, 0), 0xDB: (4, 0), 0xC4: (1, 0), 0xC5: (2, 0), 0xC6: (4, 0)}
 _BLOBS |= {0xC7: (1, 1), 0xC8: (2, 1), 0xC9: (4, 1)}
@@ -69,7 +69,7 @@ def _json_exceeds(data: bytes, limit: int) -> bool:
 
 
 def _messagepack_exceeds(data: bytes, limit: int) -> bool:
-    at = values = lists = objects = pairs = strings = 0
+    at = values = lists = objects = pairs = strings = unshared = 0
     while at < len(data):
         # The estimate is the costly part, so it is made once a slice.
         end = min(at + _SLICE, len(data))
@@ -90,8 +90,10 @@ def _messagepack_exceeds(data: bytes, limit: int) -> bool:
                     objects, pairs = objects + 1, pairs + length
                 else:
                     lists += 1
-            elif scalars := _SCALARS.match(data, at - 1):
+            elif scalars := _SCALARS.match(data, at - 1, end + 8):
                 at = max(at, scalars.end())
-        if _estimate(values, lists, objects, pairs, strings) > limit:
+                narrow = _WIDE_NUMBERS.sub(b"", scalars[0])
+                unshared += len(narrow) - len(narrow.translate(None, _UNSHARED))
+        if _estimate(values, lists, objects, pairs, strings) + 32 * unshared > limit:
             return True
     return False
