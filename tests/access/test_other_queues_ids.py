@@ -9,6 +9,7 @@ from wakeline.client.declarations import declare
 from wakeline.v1 import job_pb2
 from wakeline_broker.access import Permission, Principal
 from wakeline_broker.contract import JobFilter, Origin, Parent
+from wakeline_broker.dashboard.operations import Operations
 from wakeline_broker.dashboard.reads import Reads
 from wakeline_broker.shell.actions import Selection
 from wakeline_broker.shell.broker import Broker
@@ -91,6 +92,25 @@ def test_a_child_names_only_a_parent_that_is_within_reach(apps, queue):
     assert parent.id in root.handle(child.id).status().failure.message
 
 
+def test_a_failed_parents_id_cannot_be_guessed_through_the_error_filter(apps):
+    root, narrow = apps
+    parent = enqueue(root, "theirs")
+    child = enqueue(root, "mine", after=parent)
+    parent.cancel()
+    with pytest.raises(JobCancelled):
+        child.result()
+
+    def matches(app, error):
+        counted = app.admin.requeue(error=error, queue="mine", dry_run=True).changed
+        assert len(list(app.admin.jobs(error=error))) == counted
+        return counted
+
+    for guess in (f"parent {parent.id[0]}", parent.id[:-1], f"{parent.id[-1]} is cancelled"):
+        assert (matches(root, guess), matches(narrow, guess)) == (1, 0)
+    for known in ("ParentFailed: parent", "is cancelled", parent.id.upper()):
+        assert matches(narrow, known) == 1
+
+
 def test_a_schedule_that_has_moved_does_not_name_its_job_in_the_queue_that_it_left(site, apps):
     root, narrow = apps
     for queue in ("theirs", "mine"):
@@ -113,9 +133,13 @@ async def test_the_dashboard_does_not_name_a_failed_parent_in_another_queue():
     await store.enqueue_graph([parent, child], 1.0)
     await broker.actions.cancel("me", Selection([parent.id]))
     await broker.dependencies.release()
-    reads = Reads(broker, None, Principal("narrow", frozenset(Permission), frozenset({"mine"})))
+    viewer = Principal("narrow", frozenset(Permission), frozenset({"mine"}))
+    reads = Reads(broker, None, viewer)
 
     for shown in (await reads.job(child.id), await reads.jobs(JobFilter())):
         assert "ParentFailed" in str(shown)
         assert parent.id not in str(shown)
+    guess = JobFilter(error=parent.id[:8])
+    assert not (await reads.jobs(guess)).jobs
+    assert not (await Operations(broker, viewer).requeue(guess)).changed
     await store.close()

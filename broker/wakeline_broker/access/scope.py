@@ -4,6 +4,7 @@ Lists leave out what lies beyond them, and `require_*` refuses it. Checking the 
 action is the caller's job, except that a search by error always needs VIEW_SENSITIVE.
 """
 
+import re
 from collections.abc import Iterable, Sequence
 from functools import partial
 
@@ -27,6 +28,7 @@ TAKEN = "00000000-0000-8000-8000-000000000000"
 """The id that stands for any job in another queue that holds a unique key. It is out of reach."""
 
 _BATCH = 1000
+_WHOLE_ID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){4}[0-9a-f]{8}", re.IGNORECASE)
 
 
 class Scope:
@@ -44,10 +46,16 @@ class Scope:
         self.principal.require_queue(queue)
         return queue
 
+    def without_guessing(self, filter: JobFilter) -> JobFilter:
+        """A search by error must not spell out the id of a parent in another queue."""
+        guesses = self.limited and filter.error and not _WHOLE_ID.search(filter.error)
+        return replace(filter, hides_parents=True) if guesses else filter
+
     async def find(self, filter: JobFilter, span: Span, limit: int) -> Found:
         """Each queue is searched alone, so not even the cursor tells of a match in another."""
         if filter.error or filter.error_group:
             self.principal.require(Permission.VIEW_SENSITIVE)
+        filter = self.without_guessing(filter)
         find, queues = self.broker.jobs.find, self.principal.queues
         if queues is None or filter.queue:
             self.principal.require_queue(filter.queue)

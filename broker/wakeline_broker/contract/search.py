@@ -5,6 +5,10 @@ from msgspec.structs import replace
 
 from wakeline_broker.contract.jobs import FAILED, Job, State
 
+NAMES_A_PARENT = "parentfailed: parent "
+"""How the searchable text of such a failure begins. The id follows."""
+ID_LENGTH = 36
+
 
 class JobFilter(Struct, frozen=True, omit_defaults=True):
     """Selects jobs. An empty field matches everything."""
@@ -19,17 +23,22 @@ class JobFilter(Struct, frozen=True, omit_defaults=True):
     since: float = 0.0
     until: float = 0.0
     workflow_id: str = ""
+    hides_parents: bool = False
+    """`error` is not matched against the id in a failure that names the job's parent."""
 
     def matches(self, job: Job) -> bool:
         failure = job.failure
         group = failure.group if failure and self.error_group and job.state in FAILED else ""
+        text = failure.searchable if failure else ""
+        if self.hides_parents and text.startswith(NAMES_A_PARENT):
+            text = NAMES_A_PARENT + text[len(NAMES_A_PARENT) + ID_LENGTH :]
         return (
             (not self.states or job.state in self.states)
             and self.queue in ("", job.queue)
             and self.name in ("", job.name)
             and self.key in ("", job.key)
             and self.tag in ("", *job.tags)
-            and self.error.casefold() in (failure.searchable if failure else "")
+            and self.error.casefold() in text
             and self.error_group == group
             and job.enqueued_at >= self.since
             and (not self.until or job.enqueued_at < self.until)

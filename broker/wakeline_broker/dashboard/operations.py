@@ -129,6 +129,7 @@ class Operations:
         viewer = self._viewer
         if isinstance(jobs, JobFilter):
             check_filter(viewer, jobs)
+            jobs = self._scope.without_guessing(jobs)
             if jobs.queue or viewer.queues is None:
                 return [jobs]
             return [replace(jobs, queue=queue) for queue in viewer.queues]

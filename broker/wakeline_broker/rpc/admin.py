@@ -121,7 +121,7 @@ class AdminService:
         message: admin_pb2.Selection,
         context: Context,
     ) -> admin_pb2.BatchOutcome:
-        done = await action(actor_of(context), await self._read_selection(message))
+        done = await action(actor_of(context), await self._read_selection(message, context))
         refused = done.refused if message.HasField("ids") else {}
         return admin_pb2.BatchOutcome(
             changed=len(done.changed_ids),
@@ -130,9 +130,10 @@ class AdminService:
             next_cursor=await job_cursors.make(self._broker.feed, done.rest),
         )
 
-    async def _read_selection(self, message: admin_pb2.Selection) -> Selection:
+    async def _read_selection(self, message: admin_pb2.Selection, context: Context) -> Selection:
         if message.HasField("filter"):
-            filter = job_messages.read_filter(message.filter)
+            scope = scope_of(self._broker, context)
+            filter = scope.without_guessing(job_messages.read_filter(message.filter))
             span = await job_cursors.read(self._broker.feed, message.cursor)
             return Selection(filter, span, message.dry_run)
         limits.integer("the number of ids, if there is no filter,", len(message.ids.ids), 1, BATCH)

@@ -29,6 +29,7 @@ class Selection:
     def __str__(self) -> str:
         if isinstance(self.jobs, JobFilter):
             fields = asdict(self.jobs) | {"states": ",".join(sorted(self.jobs.states))}
+            del fields["hides_parents"]
             named = [f"{field}={value!r}" for field, value in fields.items() if value]
             return " ".join(named) or "every job"
         return " ".join(self.jobs)

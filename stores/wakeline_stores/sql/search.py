@@ -5,6 +5,7 @@ row. It reads only so many rows in one call, so that no filter can make a call s
 """
 
 from wakeline_broker.contract import FAILED, ErrorGroup, Found, JobFilter, Span, State
+from wakeline_broker.contract.search import ID_LENGTH, NAMES_A_PARENT
 from wakeline_stores.sql.database import Database, Session, reads
 from wakeline_stores.sql.rows import STATE, STATE_JOINS, select_jobs
 
@@ -37,6 +38,12 @@ _CHECKS = {
     "error_group": "(SELECT error_group FROM wl.ended WHERE seq = j.seq) = f.error_group",
     "states": f"strpos(f.states, {STATE}) > 0",
 }
+_PAST_THE_ID = len(NAMES_A_PARENT) + ID_LENGTH + 1
+_ERROR_WITHOUT_PARENT = f"""(
+    SELECT strpos(CASE WHEN strpos(error, '{NAMES_A_PARENT}') = 1
+                       THEN '{NAMES_A_PARENT}' || substr(error, {_PAST_THE_ID})
+                       ELSE error END, f.error) > 0
+    FROM wl.details WHERE seq = j.seq)"""
 _GROUPS = """
     SELECT g.name, g.error_group, g.jobs, j.id::text, e.ended_at
     FROM (SELECT error_group, name, count(*) AS jobs, max(seq) AS seq FROM wl.ended
@@ -52,7 +59,8 @@ class SqlSearch(Database):
     async def find(self, db: Session, filter: JobFilter, span: Span, limit: int) -> Found:
         sources, order = _sources(filter), "ASC" if span.oldest_first else "DESC"
         walk = "SELECT seq FROM {} AND seq BETWEEN $11 AND $12 ORDER BY seq " + order
-        checks = [check for field, check in _CHECKS.items() if getattr(filter, field)]
+        known = _CHECKS | {"error": _ERROR_WITHOUT_PARENT} if filter.hides_parents else _CHECKS
+        checks = [check for field, check in known.items() if getattr(filter, field)]
 
         searched = span
         for source in sources if checks else ():

@@ -76,6 +76,7 @@ def _filter(fields: Mapping[str, str], now: float) -> JobFilter:
         frozenset([State(state)] if state else []),
         since=now - within if within else 0.0,
         until=0.0,
+        hides_parents=False,
         **{name: fields.get(name, "") for name in _TEXTS},
     )
 
