@@ -153,3 +153,15 @@ async def test_paused_suspects_are_not_read_again_for_each_claim(start, monkeypa
     for _ in range(5):
         await broker.claims.immediate("two", ANY_QUEUE, 1)
     assert reads["suspects"] == 1
+
+
+async def test_an_emptied_worker_that_polls_is_not_sent_away_while_jobs_are_due(start):
+    """A burst worker would take that for the end of the work."""
+    broker, store = await start(lease=0.2)
+    await suspect_at_a_limit(store, "full", ALONE)
+    for _ in range(10):
+        await store.enqueue(jobs(1), time.time())
+        [lease], _ = await broker.claims.immediate("burst", ANY_QUEUE, 2)
+        await broker.claims.immediate("burst", ANY_QUEUE, 1)
+        await asyncio.sleep(0.05)
+        await store.succeed(success(lease), time.time())

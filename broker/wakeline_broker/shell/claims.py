@@ -74,6 +74,8 @@ class Claims:
         trials.review([worker_id])
         if trials.may_take(worker_id, idle=False):
             leases += await trials.offer(worker_id, slots)
+        if not leases:
+            trials.release_if_empty(worker_id)
         due_in = None
         if not leases and not trials.withheld:
             due_in = await self._claim_ordinary(leases, worker_id, appetite, slots)

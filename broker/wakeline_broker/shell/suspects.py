@@ -134,6 +134,14 @@ class Trials:
         now, ids = self._runtime.now(), worker_ids if self._sighting else ()
         self.withheld = {id for id in ids if self._withholds(id, now)}
 
+    def release_if_empty(self, worker_id: str) -> None:
+        """A worker that polls does not wait for a suspect. Given nothing, it may leave."""
+        if worker_id in self.withheld and worker_id not in self._holdings:
+            turn = self._turn(worker_id)
+            turn.emptying_until = 0.0
+            turn.withhold(False, self._runtime.now())
+            self.withheld.remove(worker_id)
+
     def may_take(self, worker_id: str, *, idle: bool, silent: bool = False) -> bool:
         """A worker that is new, or has just been withheld, does ordinary work first.
 
