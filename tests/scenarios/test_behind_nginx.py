@@ -9,8 +9,9 @@ import pytest
 
 from harness import PATIENCE, aeventually, eventually
 from harness.nginx import start_nginx
-from harness.typescript import needs_typescript, start_script
+from harness.typescript import DIST, needs_typescript, start_script
 from wakeline import State
+from wakeline.client import connection
 from wakeline.outbox import MemoryPublisher
 from wakeline.outbox.forwarder import Forwarder
 from wakeline_broker.rpc.jobs import JobService
@@ -80,8 +81,11 @@ async def test_waits_tails_a_worker_and_its_observer_leave_a_frozen_broker(
 
 
 async def test_every_client_gets_through_and_then_stays_with_the_broker_that_answers(
-    start_site, make_app
+    start_site, make_app, monkeypatch
 ):
+    # No attempt times out, after which any client would try again. Only a lookout can end one.
+    monkeypatch.setattr(connection, "ATTEMPT_TIMEOUT", 3600)
+    monkeypatch.setitem(connection.Connection.rpc.__kwdefaults__, "timeout", 3600)
     site = start_site()
     apps = [make_app(site.address) for _ in range(12)]
     site.freeze()
@@ -93,8 +97,7 @@ async def test_every_client_gets_through_and_then_stays_with_the_broker_that_ans
     async def aenqueue_often(app):
         return [await app.aenqueue("job") for _ in range(40)]
 
-    # Shorter than one attempt's timeout, after which any client would try again.
-    async with asyncio.timeout(29):
+    async with asyncio.timeout(PATIENCE):
         blocking = [on_thread(enqueue_often, app) for app in apps[:6]]
         await asyncio.gather(*map(aenqueue_often, apps[6:]))
         await aeventually(lambda: all(blocking))
@@ -141,6 +144,7 @@ def test_a_call_to_a_slow_broker_is_sent_once(
 
 TYPESCRIPT = """
 import { existsSync } from "node:fs";
+import { createRequire } from "node:module";
 import { setTimeout as sleep } from "node:timers/promises";
 
 const job = defineJob("gated");
@@ -157,10 +161,16 @@ const handle = await new Client().enqueue(job, {});
 const result = handle.result();
 while (!existsSync("frozen.gate")) await sleep(50);
 
-const signal = AbortSignal.timeout(19_000); // Shorter than one attempt's timeout.
+// No attempt times out, after which any client would try again. Only a lookout can end one.
+const channel = createRequire(SDK)("@grpc/grpc-js").Client.prototype;
+const { makeUnaryRequest } = channel;
+channel.makeUnaryRequest = function (path, ...rest) {
+  if (path.endsWith("/GetJob")) rest[4].deadline = Infinity;
+  return makeUnaryRequest.call(this, path, ...rest);
+};
 const clients = Array.from({ length: 8 }, () => new Client());
 await Promise.all(clients.map(async (client) => {
-  for (let n = 0; n < 10; n++) await client.handle(handle.id).status({ signal });
+  for (let n = 0; n < 10; n++) await client.handle(handle.id).status();
 }));
 console.log("attempt", await result, (await observed).state);
 process.exit(0);
@@ -170,7 +180,9 @@ process.exit(0);
 @needs_typescript
 def test_the_typescript_sdk_leaves_a_frozen_broker(start_site, stage, processes):
     site = start_site()
-    script = start_script(processes, TYPESCRIPT, url=site.address)
+    script = start_script(
+        processes, f'const SDK = "{DIST.as_uri()}/";{TYPESCRIPT}', url=site.address
+    )
     script.wait_for_output("started")
     site.freeze()
     stage.open_gate("frozen")
