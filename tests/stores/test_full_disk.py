@@ -206,3 +206,13 @@ def test_a_disk_that_fills_all_at_once_finds_the_reserve_made(
     command = processes.run("jobs", "delete", "--all", "--yes", url=broker.address)
     assert command.returncode == 0, command.output
     check_resumes(broker, client)
+
+
+@pytest.mark.drill
+def test_a_migration_on_a_full_disk_asks_only_for_space(mounted, processes):
+    mounted.fill()
+    refused = processes.run("schema", "migrate", "--store", mounted.url)
+    assert "too full to migrate" in refused.output
+    assert "delete jobs" not in refused.output
+    (mounted.folder / "hog").unlink()
+    assert processes.run("schema", "migrate", "--store", mounted.url).returncode == 0

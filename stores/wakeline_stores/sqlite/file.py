@@ -79,6 +79,9 @@ class SqliteStore(BaseSqliteStore):
         while True:
             try:
                 return await super().migrate()
+            except StoreFull as error:  # No broker can run yet to delete jobs.
+                message = f"the disk of {self.path} is too full to migrate; free some space"
+                raise StoreFull(message) from error
             except _InUse:
                 if time.monotonic() > deadline:
                     raise
