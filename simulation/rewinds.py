@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Sequence
 
+from simulation.events import Started
 from simulation.system.brokers import BrokerHost
 from simulation.system.database import Database
 from simulation.world import LEASE, World
@@ -11,14 +12,21 @@ WAYS = ("with no fault at all", "after an outage", "while the brokers restart")
 
 
 async def storm(world: World, database: Database, brokers: Sequence[BrokerHost]) -> None:
-    rng = world.rng
+    rng, started = world.rng, asyncio.Event()
+    world.listeners.append(lambda event: started.set() if isinstance(event, Started) else None)
     while True:
         await asyncio.sleep(rng.uniform(0, 2))
         if not world.strikes("rewind"):
             continue
         database.snapshot()
-        await asyncio.sleep(rng.uniform(0, rng.choice((0.3, 1.2)) * LEASE))
         way, outage = rng.choice(WAYS), rng.uniform(0.1, LEASE / 2)
+        if rng.random() < 0.6:
+            await asyncio.sleep(rng.uniform(0, rng.choice((0.3, 1.2)) * LEASE))
+        else:
+            # A handler that has only just begun still runs when its seq and attempt come again.
+            started.clear()
+            await started.wait()
+            way = rng.choice((way, "with no fault at all"))
         for broker in brokers:
             if way != "with no fault at all":
                 broker.lose_store(outage)

@@ -7,7 +7,6 @@ from unittest.mock import patch
 _SIZES = {
     "wakeline_broker.rpc.claims._MESSAGE_BYTES": 1,
     "wakeline_broker.rpc.jobs._PART": 2,
-    "wakeline_broker.rpc.requests.SMALL_BYTES": 0,
     "wakeline_broker.rpc.streams._PIPELINE": 1,
     "wakeline_broker.shell.actions.BATCH": 2,
     "wakeline_broker.shell.leasing.CLAIM_BYTES": 3,
@@ -17,10 +16,6 @@ _SIZES = {
     "wakeline_broker.shell.feed._BATCH_BYTES": 17_000,
     "wakeline_broker.shell.feed._PAGE": 2,
     "wakeline_broker.shell.group_commit._ITEMS": 1,
-    "wakeline_broker.shell.intake._KEEPS": (400, 400, 400),
-    "wakeline_broker.shell.intake._LONGEST_WAIT": 0.01,
-    "wakeline_broker.shell.intake._READS": 1,
-    "wakeline_broker.shell.intake._SERVES": (1, 1, 1),
     "wakeline_broker.shell.retention._JOBS": 4,
     "wakeline_broker.shell.retention._LINKS": 1,
     "wakeline_broker.shell.retention._TRANSITIONS": 4,
@@ -32,6 +27,13 @@ _SIZES = {
     "wakeline_stores.sql.lanes._FOLD": 2,
     "wakeline_stores.sql.search._BUDGET": 3,
 }
+# These go together, since a broker is overloaded only when all of them are reached.
+_INTAKE = {
+    "wakeline_broker.rpc.requests.SMALL_BYTES": 0,
+    "wakeline_broker.shell.intake._KEEPS": (400, 400, 400),
+    "wakeline_broker.shell.intake._READS": 1,
+    "wakeline_broker.shell.intake._SERVES": (1, 1, 1),
+}
 
 
 def squeeze(stack: ExitStack, seed: int) -> None:
@@ -40,3 +42,7 @@ def squeeze(stack: ExitStack, seed: int) -> None:
     for name, size in _SIZES.items():
         if rng.random() < share:
             stack.enter_context(patch(name, size))
+    if rng.random() < 0.25:
+        wait = {"wakeline_broker.shell.intake._LONGEST_WAIT": rng.choice((0.005, 0.005, 1.0))}
+        for name, bound in (_INTAKE | wait).items():
+            stack.enter_context(patch(name, bound))
