@@ -2,6 +2,7 @@
 
 import sqlite3
 import subprocess
+import time
 from contextlib import closing
 
 import grpc
@@ -189,6 +190,16 @@ def test_an_observer_that_the_rewind_unregistered_is_told_and_misses_nothing(sta
 
     assert [each.job_id for each in transitions] == [before_it_returns, last]
     assert [each.first <= undone.position <= each.last for each in lost] == [True]
+
+
+def test_with_the_clock_behind_positions_clear_those_that_other_readers_may_have_had(start):
+    _, client = start()
+    given_to_one = round((time.time() + 3600) * 1e6)
+    given_to_another = given_to_one + 5000
+    stream = subscribe(client, last_position=given_to_one)
+    [first], [lost] = read_until(stream, client.enqueue("work"))
+
+    assert given_to_another <= lost.last < first.position
 
 
 def test_brokers_that_take_turns_see_no_rewind(postgres_url, start_quick_broker, connect):

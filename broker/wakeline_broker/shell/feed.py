@@ -31,6 +31,8 @@ _PAUSE_SECONDS = 0.002
 _SKEW_SECONDS = 86400
 # A position below this was counted up from 1, or typed, and never came from the clock.
 _FROM_THE_CLOCK = 10**15
+# Where the clock is no help: how far other readers may have read beyond a position that is lost.
+_FURTHER = 1_000_000
 
 
 class Batch(NamedTuple):
@@ -175,7 +177,8 @@ class Feed:
         return True
 
     def _floor(self, seen: int = 0) -> int:
-        return max(stamp_at(self._runtime.now()), self._seen + 1, seen + 1)
+        clock = stamp_at(self._runtime.now())
+        return max(clock, self._seen + 1, seen + _FURTHER if seen >= clock else 0)
 
     def _could_have_had(self, position: int) -> bool:
         latest = max(stamp_at(self._runtime.now() + _SKEW_SECONDS), self._seen)
