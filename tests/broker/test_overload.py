@@ -9,7 +9,7 @@ from grpc_status import rpc_status
 
 from harness import PATIENCE, Stream, eventually
 from harness.stalls import Stall
-from wakeline.v1 import job_pb2, worker_pb2, workflow_pb2, workflow_pb2_grpc
+from wakeline.v1 import job_pb2, types_pb2, worker_pb2, workflow_pb2, workflow_pb2_grpc
 from wakeline_broker.shell import intake
 
 MIB = 1024 * 1024
@@ -152,6 +152,25 @@ def test_a_lease_is_renewed_while_its_checkpoint_waits(broker, client):
         ]
     mine = [b for beats, *_ in stall.calls for b in beats if b.worker_id == worker.id]
     assert [bool(beat.checkpoint) for beat in mine] == [False, True]
+
+
+@pytest.mark.drill
+def test_a_lease_outlasts_a_wait_of_its_checkpoint_that_is_longer_than_a_lease(
+    start_quick_broker, connect, monkeypatch
+):
+    monkeypatch.setattr(intake, "_SERVES", (MIB, MIB, 0))
+    monkeypatch.setattr(intake, "_LONGEST_WAIT", 5)
+    client = connect(start_quick_broker(lease=2).address)
+    job_id = client.enqueue("work")
+    worker = client.worker("work")
+    [lease] = worker.claim()
+    beat = {"token": lease.token, "checkpoint": LARGE}
+    request = worker_pb2.HeartbeatRequest(worker_id=worker.id, beats=[beat])
+
+    with pytest.raises(grpc.RpcError, match="overloaded"):
+        list(client.workers.Heartbeat(iter([request]), PATIENCE))
+    assert client.job(job_id).state == types_pb2.STATE_LEASED
+    eventually(lambda: client.job(job_id).state == types_pb2.STATE_SCHEDULED)
 
 
 def test_readers_of_outputs_leave_the_store_connections_for_others(broker, client):

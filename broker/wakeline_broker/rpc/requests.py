@@ -59,7 +59,7 @@ class Requests:
         context: Context,
         intake: Intake,
         cargo: Cargo | None,
-        before_waiting: Callable[[bytes], Awaitable[None]],
+        before_waiting: Callable[[bytes], Awaitable[asyncio.Task[None] | None]],
     ) -> None:
         self._kind = kind
         self._context = context
@@ -81,14 +81,18 @@ class Requests:
         if data is grpc.aio.EOF:
             raise StopAsyncIteration
         if cargo and (turn := self._join(cargo, data)) and turn[1].stage is not Stage.SERVED:
+            meanwhile = None
             try:
-                await self._before_waiting(data)
+                meanwhile = await self._before_waiting(data)
                 if turn[1].stage not in (Stage.KEPT, Stage.SERVED):
                     data = b""
                 await self._intake.wait(cargo, *turn, self._context.time_remaining())
             except BaseException:
                 data = b""  # The traceback keeps this frame until a garbage collection.
                 raise
+            finally:
+                if meanwhile:
+                    meanwhile.cancel()
         return parse(self._kind, data)
 
     def close(self) -> None:

@@ -37,7 +37,8 @@ def route(
     """Serve each call with the servicer's method of that name.
 
     A method gets a request, or an iterator of them. It returns its response or, if it streams,
-    writes to its context. If there is a `while_NAME_waits`, it sees each request that must wait.
+    writes to its context. If there is a `while_NAME_waits`, it sees each request that must wait,
+    and gives a task that is cancelled when the wait ends.
     """
     return {call.name: _handler(call, servicer, intake, guard) for call in service.methods}
 
@@ -65,10 +66,11 @@ def _handler(call: MethodDescriptor, servicer: Any, intake: Intake, guard: Guard
     reads = call.client_streaming or cargo is not None
 
     async def serve(data: Any, context: Context, guarded: Guarded | None) -> Message | None:
-        async def before_waiting(data: bytes) -> None:
-            if meanwhile:
-                request = parse(kind, data)
-                meanwhile(await guarded.admit(request) if guarded else request)
+        async def before_waiting(data: bytes) -> Any:
+            if not meanwhile:
+                return None
+            request = parse(kind, data)
+            return meanwhile(await guarded.admit(request) if guarded else request)
 
         with closing(Requests(kind, context, intake, cargo, before_waiting)) as requests:
             request: Any

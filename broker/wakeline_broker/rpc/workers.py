@@ -1,5 +1,6 @@
 """WorkerService."""
 
+import asyncio
 from collections.abc import AsyncIterator
 from functools import partial
 
@@ -31,13 +32,19 @@ class WorkerService:
         outlet = Outlet(context, partial(worker_pb2.HeartbeatResponse, lease_seconds=lease_seconds))
         await self._streams.answer_each(requests, partial(begin_heartbeat, self._broker), outlet)
 
-    def while_Heartbeat_waits(self, request: worker_pb2.HeartbeatRequest) -> None:
-        """Renew its leases at once. Only its checkpoints need to wait."""
+    def while_Heartbeat_waits(self, request: worker_pb2.HeartbeatRequest) -> asyncio.Task[None]:
+        """Renew its leases, since the heartbeats behind it are not read."""
         limits.batch("beats", request.beats)
         bare = worker_pb2.HeartbeatRequest(worker_id=request.worker_id)
         for beat in request.beats:
             bare.beats.add(token=beat.token)
         begin_heartbeat(self._broker, bare)
+        return asyncio.create_task(self._keep_renewing(bare))
+
+    async def _keep_renewing(self, bare: worker_pb2.HeartbeatRequest) -> None:
+        while True:
+            await asyncio.sleep(self._broker.runtime.lease_seconds / 3)
+            begin_heartbeat(self._broker, bare)
 
     async def Report(
         self, requests: AsyncIterator[worker_pb2.ReportRequest], context: Context
