@@ -25,7 +25,6 @@ SITUATIONS = (
     "enqueue refused",
     "Enqueue turned away by an overloaded broker",
     "EnqueueWorkflow turned away by an overloaded broker",
-    "Report turned away by an overloaded broker",
     *(f"store rewound {way}" for way in WAYS),
     "observer told of a rewind",
     "run ended, as the store and the clock both went back",

@@ -61,6 +61,11 @@ class Rewinds(Checker):
                 self._give_up_if_the_clock_is_behind(position)
             require(position not in self._named, f"position {position} names two transitions")
             self._named[position] = transition
+        for who, position in list(self._owed.items()):
+            # Once retention has passed the place, an undone position looks like any old one.
+            place = self._mirror.ordinal(position)
+            if commit.trimmed_to > place >= max(self._mirror.notices, default=0):
+                del self._owed[who]
         for _, moved in commit.observers if commit.audits else ():
             self._forgive(moved.id)  # An operator may have moved the cursor past the notice.
         for before, after, told in commit.moves:

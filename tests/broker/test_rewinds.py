@@ -11,6 +11,7 @@ import pytest
 from harness import Stream, eventually, postgres
 from wakeline.v1 import admin_pb2, job_pb2, types_pb2, worker_pb2
 from wakeline.v1.observer_pb2 import ObserveRequest, Subscription, TailRequest
+from wakeline_broker.shell.retention import Retention
 
 
 @pytest.fixture
@@ -200,6 +201,37 @@ def test_with_the_clock_behind_positions_clear_those_that_other_readers_may_have
     [first], [lost] = read_until(stream, client.enqueue("work"))
 
     assert given_to_another <= lost.last < first.position
+
+
+def test_a_reader_is_told_of_what_retention_dropped_just_before_a_rewind(
+    start, back_up, store_url, start_quick_broker, connect
+):
+    def starts_at(**fields):
+        with Stream(client.observers.Tail, TailRequest(**fields)) as tail:
+            return tail.receive().position
+
+    broker, client = start()
+    with subscribe(client):
+        pass
+    client.enqueue("work")
+    dropped = starts_at()
+    restore = back_up()
+    client.enqueue("work")
+    client.feed()
+    restore()
+    eventually(lambda: notices(client), "the broker to notice")
+    # This cursor keeps the notice, and nothing before it.
+    reset = admin_pb2.ResetObserverRequest(observer_id="audit", after=dropped)
+    client.admin.ResetObserver(reset)
+    broker.close()
+    keep = Retention(feed=0)
+    client = connect(start_quick_broker(store_url, poll_interval=0.01, retention=keep).address)
+
+    eventually(lambda: starts_at(from_start=True) == dropped, "retention to drop the transition")
+    with Stream(client.observers.Tail, TailRequest(after=0)) as tail:
+        _, lost = read_until(tail, client.enqueue("work"))
+    assert [each.rewound for each in lost] == [False, True]
+    assert lost[0].last == dropped
 
 
 def test_brokers_that_take_turns_see_no_rewind(postgres_url, start_quick_broker, connect):

@@ -102,7 +102,10 @@ class Feed:
 
     async def read(self, after: int, filter: TransitionFilter) -> Batch:
         page, _, rewound = await self._page(after, filter, _PAGE)
-        lost, size = rewound or cursors.lost(after, page), 0
+        dropped = cursors.lost(after, page)
+        if dropped and rewound:  # A batch tells of one range, so the next tells of the rewind.
+            return Batch([], page.after, dropped)
+        lost, size = rewound or dropped, 0
         for count, each in enumerate(page.transitions):
             # Four bytes to a character is the most that UTF-8 takes.
             size += 100 + 4 * (len(each.name) + len(each.queue) + len(each.key))
