@@ -1,5 +1,7 @@
 """Jobs that kill their worker, on one worker that is started again each time."""
 
+import re
+
 import pytest
 
 from harness import eventually
@@ -38,3 +40,16 @@ def test_only_the_jobs_that_crash_are_dead_lettered_and_other_work_keeps_flowing
     assert {each.status().state for each in guilty} == {State.DEAD_LETTERED}
     assert done_meanwhile >= 10
     assert not list(app.admin.jobs(name="healthy", states=[State.DEAD_LETTERED]))
+
+
+@pytest.mark.drill
+def test_a_supervisor_does_not_keep_other_work_waiting_longer_after_each_crashing_job(
+    start_quick_broker, make_app, stage
+):
+    app = make_app(start_quick_broker(lease=0.5, poll_interval=0.05).address)
+    app.enqueue("crash")
+    supervisor = stage.worker("both", app.url, "--processes", "2", app="crashing")
+
+    eventually(lambda: supervisor.output.count("restarting in") >= 3)
+
+    assert set(re.findall(r"restarting in (\S+) s", supervisor.output)) == {"0.5"}

@@ -70,6 +70,16 @@ def test_the_supervisor_replaces_a_dead_child_and_its_children_die_with_it(
     eventually(lambda: all(map(is_dead, everyone)))
 
 
+@pytest.mark.drill
+def test_the_supervisor_waits_ever_longer_for_a_child_that_cannot_start(app, processes, tmp_path):
+    (tmp_path / "broken.py").write_text(
+        "import contextlib, wakeline\napp = wakeline.App()\napp.job('job')(lambda: None)\n"
+        "@app.lifespan\n@contextlib.contextmanager\ndef connect():\n    yield 1 / 0\n"
+    )
+    supervisor = processes.worker("broken:app", "--processes", "2", url=app.url)
+    supervisor.wait_for_output("restarting in 2 s")
+
+
 def test_a_supervised_burst_ends_when_its_children_have(app, start_command, tmp_path):
     handle = app.enqueue("pid")
     assert start_command("--processes", "2", "--burst").wait() == 0

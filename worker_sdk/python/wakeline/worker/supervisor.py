@@ -6,6 +6,7 @@ import logging
 import multiprocessing
 import threading
 import time
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from multiprocessing import resource_tracker
 from multiprocessing.connection import Connection
@@ -23,14 +24,17 @@ log = logging.getLogger("wakeline.worker")
 
 _TICK_SECONDS = 0.1
 _FIRST_BACKOFF = 0.5
-# A child that lasted this long starts the backoff afresh.
 _LONGEST_BACKOFF = 30.0
 
 
 class _Vitals(ctypes.Structure):
     """A child writes these, in memory that it shares with the supervisor."""
 
-    _fields_ = (("ready", ctypes.c_bool), ("turned_at", ctypes.c_double))
+    _fields_ = (
+        ("started", ctypes.c_bool),
+        ("ready", ctypes.c_bool),
+        ("turned_at", ctypes.c_double),
+    )
 
 
 @dataclass
@@ -108,8 +112,10 @@ class Supervisor:
         if self._kill_at is not None or (self._options.burst and status == 0):
             self._status = self._status or int(status != 0)
             return False
-        if now - place.starts_at > _LONGEST_BACKOFF:
-            place.backoff = _FIRST_BACKOFF
+        if place.vitals.started:
+            # A job may have killed it. The broker needs several such deaths to find out which,
+            # and all other work waits for the restarts.
+            place.backoff, place.vitals.started = _FIRST_BACKOFF, False
         ending = describe_exit(status)
         log.warning("worker process %d %s; restarting in %g s", process.pid, ending, place.backoff)
         place.starts_at = now + place.backoff
@@ -137,6 +143,13 @@ def _work(
     signals.disregard()  # While the app loads, the supervisor's order waits in the pipe.
     with logs.inherited(log_settings):
         app = load_app(target, url=url)
+
+    @app.lifespan  # The last to be entered, and still before any job.
+    @contextlib.contextmanager
+    def note_start() -> Iterator[None]:
+        vitals.started = True
+        yield
+
     worker = WorkerProcess(app, target, options)
 
     def obey() -> None:
