@@ -3,7 +3,7 @@
 import pytest
 
 from harness import eventually
-from wakeline.v1 import admin_pb2, queue_pb2, types_pb2, worker_pb2
+from wakeline.v1 import admin_pb2, job_pb2, queue_pb2, types_pb2, worker_pb2
 
 LEASE = 0.4
 
@@ -38,6 +38,16 @@ def test_a_job_that_only_ever_runs_alone_is_dead_lettered_at_its_fifth_expiry(cl
     poll(client.worker("job"))
     client.wait_for(types_pb2.STATE_DEAD_LETTERED, job_id)
     assert client.job(job_id).attempt == 5
+
+
+def test_a_suspect_says_that_it_waits_to_be_isolated(client):
+    job_id = client.enqueue("job")
+    crash(client, job_id, times=3)
+    worker = client.worker("job")
+    with worker.open_claim(0):
+        request = job_pb2.GetJobRequest(id=job_id)
+        eventually(lambda: client.jobs.GetJob(request).waiting_for != "no_worker")
+        assert client.jobs.GetJob(request).waiting_for == "isolation"
 
 
 def test_a_worker_that_has_a_suspect_to_itself_gets_nothing_else_until_its_window_ends(client):

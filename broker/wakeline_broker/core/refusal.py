@@ -51,7 +51,10 @@ def violation(field: str, message: str) -> Refusal:
 
 
 def no_such_job(job_id: str) -> Refusal:
-    message = f"there is no job {job_id}; it was never enqueued here, or has been purged"
+    message = (
+        f"there is no job {job_id}; it was never enqueued here, has been purged, "
+        "or was lost in a failover or a restore"
+    )
     return Refusal(Cause.NOT_FOUND, message, field="id")
 
 

@@ -14,6 +14,7 @@ WAITING_FOR = {
     "concurrency_limit": "a running job to end, as its queue is at its concurrency limit",
     "rate_limit": "its queue's rate limit to allow another start",
     "no_worker": "a worker that takes its name and queue",
+    "isolation": "a worker to run it in isolation, as it may be what killed its earlier workers",
     "": "its turn for a worker's free slot",
 }
 
@@ -39,5 +40,6 @@ def waiting_for(
         "key_limit": job.key and limits.per_key and key.running >= limits.per_key,
         "concurrency_limit": limits.concurrency and running >= limits.concurrency,
         "rate_limit": not flow.allowance(queue, meter, running, now)[0],
+        "isolation": job.suspicion is not None,
     }
     return next((obstacle for obstacle, present in obstacles.items() if present), "")
