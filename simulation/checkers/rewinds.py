@@ -16,6 +16,8 @@ class Rewinds(Checker):
         super().__init__(known)
         self._tokens: set[str] = set()
         self._named: dict[int, Transition] = {}
+        self._sent: set[int] = set()
+        """The positions that have left a broker. One that never did may be given again."""
         self._subscriptions: dict[int, str] = {}
         self._newest: dict[tuple[str, str], int] = {}
         """The last position that each living worker was given for each observer."""
@@ -33,6 +35,8 @@ class Rewinds(Checker):
                 if unknown and asked.last_position not in self._mirror.undone:
                     # This consumer cannot know of the rewind, and may register the observer anew.
                     self._forgive(asked.observer_id)
+            case Said(_, ObserveResponse(transitions=transitions)) if transitions:
+                self._sent.update(each.position for each in transitions)
             case Said(call, ObserveResponse(lost=lost)) if lost.last:
                 require(self._mirror.undone or not lost.rewound, "no position has been undone")
                 self._told[self._subscriptions[call]].append(range(lost.first, lost.last + 1))
@@ -57,9 +61,9 @@ class Rewinds(Checker):
 
     def _committed(self, commit: Commit) -> None:
         for position, transition in commit.numbered.items():
-            if position in self._named:
+            if position in self._sent:
                 self._give_up_if_the_clock_is_behind(position)
-            require(position not in self._named, f"position {position} names two transitions")
+            require(position not in self._sent, f"position {position} names two transitions")
             self._named[position] = transition
         for who, position in list(self._owed.items()):
             # Once retention has passed the place, an undone position looks like any old one.
@@ -79,7 +83,7 @@ class Rewinds(Checker):
     def _give_up_if_the_clock_is_behind(self, position: int) -> None:
         """With the store and the clock both gone back, nothing remembers how far the feed was."""
         world = self._world
-        if position in self._mirror.undone and world.date() - world.clock_error < position / 1e6:
+        if world.date() - world.clock_error < position / 1e6:
             world.reached["run ended, as the store and the clock both went back"] += 1
             world.succeed()
 

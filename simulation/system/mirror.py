@@ -152,6 +152,7 @@ class Mirror:
     def _number(self, head: int) -> dict[int, Transition]:
         new = {t.position + self._shift: t for t in self.feed[len(self.positions) : head]}
         self.positions += new
+        self.undone.difference_update(new)
         return new
 
     def _move(self, seqs: list[int], transitions: list[Transition]) -> list[Move]:
