@@ -399,8 +399,8 @@ class GetJobResponse(google.protobuf.message.Message):
     """The timeline is empty because the history policy is off."""
     waiting_for: builtins.str
     """Why a waiting job is not running: parent, not_due, paused, behind_key, key_limit,
-    concurrency_limit, rate_limit or no_worker. More may be added. Empty if the job is not waiting,
-    or if it only waits its turn for a free slot.
+    concurrency_limit, rate_limit, no_worker or isolation. More may be added. Empty if the job is not
+    waiting, or if it only waits its turn for a free slot.
     """
     @property
     def job(self) -> global___Job: ...
