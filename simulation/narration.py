@@ -28,6 +28,7 @@ SITUATIONS = (
     *(f"store rewound {way}" for way in WAYS),
     "observer told of a rewind",
     "run ended, as the store and the clock both went back",
+    "run ended, as two claims of one instant had a rewind between them",
     "job deleted or purged",
     "cursor taken over",
     "delivery dead-lettered",

@@ -144,6 +144,11 @@ class World:
         if not self.ended.done():
             self.ended.set_result(None)
 
+    def give_up(self, why: str) -> None:
+        """End a run that has gone beyond what the product promises, and count it."""
+        self.reached[f"run ended, as {why}"] += 1
+        self.succeed()
+
     def fail(self, why: str) -> None:
         """End the run. It raises nothing, since the system under test might catch that."""
         if not self.ended.done():

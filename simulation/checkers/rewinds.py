@@ -14,7 +14,7 @@ class Rewinds(Checker):
 
     def __init__(self, known: Knowledge) -> None:
         super().__init__(known)
-        self._tokens: set[str] = set()
+        self._claimed_at: dict[str, float] = {}
         self._named: dict[int, Transition] = {}
         self._sent: set[int] = set()
         """The positions that have left a broker. One that never did may be given again."""
@@ -74,18 +74,22 @@ class Rewinds(Checker):
             self._forgive(moved.id)  # An operator may have moved the cursor past the notice.
         for before, after, told in commit.moves:
             if after and told and told.reason is Reason.CLAIMED:
-                token = token_of(after)
-                require(token not in self._tokens, f"token {token} names two leases")
-                self._tokens.add(token)
+                self._claimed(token_of(after), told.time)
             elif before and after and after.state is State.SUCCEEDED:
                 self._succeeded(before)
+
+    def _claimed(self, token: str, now: float) -> None:
+        # Only on virtual time do two claims read the very same instant off the clock.
+        if self._claimed_at.get(token) == now:
+            self._world.give_up("two claims of one instant had a rewind between them")
+        require(token not in self._claimed_at, f"token {token} names two leases")
+        self._claimed_at[token] = now
 
     def _give_up_if_the_clock_is_behind(self, position: int) -> None:
         """With the store and the clock both gone back, nothing remembers how far the feed was."""
         world = self._world
         if world.date() - world.clock_error < position / 1e6:
-            world.reached["run ended, as the store and the clock both went back"] += 1
-            world.succeed()
+            world.give_up("the store and the clock both went back")
 
     def _forgive(self, observer: str) -> None:
         self._owed = {who: last for who, last in self._owed.items() if who[1] != observer}
