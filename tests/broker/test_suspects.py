@@ -50,6 +50,19 @@ def test_a_suspect_says_that_it_waits_to_be_isolated(client):
         assert client.jobs.GetJob(request).waiting_for == "isolation"
 
 
+def test_a_new_worker_whose_slots_follow_its_hello_gets_ordinary_work_before_a_suspect(client):
+    suspect = client.enqueue("job")
+    crash(client, suspect, times=3)
+    for number in range(10):
+        ordinary = client.enqueue("job", queue=f"queue-{number}")
+        worker = client.worker("job", f"other-{number}")
+        with worker.open_claim(0) as stream:
+            stream.send(worker_pb2.ClaimRequest(slots=1))
+            [lease] = stream.receive(lambda response: response.leases).leases
+        assert lease.job_id == ordinary
+        worker.finish(lease)
+
+
 def test_a_worker_that_has_a_suspect_to_itself_gets_nothing_else_until_its_window_ends(client):
     job_id = client.enqueue("job")
     crash(client, job_id, times=3)

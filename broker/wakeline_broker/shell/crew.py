@@ -49,15 +49,18 @@ class Crew:
                     await asyncio.sleep(self._runtime.poll_interval / 4)
 
     async def _step(self) -> None:
-        runtime = self._runtime
         # A claim follows each poll, so that polls cannot crowd the claims out.
-        if self.free and self._poll_at <= runtime.clock.monotonic():
+        if self._owes_poll():
             await self._poll()
         await self._review()
-        if not (
-            await self._try_suspects() or await self._serve() or await self._try_suspects(idle=True)
-        ):
+        if await self._try_suspects() or await self._serve():
+            return
+        # Slots may have come during the review. Their worker is not idle until a poll says so.
+        if self._owes_poll() or not await self._try_suspects(idle=True):
             await self.wake.wait(self._rest())
+
+    def _owes_poll(self) -> bool:
+        return bool(self.free) and self._poll_at <= self._runtime.clock.monotonic()
 
     def _rest(self) -> float | None:
         runtime, rest = self._runtime, math.inf
