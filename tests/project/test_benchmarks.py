@@ -21,6 +21,7 @@ def run(processes):
     return run
 
 
+@pytest.mark.drill
 def test_the_benchmark_measures_named_rows_skips_a_missing_peer_and_charts_them(
     run, postgres_cluster, tmp_path
 ):
@@ -45,6 +46,7 @@ def test_the_benchmark_measures_named_rows_skips_a_missing_peer_and_charts_them(
     assert [bar.get("class") for bar in bars] == ["page", "ours", "peer"]
 
 
+@pytest.mark.drill
 def test_the_benchmarks_that_run_on_request_pass_their_own_checks(run, postgres_cluster):
     benchmark = run(
         *("benchmarks", "fairness", "fan-in", "requeue", "--on-sqlite", "finished", "--no-peers"),

@@ -13,6 +13,7 @@ ROOT = Path(__file__).parents[2]
 
 
 @pytest.mark.skipif(not shutil.which("go"), reason="Go is not installed")
+@pytest.mark.drill
 def test_the_go_worker_fails_a_job_that_panics_or_does_not_fit_and_carries_on(
     quick_broker, processes, tmp_path
 ):

@@ -104,6 +104,7 @@ def test_the_example_runs_with_a_separate_broker_and_worker(store_url, run_examp
 
 @pytest.mark.timeout(600)
 @pytest.mark.xdist_group("installation")
+@pytest.mark.drill
 def test_the_example_runs_from_a_built_wheel(
     repository, install, programs, processes, run_example, tmp_path
 ):
@@ -122,6 +123,7 @@ def test_the_example_runs_from_a_built_wheel(
 
 @pytest.mark.timeout(600)
 @pytest.mark.xdist_group("installation")
+@pytest.mark.drill
 def test_the_example_runs_from_a_git_url(repository, install, programs, run_example, postgres_url):
     install(f"git+{repository.as_uri()}")
     shutil.rmtree(repository)

@@ -1,5 +1,7 @@
 import collections
 
+import pytest
+
 from harness import eventually
 from wakeline.v1.types_pb2 import State
 
@@ -7,6 +9,7 @@ JOBS = 10_000
 SLOTS = ("--concurrency", 100)
 
 
+@pytest.mark.drill
 def test_ten_thousand_jobs_succeed_and_are_observed_though_a_worker_and_the_broker_are_killed(
     store_url, start_broker, connect, stage
 ):

@@ -164,7 +164,8 @@ def test_each_action_on_an_observer_is_done_once(
     assert app.admin.replay("o") == 1
     lose_answer(lambda: app.enqueue("job"))
     position = app.admin.reset_observer("o", "now")
-    assert [(each.position, each.lag) for each in app.admin.observers()] == [(position, 1)]
+    # The feed has jumped since, and a cursor is shown where the jump lands.
+    assert (position, [each.lag for each in app.admin.observers()]) == (1, [1])
     lose_answer()
     app.admin.remove_observer("o")
     assert len(list(app.admin.audit())) == 3

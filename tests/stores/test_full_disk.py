@@ -122,6 +122,7 @@ def test_an_operator_empties_a_store_that_waiting_jobs_have_filled(
         check_resumes(broker, client)
 
 
+@pytest.mark.drill
 def test_a_broker_starts_on_a_full_disk_and_deletes_jobs(disk, start, processes):
     broker, client = start(disk)
     for job_id in client.enqueue_many("work", [{"data": "x" * 100_000}] * 15):
@@ -139,6 +140,7 @@ def test_a_broker_starts_on_a_full_disk_and_deletes_jobs(disk, start, processes)
     check_resumes(broker, client)
 
 
+@pytest.mark.drill
 def test_retention_frees_a_full_disk_and_work_resumes(disk, start):
     broker, client = start(disk)
     client.enqueue_many("work", [{"data": "x" * 100_000}] * 15)
