@@ -47,6 +47,8 @@ class Rewinds(Checker):
                 require(same, f"position {given.position} is wrong")
                 if given.position > self._newest.get((worker, observer), 0):
                     self._newest[worker, observer] = given.position
+            case Rewound() if max(self._mirror.notices, default=0) > len(self._mirror.positions):
+                pass  # It is back at an earlier rewind's notice, which then stands for both.
             case Rewound():
                 undone = self._mirror.undone
                 self._owed |= {who: last for who, last in self._newest.items() if last in undone}
