@@ -32,12 +32,14 @@ def crash(client, *job_ids, times=1):
     client.wait_for(types_pb2.STATE_SCHEDULED, *job_ids)
 
 
-def test_a_job_that_only_ever_runs_alone_is_dead_lettered_at_its_fifth_expiry(client):
+def test_a_job_that_only_ever_runs_alone_is_dead_lettered_at_its_fifth_expiry(client, caplog):
     job_id = client.enqueue("job")
     crash(client, job_id, times=4)
     poll(client.worker("job"))
     client.wait_for(types_pb2.STATE_DEAD_LETTERED, job_id)
     assert client.job(job_id).attempt == 5
+    eventually(lambda: f"job {job_id} ('job') is dead-lettered" in caplog.text)
+    assert caplog.text.count("stopped renewing, and lost 1 lease(s)") == 5
 
 
 def test_a_suspect_says_that_it_waits_to_be_isolated(client):

@@ -1,14 +1,19 @@
 """Takes back the leases of workers that have gone quiet."""
 
 import asyncio
+import logging
+from collections import Counter
 from contextlib import suppress
+from itertools import compress
 
-from wakeline_broker.contract import Holding, Isolation, Job
+from wakeline_broker.contract import Change, Holding, Isolation, Job, Reason, State
 from wakeline_broker.core import machine
 from wakeline_broker.core.refusal import Refusal
 from wakeline_broker.shell import changes
 from wakeline_broker.shell.runtime import Runtime
 from wakeline_broker.shell.suspects import SuspectCache
+
+log = logging.getLogger("wakeline.broker")
 
 _BATCH = 1000
 
@@ -40,10 +45,11 @@ class Expiry:
                 machine.expire(job, runtime.lease_seconds, now, runtime.chance(), worker)
                 for job, worker in zip(jobs, workers, strict=True)
             ]
-            expired = sum(await changes.apply(runtime, lapses, now))
+            expired = list(compress(lapses, await changes.apply(runtime, lapses, now)))
             if expired:
                 self._suspects.forget()
-            return expired
+                _log(expired)
+            return len(expired)
 
     async def _workers_of(self, jobs: list[Job]) -> list[Holding | None]:
         """A job whose lease has gone meanwhile gets a stand-in, and its change will not hold."""
@@ -52,3 +58,12 @@ class Expiry:
             return [None] * len(jobs)
         held = await self._runtime.guard(store.holdings({job.worker_id for job in jobs}))
         return [held.get(job.worker_id, Holding(0, 0.0)) for job in jobs]
+
+
+def _log(changes: list[Change]) -> None:
+    expiries = [change for change in changes if change.reason is Reason.EXPIRED]
+    for worker_id, count in Counter(change.before.worker_id for change in expiries).items():
+        log.warning("worker %r stopped renewing, and lost %d lease(s)", worker_id, count)
+    for job in (change.after for change in expiries):
+        if job.state is State.DEAD_LETTERED:
+            log.error("job %s (%r) is dead-lettered: its workers keep dying", job.id, job.name)
