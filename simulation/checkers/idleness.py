@@ -47,6 +47,10 @@ async def watch(known: Knowledge, workers: Sequence[WorkerHost]) -> None:
             for job in waiting:
                 excused_at = (held_at if is_suspect(job) else kept_at)[worker]
                 idle_since = max(busy_at[worker], excused_at, world.quiet_since(worker.name) + POLL)
+                if is_suspect(job):
+                    # One that a limit held back is tried again after a third of a lease.
+                    free_since = max(known.startable.since[job.seq], served_at.get(job.queue, 0))
+                    idle_since = max(idle_since, free_since + LEASE / 3)
                 if now > idle_since + patience and _takes(worker, job):
                     world.fail(f"idleness: {worker.name} has room, but job {job.seq} waits")
 
