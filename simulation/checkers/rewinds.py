@@ -82,7 +82,7 @@ class Rewinds(Checker):
 
     def _claimed(self, token: str, now: float) -> None:
         # Only on virtual time do two claims read the very same instant off the clock.
-        if self._claimed_at.get(token) == now:
+        if abs(self._claimed_at.get(token, 0) - now) < 1e-6:
             self._world.give_up("two claims of one instant had a rewind between them")
         require(token not in self._claimed_at, f"token {token} names two leases")
         self._claimed_at[token] = now
