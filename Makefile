@@ -11,7 +11,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c c
 NPM := npm --prefix worker_sdk/typescript --loglevel=error
 NODE_MODULES := worker_sdk/typescript/node_modules/.package-lock.json
 
-.PHONY: help demo test drills lint format generate generate-go diagram baseline typescript polyglot bench bench-peers torture simulate
+.PHONY: help demo test drills lint format generate generate-go diagram reference baseline typescript polyglot bench bench-peers torture simulate
 
 help:
 	@echo 'make demo      run a broker, a worker and an observer on real files'
@@ -22,6 +22,7 @@ help:
 	@echo 'make generate  generate the Python and TypeScript code for the protocol'
 	@echo '               (make generate-go does so for the Go worker)'
 	@echo 'make diagram   redraw the state diagram in docs/architecture.md'
+	@echo 'make reference rewrite the commands and options in docs/reference/cli.md'
 	@echo 'make baseline  record the protocol as the one that later changes must not break'
 	@echo 'make typescript  lint, build and test the TypeScript SDK'
 	@echo 'make polyglot  check the Python, TypeScript and Go workers, and run a workflow on all three'
@@ -58,6 +59,9 @@ generate-go:
 
 diagram: .venv/.has-wakeline
 	$(BIN)/python scripts/state_diagram.py
+
+reference: .venv/.has-wakeline
+	$(BIN)/python scripts/cli_reference.py
 
 baseline:
 	scripts/buf build --exclude-source-info --output proto/baseline.binpb

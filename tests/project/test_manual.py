@@ -5,21 +5,18 @@ import re
 import runpy
 from pathlib import Path
 
-import pytest
-
 import wakeline
 from wakeline import App, Retry, codec, cron, definitions, schedules
 from wakeline.client import dependencies
 from wakeline.worker import deliveries, main, options
 from wakeline.workflows import builder
 from wakeline_broker.access import token_file
-from wakeline_broker.cli import build
 from wakeline_broker.core import isolation, limits, retry
 
 ROOT = Path(__file__).parents[2]
 DOCS = ROOT / "docs"
 KIB, MIB = 2**10, 2**20
-SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
+YEAR = 365.25 * 86400
 
 
 def links(page):
@@ -40,14 +37,6 @@ def settings(heading):
 
 def default(function, parameter):
     return inspect.signature(function).parameters[parameter].default
-
-
-def option_defaults(*path):
-    command = build()
-    for name in path:
-        command = command[name]
-    arguments = command.assemble_argument_collection()
-    return {each.name: each.field_info.default for each in arguments if each.name[:2] == "--"}
 
 
 def test_every_link_leads_to_a_file_and_a_heading():
@@ -72,9 +61,9 @@ def test_every_guarantee_names_tests_that_exist():
     _, *guarantees = (DOCS / "guarantees.md").read_text().split("\n- ")
     assert guarantees
     for guarantee in guarantees:
-        tests = re.findall(r"\]\((\S+\.py)\): `(\w+)`", guarantee)
+        tests = re.findall(r"\[(test_\w+)\]\((\S+\.py)\)", guarantee)
         assert len(tests) == guarantee.count("\n  - ") > 0, guarantee
-        for path, name in tests:
+        for name, path in tests:
             assert f"def {name}(" in (DOCS / path).read_text(), f"{path} has no {name}"
 
 
@@ -88,19 +77,9 @@ def test_the_state_diagram_is_current():
     assert diagram in (DOCS / "architecture.md").read_text(), "run make diagram"
 
 
-@pytest.mark.parametrize("command", ["broker", "worker", "relay"])
-def test_the_options_defaults_are_the_commands(command):
-    actual = option_defaults(command)
-    rows = settings(command.title())
-    assert rows
-    for names, stated in rows.items():
-        for name in re.findall(r"--[\w-]+", names):
-            if match := re.fullmatch(r"`?(\d+)(ms|[smhd])?`?", stated):
-                assert actual[name] == int(match[1]) * SECONDS[match[2] or "s"], name
-            elif stated.startswith("`") and stated != "`forever`":
-                assert actual[name] in (stated.strip("`"), (stated.strip("`"),)), name
-            else:
-                assert not actual[name], name
+def test_the_command_reference_is_current():
+    page = runpy.run_path(ROOT / "scripts/cli_reference.py")["page"]()
+    assert page == (DOCS / "reference/cli.md").read_text(), "run make reference"
 
 
 def test_the_figures_of_defaults_and_limits_are_the_codes():
@@ -115,8 +94,6 @@ def test_the_figures_of_defaults_and_limits_are_the_codes():
         "A delivery's timeout": [default(App.observer, "timeout")],
         "A delivery's retries": policy(retry.DELIVERY_RETRY),
         "An app's patience with an absent broker": [default(App, "patience")],
-        "A command's `--patience`": [option_defaults("workers")["--patience"]],
-        "A listing's `--limit`": [option_defaults("jobs", "list")["--limit"], 0],
         "Payload, output, checkpoint": [limits.CONTENT_BYTES / MIB],
         "Payload or output before compression": [codec.MAX_EXPANDED_BYTES / MIB],
         "Failure detail": [limits.FAILURE_BYTES / KIB],
@@ -126,11 +103,11 @@ def test_the_figures_of_defaults_and_limits_are_the_codes():
         "Headers on a job": [limits.HEADERS, limits.HEADER_BYTES],
         "Priority": [-limits.PRIORITY, limits.PRIORITY],
         "Attempts in a retry policy": [limits.ATTEMPTS],
-        "Durations": [limits.SECONDS / SECONDS["d"] / 365.25],
+        "Durations": [limits.SECONDS / YEAR],
         "Slots of a worker": [limits.SLOTS],
         "Worker processes": [main.MAX_PROCESSES],
         "Names, and queues, that one worker lists": [limits.DECLARATIONS],
-        "Queues with limits, and schedules, that one app declares": [definitions.MAX_SCHEDULES],
+        "Schedules that one app declares": [definitions.MAX_SCHEDULES],
         "A queue's concurrency and per-key limits": [1, limits.COUNT],
         "A queue's weight": [1, options.MAX_WEIGHT],
         "A schedule's interval": [schedules.MIN_EVERY_SECONDS],
