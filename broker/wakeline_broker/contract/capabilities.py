@@ -51,7 +51,10 @@ class ClockMark(Struct, frozen=True):
 
 @runtime_checkable
 class ClockMemory(Protocol):
-    """Lets brokers keep one steady time when the date jumps. Without it they follow the date."""
+    """Lets brokers keep one steady time when the date jumps. Without it they follow the date.
+
+    Brokers on several machines need `SharedClock` with it.
+    """
 
     async def clock_mark(self) -> ClockMark:
         """The stored mark, which is at first the default one."""

@@ -126,10 +126,14 @@ class FlowRules(Protocol):
 class FlowControl(Protocol):
     """`claim` then obeys the claim's rules, and `enqueue` honours unique keys.
 
-    A job holds its unique key until its first attempt starts or, with `unique_to_end`, until it is
-    terminal. An enqueue that meets a holder changes nothing and gives the holder's id. A requeued
-    job holds no unique key, and comes last in its key's enqueue order. The jobs that still wait for
-    it then go last too, so that none is ahead of its parent.
+    A claim has its queue to itself. It asks the rules how many jobs may start (`allowance`), whose
+    turn it is (`deal`) and what that cost (`spend`). Limits count every lease, even one that is
+    older than the limit.
+
+    A job holds its unique key, within its name and key, until its first attempt starts or, with
+    `unique_to_end`, until it is terminal. An enqueue that meets a holder changes nothing and gives
+    the holder's id. A requeued job holds no unique key, and comes last in its key's enqueue order.
+    The jobs that still wait for it then go last too, so that none is ahead of its parent.
 
     Without this capability, keys are only labels, and limits and unique keys are refused.
     """

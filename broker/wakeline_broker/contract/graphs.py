@@ -51,8 +51,9 @@ Resolver = Callable[[Job, Sequence[Edge], float], Change]
 
 @runtime_checkable
 class Graphs(Protocol):
-    """`purge` and `delete` then spare workflows' steps, and parents that a child may yet need.
+    """`purge` and `delete` then spare workflows' steps, and the parents of unfinished jobs.
 
+    `purge` also spares the parents of failed and cancelled jobs, which may be requeued.
     A change that makes a terminal job await its parents again unresolves all its edges.
     Without this capability, parents and workflows are refused.
     """
@@ -62,8 +63,9 @@ class Graphs(Protocol):
     ) -> list[str | None] | Rejected:
         """As `enqueue`, for jobs that come after their parents. One with parents awaits them.
 
-        Sending a stored workflow again makes each job a duplicate. A new one may not use a stored
-        job's id. If a parent meets the holder of its unique key, its children wait for the holder.
+        A missing parent, or a stored job's id in a new workflow, rejects the whole batch. Sending a
+        stored workflow again makes each job a duplicate. If a parent meets the holder of its unique
+        key, its children wait for the holder.
         """
 
     async def resolve_edges(

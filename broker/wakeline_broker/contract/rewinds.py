@@ -34,7 +34,11 @@ class Reading(NamedTuple):
 
 @runtime_checkable
 class Rewinds(Protocol):
-    """Without it, positions have no gaps, and a store that goes back in time repeats them."""
+    """Without it, positions have no gaps, and a store that goes back in time repeats them.
+
+    With it, the store also keeps each claim's `stamp` as part of the fence, and checks an
+    observer's `follows`.
+    """
 
     async def read_feed_above(
         self, floor: Floor, after: int, filter: TransitionFilter, limit: int

@@ -5,11 +5,14 @@ These rules hold for every method:
 - It is atomic, and what it wrote is on disk when it returns. If it raises or is cancelled, it took
   effect whole or not at all.
 - It may run at the same time as any other, in this broker or, on a shared database, in another.
-- It reads no clock for a decision. `now` is an argument.
+- It reads no clock for a decision. `now` is an argument, in seconds since the Unix epoch.
 - A method that moves a job records the transition in the same commit, as the history policy says.
 - Results that answer a batch come in the batch's order.
 - A method that is given an `audit` record stores it in the same commit, unless it changes nothing.
   If the method counts what it changed, that is the record's `count`.
+
+The broker has checked every field. A job's id is a lower-case UUID. Names, queues and keys hold no
+control characters. A payload, an output and a checkpoint are each up to 2 MiB of any bytes.
 """
 
 from abc import abstractmethod
@@ -56,7 +59,7 @@ DEFAULT_SCHEMA = "wakeline"
 class JobStore(Protocol):
     @abstractmethod
     async def enqueue(self, jobs: Sequence[NewJob], now: float) -> list[str | None]:
-        """Store the jobs as scheduled, with rising seqs.
+        """Store the jobs as scheduled, with rising seqs. No seq is used twice, even after a purge.
 
         Gives None for each job created. A job whose id is stored already, or came earlier in the
         batch, changes nothing and gives that id.
@@ -87,10 +90,17 @@ class JobStore(Protocol):
 
     @abstractmethod
     async def find(self, filter: JobFilter, span: Span, limit: int) -> Found:
-        """The span's first `limit` matching jobs, in its order. A long search may stop early."""
+        """The span's first `limit` matching jobs, in its order.
+
+        A long search may stop early, even with no jobs. The result's `rest` is None only if nothing
+        in the rest of the span matches.
+        """
 
     async def error_groups(self, queue: str, limit: int) -> list[ErrorGroup]:
-        """The largest groups of failed jobs in a queue, or in all. The default reads each job."""
+        """The largest groups of failed jobs, by name and `Failure.group`, in a queue or in all.
+
+        The default reads each failed job.
+        """
         groups: dict[tuple[str, str], ErrorGroup] = {}
         span: Span | None = Span()
         while span:
@@ -123,7 +133,10 @@ class JobStore(Protocol):
 
     @abstractmethod
     async def timeline(self, job_id: str, limit: int) -> list[Transition]:
-        """The job's latest transitions, oldest first. They last as long as the job."""
+        """The job's latest transitions, oldest first, each with position 0.
+
+        They last as long as the job, whatever happens to the feed.
+        """
 
     @abstractmethod
     async def purge(self, state: State, ended_before: float, limit: int) -> int:
@@ -147,7 +160,8 @@ class LeaseStore(JobStore, Protocol):
         """Lease the queue's due jobs with the declared names: by priority, due time, then seq.
 
         Each job's attempt grows by one. Its retry policy and timeout are its own or, failing that,
-        the declaration's. No job is ever given to two claims.
+        the declaration's. No job is ever given to two claims. Each lease carries its job's `due_at`
+        and `origin`.
         """
 
     @abstractmethod
@@ -158,6 +172,8 @@ class LeaseStore(JobStore, Protocol):
 
         The lease then expires `lease_seconds` after `now` or after its timeout, whichever is
         first. A lease past its expiry still passes, until a change takes it away.
+
+        Answers LOST for a lease that fails its fence, and otherwise `LeaseStatus.of(...)`.
         """
 
     @abstractmethod
@@ -165,7 +181,10 @@ class LeaseStore(JobStore, Protocol):
         """If the lease passes its fence, end the job as succeeded, with its output whole."""
 
     async def succeed_many(self, successes: Sequence[Success], now: float) -> Succeeded:
-        """Record each success. An override does so in one commit, and keeps the fence for each."""
+        """Record each success. An override does so in one commit, and keeps the fence for each.
+
+        A store with `FlowControl` or `Graphs` overrides it, to fill in `freed` and `parents`.
+        """
         recorded = [await self.succeed(success, now) for success in successes]
         jobs = await self.load(seqs={each.seq for each in compress(successes, recorded)})
         runs = [Run(job.queue, job.name, job.started_at or now, 1) for job in jobs]
@@ -183,20 +202,23 @@ class FeedStore(Protocol):
 
         Positions rise from 1 without gaps, and never change. Every transition committed before
         the call has one, and one job's transitions have them in the order in which they happened.
+        A database sequence is not enough for that: a rollback leaves a gap, and a slow commit
+        appears behind a reader.
         """
 
     @abstractmethod
     async def trim_feed(self, older_than: float, up_to: int, limit: int) -> int:
         """Drop about `limit` transitions at most from the feed's start, and count them.
 
-        Stops before the first one that is not older than `older_than`, or is beyond `up_to`.
+        Stops before the first one that is not older than `older_than`, is beyond `up_to`, or has
+        no position yet.
         """
 
 
 class ObserverStore(Protocol):
     @abstractmethod
     async def observers(self, observer_id: str | None = None) -> list[Observer]:
-        """Every observer, or the one with this id, in any order."""
+        """Every observer, or the one with this id, in any order, with dead deliveries counted."""
 
     @abstractmethod
     async def save_observer(
@@ -231,7 +253,7 @@ class ObserverStore(Protocol):
 class AuditStore(Protocol):
     @abstractmethod
     async def audit(self, before: int, limit: int) -> list[Audit]:
-        """The first `limit` records whose seq is below `before`, by falling seq."""
+        """The first `limit` records below the seq `before`, by falling seq. Seqs rise from 1."""
 
     @abstractmethod
     async def trim_audit(self, older_than: float, limit: int) -> int:
@@ -256,11 +278,19 @@ class Store(LeaseStore, FeedStore, ObserverStore, AuditStore, WorkerStore, Proto
     """A whole store. Its constructor does no I/O, and its first use calls `verify`."""
 
     history_policy: HistoryPolicy
+    """`off` records no transitions, `transitions` records them without their `failure`, and
+    `failure_detail` with it. A job keeps its output and latest failure under all three, and a
+    change of policy needs no migration."""
     supports_transactional_enqueue: bool
+    """Whether a job can be enqueued inside the application's own transaction. If so, and the store
+    has `SqlConnections` to lend, the broker relays the outbox beside it."""
 
     @abstractmethod
     async def verify(self) -> None:
-        """Raise SchemaError unless the schema is the version that this code needs."""
+        """Raise SchemaError unless the schema is the version that this code needs.
+
+        With `auto_migrate`, migrate first.
+        """
 
     @abstractmethod
     async def migrate(self) -> None:

@@ -8,6 +8,11 @@ strikes dead-letter a job.
 
 Emptying a worker holds up other work, so that is bounded on every side: one worker of a kind at a
 time, only if its jobs are short beside the suspect's wait, and with as long a rest afterwards.
+
+An idle worker takes a suspect at once, and a busy one does ordinary work for a lease first. No
+worker is emptied whose oldest job has run for longer than a lease, or than half of the suspect's
+wait if that is more. The suspect then has the worker to itself for twice as long as its previous
+lease lasted. After that the worker takes other jobs again, and an expiry is no strike.
 """
 
 from collections.abc import Sequence

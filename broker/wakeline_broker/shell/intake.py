@@ -1,6 +1,15 @@
 """Decides when a request that carries payloads, outputs or checkpoints may go to the store.
 
 Each kind of request has a line for each size, so that none waits behind a flood of another.
+Small is up to 8 KiB, and middling up to 256 KiB. Small reports and heartbeats do not wait at all.
+The line for large workflows serves two at a time.
+
+A caller is told OVERLOADED once there is room for a request whose bytes were dropped, and that room
+is saved for six seconds. It is told the same once it has waited for `_LONGEST_WAIT`, or for two
+thirds of its deadline.
+
+gRPC's window is fixed at 64 KiB and only `_READS` enqueues are read at once, so what the broker has
+not asked for stays with its sender. Small and large enqueues are written on separate connections.
 """
 
 import asyncio
