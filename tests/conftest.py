@@ -1,4 +1,9 @@
-"""Fixtures for every suite. Whatever they start ends with the test, or with the run."""
+"""Fixtures for every suite. Whatever they start ends with the test, or with the run.
+
+If pytest itself is killed, a watcher process ends what it started. To save their imports,
+`wakeline` commands are forked from a process that has loaded the broker and the worker. The
+README's tests start them from scratch.
+"""
 
 import contextlib
 import gc

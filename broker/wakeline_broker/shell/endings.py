@@ -1,7 +1,11 @@
 """Learns that awaited jobs have ended, at a cost that does not grow with each commit.
 
 This broker's own commits name the jobs that they end. Another broker's hint names none, so it has
-the newest few looked up, and brings forward the sweep over all of them.
+the newest few looked up, and brings forward the sweep over all of them, which otherwise runs
+every poll interval.
+
+Callers wait with long polls. After the first, the SDKs renew up to 100 waits with one `WatchJobs`.
+A long wait for a workflow is a wait for its last unfinished step.
 """
 
 import asyncio
