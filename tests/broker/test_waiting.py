@@ -12,6 +12,7 @@ from harness.backlogs import jobs
 from wakeline.v1.job_pb2 import WatchJobsRequest
 from wakeline_broker.contract import State
 from wakeline_broker.shell.broker import Broker
+from wakeline_broker.shell.retention import Retention
 from wakeline_broker.shell.runtime import Timing
 from wakeline_stores.conformance.moves import cancelled, success, take
 from wakeline_stores.sqlite import MemoryStore
@@ -31,7 +32,8 @@ async def start(store):
     brokers = []
 
     async def start(poll_interval=3600):
-        brokers.append(Broker(store, Timing(lease=3600, poll_interval=poll_interval)))
+        timing = Timing(lease=3600, poll_interval=poll_interval)
+        brokers.append(Broker(store, timing, Retention(cancelled=None)))
         await brokers[-1].start()
         return brokers[-1]
 

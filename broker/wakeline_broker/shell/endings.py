@@ -20,13 +20,15 @@ from wakeline_broker.shell.runtime import Runtime
 _NEWEST = 100
 # About a hundred times as long as it takes to look a job up.
 _REST_PER_JOB = 0.0001
+# Without a hint a sweep only makes up for lost ones, so among thousands of jobs it comes rarely.
+_UNHINTED_REST_PER_JOB = 0.001
 
 
 class Endings:
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
         self._awaited: dict[int, dict[asyncio.Event, None]] = {}
-        self._suspects: set[int] = set()
+        self._to_check: set[int] = set()
         self._hinted = False
         self._wake = Pulse()
         self._watching = False
@@ -36,7 +38,7 @@ class Endings:
         ended = asyncio.Event()
         for seq in seqs:
             self._awaited.setdefault(seq, {})[ended] = None
-        self._suspects.update(seqs)
+        self._to_check.update(seqs)
         self._wake.fire()
         if not self._watching:
             self._watching = True
@@ -54,11 +56,14 @@ class Endings:
 
     async def _watch(self) -> None:
         runtime, clock = self._runtime, self._runtime.clock
-        swept_at = clock.monotonic()
+        swept_at = polled_at = clock.monotonic()
         with runtime.hints.on_endings(self._hear):
             while self._awaited:
                 started = clock.monotonic()
-                seqs, self._suspects = self._suspects, set()
+                seqs, self._to_check = self._to_check, set()
+                if started >= polled_at + runtime.poll_interval:
+                    seqs.update(islice(reversed(self._awaited), _NEWEST))
+                    polled_at = started
                 if started >= swept_at + self._sweep_interval():
                     seqs, swept_at, self._hinted = set(self._awaited), started, False
                 if seqs:
@@ -66,18 +71,21 @@ class Endings:
                         self._fire(await runtime.guard(runtime.store.finished(sorted(seqs))))
                     # Leave the store to the jobs for at least half of the time.
                     await asyncio.sleep(min(clock.monotonic() - started, runtime.poll_interval))
-                await self._wake.wait(swept_at + self._sweep_interval() - clock.monotonic())
+                due_at = min(swept_at + self._sweep_interval(), polled_at + runtime.poll_interval)
+                await self._wake.wait(due_at - clock.monotonic())
         self._watching = False
 
     def _sweep_interval(self) -> float:
-        poll = self._runtime.poll_interval
-        return min(poll, _REST_PER_JOB * len(self._awaited)) if self._hinted else poll
+        poll, jobs = self._runtime.poll_interval, len(self._awaited)
+        if self._hinted:
+            return min(poll, _REST_PER_JOB * jobs)
+        return max(poll, _UNHINTED_REST_PER_JOB * jobs)
 
     def _hear(self, seqs: Iterable[int] | None) -> None:
         if seqs is not None:
             self._fire(seqs)
             return
-        self._suspects.update(islice(reversed(self._awaited), _NEWEST))
+        self._to_check.update(islice(reversed(self._awaited), _NEWEST))
         self._hinted |= len(self._awaited) > _NEWEST
         self._wake.fire()
 
