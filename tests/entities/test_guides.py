@@ -1,7 +1,8 @@
 import re
 from pathlib import Path
 
-DOCS = Path(__file__).parents[2] / "docs"
+ROOT = Path(__file__).parents[2]
+DOCS = ROOT / "docs"
 
 
 def code_in(page):
@@ -18,12 +19,11 @@ def test_the_code_in_the_entities_guide_runs(start_quick_broker, processes, tmp_
     worker.wait_for_output("insert 17 paid")
 
 
-def test_each_plug_in_in_the_guide_passes_its_contract(processes, tmp_path):
-    (tmp_path / "test_plug_ins.py").write_text("\n\n".join(code_in("extending/plug-ins.md")))
+def test_each_plug_in_in_the_example_passes_its_contract(processes, tmp_path):
+    example = (ROOT / "examples/plug_ins/test_plug_ins.py").read_text()
+    (tmp_path / "test_plug_ins.py").write_text(example)
     run = processes.python("-m", "pytest", "-v", "-o", "asyncio_mode=auto")
     assert run.wait() == 0
     passed = set(re.findall(r"::(Test\w+)::\S+ PASSED", run.stdout))
-    assert passed == set(
-        re.findall(r"^class (Test\w+)", "".join(code_in("extending/plug-ins.md")), re.M)
-    )
+    assert passed == set(re.findall(r"^class (Test\w+)", example, re.M))
     assert len(passed) >= 5
