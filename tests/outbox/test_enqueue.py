@@ -15,7 +15,7 @@ from wakeline import App, JobNotFound, Refused, ResultTimeout, Retry, State
 from wakeline.outbox import JOBS_TOPIC, SqlOutbox, WakelinePublisher
 from wakeline.outbox.jobs import to_envelope, to_job
 from wakeline.v1.job_pb2 import NewJob
-from wakeline_broker.shell.retention import Retention
+from wakeline_broker.shell.retention import Purge, Retention
 
 MANUAL = (Path(__file__).parents[2] / "docs/guides/outbox.md").read_text()
 TASKS = """
@@ -122,8 +122,15 @@ def test_invalid_rows_are_set_aside_and_the_documented_statement_works(
 
 
 async def test_a_job_is_not_purged_while_its_row_may_be_relayed_again(
-    sqlite_url, start_quick_broker, app
+    sqlite_url, start_quick_broker, app, monkeypatch
 ):
+    purges, purge = [], Purge.purge
+
+    async def counted(self):
+        purges.append(await purge(self))
+        return purges[-1]
+
+    monkeypatch.setattr(Purge, "purge", counted)
     outbox = SqlOutbox(sqlite_url)
     await outbox.migrate()
     with open_database(sqlite_url) as connection:
@@ -136,7 +143,9 @@ async def test_a_job_is_not_purged_while_its_row_may_be_relayed_again(
         await asyncio.sleep(0.01)
         await WakelinePublisher(app).publish(claimed)
         await handle.acancel()
-        await asyncio.sleep(0.3)  # Several rounds of purging.
+        before = len(purges)
+        # The first to finish may have begun before the job was cancelled.
+        await aeventually(lambda: len(purges) >= before + 2)
         assert (await handle.astatus()).state is State.CANCELLED
         await outbox.mark_published(handle.id)
         await aeventually(lambda: count(app) == 0)

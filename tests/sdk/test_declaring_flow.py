@@ -65,6 +65,19 @@ def test_schedules_that_exceed_one_message_together_are_all_declared(app):
     assert [schedule.id for schedule in app.admin.schedules()] == ["a", "b", "c"]
 
 
+def test_an_app_declares_at_most_a_thousand_schedules_but_more_queues(app):
+    for number in range(1000):
+        app.schedule(f"s{number}", every=3600, call=CALL)
+    with pytest.raises(DefinitionError, match="limit of 1,000"):
+        app.schedule("one more", every=3600, call=CALL)
+
+    many = App()
+    for number in range(1001):
+        many.queue(f"q{number}", concurrency=1)
+    declare(app.connection, many.registry)
+    assert len(list(app.admin.queues())) == 1001
+
+
 def test_one_call_where_a_workflow_takes_several_is_explained(app):
     step = app.workflow("flow").add(app.call("first"))
     with pytest.raises(TypeError, match="put it in a list"):
