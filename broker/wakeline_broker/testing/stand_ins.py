@@ -12,8 +12,8 @@ import grpc
 from google.protobuf.message import Message
 
 from wakeline import App, JobFailed, JobNotFound, JobStatus, Refused, ResultTimeout, State, stand_in
+from wakeline.client.endings import latest_failure
 from wakeline.client.ids import new_ids
-from wakeline.errors import latest_failure
 from wakeline.outbox import JOBS_TOPIC, Envelope, Outbox, SqlOutbox
 from wakeline.outbox.jobs import to_job
 from wakeline.outbox.sql import transactions

@@ -1,6 +1,8 @@
 """The Python SDK of Wakeline: declare jobs, enqueue them, run them and observe them."""
 
 from wakeline.app import App
+from wakeline.client.bulk import EnqueueIncomplete
+from wakeline.client.endings import JobCancelled, JobFailed
 from wakeline.client.enqueue import Call
 from wakeline.client.handle import Handle
 from wakeline.client.job import Job
@@ -23,9 +25,6 @@ from wakeline.errors import (
     ArgumentMismatch,
     BrokerUnavailable,
     DefinitionError,
-    EnqueueIncomplete,
-    JobCancelled,
-    JobFailed,
     JobNotFound,
     NotFound,
     OutputMismatch,

@@ -8,15 +8,9 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping, Sequence
 from datetime import timedelta
-from typing import TYPE_CHECKING, Any, cast
+from typing import cast
 
 import grpc
-
-from wakeline.inert import inert
-
-if TYPE_CHECKING:
-    from wakeline.client.handle import Handle
-    from wakeline.model import JobStatus
 
 MAX_SECONDS = 100 * 365 * 86400
 # The content type of the empty content that stands in for what a token may not see.
@@ -86,56 +80,6 @@ class Refused(WakelineError, ValueError):
         self.limit = limit
 
 
-class JobFailed(WakelineError):
-    """The job was dead-lettered or quarantined."""
-
-    def __init__(self, status: JobStatus) -> None:
-        super().__init__(status)
-        self.status = status
-        self.failure = status.failure
-
-    def __str__(self) -> str:
-        cause = f": {self.failure}" if self.failure else ""
-        state = self.status.state.replace("_", "-")
-        ending = (
-            "ended in a state that this SDK does not know" if state == "unknown" else f"was {state}"
-        )
-        return inert(f"job {self.status.id} ({self.status.name}) {ending}{cause}")
-
-
-class JobCancelled(WakelineError):
-    """The job was cancelled before it could succeed."""
-
-    def __init__(self, status: JobStatus) -> None:
-        super().__init__(status)
-        self.status = status
-
-    def __str__(self) -> str:
-        failure = self.status.failure
-        cause = f": {failure.message}" if failure and failure.type == "ParentFailed" else ""
-        return inert(f"job {self.status.id} ({self.status.name}) was cancelled{cause}")
-
-
-class EnqueueIncomplete(WakelineError):
-    """enqueue_many did not commit every call. Each mapping's keys are indexes into the calls.
-
-    A call that is in none of them was never sent.
-    """
-
-    def __init__(
-        self,
-        message: str,
-        *,
-        committed: Mapping[int, Handle[Any]] | None = None,
-        refused: Mapping[int, Refused] | None = None,
-        unknown: Mapping[int, Handle[Any]] | None = None,
-    ) -> None:
-        super().__init__(message)
-        self.committed = committed or {}
-        self.refused = refused or {}
-        self.unknown = unknown or {}
-
-
 class Snooze(Exception):
     """Raise this in a handler to run the job again later, without spending an attempt."""
 
@@ -160,11 +104,6 @@ def to_seconds(field: str, duration: float | timedelta) -> float:
     if not 0 <= seconds <= MAX_SECONDS:
         raise Refused(f"{field} is {seconds} s; it must be from 0 s to 100 years", field=field)
     return float(seconds)
-
-
-def latest_failure(status: JobStatus) -> str:
-    """The end of a ResultTimeout's message: a job that keeps failing looks like a slow one."""
-    return inert(f"; its latest failure was {status.failure}") if status.failure else ""
 
 
 def check_not_withheld(content_type: str) -> None:

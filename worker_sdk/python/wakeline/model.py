@@ -7,14 +7,11 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from enum import StrEnum
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Protocol, Self
 
 from wakeline.errors import Refused, to_seconds
 from wakeline.limits import check_integer
 from wakeline.v1 import job_pb2, observer_pb2, types_pb2
-
-if TYPE_CHECKING:
-    from wakeline.app import App
 
 
 class State(StrEnum):
@@ -136,6 +133,18 @@ class LostRange:
         return f"positions {self.first} to {self.last}: {cause}"
 
 
+class _HasPayload(Protocol):
+    def payload(self) -> Any: ...
+
+    async def apayload(self) -> Any: ...
+
+
+class JobFinder(Protocol):
+    """What a transition needs of an app, to fetch its job's payload."""
+
+    def handle(self, job_id: str) -> _HasPayload: ...
+
+
 @dataclass(frozen=True, slots=True)
 class Transition:
     """One change of a job's state. Deduplicate on `position`, which is 0 in a job's timeline."""
@@ -150,10 +159,10 @@ class Transition:
     time: datetime
     reason: str
     failure: Failure | None
-    _app: App = field(repr=False, compare=False)
+    _app: JobFinder = field(repr=False, compare=False)
 
     @classmethod
-    def from_proto(cls, message: types_pb2.Transition, app: App) -> Self:
+    def from_proto(cls, message: types_pb2.Transition, app: JobFinder) -> Self:
         return cls(
             message.position,
             message.job_id,

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from datetime import timedelta
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
+from wakeline.client.admin_base import AdminBase
 from wakeline.client.handle import Handle
 from wakeline.client.ids import new_ids
 from wakeline.client.overview import ErrorGroup, QueueSettings
@@ -14,13 +15,10 @@ from wakeline.limits import check_integer, check_label
 from wakeline.queues import Limits, Rate
 from wakeline.v1 import admin_pb2, queue_pb2, schedule_pb2
 
-if TYPE_CHECKING:
-    from wakeline.client.admin import Admin
-
 _MAX_POSITION = 2**63 - 1
 
 
-def errors(admin: Admin, *, queue: str | None = None) -> Plan[list[ErrorGroup]]:
+def errors(admin: AdminBase, *, queue: str | None = None) -> Plan[list[ErrorGroup]]:
     """Groups dead-lettered and quarantined jobs by name and error: the 1,000 largest groups."""
     request = admin_pb2.ListErrorGroupsRequest(
         queue="" if queue is None else check_label("queue", queue)
@@ -30,7 +28,7 @@ def errors(admin: Admin, *, queue: str | None = None) -> Plan[list[ErrorGroup]]:
 
 
 def pause_queue(
-    admin: Admin, queue: str, duration: float | timedelta | None = None
+    admin: AdminBase, queue: str, duration: float | timedelta | None = None
 ) -> Plan[QueueSettings]:
     """Starts no more of a queue's jobs, for a while or until it is resumed."""
     request = queue_pb2.PauseQueueRequest(queue=check_label("queue", queue))
@@ -42,14 +40,14 @@ def pause_queue(
     return QueueSettings.from_proto(response.settings)
 
 
-def resume_queue(admin: Admin, queue: str) -> Plan[QueueSettings]:
+def resume_queue(admin: AdminBase, queue: str) -> Plan[QueueSettings]:
     request = queue_pb2.ResumeQueueRequest(queue=check_label("queue", queue))
     response = yield admin.rpc(lambda s: s.queues.ResumeQueue, request, action=True)
     return QueueSettings.from_proto(response.settings)
 
 
 def limit_queue(
-    admin: Admin,
+    admin: AdminBase,
     queue: str,
     *,
     concurrency: int | Literal[False] | None = None,
@@ -69,7 +67,7 @@ def limit_queue(
     return QueueSettings.from_proto(response.settings)
 
 
-def trigger_schedule(admin: Admin, schedule_id: str) -> Plan[Handle[Any]]:
+def trigger_schedule(admin: AdminBase, schedule_id: str) -> Plan[Handle[Any]]:
     """Enqueues a schedule's job now, even if it is paused or its last job is unfinished."""
     request = schedule_pb2.TriggerScheduleRequest(
         schedule_id=check_label("schedule_id", schedule_id), job_id=next(new_ids())
@@ -78,26 +76,26 @@ def trigger_schedule(admin: Admin, schedule_id: str) -> Plan[Handle[Any]]:
     return admin.app.handle(request.job_id)
 
 
-def pause_schedule(admin: Admin, schedule_id: str) -> Plan[None]:
+def pause_schedule(admin: AdminBase, schedule_id: str) -> Plan[None]:
     request = schedule_pb2.PauseScheduleRequest(schedule_id=check_label("schedule_id", schedule_id))
     yield admin.rpc(lambda s: s.schedules.PauseSchedule, request, action=True)
 
 
-def resume_schedule(admin: Admin, schedule_id: str) -> Plan[None]:
+def resume_schedule(admin: AdminBase, schedule_id: str) -> Plan[None]:
     """Ends a pause. The ticks that it covered are skipped."""
     check_label("schedule_id", schedule_id)
     request = schedule_pb2.ResumeScheduleRequest(schedule_id=schedule_id)
     yield admin.rpc(lambda s: s.schedules.ResumeSchedule, request, action=True)
 
 
-def remove_schedule(admin: Admin, schedule_id: str) -> Plan[None]:
+def remove_schedule(admin: AdminBase, schedule_id: str) -> Plan[None]:
     """Deletes a schedule, but not its jobs. A starting worker that declares it brings it back."""
     check_label("schedule_id", schedule_id)
     request = schedule_pb2.RemoveScheduleRequest(schedule_id=schedule_id)
     yield admin.rpc(lambda s: s.schedules.RemoveSchedule, request, action=True)
 
 
-def replay(admin: Admin, observer_id: str, position: int | None = None) -> Plan[int]:
+def replay(admin: AdminBase, observer_id: str, position: int | None = None) -> Plan[int]:
     """Has one dead delivery, or all of them, delivered once more. Returns how many."""
     request = admin_pb2.ReplayDeadDeliveriesRequest(
         observer_id=check_label("observer_id", observer_id),
@@ -107,7 +105,9 @@ def replay(admin: Admin, observer_id: str, position: int | None = None) -> Plan[
     return int(response.count)
 
 
-def reset_observer(admin: Admin, observer_id: str, to: Literal["start", "now"] | int) -> Plan[int]:
+def reset_observer(
+    admin: AdminBase, observer_id: str, to: Literal["start", "now"] | int
+) -> Plan[int]:
     """Has an observer go on from the start, from now, or after a position. Returns its cursor."""
     request = admin_pb2.ResetObserverRequest(observer_id=check_label("observer_id", observer_id))
     if to == "start":
@@ -119,7 +119,7 @@ def reset_observer(admin: Admin, observer_id: str, to: Literal["start", "now"] |
     return int((yield admin.rpc(lambda s: s.admin.ResetObserver, request, action=True)).position)
 
 
-def remove_observer(admin: Admin, observer_id: str) -> Plan[None]:
+def remove_observer(admin: AdminBase, observer_id: str) -> Plan[None]:
     """Deletes an observer with its dead deliveries. Refused while it has an active consumer."""
     request = admin_pb2.RemoveObserverRequest(observer_id=check_label("observer_id", observer_id))
     yield admin.rpc(lambda s: s.admin.RemoveObserver, request, action=True)

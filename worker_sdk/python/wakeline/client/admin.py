@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Unpack
+from typing import Unpack
 
 from wakeline.client import actions, selections
-from wakeline.client.filters import Filter, check_filter
+from wakeline.client.admin_base import AdminBase
+from wakeline.client.filters import Filter
+from wakeline.client.listing import list_jobs
 from wakeline.client.overview import (
     AuditRecord,
     DeadDelivery,
@@ -18,33 +20,15 @@ from wakeline.client.plans import awaitable, blocking
 from wakeline.client.recurring import ScheduleStatus
 from wakeline.limits import check_label
 from wakeline.model import JobStatus
-from wakeline.v1 import admin_pb2, job_pb2, queue_pb2, schedule_pb2
+from wakeline.v1 import admin_pb2, queue_pb2, schedule_pb2
 from wakeline.workflows.handle import list_workflows
 from wakeline.workflows.status import WorkflowStatus
 
-if TYPE_CHECKING:
-    from wakeline.app import App
 
-_JOBS_PER_PAGE = 500
-
-
-class Admin:
-    def __init__(self, app: App) -> None:
-        self.app = app
-        self.rpc = app.connection.rpc
-
+class Admin(AdminBase):
     def jobs(self, *, oldest_first: bool = False, **filter: Unpack[Filter]) -> Listing[JobStatus]:
         """Lists jobs, newest first. Their failures come without tracebacks."""
-        wanted = check_filter(filter)
-        return Listing(
-            lambda cursor: self.rpc(
-                lambda stubs: stubs.jobs.ListJobs,
-                job_pb2.ListJobsRequest(
-                    filter=wanted, limit=_JOBS_PER_PAGE, cursor=cursor, oldest_first=oldest_first
-                ),
-            ),
-            lambda page: map(JobStatus.from_proto, page.jobs),
-        )
+        return list_jobs(self._connection, filter, oldest_first=oldest_first)
 
     def queues(self) -> Listing[QueueStatus]:
         """Lists the queues that hold jobs or have settings."""

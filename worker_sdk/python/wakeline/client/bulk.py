@@ -5,18 +5,15 @@ One request is in flight at a time, which keeps the order, while the next one is
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain, islice
-from typing import TYPE_CHECKING, Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 from wakeline.batching import split
 from wakeline.client.enqueue import Batch, Call
-from wakeline.client.handle import Handle
-from wakeline.errors import EnqueueIncomplete, Refused, TransactionError, WakelineError
+from wakeline.client.handle import Client, Handle
+from wakeline.errors import Refused, TransactionError, WakelineError
 from wakeline.v1.job_pb2 import EnqueueResponse
-
-if TYPE_CHECKING:
-    from wakeline.app import App
 
 T = TypeVar("T")
 
@@ -26,7 +23,27 @@ BATCH_ITEMS = 2_500
 FIRST_ITEMS = 500
 
 
-def enqueue_many(app: App, calls: Iterable[Call[T]]) -> list[Handle[T]]:
+class EnqueueIncomplete(WakelineError):
+    """enqueue_many did not commit every call. Each mapping's keys are indexes into the calls.
+
+    A call that is in none of them was never sent.
+    """
+
+    def __init__(
+        self,
+        message: str,
+        *,
+        committed: Mapping[int, Handle[Any]] | None = None,
+        refused: Mapping[int, Refused] | None = None,
+        unknown: Mapping[int, Handle[Any]] | None = None,
+    ) -> None:
+        super().__init__(message)
+        self.committed = committed or {}
+        self.refused = refused or {}
+        self.unknown = unknown or {}
+
+
+def enqueue_many(app: Client, calls: Iterable[Call[T]]) -> list[Handle[T]]:
     run = _Run(app, calls)
     for batch in run.batches():
         try:
@@ -36,7 +53,7 @@ def enqueue_many(app: App, calls: Iterable[Call[T]]) -> list[Handle[T]]:
     return run.finish()
 
 
-async def aenqueue_many(app: App, calls: Iterable[Call[T]]) -> list[Handle[T]]:
+async def aenqueue_many(app: Client, calls: Iterable[Call[T]]) -> list[Handle[T]]:
     run = _Run(app, calls)
     for batch in run.batches():
         try:
@@ -47,7 +64,7 @@ async def aenqueue_many(app: App, calls: Iterable[Call[T]]) -> list[Handle[T]]:
 
 
 class _Run(Generic[T]):
-    def __init__(self, app: App, calls: Iterable[Call[T]]) -> None:
+    def __init__(self, app: Client, calls: Iterable[Call[T]]) -> None:
         self._app = app
         self._calls = calls
         self._answered: list[Handle[T]] = []

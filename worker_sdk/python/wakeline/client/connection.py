@@ -14,7 +14,7 @@ import time
 import uuid
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, Protocol, TypeVar
 
 import grpc
 
@@ -271,3 +271,10 @@ async def _until_done(future: grpc.Future[Any]) -> None:
     except asyncio.CancelledError:
         future.cancel()
         raise
+
+
+class Connected(Protocol):
+    """Has a connection. Ask for it at each call: an app's changes when it is closed or included."""
+
+    @property
+    def connection(self) -> Connection: ...

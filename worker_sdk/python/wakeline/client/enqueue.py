@@ -5,20 +5,17 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Generic, TypeVar
+from typing import Generic, TypeVar
 
 import grpc
 
 from wakeline.client.dependencies import check_job_size
-from wakeline.client.handle import Handle
+from wakeline.client.handle import Client, Handle
 from wakeline.client.ids import new_ids
 from wakeline.client.options import Template
 from wakeline.errors import Refused
 from wakeline.limits import MAX_PAYLOAD_BYTES, too_large
 from wakeline.v1.job_pb2 import EnqueueRequest, EnqueueResponse
-
-if TYPE_CHECKING:
-    from wakeline.app import App
 
 T = TypeVar("T", covariant=True)
 
@@ -46,7 +43,7 @@ class Call(Generic[T]):
 class Batch(Generic[T]):
     """One Enqueue request. Its ids are fixed here, so sending it again is harmless."""
 
-    def __init__(self, app: App, calls: Sequence[Call[T]]) -> None:
+    def __init__(self, app: Client, calls: Sequence[Call[T]]) -> None:
         self.request = request = EnqueueRequest()
         add = request.jobs.add
         self.handles: list[Handle[T]] = []
@@ -68,7 +65,7 @@ class Batch(Generic[T]):
         return {item.index: _refused(item) for item in response.refused}
 
 
-def enqueue_one(app: App, call: Call[T]) -> Handle[T]:
+def enqueue_one(app: Client, call: Call[T]) -> Handle[T]:
     batch = Batch(app, [call])
     stubs, response = app.connection.stubs, None
     with contextlib.suppress(grpc.RpcError), stubs.lookout.watch(batch.request):

@@ -5,21 +5,25 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import replace
 from datetime import timedelta
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import Any, Generic, Protocol, TypeVar
 
-from wakeline.client.connection import Rpc
+from wakeline.client.connection import Connected, Rpc
+from wakeline.client.endings import JobCancelled, JobFailed
 from wakeline.client.paging import Listing
 from wakeline.client.parents import Parent, all_parents
 from wakeline.client.waiting import await_end, wait_for_end
 from wakeline.codec import decode_plain
-from wakeline.errors import JobCancelled, JobFailed, JobNotFound, check_not_withheld
+from wakeline.errors import JobNotFound, check_not_withheld
 from wakeline.model import JobStatus, Transition
 from wakeline.v1 import job_pb2, types_pb2
 
-if TYPE_CHECKING:
-    from wakeline.app import App
-
 T = TypeVar("T", covariant=True)
+
+
+class Client(Connected, Protocol):
+    """What the calls to a broker need of an app."""
+
+    def handle(self, job_id: str) -> Handle[Any]: ...
 
 
 class Handle(Generic[T]):
@@ -31,7 +35,7 @@ class Handle(Generic[T]):
     __slots__ = ("_app", "_decode", "duplicate", "id")
     _expected = False
 
-    def __init__(self, app: App, job_id: str, decode: Callable[[bytes, str, str], T]) -> None:
+    def __init__(self, app: Client, job_id: str, decode: Callable[[bytes, str, str], T]) -> None:
         self.id = job_id
         self.duplicate = False
         self._app = app

@@ -6,20 +6,25 @@ import copy
 import functools
 import inspect
 from collections.abc import Callable, Coroutine
-from typing import TYPE_CHECKING, Any, Generic, ParamSpec, Protocol, Self, TypeVar, Unpack, overload
+from typing import Any, Generic, ParamSpec, Protocol, Self, TypeVar, Unpack, overload
 
 from wakeline.client.enqueue import Call
-from wakeline.client.handle import Handle
+from wakeline.client.handle import Client, Handle
 from wakeline.client.options import Options, Template
 from wakeline.definitions import JobDefinition
 from wakeline.errors import ArgumentMismatch
 
-if TYPE_CHECKING:
-    from wakeline.app import App
-
 P = ParamSpec("P")
 R = TypeVar("R")
 T = TypeVar("T")
+
+
+class Submitter(Client, Protocol):
+    """What a job needs of the app that declared it."""
+
+    def submit(self, call: Call[T]) -> Handle[T]: ...
+
+    async def asubmit(self, call: Call[T]) -> Handle[T]: ...
 
 
 class Job(Generic[P, R, T]):
@@ -28,7 +33,7 @@ class Job(Generic[P, R, T]):
     T is the job's result: R itself, or what R gives when it is awaited.
     """
 
-    def __init__(self, app: App, definition: JobDefinition) -> None:
+    def __init__(self, app: Submitter, definition: JobDefinition) -> None:
         functools.update_wrapper(self, definition.function, updated=())
         self.name = definition.name
         self.definition = definition

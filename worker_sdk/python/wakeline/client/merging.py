@@ -8,14 +8,11 @@ from __future__ import annotations
 
 import asyncio
 from functools import partial
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from wakeline.batching import size_class, split
 from wakeline.client.enqueue import Batch, Call
-from wakeline.client.handle import Handle
-
-if TYPE_CHECKING:
-    from wakeline.app import App
+from wakeline.client.handle import Client, Handle
 
 T = TypeVar("T")
 _Lane = tuple[asyncio.AbstractEventLoop, int]
@@ -29,7 +26,7 @@ class _Waiter(NamedTuple):
 
 
 class Merger:
-    def __init__(self, app: App) -> None:
+    def __init__(self, app: Client) -> None:
         self._app = app
         # A loop has entries only while its senders run, so closed loops leave nothing behind.
         self._senders: dict[_Lane, _Sender] = {}
@@ -67,7 +64,7 @@ class Merger:
 class _Sender:
     """Has one request in flight, and ends when nothing waits."""
 
-    def __init__(self, app: App) -> None:
+    def __init__(self, app: Client) -> None:
         self._app = app
         self._waiting: list[_Waiter] = []
         self._in_flight: tuple[list[_Waiter], asyncio.Timeout] | None = None

@@ -4,14 +4,11 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
-from wakeline.model import Failure, LostRange, State, Transition, instant
+from wakeline.model import Failure, JobFinder, LostRange, State, Transition, instant
 from wakeline.queues import Limits
 from wakeline.v1 import admin_pb2, queue_pb2
-
-if TYPE_CHECKING:
-    from wakeline.app import App
 
 
 @dataclass(frozen=True, slots=True)
@@ -119,7 +116,7 @@ class DeadDelivery:
     replaying: bool
 
     @classmethod
-    def from_proto(cls, delivery: admin_pb2.DeadDelivery, app: App) -> Self:
+    def from_proto(cls, delivery: admin_pb2.DeadDelivery, app: JobFinder) -> Self:
         return cls(
             transition=Transition.from_proto(delivery.transition, app),
             failure=Failure.from_proto(delivery.failure),

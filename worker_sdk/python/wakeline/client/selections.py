@@ -5,17 +5,15 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from datetime import timedelta
-from typing import TYPE_CHECKING, Any, Unpack
+from typing import Any, Unpack
 
+from wakeline.client.admin_base import AdminBase
 from wakeline.client.connection import Rpc
 from wakeline.client.filters import Filter, check_filter
 from wakeline.client.plans import Plan
 from wakeline.errors import Refused, to_seconds
 from wakeline.limits import check_labels
 from wakeline.v1 import admin_pb2 as pb
-
-if TYPE_CHECKING:
-    from wakeline.client.admin import Admin
 
 _IDS_PER_CALL = 1_000
 
@@ -41,7 +39,7 @@ class Selection(Filter, total=False):
 
 
 def cancel(
-    admin: Admin, ids: Iterable[str] | None = None, **selection: Unpack[Selection]
+    admin: AdminBase, ids: Iterable[str] | None = None, **selection: Unpack[Selection]
 ) -> Plan[BulkResult]:
     """Cancels waiting jobs, and asks running ones to stop."""
 
@@ -53,7 +51,7 @@ def cancel(
 
 
 def requeue(
-    admin: Admin,
+    admin: AdminBase,
     ids: Iterable[str] | None = None,
     *,
     spread: float | timedelta = 0,
@@ -70,7 +68,7 @@ def requeue(
 
 
 def delete(
-    admin: Admin, ids: Iterable[str] | None = None, **selection: Unpack[Selection]
+    admin: AdminBase, ids: Iterable[str] | None = None, **selection: Unpack[Selection]
 ) -> Plan[BulkResult]:
     """Deletes terminal jobs, except steps of a workflow and parents of unfinished jobs."""
 

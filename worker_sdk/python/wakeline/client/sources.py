@@ -3,21 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, Any, TypedDict
+from typing import Any, TypedDict
 
 import grpc
 
 from wakeline.client.streams import logger
 from wakeline.errors import Refused
 from wakeline.limits import check_integer, check_label, check_labels
-from wakeline.model import LostRange, State, Transition, check_states
+from wakeline.model import JobFinder, LostRange, State, Transition, check_states
 from wakeline.v1.observer_pb2 import TailRequest, TailResponse, TransitionFilter
 from wakeline.v1.observer_pb2_grpc import ObserverServiceStub
 from wakeline.v1.worker_pb2 import HintsRequest, HintsResponse
 from wakeline.v1.worker_pb2_grpc import WorkerServiceStub
-
-if TYPE_CHECKING:
-    from wakeline.app import App
 
 
 class TailOptions(TypedDict, total=False):
@@ -38,7 +35,7 @@ def _log_lost(lost: LostRange) -> None:
 class Feed:
     def __init__(
         self,
-        app: App,
+        app: JobFinder,
         *,
         states: Iterable[State] = (),
         name: str | None = None,

@@ -3,27 +3,33 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Protocol, TypeVar
 
 from wakeline import stand_in
 from wakeline.client.enqueue import Call
-from wakeline.client.handle import ExpectedHandle, Handle
+from wakeline.client.handle import Client, ExpectedHandle, Handle
 from wakeline.client.options import check_transaction
 from wakeline.errors import TransactionError
 
 if TYPE_CHECKING:
-    from wakeline.app import App
-    from wakeline.outbox import Envelope
+    from wakeline.outbox import Envelope, Outbox
 
 T = TypeVar("T")
 
 
-def enqueue_in(app: App, transaction: object, calls: Iterable[Call[T]]) -> list[Handle[T]]:
+class HasOutbox(Client, Protocol):
+    @property
+    def outbox(self) -> Outbox: ...
+
+
+def enqueue_in(app: HasOutbox, transaction: object, calls: Iterable[Call[T]]) -> list[Handle[T]]:
     listed, outbox = list(calls), stand_in.current or app.outbox
     return _handles(app, listed, outbox.write(transaction, _envelopes(transaction, listed)))
 
 
-async def aenqueue_in(app: App, transaction: object, calls: Iterable[Call[T]]) -> list[Handle[T]]:
+async def aenqueue_in(
+    app: HasOutbox, transaction: object, calls: Iterable[Call[T]]
+) -> list[Handle[T]]:
     listed, outbox = list(calls), stand_in.current or app.outbox
     ids = await outbox.awrite(transaction, _envelopes(transaction, listed))
     return _handles(app, listed, ids)
@@ -41,7 +47,7 @@ def _envelopes(transaction: object, calls: Sequence[Call[T]]) -> list[Envelope]:
     return [to_envelope(call) for call in calls]
 
 
-def _handles(app: App, calls: Sequence[Call[T]], ids: Sequence[str]) -> list[Handle[T]]:
+def _handles(app: HasOutbox, calls: Sequence[Call[T]], ids: Sequence[str]) -> list[Handle[T]]:
     return [
         ExpectedHandle(app, call.template.fields.get("id", id), call.decode_output)
         for call, id in zip(calls, ids, strict=True)

@@ -7,14 +7,9 @@ from datetime import timedelta
 
 from wakeline import stand_in
 from wakeline.client.connection import Backoff, Connection, Rpc
+from wakeline.client.endings import latest_failure
 from wakeline.client.vigil import Seat
-from wakeline.errors import (
-    BrokerUnavailable,
-    JobNotFound,
-    ResultTimeout,
-    latest_failure,
-    to_seconds,
-)
+from wakeline.errors import BrokerUnavailable, JobNotFound, ResultTimeout, to_seconds
 from wakeline.model import JobStatus, State
 from wakeline.v1.job_pb2 import WaitJobRequest, WaitJobResponse
 

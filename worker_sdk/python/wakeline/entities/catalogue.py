@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from wakeline.codec import Codec, Compressor, Serializer
 from wakeline.entities import consuming, jobs
 from wakeline.entities.entity_type import EntityType
-from wakeline.entities.shapes import shape_of
+from wakeline.entities.shapes import Shape
 from wakeline.errors import DefinitionError
 from wakeline.limits import check_label
 from wakeline.outbox import JOBS_TOPIC, Consumer, Envelope, Outbox, Publisher
@@ -65,7 +65,7 @@ class Entities:
         check_label("name", jobs.job_name(check_label("name", name)))
         if name in self.types:
             raise DefinitionError(f"the entity type {name!r} is registered twice; rename one")
-        shape = shape_of(cls)
+        shape = _shape_of(cls)
         entity_type = EntityType(
             app=self._app,
             name=name,
@@ -105,3 +105,17 @@ class Entities:
         Without `on_failure` its error is raised, and it comes again to the next consumer.
         """
         await consuming.consume(self.types, consumer, on_failure)
+
+
+def _shape_of(cls: type[E]) -> Shape[E]:
+    if hasattr(cls, "__mapper__"):
+        from wakeline.entities.mapped import MappedShape
+
+        return MappedShape(cls)
+    marks = ("__dataclass_fields__", "__struct_fields__", "__attrs_attrs__", "model_dump")
+    if not isinstance(cls, type) or not any(hasattr(cls, m) for m in (*marks, "DESCRIPTOR")):
+        raise DefinitionError(
+            f"{cls!r} cannot be an entity type; give a dataclass, a class that SQLAlchemy maps, "
+            "or a msgspec, pydantic or protobuf model"
+        )
+    return Shape(cls)

@@ -6,23 +6,32 @@ import inspect
 from collections.abc import Callable
 from dataclasses import replace
 from datetime import datetime, timedelta
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 import msgspec
 
 from wakeline import tracing
+from wakeline.app import App
 from wakeline.codec import JSON
-from wakeline.entities.change import Kind
+from wakeline.entities.change import Change, Kind
 from wakeline.errors import DefinitionError
 from wakeline.limits import MAX_PAYLOAD_BYTES, too_large
 from wakeline.model import Retry
 from wakeline.outbox import JOBS_TOPIC, Envelope
 from wakeline.worker.context import current_job
 
-if TYPE_CHECKING:
-    from wakeline.entities.entity_type import EntityType
-
 _NO_STATE = msgspec.Raw(b"null")
+
+
+class ChangeSource(Protocol):
+    """What these jobs need of an entity type."""
+
+    app: App
+    name: str
+    topic: str
+    queue: str
+
+    def read(self, envelope: Envelope) -> Change[Any]: ...
 
 
 class Carried(msgspec.Struct, omit_defaults=True):
@@ -35,7 +44,7 @@ class Carried(msgspec.Struct, omit_defaults=True):
     content_type: str = JSON
     encoding: str = ""
 
-    def envelope(self, entity_type: EntityType[Any], id: str) -> Envelope:
+    def envelope(self, entity_type: ChangeSource, id: str) -> Envelope:
         return Envelope(
             id=id,
             topic=entity_type.topic,
@@ -51,7 +60,7 @@ def job_name(entity_type: str) -> str:
     return f"{entity_type}.changed"
 
 
-def wrap(entity_type: EntityType[Any], kind: Kind, envelope: Envelope) -> Envelope:
+def wrap(entity_type: ChangeSource, kind: Kind, envelope: Envelope) -> Envelope:
     change = Carried(kind, envelope.time)
     if envelope.content_type == JSON and not envelope.encoding:
         change.state = msgspec.Raw(envelope.payload)
@@ -71,14 +80,14 @@ def wrap(entity_type: EntityType[Any], kind: Kind, envelope: Envelope) -> Envelo
     )
 
 
-def unwrap(entity_type: EntityType[Any], envelope: Envelope) -> Envelope:
+def unwrap(entity_type: ChangeSource, envelope: Envelope) -> Envelope:
     if envelope.topic != JOBS_TOPIC:
         return envelope
     arguments = msgspec.json.decode(envelope.payload, type=dict[str, Carried])
     return arguments["change"].envelope(entity_type, envelope.id)
 
 
-def declare_queue(entity_type: EntityType[Any]) -> None:
+def declare_queue(entity_type: ChangeSource) -> None:
     app, queue = entity_type.app, entity_type.queue
     if (limits := app.registry.queues.get(queue)) is None:
         app.queue(queue, ordered=True)
@@ -87,7 +96,7 @@ def declare_queue(entity_type: EntityType[Any]) -> None:
 
 
 def declare(
-    entity_type: EntityType[Any],
+    entity_type: ChangeSource,
     function: Callable[[Any], Any],
     retry: Retry | None,
     timeout: float | timedelta | None,

@@ -2,8 +2,6 @@
 
 from typing import Any, Generic, TypeVar
 
-from wakeline.errors import DefinitionError
-
 E = TypeVar("E")
 
 
@@ -21,17 +19,3 @@ class Shape(Generic[E]):
     def load(self, state: Any) -> E:
         entity: E = state
         return entity
-
-
-def shape_of(cls: type[E]) -> Shape[E]:
-    if hasattr(cls, "__mapper__"):
-        from wakeline.entities.mapped import MappedShape
-
-        return MappedShape(cls)
-    marks = ("__dataclass_fields__", "__struct_fields__", "__attrs_attrs__", "model_dump")
-    if not isinstance(cls, type) or not any(hasattr(cls, m) for m in (*marks, "DESCRIPTOR")):
-        raise DefinitionError(
-            f"{cls!r} cannot be an entity type; give a dataclass, a class that SQLAlchemy maps, "
-            "or a msgspec, pydantic or protobuf model"
-        )
-    return Shape(cls)

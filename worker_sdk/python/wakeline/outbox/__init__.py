@@ -1,6 +1,6 @@
 """Writes in the application's own transaction, and publishes once it has committed."""
 
-from wakeline.outbox.envelope import JOBS_TOPIC, Envelope
+from wakeline.envelope import JOBS_TOPIC, Envelope
 from wakeline.outbox.memory import MemoryConsumer, MemoryOutbox, MemoryPublisher
 from wakeline.outbox.publisher import WakelinePublisher
 from wakeline.outbox.relay import Relay

@@ -4,8 +4,8 @@ import uuid
 
 import msgspec
 
+from wakeline.envelope import Envelope
 from wakeline.model import Transition
-from wakeline.outbox.envelope import Envelope
 
 CONTENT_TYPE = "application/cloudevents+json"
 

@@ -9,8 +9,8 @@ from uuid import UUID
 
 import pytest
 
+from wakeline.envelope import Envelope
 from wakeline.errors import TransactionError
-from wakeline.outbox.envelope import Envelope
 from wakeline.outbox.memory import MemoryPublisher
 from wakeline.outbox.relay import Relay
 from wakeline.outbox.seams import Outbox, Row

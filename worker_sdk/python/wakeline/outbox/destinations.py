@@ -2,12 +2,11 @@
 
 import ssl
 from typing import Any
-from urllib.parse import SplitResult, parse_qs, unquote, urlsplit
+from urllib.parse import SplitResult, parse_qs, unquote
 
 from wakeline.errors import Refused
 from wakeline.outbox.seams import Publisher
-
-_FORMS = "kafka://HOST:PORT, amqp://HOST:PORT/VHOST or https://HOST/PATH"
+from wakeline.outbox.urls import FORMS, split_destination
 
 
 def publisher_for(url: str, *, webhook_secret: str = "") -> Publisher:
@@ -25,23 +24,7 @@ def publisher_for(url: str, *, webhook_secret: str = "") -> Publisher:
         from wakeline.outbox.webhook import WebhookPublisher
 
         return WebhookPublisher(url, webhook_secret)
-    raise Refused(f"the destination's scheme is unknown; write {_FORMS}", field="destination")
-
-
-def split_destination(url: str) -> SplitResult:
-    try:
-        parts = urlsplit(url)
-        hosts = [urlsplit(f"//{each}") for each in parts.netloc.rpartition("@")[2].split(",")]
-        # An unescaped / ? or # in a password would make its first part pass for the host.
-        stray = not parts.scheme.startswith("http") and url.count("@") > parts.netloc.count("@")
-        if not stray and all(host.hostname and host.port != 0 for host in hosts):
-            return parts
-    except ValueError:
-        pass
-    raise Refused(
-        f"the destination is malformed; write {_FORMS}, and percent-encode any password",
-        field="destination",
-    )
+    raise Refused(f"the destination's scheme is unknown; write {FORMS}", field="destination")
 
 
 def _kafka_security(parts: SplitResult) -> dict[str, Any]:

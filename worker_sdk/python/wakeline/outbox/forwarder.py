@@ -10,19 +10,19 @@ import logging
 import math
 import uuid
 from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, Protocol
 
 import grpc
 
-from wakeline.app import App
 from wakeline.cancelling import cancellable
 from wakeline.channel import open_aio_channel
 from wakeline.client.connection import Backoff
+from wakeline.client.handle import Client
+from wakeline.envelope import Envelope
 from wakeline.errors import from_rpc_error, is_transient
 from wakeline.limits import check_label
 from wakeline.model import LostRange, Retry, State, Transition, check_states
 from wakeline.outbox.cloudevents import to_envelope
-from wakeline.outbox.envelope import Envelope
 from wakeline.outbox.seams import Publisher
 from wakeline.silence import Silences
 from wakeline.v1 import observer_pb2 as pb
@@ -41,6 +41,13 @@ _AT_ONCE = 100
 _WAITED_OUT = (grpc.StatusCode.ABORTED, grpc.StatusCode.RESOURCE_EXHAUSTED, grpc.StatusCode.UNKNOWN)
 
 
+class Addressed(Client, Protocol):
+    """What a forwarder needs of an app."""
+
+    @property
+    def url(self) -> str: ...
+
+
 class Forwarder:
     """Publishes each matching transition as a CloudEvent, at least once and in its job's order.
 
@@ -50,7 +57,7 @@ class Forwarder:
 
     def __init__(
         self,
-        app: App,
+        app: Addressed,
         id: str,
         publisher: Publisher,
         *,

@@ -10,7 +10,7 @@ from google.protobuf import json_format
 from wakeline import tracing
 from wakeline.client.enqueue import Call
 from wakeline.client.ids import idempotent_id
-from wakeline.outbox.envelope import JOBS_TOPIC, Envelope
+from wakeline.envelope import JOBS_TOPIC, Envelope
 from wakeline.v1.job_pb2 import NewJob
 
 _JSON = "application/json"

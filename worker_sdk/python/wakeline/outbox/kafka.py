@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import AsyncIterator
 from typing import Any
 
-from wakeline.outbox.envelope import Envelope
+from wakeline.envelope import Envelope
 from wakeline.outbox.remote import (
     RemotePublisher,
     from_headers,

@@ -8,8 +8,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
 from wakeline.client.ids import new_ids
+from wakeline.envelope import Envelope
 from wakeline.errors import TransactionError
-from wakeline.outbox.envelope import Envelope
 from wakeline.outbox.seams import Consumer, Outbox, Publisher, Row
 
 

@@ -3,18 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TypeAlias
 
 from wakeline.batching import split
+from wakeline.client.connection import Connected
 from wakeline.client.dependencies import check_job_size
+from wakeline.envelope import Envelope
 from wakeline.limits import check_label
-from wakeline.outbox.envelope import Envelope
 from wakeline.outbox.jobs import to_job
 from wakeline.outbox.seams import Publisher
 from wakeline.v1.job_pb2 import EnqueueRequest, EnqueueResponse, NewJob
-
-if TYPE_CHECKING:
-    from wakeline.app import App
 
 Enqueue: TypeAlias = Callable[[EnqueueRequest], Awaitable[EnqueueResponse]]
 
@@ -25,7 +23,7 @@ class WakelinePublisher(Publisher):
     The envelope's type names the job. Its id is the job's, so publishing again adds nothing.
     """
 
-    def __init__(self, app: App | Enqueue, *, queue: str = "default") -> None:
+    def __init__(self, app: Connected | Enqueue, *, queue: str = "default") -> None:
         self._app = app
         self._queue = check_label("queue", queue)
 

@@ -6,9 +6,8 @@ import logging
 import re
 from collections.abc import AsyncIterator
 
+from wakeline.envelope import Envelope
 from wakeline.errors import Refused
-from wakeline.outbox.destinations import split_destination
-from wakeline.outbox.envelope import Envelope
 from wakeline.outbox.remote import (
     DestinationUnavailable,
     RemotePublisher,
@@ -19,6 +18,7 @@ from wakeline.outbox.remote import (
     unavailable,
 )
 from wakeline.outbox.seams import Consumer
+from wakeline.outbox.urls import split_destination
 
 try:
     import aio_pika

@@ -11,8 +11,8 @@ import time
 import uuid
 from collections.abc import Collection, Mapping, Sequence
 
+from wakeline.envelope import Envelope
 from wakeline.errors import AccessDenied
-from wakeline.outbox.envelope import Envelope
 from wakeline.outbox.seams import Outbox, Publisher
 
 log = logging.getLogger("wakeline.outbox")

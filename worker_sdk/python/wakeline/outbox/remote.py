@@ -7,8 +7,8 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 
+from wakeline.envelope import Envelope
 from wakeline.errors import WakelineError
-from wakeline.outbox.envelope import Envelope
 from wakeline.outbox.seams import Publisher
 
 MAX_HEADER_BYTES = 64 * 1024

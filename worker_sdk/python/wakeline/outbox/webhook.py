@@ -5,8 +5,8 @@ import hmac
 import re
 import time
 
+from wakeline.envelope import Envelope
 from wakeline.errors import Refused
-from wakeline.outbox.envelope import Envelope
 from wakeline.outbox.remote import RemotePublisher, header_refusal, missing_extra
 
 try:

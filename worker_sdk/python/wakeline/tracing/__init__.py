@@ -1,11 +1,10 @@
 """OpenTelemetry traces. Nothing of it is imported until the application has set a provider."""
 
 import sys
-from collections.abc import Mapping
 
-HEADERS = ("traceparent", "tracestate")
-# W3C asks that this much be passed on. With both headers within it, a job's bound holds.
-_LONGEST = {"traceparent": 255, "tracestate": 512}
+from wakeline.tracing.headers import HEADERS, context_in
+
+__all__ = ["HEADERS", "context_in", "current_context", "is_on"]
 
 
 def is_on() -> bool:
@@ -24,15 +23,3 @@ def current_context() -> dict[str, str]:
     from wakeline.tracing.spans import headers_of
 
     return headers_of(None)
-
-
-def context_in(headers: Mapping[str, str]) -> dict[str, str]:
-    """The trace headers that can travel with a job. A trace is never a reason to refuse one."""
-    return {
-        name: value
-        for name, longest in _LONGEST.items()
-        if (value := headers.get(name))
-        and len(value) <= longest
-        and value.isascii()
-        and value.isprintable()
-    }

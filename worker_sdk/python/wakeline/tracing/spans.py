@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from opentelemetry import context, trace
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
-from wakeline.tracing import context_in
+from wakeline.tracing.headers import context_in
 from wakeline.v1 import worker_pb2 as pb
 
 _W3C = TraceContextTextMapPropagator()

@@ -9,7 +9,8 @@ from typing import Any, Protocol, TypeVar
 
 from wakeline.client.job import Job
 from wakeline.client.paging import Listing
-from wakeline.client.parents import Parent, outputs_of_kind, parents_of_kind
+from wakeline.client.parent_outputs import outputs_of_kind, parents_of_kind
+from wakeline.client.parents import Parent
 from wakeline.codec import decode_json, encode_json
 from wakeline.errors import Refused, WakelineError
 from wakeline.limits import MAX_PAYLOAD_BYTES, too_large

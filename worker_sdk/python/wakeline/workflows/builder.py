@@ -5,13 +5,13 @@ from __future__ import annotations
 import uuid
 from collections.abc import Iterable, Iterator
 from itertools import count
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 from wakeline.client import traced
 from wakeline.client.connection import Rpc
 from wakeline.client.dependencies import Parents, check_job_size, count_parents, parent_ids
 from wakeline.client.enqueue import Call
-from wakeline.client.handle import Handle
+from wakeline.client.handle import Client, Handle
 from wakeline.client.ids import idempotent_id, new_ids
 from wakeline.errors import Refused
 from wakeline.limits import check_label, too_large
@@ -19,9 +19,6 @@ from wakeline.v1.job_pb2 import NewJob
 from wakeline.v1.workflow_pb2 import EnqueueWorkflowResponse
 from wakeline.workflows.handle import WorkflowHandle
 from wakeline.workflows.sending import send
-
-if TYPE_CHECKING:
-    from wakeline.app import App
 
 T = TypeVar("T")
 U = TypeVar("U")
@@ -68,7 +65,7 @@ class Workflow:
     Its ids are fixed as it is built, so enqueueing it again creates nothing.
     """
 
-    def __init__(self, app: App, name: str, idempotency_key: str | None) -> None:
+    def __init__(self, app: Client, name: str, idempotency_key: str | None) -> None:
         self.name = check_label("name", name)
         self._ids: Iterator[str]
         if idempotency_key is None:

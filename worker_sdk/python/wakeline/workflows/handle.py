@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 from datetime import timedelta
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from wakeline.client.connection import Rpc, Stubs
-from wakeline.client.handle import Handle
+from wakeline.client.filters import Filter
+from wakeline.client.handle import Client, Handle
+from wakeline.client.listing import list_jobs
 from wakeline.client.paging import Listing
 from wakeline.client.plans import Plan, awaitable, blocking
 from wakeline.errors import JobNotFound
@@ -16,9 +18,6 @@ from wakeline.model import JobStatus, State
 from wakeline.v1 import workflow_pb2 as pb
 from wakeline.workflows.status import WorkflowStatus
 from wakeline.workflows.waiting import Wait
-
-if TYPE_CHECKING:
-    from wakeline.app import App
 
 # One call acts on every step.
 _ACTION_TIMEOUT = 300.0
@@ -30,7 +29,7 @@ class WorkflowHandle:
     `duplicate` says that the enqueue found the workflow there already, and created nothing.
     """
 
-    def __init__(self, app: App, workflow_id: str, duplicate: bool = False) -> None:
+    def __init__(self, app: Client, workflow_id: str, duplicate: bool = False) -> None:
         self.id = workflow_id
         self.duplicate = duplicate
         self._app = app
@@ -48,7 +47,8 @@ class WorkflowHandle:
 
     def steps(self, *, states: Iterable[State] = ()) -> Listing[JobStatus]:
         """Lists the steps, parents before their children."""
-        return self._app.admin.jobs(workflow_id=self.id, states=states, oldest_first=True)
+        wanted = Filter(workflow_id=self.id, states=states)
+        return list_jobs(self._app.connection, wanted, oldest_first=True)
 
     def step(self, label: str) -> Handle[Any]:
         """Finds the step with this label. Its result comes as plain JSON values."""
@@ -102,7 +102,7 @@ class WorkflowHandle:
         return JobNotFound(f"workflow {self.id} has no step labelled {label!r}")
 
 
-def list_workflows(app: App, name: str | None) -> Listing[WorkflowStatus]:
+def list_workflows(app: Client, name: str | None) -> Listing[WorkflowStatus]:
     wanted = "" if name is None else check_label("name", name)
     return Listing(
         lambda cursor: app.connection.rpc(

@@ -5,8 +5,8 @@ import os
 from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
+from wakeline.envelope import Envelope
 from wakeline.errors import WakelineError
-from wakeline.outbox.envelope import Envelope
 from wakeline.outbox.seams import Outbox, Row
 from wakeline.outbox.sql import transactions, watching
 from wakeline.outbox.sql.connections import Lender, OwnConnection

@@ -7,8 +7,8 @@ from typing import Any
 import msgspec
 
 from wakeline.client.ids import new_ids
+from wakeline.envelope import Envelope
 from wakeline.errors import Refused
-from wakeline.outbox.envelope import Envelope
 
 COLUMNS = """id, written_at, BYTES(payload), TEXT_BYTES(headers), TEXT_BYTES(topic),
              TEXT_BYTES(key), TEXT_BYTES(type), TEXT_BYTES(content_type), TEXT_BYTES(encoding)"""

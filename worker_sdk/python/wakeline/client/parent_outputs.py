@@ -1,0 +1,48 @@
+"""Gives a handler the parents that ran one job, with their outputs in that job's own type."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator
+from typing import Any, TypeVar
+
+from wakeline.client.job import Job
+from wakeline.client.paging import Listing
+from wakeline.client.parents import Parent, list_parents, read_output, read_parent
+from wakeline.errors import JobNotFound
+from wakeline.model import State
+from wakeline.v1.job_pb2 import ListParentsResponse
+
+T = TypeVar("T")
+
+
+def parents_of_kind(child_id: str, job: Job[..., Any, T]) -> Listing[Parent[T]]:
+    decode = job.definition.signature.decode_output
+    return _for_handler(child_id, job, lambda each: [read_parent(each, read_output(each, decode))])
+
+
+def outputs_of_kind(child_id: str, job: Job[..., Any, T]) -> Listing[T]:
+    decode, succeeded = job.definition.signature.decode_output, State.SUCCEEDED.to_proto()
+    return _for_handler(
+        child_id, job, lambda each: [read_output(each, decode)] if each.state == succeeded else []
+    )
+
+
+def _for_handler(
+    child_id: str, job: Job[..., Any, Any], read: Callable[[ListParentsResponse.Parent], list[T]]
+) -> Listing[T]:
+    names = {job.name, *job.definition.aliases}
+
+    def items(page: ListParentsResponse) -> Iterator[T]:
+        for parent in page.parents:
+            # It may have been of this kind, and leaving it out would give a wrong answer quietly.
+            if not parent.name:
+                raise JobNotFound(
+                    f"job {child_id}'s parent {parent.job_id} has been purged with its output; "
+                    "enqueue both again"
+                )
+            if parent.name in names:
+                yield from read(parent)
+
+    # An outage of the broker must not cost the handler its attempt.
+    return list_parents(job._app, child_id, math.inf, items)
