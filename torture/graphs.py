@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from random import Random
 
 from torture.handlers import app, doomed, failing, journal, plain
-from wakeline.client.enqueue import Call
-from wakeline.client.handle import Handle
+from wakeline.client.enqueueing.enqueue import Call
+from wakeline.client.jobs.handle import Handle
 
 
 def step(rng: Random, queue: str = "graphs") -> Call[str]:

@@ -21,8 +21,8 @@ from torture.handlers import (
 )
 from torture.journal import now
 from wakeline import JobCancelled, JobFailed
-from wakeline.client.enqueue import Call
-from wakeline.client.handle import Handle
+from wakeline.client.enqueueing.enqueue import Call
+from wakeline.client.jobs.handle import Handle
 
 
 async def cancel(handle: Handle[str], rng: Random) -> None:

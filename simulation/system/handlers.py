@@ -10,7 +10,7 @@ from simulation.events import Delivered, Finished, Handled, Saved, Started
 from simulation.world import LEASE, World
 from wakeline import Abort, App, Retry, Snooze, State, Transition, current_job
 from wakeline.limits import MAX_PAYLOAD_BYTES
-from wakeline.worker.attempt import Attempt
+from wakeline.worker.running.attempt import Attempt
 from wakeline_broker.contract import Reason
 
 RETRY = Retry(attempts=3, backoff=0.5)

@@ -17,10 +17,10 @@ from simulation.system.network import Call
 from simulation.world import LEASE, World
 from wakeline import App
 from wakeline.errors import BrokerUnavailable
+from wakeline.worker.lifecycle import Lifecycle
 from wakeline.worker.options import Options
-from wakeline.worker.shift import Shift
 
-# At their real pace, the shift's ticks would take most of a run's time, and find nothing.
+# At their real pace, the lifecycle's ticks would take most of a run's time, and find nothing.
 _TICK_STRETCH = 10
 
 
@@ -30,16 +30,18 @@ def replace_platform(stack: ExitStack, seed: int) -> None:
         "threading.Thread": threads.Thread,
         "threading.Event": threads.Event,
         "time.sleep": lambda tick: threads.sleep(tick * _TICK_STRETCH),
-        "wakeline.worker.connection.open_channel": lambda to, _: handlers.here.get().channel(to),
-        "wakeline.worker.stream.random": random.Random(seed),
-        "wakeline.worker.shift._new_worker_id": lambda: handlers.here.get().id,
+        "wakeline.worker.session.connection.open_channel": lambda to, _: (
+            handlers.here.get().channel(to)
+        ),
+        "wakeline.worker.session.stream.random": random.Random(seed),
+        "wakeline.worker.lifecycle._new_worker_id": lambda: handlers.here.get().id,
     }
     for name, replacement in replacements.items():
         stack.enter_context(patch(name, replacement))
 
 
 class _Stop(threads.Event):
-    """The shift waits on this between ticks."""
+    """The lifecycle waits on this between ticks."""
 
     def wait(self, timeout: float | None = None) -> bool:
         return super().wait(timeout and timeout * _TICK_STRETCH)
@@ -76,7 +78,7 @@ class WorkerHost:
 
 
 class Process:
-    """One life of a worker: the SDK's `Shift`, with its threads and its calls."""
+    """One life of a worker: the SDK's `Lifecycle`, with its threads and its calls."""
 
     def __init__(self, host: WorkerHost, worker_id: str) -> None:
         self.world = host.world
@@ -92,12 +94,12 @@ class Process:
         self._brokers = {f"{broker.name}.invalid:1": broker for broker in brokers}
         self._stop, self._hurry = _Stop(), threads.Event()
         handlers.here.set(self)
-        self._shift = Shift(self._app(), host.options, "", self._stop, self._hurry)
+        self._lifecycle = Lifecycle(self._app(), host.options, "", self._stop, self._hurry)
 
     @property
     def has_room(self) -> bool:
-        working = self._shift._claims.connected and not (self.dead or self._stop.is_set())
-        return working and max(self._shift._desk.held(), self.running) < self.slots
+        working = self._lifecycle._claims.connected and not (self.dead or self._stop.is_set())
+        return working and max(self._lifecycle._shared.held(), self.running) < self.slots
 
     def spawn(self, thread: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
         self._threads.append(task := self.world.watch(thread))
@@ -132,7 +134,7 @@ class Process:
 
     def _conduct(self) -> None:
         with suppress(BrokerUnavailable):  # A burst worker gives up.
-            self._shift.conduct()
+            self._lifecycle.conduct()
         self.world.note(f"{self.id} exits")
         self._exit(0.01)
 
@@ -143,10 +145,13 @@ class Process:
     def _exit(self, broker_learns_in: float) -> None:
         self.dead = True
         self.world.tell(Exited(self.id))
-        if error := self._shift._error():  # A crash must not hide it.
+        if error := self._lifecycle._error():  # A crash must not hide it.
             self.world.fail("".join(traceback.format_exception(error)))
         for call in self._calls:
             call.sever(0, broker_learns_in)
-        for task in [*self._threads, *(attempt.task for attempt in self._shift._desk.running())]:
+        for task in [
+            *self._threads,
+            *(attempt.task for attempt in self._lifecycle._shared.running()),
+        ]:
             if task:
                 task.cancel()

@@ -7,7 +7,7 @@ import pytest
 from google.protobuf.message import DecodeError
 
 from harness import PATIENCE
-from wakeline import wire
+from wakeline.codec import wire
 from wakeline.v1 import job_pb2
 from wakeline_broker.rpc.services import SERVICES
 

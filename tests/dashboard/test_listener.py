@@ -8,7 +8,7 @@ from grpc_health.v1 import health_pb2, health_pb2_grpc
 
 from harness import PATIENCE, eventually
 from wakeline import BrokerUnavailable
-from wakeline.client import express
+from wakeline.transport import express
 from wakeline_broker.access import Permission, Security, registry, token_file
 from wakeline_broker.dashboard.app import App
 from wakeline_broker.settings import BrokerError, Settings, check_access

@@ -6,10 +6,14 @@ import runpy
 from pathlib import Path
 
 import wakeline
-from wakeline import App, Retry, codec, cron, definitions, schedules
-from wakeline.client import dependencies
-from wakeline.worker import deliveries, main, options
-from wakeline.workflows import builder
+from wakeline import App, Retry, codec
+from wakeline.client import schedules
+from wakeline.client.enqueueing import dependencies
+from wakeline.client.workflows import builder
+from wakeline.declarations import cron, definitions
+from wakeline.worker import options
+from wakeline.worker.observing import deliveries
+from wakeline.worker.process import main
 from wakeline_broker.access import token_file
 from wakeline_broker.core import isolation, limits, retry
 

@@ -11,9 +11,9 @@ from harness import PATIENCE, aeventually, eventually
 from harness.nginx import start_nginx
 from harness.typescript import DIST, needs_typescript, start_script
 from wakeline import State
-from wakeline.client import connection
 from wakeline.outbox import MemoryPublisher
 from wakeline.outbox.forwarder import Forwarder
+from wakeline.transport import connection
 from wakeline_broker.rpc.jobs import JobService
 
 pytestmark = pytest.mark.drill

@@ -8,8 +8,8 @@ from itertools import islice
 import pytest
 
 from wakeline import App, ArgumentMismatch, Refused, Retry, State
-from wakeline.client.enqueue import Batch
-from wakeline.client.ids import new_ids
+from wakeline.client.enqueueing.enqueue import Batch
+from wakeline.client.enqueueing.ids import new_ids
 from wakeline.v1 import worker_pb2
 
 

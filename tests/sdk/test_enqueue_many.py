@@ -1,7 +1,7 @@
 import pytest
 
 from wakeline import App, ArgumentMismatch, BrokerUnavailable, EnqueueIncomplete
-from wakeline.client.bulk import BATCH_ITEMS, FIRST_ITEMS
+from wakeline.client.enqueueing.bulk import BATCH_ITEMS, FIRST_ITEMS
 
 COUNT = 2 * BATCH_ITEMS + 5
 

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from wakeline import App, Refused
-from wakeline.client import express
+from wakeline.transport import express
 from wakeline_broker.rpc.jobs import JobService
 
 

@@ -5,7 +5,7 @@ import grpc
 import pytest
 
 from wakeline import App, BrokerUnavailable, ResultTimeout, WakelineError
-from wakeline.client import express
+from wakeline.transport import express
 from wakeline_broker.rpc.jobs import JobService
 
 

@@ -10,7 +10,7 @@ from harness import PATIENCE, aeventually, eventually
 from harness.stalls import Stall
 from harness.typescript import needs_typescript, start_script
 from wakeline import BrokerUnavailable
-from wakeline.client import connection
+from wakeline.transport import connection
 from wakeline_broker.shell import intake
 
 LARGE = {"text": "x" * 2_000_000}

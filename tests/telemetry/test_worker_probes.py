@@ -7,9 +7,10 @@ from harness import eventually
 from wakeline import App
 
 APP = """
-import logging, pathlib, time, wakeline, wakeline.worker.process, wakeline.worker.supervisor
+import logging, pathlib, time, wakeline
+from wakeline.worker.process import supervisor, worker_process
 
-wakeline.worker.process.STUCK_SECONDS = wakeline.worker.supervisor.STUCK_SECONDS = 1.0
+worker_process.STUCK_SECONDS = supervisor.STUCK_SECONDS = 1.0
 app = wakeline.App()
 
 @app.job("block")

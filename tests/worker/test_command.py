@@ -33,7 +33,8 @@ def test_a_worker_whose_loop_is_blocked_for_good_hands_back_and_exits(
     app, processes, mark, tmp_path
 ):
     script = (
-        "from wakeline.worker import process, run; "
+        "from wakeline.worker import run; "
+        "from wakeline.worker.process import worker_process as process; "
         "process.EXIT_SECONDS = 4; run('chores:app', grace=0.1)"
     )
     apps = Path(__file__).parent / "apps"

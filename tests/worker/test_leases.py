@@ -8,7 +8,8 @@ import time
 import pytest
 
 from harness import PATIENCE, eventually
-from wakeline import State, StopReason, WakelineError, current_job, silence
+from wakeline import State, StopReason, WakelineError, current_job
+from wakeline.transport import silence
 
 
 def spin(seconds):

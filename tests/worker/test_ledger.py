@@ -5,7 +5,7 @@ import pytest
 from wakeline import StopReason, WakelineError
 from wakeline.v1 import worker_pb2 as pb
 from wakeline.v1.types_pb2 import Progress, Refusal
-from wakeline.worker.ledger import Ledger
+from wakeline.worker.running.ledger import Ledger
 
 RENEWED, LOST = pb.LEASE_STATUS_RENEWED, pb.LEASE_STATUS_LOST
 
@@ -118,9 +118,9 @@ def test_a_heartbeat_that_crosses_a_report_does_not_lose_the_outcome():
 def test_a_checkpoint_is_committed_only_by_a_beat_that_carried_it():
     ledger = holding("ab")
     first, second = Future(), Future()
-    ledger.notes.set_checkpoint("a", b"1", first)
+    ledger.updates.set_checkpoint("a", b"1", first)
     assert ledger.take_beats(everything=False) == [[pb.Beat(token="a", checkpoint=b"1")]]
-    ledger.notes.set_checkpoint("a", b"2", second)
+    ledger.updates.set_checkpoint("a", b"2", second)
     ledger.renew([RENEWED], {})
     assert (first.done(), second.done()) == (True, False)
     assert ledger.take_beats(everything=False) == [[pb.Beat(token="a", checkpoint=b"2")]]
@@ -128,8 +128,8 @@ def test_a_checkpoint_is_committed_only_by_a_beat_that_carried_it():
 
 def test_notes_are_sent_again_until_they_are_answered():
     ledger = holding("a")
-    ledger.notes.set_checkpoint("a", b"1", Future())
-    ledger.notes.set_progress("a", Progress(fraction=0.5))
+    ledger.updates.set_checkpoint("a", b"1", Future())
+    ledger.updates.set_progress("a", Progress(fraction=0.5))
     sent = ledger.take_beats(everything=True)
     ledger.void_beats()
     assert ledger.take_beats(everything=True) == sent
@@ -143,12 +143,12 @@ def test_notes_are_sent_again_until_they_are_answered():
 )
 def test_a_checkpoint_that_was_not_saved_fails_its_caller(status, refusals, message):
     ledger = holding("a")
-    ledger.notes.set_checkpoint("a", b"1", committed := Future())
+    ledger.updates.set_checkpoint("a", b"1", committed := Future())
     ledger.take_beats(everything=False)
     ledger.renew([status], refusals)
     with pytest.raises(WakelineError, match=message):
         committed.result(0)
-    assert not ledger.notes
+    assert not ledger.updates
 
 
 def test_a_lost_leases_slot_shows_as_free_whichever_stream_notices_the_return():
@@ -208,10 +208,10 @@ def test_no_slot_is_regranted_for_a_running_thread_or_while_verdicts_lag():
 def test_large_checkpoints_take_turns_so_that_one_heartbeat_names_every_lease():
     ledger, carried = holding("abc"), []
     for token in "abc":
-        ledger.notes.set_checkpoint(token, bytes(2_000_000), Future())
+        ledger.updates.set_checkpoint(token, bytes(2_000_000), Future())
     for _ in range(4):
         [beats] = ledger.take_beats(everything=True)
         carried += [beat.token for beat in beats if beat.checkpoint]
         ledger.renew([RENEWED] * 3, {})
-        ledger.notes.set_checkpoint(carried[-1], bytes(2_000_000), Future())
+        ledger.updates.set_checkpoint(carried[-1], bytes(2_000_000), Future())
     assert carried == [*"abca"]

@@ -17,7 +17,7 @@ from wakeline import (
     StopReason,
     current_job,
 )
-from wakeline.worker import Worker, shift
+from wakeline.worker import Worker, lifecycle
 
 ONCE = Retry(attempts=1)
 
@@ -211,7 +211,7 @@ def test_a_burst_runs_what_is_due_or_becomes_so_and_says_what_waits(app, start_w
 def test_a_burst_gives_up_on_a_broker_that_is_not_there(
     make_app, vacant_address, start_worker, monkeypatch
 ):
-    monkeypatch.setattr(shift, "_BURST_PATIENCE_SECONDS", 0.3)
+    monkeypatch.setattr(lifecycle, "_BURST_PATIENCE_SECONDS", 0.3)
     app = make_app(vacant_address)
     declare_listeners(app, None, None)
     with pytest.raises(BrokerUnavailable, match=app.url):

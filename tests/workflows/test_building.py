@@ -6,7 +6,7 @@ import uuid
 import pytest
 
 from wakeline import App, BrokerUnavailable, Refused
-from wakeline.workflows import builder
+from wakeline.client.workflows import builder
 
 offline = App()
 call = offline.call("step")

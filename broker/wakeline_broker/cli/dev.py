@@ -16,7 +16,7 @@ import uvloop
 
 from wakeline import App
 from wakeline.worker.options import Options
-from wakeline.worker.signals import on_signals
+from wakeline.worker.process.signals import on_signals
 from wakeline_broker.cli.broker import DEFAULT_OPTIONS, BrokerOptions
 from wakeline_broker.cli.leftovers import LeftoverSchedules
 from wakeline_broker.cli.options import (

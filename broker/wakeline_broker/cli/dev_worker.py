@@ -12,11 +12,12 @@ import threading
 from multiprocessing.connection import Connection, Pipe
 
 from wakeline import WakelineError
-from wakeline.worker import logs, signals
-from wakeline.worker.children import describe_exit
+from wakeline.worker import logs
 from wakeline.worker.loading import load_app
 from wakeline.worker.options import Options, check_has_work
-from wakeline.worker.process import WorkerProcess
+from wakeline.worker.process import signals
+from wakeline.worker.process.worker_process import WorkerProcess
+from wakeline.worker.running.children import describe_exit
 
 
 class DevWorker:

@@ -9,8 +9,8 @@ from typing import Annotated, Any, Literal, TypeVar
 from cyclopts import Parameter
 
 from wakeline import App, Call, EnqueueIncomplete, Handle, JobCancelled, JobFailed, Refused, State
-from wakeline.client.enqueue import enqueue_one
-from wakeline.client.options import Options, Template
+from wakeline.client.enqueueing.enqueue import enqueue_one
+from wakeline.client.enqueueing.options import Options, Template
 from wakeline.codec import decode_plain
 from wakeline_broker.cli.jsonl import parse_arguments, read_lines
 from wakeline_broker.cli.options import DEFAULT_CLIENT, Client, comma_list, duration, option

@@ -7,8 +7,8 @@ from typing import Annotated
 
 from cyclopts import Parameter, Token
 
-from wakeline.client.filters import Filter
-from wakeline.model import check_states
+from wakeline.client.jobs.filters import Filter
+from wakeline.records.jobs import check_states
 from wakeline_broker.cli.options import NameFilter, QueueFilter, States, option, parse_duration
 
 

@@ -6,7 +6,7 @@ from typing import Annotated
 
 from wakeline import App, Refused, Transition
 from wakeline.inert import inert
-from wakeline.model import check_states
+from wakeline.records.jobs import check_states
 from wakeline_broker.cli.options import (
     DEFAULT_CLIENT,
     Client,

@@ -8,7 +8,7 @@ from typing import Annotated, Literal
 from cyclopts import App, Parameter
 
 from wakeline import Limits, QueueSettings, QueueStatus, Rate, State
-from wakeline.client.admin import Admin
+from wakeline.client.admin.admin import Admin
 from wakeline_broker.cli.options import DEFAULT_CLIENT, Client, duration, option, parse_duration
 from wakeline_broker.cli.output import cell, print_done, print_rows, shorten
 from wakeline_broker.cli.terminal import UsageError, say

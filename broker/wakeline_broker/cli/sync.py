@@ -6,7 +6,7 @@ from cyclopts import Parameter
 
 from wakeline import App, NotFound
 from wakeline.client.declarations import declare
-from wakeline.definitions import Registry
+from wakeline.declarations.definitions import Registry
 from wakeline.worker.loading import load_app
 from wakeline_broker.cli.options import DEFAULT_CLIENT, Client, DryRun
 from wakeline_broker.cli.output import print_done

@@ -8,7 +8,7 @@ from typing import Annotated
 from cyclopts import App, Parameter
 
 from wakeline import JobStatus, State, WorkflowStatus
-from wakeline.model import check_states
+from wakeline.records.jobs import check_states
 from wakeline_broker.cli.options import DEFAULT_CLIENT, Client, Limit, States, option
 from wakeline_broker.cli.output import console, print_json, print_rows, shorten
 from wakeline_broker.cli.terminal import say

@@ -9,8 +9,8 @@ from contextlib import AsyncExitStack, suppress
 from pathlib import Path
 from typing import Any, Self, cast
 
-from wakeline.channel import open_aio_channel
-from wakeline.credentials import Credentials
+from wakeline.transport.channel import open_aio_channel
+from wakeline.transport.credentials import Credentials
 from wakeline.v1 import job_pb2, job_pb2_grpc, types_pb2, worker_pb2
 from wakeline_broker.conformance.program import Program
 from wakeline_broker.conformance.tap import Tap

@@ -6,7 +6,7 @@ from itertools import islice, takewhile
 
 from msgspec.structs import replace
 
-from wakeline import cron
+from wakeline.declarations import cron
 from wakeline_broker.contract import NewJob, Origin, Recurrence, Schedule, SkippedTicks
 
 _LATE_SECONDS = 60.0

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator, Iterator
 
-from wakeline.batching import SMALL_BYTES
+from wakeline.transport.batching import SMALL_BYTES
 from wakeline.v1 import job_pb2, types_pb2
 from wakeline_broker.contract import HistoryPolicy, NewJob, ParentOutput, Span
 from wakeline_broker.core import limits

@@ -13,8 +13,8 @@ from google.protobuf.descriptor import Descriptor
 from google.protobuf.message import DecodeError, Message
 from google.protobuf.message_factory import GetMessageClass
 
-from wakeline import wire
-from wakeline.batching import LARGE_BYTES, SMALL_BYTES
+from wakeline.codec import wire
+from wakeline.transport.batching import LARGE_BYTES, SMALL_BYTES
 from wakeline_broker.core.refusal import Cause, Refusal, violation
 from wakeline_broker.shell.intake import Cargo, Intake
 from wakeline_broker.shell.line import Line, Place, Stage

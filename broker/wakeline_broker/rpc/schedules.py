@@ -4,7 +4,7 @@ import uuid
 
 from msgspec.structs import asdict
 
-from wakeline import cron
+from wakeline.declarations import cron
 from wakeline.v1 import job_pb2, schedule_pb2
 from wakeline_broker.contract import Recurrence
 from wakeline_broker.core import limits

@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
-from wakeline import cron
+from wakeline.declarations import cron
 from wakeline_broker.contract import (
     TERMINAL,
     Audit,

@@ -4,7 +4,7 @@ from datetime import datetime
 from typing import TypedDict, TypeVar
 
 from wakeline import App, Call, JobNotFound, StopReason
-from wakeline.client.ids import new_ids
+from wakeline.client.enqueueing.ids import new_ids
 from wakeline.codec import encode_json
 from wakeline.limits import check_instant, check_integer
 from wakeline.v1.types_pb2 import Origin

@@ -11,13 +11,13 @@ from typing import Any, cast
 
 from wakeline import Progress, StopReason
 from wakeline.codec import decode_json
-from wakeline.definitions import JobDefinition
+from wakeline.declarations.definitions import JobDefinition
 from wakeline.v1 import types_pb2
 from wakeline.v1 import worker_pb2 as pb
-from wakeline.worker.attempt import Attempt, Skipped
 from wakeline.worker.context import running_job
-from wakeline.worker.notes import lease_ended
-from wakeline.worker.traced import span_starter
+from wakeline.worker.running.attempt import Attempt, Skipped
+from wakeline.worker.running.pending_updates import lease_ended
+from wakeline.worker.running.traced import span_starter
 from wakeline_broker.testing.hosts import Hosts
 from wakeline_broker.testing.records import AttemptRecord
 

@@ -8,7 +8,7 @@ from functools import partial
 from queue import SimpleQueue
 from typing import TypeVar
 
-from wakeline.worker.threads import ThreadPool
+from wakeline.worker.running.threads import ThreadPool
 
 T = TypeVar("T")
 

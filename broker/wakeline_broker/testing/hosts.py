@@ -14,10 +14,10 @@ from contextvars import Context, ContextVar, copy_context
 from functools import partial
 from typing import Any, TypeVar
 
-from wakeline.definitions import ContextFactory, Registry
+from wakeline.declarations.definitions import ContextFactory, Registry
 from wakeline.outbox import Outbox
-from wakeline.worker import scopes
-from wakeline.worker.threads import ThreadPool
+from wakeline.worker.running import scopes
+from wakeline.worker.running.threads import ThreadPool
 from wakeline_broker.testing.blocking import Background, Errands
 from wakeline_broker.testing.lifespans import Life, home, running_loop
 from wakeline_broker.testing.records import HarnessError

@@ -5,7 +5,7 @@ from concurrent.futures import Future
 from typing import Any
 
 from wakeline import StopReason
-from wakeline.definitions import Registry
+from wakeline.declarations.definitions import Registry
 from wakeline.v1 import worker_pb2 as pb
 from wakeline.worker.context import RunningJob, running_job
 from wakeline.worker.options import Options

@@ -5,8 +5,8 @@ from contextlib import AsyncExitStack, suppress
 from contextvars import Context, ContextVar, copy_context
 from typing import Any
 
-from wakeline.definitions import ContextFactory
-from wakeline.worker import scopes
+from wakeline.declarations.definitions import ContextFactory
+from wakeline.worker.running import scopes
 from wakeline_broker.testing.records import HarnessError
 
 # Set for the app's own code: the loop that it was started from.

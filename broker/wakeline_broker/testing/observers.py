@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 import grpc
 
 from wakeline import App, Transition
-from wakeline.definitions import ObserverDefinition
+from wakeline.declarations.definitions import ObserverDefinition
 from wakeline.v1 import observer_pb2 as pb
 from wakeline.worker import failures
 from wakeline_broker.shell.broker import Broker

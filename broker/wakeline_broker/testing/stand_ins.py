@@ -12,14 +12,14 @@ import grpc
 from google.protobuf.message import Message
 
 from wakeline import App, JobFailed, JobNotFound, JobStatus, Refused, ResultTimeout, State, stand_in
-from wakeline.client.endings import latest_failure
-from wakeline.client.ids import new_ids
+from wakeline.client.enqueueing.ids import new_ids
+from wakeline.client.jobs.endings import latest_failure
+from wakeline.client.workflows.status import WorkflowState
 from wakeline.outbox import JOBS_TOPIC, Envelope, Outbox, SqlOutbox
 from wakeline.outbox.jobs import to_job
 from wakeline.outbox.sql import transactions
 from wakeline.stand_in import Awaited, StandIn
 from wakeline.v1.job_pb2 import EnqueueRequest
-from wakeline.workflows.status import WorkflowState
 from wakeline_broker.testing.channel import LocalChannel
 from wakeline_broker.testing.driver import Driver
 from wakeline_broker.testing.embedded import EmbeddedBroker, Metadata

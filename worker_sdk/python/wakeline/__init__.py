@@ -1,12 +1,7 @@
 """The Python SDK of Wakeline: declare jobs, enqueue them, run them and observe them."""
 
 from wakeline.app import App
-from wakeline.client.bulk import EnqueueIncomplete
-from wakeline.client.endings import JobCancelled, JobFailed
-from wakeline.client.enqueue import Call
-from wakeline.client.handle import Handle
-from wakeline.client.job import Job
-from wakeline.client.overview import (
+from wakeline.client.admin.overview import (
     AuditRecord,
     DeadDelivery,
     ErrorGroup,
@@ -15,10 +10,17 @@ from wakeline.client.overview import (
     QueueStatus,
     WorkerStatus,
 )
-from wakeline.client.parents import Parent
-from wakeline.client.recurring import ScheduleStatus, SkippedTicks
-from wakeline.client.selections import BulkResult
-from wakeline.credentials import Tls
+from wakeline.client.admin.recurring import ScheduleStatus, SkippedTicks
+from wakeline.client.admin.selections import BulkResult
+from wakeline.client.enqueueing.bulk import EnqueueIncomplete
+from wakeline.client.enqueueing.enqueue import Call
+from wakeline.client.job import Job
+from wakeline.client.jobs.endings import JobCancelled, JobFailed
+from wakeline.client.jobs.handle import Handle
+from wakeline.client.jobs.parents import Parent
+from wakeline.client.workflows.builder import Step, Steps, Workflow
+from wakeline.client.workflows.handle import WorkflowHandle
+from wakeline.client.workflows.status import WorkflowState, WorkflowStatus
 from wakeline.errors import (
     Abort,
     AccessDenied,
@@ -35,12 +37,19 @@ from wakeline.errors import (
     Undecodable,
     WakelineError,
 )
-from wakeline.model import Failure, JobStatus, LostRange, Origin, Progress, Retry, State, Transition
-from wakeline.queues import Limits, Rate
+from wakeline.records.jobs import (
+    Failure,
+    JobStatus,
+    LostRange,
+    Origin,
+    Progress,
+    Retry,
+    State,
+    Transition,
+)
+from wakeline.records.queues import Limits, Rate
+from wakeline.transport.credentials import Tls
 from wakeline.worker.context import RunningJob, StopReason, current_job
-from wakeline.workflows.builder import Step, Steps, Workflow
-from wakeline.workflows.handle import WorkflowHandle
-from wakeline.workflows.status import WorkflowState, WorkflowStatus
 
 __all__ = [
     "Abort",

@@ -7,19 +7,17 @@ from collections.abc import Callable, Iterable, Mapping
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any, Literal, TypeVar, Unpack
 
-from wakeline import declaring, schedules
-from wakeline.channel import DEFAULT_URL
-from wakeline.client import bulk, traced
-from wakeline.client.admin import Admin
-from wakeline.client.connection import Connection
-from wakeline.client.enqueue import Call, enqueue_one
-from wakeline.client.handle import Handle
+from wakeline.client import schedules
+from wakeline.client.admin.admin import Admin
+from wakeline.client.enqueueing import bulk, traced
+from wakeline.client.enqueueing.enqueue import Call, enqueue_one
+from wakeline.client.enqueueing.merging import Merger
+from wakeline.client.enqueueing.options import InTransaction, Options, Template
 from wakeline.client.job import Job, JobDecorator
-from wakeline.client.merging import Merger
-from wakeline.client.options import InTransaction, Options, Template
+from wakeline.client.jobs.handle import Handle
 from wakeline.client.sources import Feed, Hints, TailOptions
-from wakeline.client.streams import AsyncStream, Stream
-from wakeline.client.transactional import aenqueue_in, enqueue_in
+from wakeline.client.workflows.builder import Workflow
+from wakeline.client.workflows.handle import WorkflowHandle
 from wakeline.codec import (
     Codec,
     Compressor,
@@ -28,8 +26,8 @@ from wakeline.codec import (
     decode_plain,
     encode_plain_arguments,
 )
-from wakeline.credentials import Credentials, Tls
-from wakeline.definitions import (
+from wakeline.declarations import checks
+from wakeline.declarations.definitions import (
     ContextFactory,
     Executor,
     JobDefinition,
@@ -38,10 +36,13 @@ from wakeline.definitions import (
 )
 from wakeline.errors import DefinitionError, to_seconds
 from wakeline.limits import check_label, check_labels, check_timeout
-from wakeline.model import Retry, State, Transition, check_states
-from wakeline.queues import Limits, Rate
-from wakeline.workflows.builder import Workflow
-from wakeline.workflows.handle import WorkflowHandle
+from wakeline.records.jobs import Retry, State, Transition, check_states
+from wakeline.records.queues import Limits, Rate
+from wakeline.transactional import aenqueue_in, enqueue_in
+from wakeline.transport.channel import DEFAULT_URL
+from wakeline.transport.connection import Connection
+from wakeline.transport.credentials import Credentials, Tls
+from wakeline.transport.streams import AsyncStream, Stream
 
 if TYPE_CHECKING:
     from wakeline.outbox import Outbox
@@ -163,7 +164,7 @@ class App:
 
         Workers also take jobs that were enqueued under one of the `aliases`.
         """
-        declaring.check_declared_label("job", "name", name)
+        checks.check_declared_label("job", "name", name)
         codec = self._codec.choosing(serializer, compressor).unless_default()
 
         def declare(function: Callable[..., Any], /) -> Any:
@@ -172,9 +173,9 @@ class App:
                 function=function,
                 signature=Signature(function, codec),
                 queue=check_label("queue", queue),
-                retry=declaring.check_retry(retry),
+                retry=checks.check_retry(retry),
                 timeout=None if timeout is None else check_timeout(timeout),
-                executor=declaring.choose_executor(name, function, executor),
+                executor=checks.choose_executor(name, function, executor),
                 aliases=check_labels("aliases", aliases),
             )
             self.registry.add_job(definition)
@@ -194,10 +195,10 @@ class App:
         retry: Retry | None = None,
     ) -> Callable[[Observer], Observer]:
         """Declares a function that a worker calls with every matching transition, in order."""
-        declaring.check_declared_label("observer", "id", id)
+        checks.check_declared_label("observer", "id", id)
 
         def declare(function: Observer) -> Observer:
-            declaring.check_observer(id, function)
+            checks.check_observer(id, function)
             definition = ObserverDefinition(
                 id=id,
                 function=function,
@@ -206,7 +207,7 @@ class App:
                 queue=None if queue is None else check_label("queue", queue),
                 from_start=from_start,
                 timeout=check_timeout(timeout),
-                retry=declaring.check_retry(retry),
+                retry=checks.check_retry(retry),
             )
             self.registry.add_observer(definition)
             return function
@@ -253,13 +254,13 @@ class App:
 
     def lifespan(self, factory: Factory) -> Factory:
         """Has each worker enter `factory()` before its first job, and leave it after its last."""
-        declaring.check_context_factory("lifespan", factory)
+        checks.check_context_factory("lifespan", factory)
         self.registry.add_lifespan(factory)
         return factory
 
     def scope(self, factory: Factory) -> Factory:
         """Wraps each attempt and each delivery in `factory()`."""
-        declaring.check_context_factory("scope", factory)
+        checks.check_context_factory("scope", factory)
         self.registry.add_scope(factory)
         return factory
 

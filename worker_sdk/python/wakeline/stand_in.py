@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Literal, Protocol, TypeAlias
 if TYPE_CHECKING:
     import grpc
 
-    from wakeline.envelope import Envelope
+    from wakeline.records.envelope import Envelope
 
 Awaited: TypeAlias = Literal["job", "workflow"]
 

@@ -1,8 +1,8 @@
 """Tells the broker of an app's queues and schedules."""
 
-from wakeline.batching import split
-from wakeline.client.connection import Connection
-from wakeline.definitions import Registry
+from wakeline.declarations.definitions import Registry
+from wakeline.transport.batching import split
+from wakeline.transport.connection import Connection
 from wakeline.v1.queue_pb2 import DeclareQueuesRequest
 from wakeline.v1.schedule_pb2 import DeclareSchedulesRequest
 

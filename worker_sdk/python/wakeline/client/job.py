@@ -8,10 +8,10 @@ import inspect
 from collections.abc import Callable, Coroutine
 from typing import Any, Generic, ParamSpec, Protocol, Self, TypeVar, Unpack, overload
 
-from wakeline.client.enqueue import Call
-from wakeline.client.handle import Client, Handle
-from wakeline.client.options import Options, Template
-from wakeline.definitions import JobDefinition
+from wakeline.client.enqueueing.enqueue import Call
+from wakeline.client.enqueueing.options import Options, Template
+from wakeline.client.jobs.handle import Client, Handle
+from wakeline.declarations.definitions import JobDefinition
 from wakeline.errors import ArgumentMismatch
 
 P = ParamSpec("P")

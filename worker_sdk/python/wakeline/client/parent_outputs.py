@@ -7,10 +7,10 @@ from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
 from wakeline.client.job import Job
-from wakeline.client.paging import Listing
-from wakeline.client.parents import Parent, list_parents, read_output, read_parent
+from wakeline.client.jobs.parents import Parent, list_parents, read_output, read_parent
 from wakeline.errors import JobNotFound
-from wakeline.model import State
+from wakeline.records.jobs import State
+from wakeline.transport.paging import Listing
 from wakeline.v1.job_pb2 import ListParentsResponse
 
 T = TypeVar("T")

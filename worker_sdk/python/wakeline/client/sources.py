@@ -7,10 +7,10 @@ from typing import Any, TypedDict
 
 import grpc
 
-from wakeline.client.streams import logger
 from wakeline.errors import Refused
 from wakeline.limits import check_integer, check_label, check_labels
-from wakeline.model import JobFinder, LostRange, State, Transition, check_states
+from wakeline.records.jobs import JobFinder, LostRange, State, Transition, check_states
+from wakeline.transport.streams import logger
 from wakeline.v1.observer_pb2 import TailRequest, TailResponse, TransitionFilter
 from wakeline.v1.observer_pb2_grpc import ObserverServiceStub
 from wakeline.v1.worker_pb2 import HintsRequest, HintsResponse

@@ -11,9 +11,9 @@ import msgspec
 from google.protobuf.descriptor import Descriptor
 from google.protobuf.message import DecodeError, Message
 
-from wakeline import wire
+from wakeline.codec import wire
+from wakeline.codec.roundtrip import find_non_finite
 from wakeline.errors import Undecodable
-from wakeline.roundtrip import find_non_finite
 
 JSON = "application/json"
 MESSAGEPACK = "application/msgpack"

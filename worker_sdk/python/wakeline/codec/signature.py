@@ -10,6 +10,7 @@ import msgspec
 
 from wakeline.codec.annotations import ABSENT, Decoders, compile_decoders
 from wakeline.codec.registry import Codec, compressor_named, decode, expand, serializer_named
+from wakeline.codec.roundtrip import find_change, find_non_finite
 from wakeline.codec.serializers import (
     CANNOT_DECODE,
     CANNOT_ENCODE,
@@ -20,7 +21,6 @@ from wakeline.codec.serializers import (
     is_message,
 )
 from wakeline.errors import ArgumentMismatch, DefinitionError, OutputMismatch, Refused, Undecodable
-from wakeline.roundtrip import find_change, find_non_finite
 
 
 class Signature:

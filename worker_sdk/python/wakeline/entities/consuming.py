@@ -11,10 +11,10 @@ from typing import Any
 from wakeline.cancelling import cancellable
 from wakeline.entities.entity_type import EntityType
 from wakeline.errors import Abort, Snooze
-from wakeline.model import Retry
 from wakeline.outbox import Consumer, Envelope
-from wakeline.worker.scopes import call_in_thread, call_on_loop, isolated
-from wakeline.worker.threads import ThreadPool
+from wakeline.records.jobs import Retry
+from wakeline.worker.running.scopes import call_in_thread, call_on_loop, isolated
+from wakeline.worker.running.threads import ThreadPool
 
 log = logging.getLogger("wakeline.entities")
 

@@ -9,15 +9,16 @@ from datetime import timedelta
 from typing import TYPE_CHECKING, Any, Generic, TypeVar, overload
 from urllib.parse import quote
 
-from wakeline import declaring, stand_in
+from wakeline import stand_in
 from wakeline.codec import Codec, decode
+from wakeline.declarations import checks
 from wakeline.entities import jobs
 from wakeline.entities.change import Change, Kind
 from wakeline.entities.shapes import Shape
 from wakeline.errors import DefinitionError, Refused
 from wakeline.limits import MAX_LABEL_BYTES
-from wakeline.model import Retry
 from wakeline.outbox import Envelope, Outbox, Publisher, WakelinePublisher
+from wakeline.records.jobs import Retry
 
 if TYPE_CHECKING:
     from wakeline.app import App
@@ -80,7 +81,7 @@ class EntityType(Generic[E]):
         def declare(function: Handler[E]) -> Handler[E]:
             if self.function:
                 raise DefinitionError(f"{self.name!r} has a handler already; call both from one")
-            declaring.check_change_handler(self.name, function)
+            checks.check_change_handler(self.name, function)
             jobs.declare(self, function, retry, timeout)
             self.function, self.retry = function, retry
             return function

@@ -16,8 +16,8 @@ from wakeline.codec import JSON
 from wakeline.entities.change import Change, Kind
 from wakeline.errors import DefinitionError
 from wakeline.limits import MAX_PAYLOAD_BYTES, too_large
-from wakeline.model import Retry
 from wakeline.outbox import JOBS_TOPIC, Envelope
+from wakeline.records.jobs import Retry
 from wakeline.worker.context import current_job
 
 _NO_STATE = msgspec.Raw(b"null")

@@ -1,11 +1,11 @@
 """Writes in the application's own transaction, and publishes once it has committed."""
 
-from wakeline.envelope import JOBS_TOPIC, Envelope
 from wakeline.outbox.memory import MemoryConsumer, MemoryOutbox, MemoryPublisher
 from wakeline.outbox.publisher import WakelinePublisher
 from wakeline.outbox.relay import Relay
 from wakeline.outbox.seams import Consumer, Outbox, Publisher, Row
 from wakeline.outbox.sql.outbox import SqlOutbox
+from wakeline.records.envelope import JOBS_TOPIC, Envelope
 
 __all__ = [
     "JOBS_TOPIC",

@@ -4,8 +4,8 @@ import uuid
 
 import msgspec
 
-from wakeline.envelope import Envelope
-from wakeline.model import Transition
+from wakeline.records.envelope import Envelope
+from wakeline.records.jobs import Transition
 
 CONTENT_TYPE = "application/cloudevents+json"
 

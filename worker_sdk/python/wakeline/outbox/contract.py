@@ -9,11 +9,11 @@ from uuid import UUID
 
 import pytest
 
-from wakeline.envelope import Envelope
 from wakeline.errors import TransactionError
 from wakeline.outbox.memory import MemoryPublisher
 from wakeline.outbox.relay import Relay
 from wakeline.outbox.seams import Outbox, Row
+from wakeline.records.envelope import Envelope
 
 
 def _envelope(key: str = "", topic: str = "things") -> Envelope:

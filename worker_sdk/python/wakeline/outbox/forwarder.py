@@ -15,16 +15,16 @@ from typing import Any, Protocol
 import grpc
 
 from wakeline.cancelling import cancellable
-from wakeline.channel import open_aio_channel
-from wakeline.client.connection import Backoff
-from wakeline.client.handle import Client
-from wakeline.envelope import Envelope
+from wakeline.client.jobs.handle import Client
 from wakeline.errors import from_rpc_error, is_transient
 from wakeline.limits import check_label
-from wakeline.model import LostRange, Retry, State, Transition, check_states
 from wakeline.outbox.cloudevents import to_envelope
 from wakeline.outbox.seams import Publisher
-from wakeline.silence import Silences
+from wakeline.records.envelope import Envelope
+from wakeline.records.jobs import LostRange, Retry, State, Transition, check_states
+from wakeline.transport.channel import open_aio_channel
+from wakeline.transport.connection import Backoff
+from wakeline.transport.silence import Silences
 from wakeline.v1 import observer_pb2 as pb
 from wakeline.v1.observer_pb2_grpc import ObserverServiceStub
 from wakeline.v1.types_pb2 import Failure

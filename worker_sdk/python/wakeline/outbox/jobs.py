@@ -8,9 +8,9 @@ import msgspec
 from google.protobuf import json_format
 
 from wakeline import tracing
-from wakeline.client.enqueue import Call
-from wakeline.client.ids import idempotent_id
-from wakeline.envelope import JOBS_TOPIC, Envelope
+from wakeline.client.enqueueing.enqueue import Call
+from wakeline.client.enqueueing.ids import idempotent_id
+from wakeline.records.envelope import JOBS_TOPIC, Envelope
 from wakeline.v1.job_pb2 import NewJob
 
 _JSON = "application/json"

@@ -8,7 +8,6 @@ from collections import defaultdict
 from collections.abc import AsyncIterator
 from typing import Any
 
-from wakeline.envelope import Envelope
 from wakeline.outbox.remote import (
     RemotePublisher,
     from_headers,
@@ -18,6 +17,7 @@ from wakeline.outbox.remote import (
     unavailable,
 )
 from wakeline.outbox.seams import Consumer
+from wakeline.records.envelope import Envelope
 
 try:
     from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition, errors

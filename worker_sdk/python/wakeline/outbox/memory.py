@@ -7,10 +7,10 @@ from collections.abc import AsyncIterator, Collection, Iterator, Mapping, Sequen
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
-from wakeline.client.ids import new_ids
-from wakeline.envelope import Envelope
+from wakeline.client.enqueueing.ids import new_ids
 from wakeline.errors import TransactionError
 from wakeline.outbox.seams import Consumer, Outbox, Publisher, Row
+from wakeline.records.envelope import Envelope
 
 
 @dataclass

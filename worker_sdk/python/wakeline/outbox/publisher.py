@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import TypeAlias
 
-from wakeline.batching import split
-from wakeline.client.connection import Connected
-from wakeline.client.dependencies import check_job_size
-from wakeline.envelope import Envelope
+from wakeline.client.enqueueing.dependencies import check_job_size
 from wakeline.limits import check_label
 from wakeline.outbox.jobs import to_job
 from wakeline.outbox.seams import Publisher
+from wakeline.records.envelope import Envelope
+from wakeline.transport.batching import split
+from wakeline.transport.connection import Connected
 from wakeline.v1.job_pb2 import EnqueueRequest, EnqueueResponse, NewJob
 
 Enqueue: TypeAlias = Callable[[EnqueueRequest], Awaitable[EnqueueResponse]]

@@ -6,7 +6,6 @@ import logging
 import re
 from collections.abc import AsyncIterator
 
-from wakeline.envelope import Envelope
 from wakeline.errors import Refused
 from wakeline.outbox.remote import (
     DestinationUnavailable,
@@ -19,6 +18,7 @@ from wakeline.outbox.remote import (
 )
 from wakeline.outbox.seams import Consumer
 from wakeline.outbox.urls import split_destination
+from wakeline.records.envelope import Envelope
 
 try:
     import aio_pika

@@ -11,9 +11,9 @@ import time
 import uuid
 from collections.abc import Collection, Mapping, Sequence
 
-from wakeline.envelope import Envelope
 from wakeline.errors import AccessDenied
 from wakeline.outbox.seams import Outbox, Publisher
+from wakeline.records.envelope import Envelope
 
 log = logging.getLogger("wakeline.outbox")
 

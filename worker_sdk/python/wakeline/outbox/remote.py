@@ -7,9 +7,9 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 
-from wakeline.envelope import Envelope
 from wakeline.errors import WakelineError
 from wakeline.outbox.seams import Publisher
+from wakeline.records.envelope import Envelope
 
 MAX_HEADER_BYTES = 64 * 1024
 _RESERVED = ("wakeline-id", "wakeline-type", "wakeline-key", "wakeline-time")

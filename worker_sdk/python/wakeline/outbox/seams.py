@@ -4,8 +4,8 @@ from collections.abc import AsyncIterator, Callable, Collection, Mapping, Sequen
 from dataclasses import dataclass
 from typing import Literal, Protocol
 
-from wakeline.envelope import Envelope
 from wakeline.errors import DefinitionError
+from wakeline.records.envelope import Envelope
 
 
 @dataclass(frozen=True, slots=True)

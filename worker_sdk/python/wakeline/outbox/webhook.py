@@ -5,9 +5,9 @@ import hmac
 import re
 import time
 
-from wakeline.envelope import Envelope
 from wakeline.errors import Refused
 from wakeline.outbox.remote import RemotePublisher, header_refusal, missing_extra
+from wakeline.records.envelope import Envelope
 
 try:
     import httpx

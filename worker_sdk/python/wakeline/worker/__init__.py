@@ -7,11 +7,11 @@ __all__ = ["JobLogFilter", "Worker", "run"]
 
 if TYPE_CHECKING:
     from wakeline.worker.logs import JobLogFilter
-    from wakeline.worker.main import run
+    from wakeline.worker.process.main import run
     from wakeline.worker.worker import Worker
 else:
     # `import wakeline` needs only `context` from here, and the rest imports `wakeline.app`.
-    _HOMES = {"JobLogFilter": "logs", "Worker": "worker", "run": "main"}
+    _HOMES = {"JobLogFilter": "logs", "Worker": "worker", "run": "process.main"}
 
     def __getattr__(name):
         if name not in _HOMES:

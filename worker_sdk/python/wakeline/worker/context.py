@@ -8,13 +8,13 @@ from enum import StrEnum
 from typing import Any, Protocol, TypeVar
 
 from wakeline.client.job import Job
-from wakeline.client.paging import Listing
+from wakeline.client.jobs.parents import Parent
 from wakeline.client.parent_outputs import outputs_of_kind, parents_of_kind
-from wakeline.client.parents import Parent
 from wakeline.codec import decode_json, encode_json
 from wakeline.errors import Refused, WakelineError
 from wakeline.limits import MAX_PAYLOAD_BYTES, too_large
-from wakeline.model import Origin
+from wakeline.records.jobs import Origin
+from wakeline.transport.paging import Listing
 from wakeline.v1.worker_pb2 import Lease
 
 T = TypeVar("T")

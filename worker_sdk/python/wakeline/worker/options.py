@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 from typing import Self
 
-from wakeline.definitions import Registry
+from wakeline.declarations.definitions import Registry
 from wakeline.errors import WakelineError, to_seconds
 from wakeline.limits import check_integer, check_labels
 from wakeline.v1.worker_pb2 import Declaration, Hello

@@ -9,10 +9,10 @@ from datetime import timedelta
 
 from wakeline.app import App
 from wakeline.errors import WakelineError
-from wakeline.worker import scopes
+from wakeline.worker.lifecycle import Lifecycle
 from wakeline.worker.loading import find_target
 from wakeline.worker.options import Options, check_has_work
-from wakeline.worker.shift import Shift
+from wakeline.worker.running import scopes
 
 
 class Worker:
@@ -44,17 +44,17 @@ class Worker:
         self._stop = threading.Event()
         self._hurry = threading.Event()
         self._used = False
-        self._shift: Shift | None = None
+        self._lifecycle: Lifecycle | None = None
 
     @property
     def ready(self) -> bool:
         """True while the broker has accepted this worker and it is not stopping."""
-        return self._shift is not None and self._shift.ready
+        return self._lifecycle is not None and self._lifecycle.ready
 
     @property
     def has_stragglers(self) -> bool:
         """Whether a handler that could not be stopped has outlived its attempt."""
-        return self._shift is not None and self._shift.has_stragglers
+        return self._lifecycle is not None and self._lifecycle.has_stragglers
 
     def stop(self, *, now: bool = False) -> None:
         """Takes no more jobs, and hands back those still running after the grace, or `now`.
@@ -79,8 +79,8 @@ class Worker:
         target = self._target or (find_target(self._app) if needs_target else "")
         async with contextlib.AsyncExitStack() as lifespans:
             await scopes.enter(lifespans, registry.lifespans)
-            self._shift = Shift(self._app, self._options, target, self._stop, self._hurry)
-            ended = asyncio.wrap_future(_conduct(self._shift))
+            self._lifecycle = Lifecycle(self._app, self._options, target, self._stop, self._hurry)
+            ended = asyncio.wrap_future(_conduct(self._lifecycle))
             try:
                 await asyncio.shield(ended)
             except asyncio.CancelledError:
@@ -91,17 +91,17 @@ class Worker:
                 self.stop()
 
 
-def _conduct(shift: Shift) -> Future[None]:
+def _conduct(lifecycle: Lifecycle) -> Future[None]:
     ended: Future[None] = Future()
     ended.set_running_or_notify_cancel()
 
     def conduct() -> None:
         try:
-            shift.conduct()
+            lifecycle.conduct()
         except BaseException as error:
             ended.set_exception(error)
         else:
             ended.set_result(None)
 
-    threading.Thread(target=conduct, name="wakeline-shift", daemon=True).start()
+    threading.Thread(target=conduct, name="wakeline-lifecycle", daemon=True).start()
     return ended

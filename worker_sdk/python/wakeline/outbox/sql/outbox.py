@@ -5,7 +5,6 @@ import os
 from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
-from wakeline.envelope import Envelope
 from wakeline.errors import WakelineError
 from wakeline.outbox.seams import Outbox, Row
 from wakeline.outbox.sql import transactions, watching
@@ -13,6 +12,7 @@ from wakeline.outbox.sql.connections import Lender, OwnConnection
 from wakeline.outbox.sql.database import Database
 from wakeline.outbox.sql.dialects import check_schema
 from wakeline.outbox.sql.rows import COLUMNS, from_row, to_rows
+from wakeline.records.envelope import Envelope
 
 log = logging.getLogger("wakeline.outbox")
 

@@ -6,9 +6,9 @@ from typing import Any
 
 import msgspec
 
-from wakeline.client.ids import new_ids
-from wakeline.envelope import Envelope
+from wakeline.client.enqueueing.ids import new_ids
 from wakeline.errors import Refused
+from wakeline.records.envelope import Envelope
 
 COLUMNS = """id, written_at, BYTES(payload), TEXT_BYTES(headers), TEXT_BYTES(topic),
              TEXT_BYTES(key), TEXT_BYTES(type), TEXT_BYTES(content_type), TEXT_BYTES(encoding)"""

@@ -1,0 +1,127 @@
+"""What operators read and mend, as `app.admin`."""
+
+from __future__ import annotations
+
+from typing import Unpack
+
+from wakeline.client.admin import actions, selections
+from wakeline.client.admin.base import AdminBase
+from wakeline.client.admin.overview import (
+    AuditRecord,
+    DeadDelivery,
+    ObserverStatus,
+    QueueStatus,
+    WorkerStatus,
+)
+from wakeline.client.admin.recurring import ScheduleStatus
+from wakeline.client.jobs.filters import Filter
+from wakeline.client.jobs.listing import list_jobs
+from wakeline.client.workflows.handle import list_workflows
+from wakeline.client.workflows.status import WorkflowStatus
+from wakeline.limits import check_label
+from wakeline.records.jobs import JobStatus
+from wakeline.transport.paging import Listing
+from wakeline.transport.plans import awaitable, blocking
+from wakeline.v1 import admin_pb2, queue_pb2, schedule_pb2
+
+
+class Admin(AdminBase):
+    def jobs(self, *, oldest_first: bool = False, **filter: Unpack[Filter]) -> Listing[JobStatus]:
+        """Lists jobs, newest first. Their failures come without tracebacks."""
+        return list_jobs(self._connection, filter, oldest_first=oldest_first)
+
+    def queues(self) -> Listing[QueueStatus]:
+        """Lists the queues that hold jobs or have settings."""
+        return Listing(
+            lambda cursor: self.rpc(
+                lambda stubs: stubs.queues.ListQueues, queue_pb2.ListQueuesRequest(cursor=cursor)
+            ),
+            lambda page: map(QueueStatus.from_proto, page.queues),
+        )
+
+    def oldest_transaction(self) -> float:
+        """The age in seconds of the database's oldest transaction, or 0 if none is known."""
+        page = self.rpc(lambda stubs: stubs.queues.ListQueues, queue_pb2.ListQueuesRequest())
+        return page.result().oldest_transaction_seconds
+
+    def workers(self) -> Listing[WorkerStatus]:
+        """Lists the live workers."""
+        return Listing(
+            lambda cursor: self.rpc(
+                lambda stubs: stubs.admin.ListWorkers, admin_pb2.ListWorkersRequest(cursor=cursor)
+            ),
+            lambda page: map(WorkerStatus.from_proto, page.workers),
+        )
+
+    def observers(self) -> Listing[ObserverStatus]:
+        """Lists the named observers."""
+        return Listing(
+            lambda cursor: self.rpc(
+                lambda stubs: stubs.admin.ListObservers,
+                admin_pb2.ListObserversRequest(cursor=cursor),
+            ),
+            lambda page: map(ObserverStatus.from_proto, page.observers),
+        )
+
+    def dead_deliveries(self, observer_id: str) -> Listing[DeadDelivery]:
+        """Lists the transitions that an observer gave up on, by position."""
+        check_label("observer_id", observer_id)
+        return Listing(
+            lambda cursor: self.rpc(
+                lambda stubs: stubs.admin.ListDeadDeliveries,
+                admin_pb2.ListDeadDeliveriesRequest(observer_id=observer_id, cursor=cursor),
+            ),
+            lambda page: (DeadDelivery.from_proto(d, self.app) for d in page.dead_deliveries),
+        )
+
+    def schedules(self) -> Listing[ScheduleStatus]:
+        """Lists the schedules, by id."""
+        return Listing(
+            lambda cursor: self.rpc(
+                lambda stubs: stubs.schedules.ListSchedules,
+                schedule_pb2.ListSchedulesRequest(cursor=cursor),
+            ),
+            lambda page: map(ScheduleStatus.from_proto, page.schedules),
+        )
+
+    def workflows(self, *, name: str | None = None) -> Listing[WorkflowStatus]:
+        """Lists workflows, newest first."""
+        return list_workflows(self.app, name)
+
+    def audit(self) -> Listing[AuditRecord]:
+        """Lists the operators' actions, newest first."""
+        return Listing(
+            lambda cursor: self.rpc(
+                lambda stubs: stubs.admin.ListAudit, admin_pb2.ListAuditRequest(cursor=cursor)
+            ),
+            lambda page: map(AuditRecord.from_proto, page.records),
+        )
+
+    cancel = blocking(selections.cancel)
+    acancel = awaitable(selections.cancel)
+    requeue = blocking(selections.requeue)
+    arequeue = awaitable(selections.requeue)
+    delete = blocking(selections.delete)
+    adelete = awaitable(selections.delete)
+    errors = blocking(actions.errors)
+    aerrors = awaitable(actions.errors)
+    pause_queue = blocking(actions.pause_queue)
+    apause_queue = awaitable(actions.pause_queue)
+    resume_queue = blocking(actions.resume_queue)
+    aresume_queue = awaitable(actions.resume_queue)
+    limit_queue = blocking(actions.limit_queue)
+    alimit_queue = awaitable(actions.limit_queue)
+    trigger_schedule = blocking(actions.trigger_schedule)
+    atrigger_schedule = awaitable(actions.trigger_schedule)
+    pause_schedule = blocking(actions.pause_schedule)
+    apause_schedule = awaitable(actions.pause_schedule)
+    resume_schedule = blocking(actions.resume_schedule)
+    aresume_schedule = awaitable(actions.resume_schedule)
+    remove_schedule = blocking(actions.remove_schedule)
+    aremove_schedule = awaitable(actions.remove_schedule)
+    replay = blocking(actions.replay)
+    areplay = awaitable(actions.replay)
+    reset_observer = blocking(actions.reset_observer)
+    areset_observer = awaitable(actions.reset_observer)
+    remove_observer = blocking(actions.remove_observer)
+    aremove_observer = awaitable(actions.remove_observer)

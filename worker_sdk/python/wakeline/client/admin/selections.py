@@ -1,0 +1,116 @@
+"""Cancels, requeues and deletes any number of jobs, a batch at a time."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from datetime import timedelta
+from typing import Any, Unpack
+
+from wakeline.client.admin.base import AdminBase
+from wakeline.client.jobs.filters import Filter, check_filter
+from wakeline.errors import Refused, to_seconds
+from wakeline.limits import check_labels
+from wakeline.transport.connection import Rpc
+from wakeline.transport.plans import Plan
+from wakeline.v1 import admin_pb2 as pb
+
+_IDS_PER_CALL = 1_000
+
+
+@dataclass(frozen=True, slots=True)
+class BulkResult:
+    """How many selected jobs were changed, and how many could not be.
+
+    For a selection by ids, `refusals` says why, by job id.
+    """
+
+    changed: int = 0
+    skipped: int = 0
+    refusals: dict[str, str] = field(default_factory=dict)
+
+
+class Selection(Filter, total=False):
+    """A filter, or `all=True`. `on_progress` gets the running total after each batch."""
+
+    all: bool
+    dry_run: bool
+    on_progress: Callable[[BulkResult], object] | None
+
+
+def cancel(
+    admin: AdminBase, ids: Iterable[str] | None = None, **selection: Unpack[Selection]
+) -> Plan[BulkResult]:
+    """Cancels waiting jobs, and asks running ones to stop."""
+
+    def send(batch: pb.Selection) -> Rpc[Any]:
+        request = pb.CancelJobsRequest(selection=batch)
+        return admin.rpc(lambda s: s.admin.CancelJobs, request, action=not batch.dry_run)
+
+    return _act(send, ids, selection)
+
+
+def requeue(
+    admin: AdminBase,
+    ids: Iterable[str] | None = None,
+    *,
+    spread: float | timedelta = 0,
+    **selection: Unpack[Selection],
+) -> Plan[BulkResult]:
+    """Runs dead-lettered, quarantined or cancelled jobs again, at random times within `spread`."""
+    seconds = to_seconds("spread", spread)
+
+    def send(batch: pb.Selection) -> Rpc[Any]:
+        request = pb.RequeueJobsRequest(selection=batch, spread_seconds=seconds)
+        return admin.rpc(lambda s: s.admin.RequeueJobs, request, action=not batch.dry_run)
+
+    return _act(send, ids, selection)
+
+
+def delete(
+    admin: AdminBase, ids: Iterable[str] | None = None, **selection: Unpack[Selection]
+) -> Plan[BulkResult]:
+    """Deletes terminal jobs, except steps of a workflow and parents of unfinished jobs."""
+
+    def send(batch: pb.Selection) -> Rpc[Any]:
+        request = pb.DeleteJobsRequest(selection=batch)
+        return admin.rpc(lambda s: s.admin.DeleteJobs, request, action=not batch.dry_run)
+
+    return _act(send, ids, selection)
+
+
+def _act(
+    send: Callable[[pb.Selection], Rpc[Any]], ids: Iterable[str] | None, selection: Selection
+) -> Plan[BulkResult]:
+    everything = selection.pop("all", False)
+    dry_run = selection.pop("dry_run", False)
+    on_progress = selection.pop("on_progress", None)
+    total = BulkResult()
+    for batch in _batches(ids, selection, everything):
+        batch.dry_run = dry_run
+        while True:
+            outcome: pb.BatchOutcome = (yield send(batch)).outcome
+            total.refusals.update((job, why.message) for job, why in outcome.refusals.items())
+            total = BulkResult(
+                total.changed + outcome.changed, total.skipped + outcome.skipped, total.refusals
+            )
+            if on_progress:
+                on_progress(total)
+            if not outcome.next_cursor:
+                break
+            batch.cursor = outcome.next_cursor
+    return total
+
+
+def _batches(ids: Iterable[str] | None, wanted: Filter, everything: bool) -> Iterator[pb.Selection]:
+    checked = check_filter(wanted)
+    ways = (ids is not None) + bool(checked.ListFields()) + bool(everything)
+    if ways != 1:
+        fault = "jobs are selected in several ways" if ways else "no jobs are selected"
+        raise Refused(f"{fault}; give one of ids, a filter or all=True", field="selection")
+    if ids is None:
+        yield pb.Selection(filter=checked)
+        return
+    distinct = list(dict.fromkeys(check_labels("ids", ids)))
+    for start in range(0, len(distinct), _IDS_PER_CALL):
+        yield pb.Selection(ids=pb.JobIds(ids=distinct[start : start + _IDS_PER_CALL]))

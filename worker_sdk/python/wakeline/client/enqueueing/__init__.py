@@ -1,0 +1,1 @@
+"""Turns calls into jobs: one, many, or merged from concurrent callers."""

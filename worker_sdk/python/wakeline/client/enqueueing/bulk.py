@@ -1,0 +1,130 @@
+"""Enqueues any number of calls in order.
+
+One request is in flight at a time, which keeps the order, while the next one is being built.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import chain, islice
+from typing import Any, Generic, TypeVar
+
+from wakeline.client.enqueueing.enqueue import Batch, Call
+from wakeline.client.jobs.handle import Client, Handle
+from wakeline.errors import Refused, TransactionError, WakelineError
+from wakeline.transport.batching import split
+from wakeline.v1.job_pb2 import EnqueueResponse
+
+T = TypeVar("T")
+
+# Enough to spread a request's cost, and few enough that building one holds a loop only briefly.
+BATCH_ITEMS = 2_500
+# The broker has nothing to do while the first one is built.
+FIRST_ITEMS = 500
+
+
+class EnqueueIncomplete(WakelineError):
+    """enqueue_many did not commit every call. Each mapping's keys are indexes into the calls.
+
+    A call that is in none of them was never sent.
+    """
+
+    def __init__(
+        self,
+        message: str,
+        *,
+        committed: Mapping[int, Handle[Any]] | None = None,
+        refused: Mapping[int, Refused] | None = None,
+        unknown: Mapping[int, Handle[Any]] | None = None,
+    ) -> None:
+        super().__init__(message)
+        self.committed = committed or {}
+        self.refused = refused or {}
+        self.unknown = unknown or {}
+
+
+def enqueue_many(app: Client, calls: Iterable[Call[T]]) -> list[Handle[T]]:
+    run = _Run(app, calls)
+    for batch in run.batches():
+        try:
+            run.settle(batch, batch.rpc.result())
+        except WakelineError as error:
+            raise run.incomplete(error, unanswered=batch) from error
+    return run.finish()
+
+
+async def aenqueue_many(app: Client, calls: Iterable[Call[T]]) -> list[Handle[T]]:
+    run = _Run(app, calls)
+    for batch in run.batches():
+        try:
+            run.settle(batch, await batch.rpc.aresult())
+        except WakelineError as error:
+            raise run.incomplete(error, unanswered=batch) from error
+    return run.finish()
+
+
+class _Run(Generic[T]):
+    def __init__(self, app: Client, calls: Iterable[Call[T]]) -> None:
+        self._app = app
+        self._calls = calls
+        self._answered: list[Handle[T]] = []
+        self._refused: dict[int, Refused] = {}
+        self._source_error: Exception | None = None
+
+    def batches(self) -> Iterator[Batch[T]]:
+        """Yields each batch once it is sent and the next is built."""
+        sent = None
+        source = self._read()
+        first = split(islice(source, FIRST_ITEMS), Call.size)
+        for calls in chain(first, split(source, Call.size, max_items=BATCH_ITEMS)):
+            built = Batch(self._app, calls)
+            if sent:
+                yield sent
+            built.rpc.start()
+            sent = built
+        if sent:
+            yield sent
+
+    def settle(self, batch: Batch[T], response: EnqueueResponse) -> None:
+        for index, refusal in batch.settle(response).items():
+            self._refused[len(self._answered) + index] = refusal
+        self._answered += batch.handles
+
+    def finish(self) -> list[Handle[T]]:
+        if error := self._source_error or next(iter(self._refused.values()), None):
+            raise self.incomplete(error) from error
+        return self._answered
+
+    def incomplete(self, cause: Exception, unanswered: Batch[T] | None = None) -> EnqueueIncomplete:
+        committed = {i: h for i, h in enumerate(self._answered) if i not in self._refused}
+        if unanswered and not (self._answered or unanswered.rpc.may_have_arrived):
+            unanswered = None
+        unknown = dict(enumerate(unanswered.handles if unanswered else (), len(self._answered)))
+        counts = f"{len(committed):,} {'job was' if len(committed) == 1 else 'jobs were'} committed"
+        if self._refused:
+            counts += f", {len(self._refused):,} refused"
+        if unknown:
+            counts += f", {len(unknown):,} sent without an answer"
+        if cause is self._source_error:
+            counts += f"; the call at index {len(self._answered)} failed, and no later one was sent"
+        elif cause in self._refused.values():
+            counts += f", the first at index {min(self._refused)}"
+        return EnqueueIncomplete(
+            f"{counts}: {cause if isinstance(cause, WakelineError) else repr(cause)}",
+            committed=committed,
+            refused=self._refused,
+            unknown=unknown,
+        )
+
+    def _read(self) -> Iterator[Call[T]]:
+        """Ends at the source's first error, so that every call before it is still committed."""
+        try:
+            for call in self._calls:
+                if not isinstance(call, Call):
+                    kind = type(call).__name__
+                    raise TypeError(f"expected a Call, got {kind}; write job.call(...)")
+                if call.template.transaction is not None:
+                    raise TransactionError("a call has a transaction; give it to enqueue_many too")
+                yield call
+        except Exception as error:
+            self._source_error = error

@@ -1,0 +1,1 @@
+"""Follows jobs that exist: their status, their parents and their results."""

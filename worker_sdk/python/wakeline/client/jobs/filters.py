@@ -1,0 +1,48 @@
+"""Which jobs a list or a bulk action is about."""
+
+from collections.abc import Iterable
+from datetime import datetime
+from typing import Any, TypedDict
+
+from wakeline.errors import Refused
+from wakeline.limits import check_instant, check_label
+from wakeline.records.jobs import State, check_states
+from wakeline.v1.job_pb2 import JobFilter
+
+
+class Filter(TypedDict, total=False):
+    """A job must match every keyword that is given. None matches everything."""
+
+    states: Iterable[State] | None
+    queue: str | None
+    name: str | None
+    key: str | None
+    tag: str | None
+    error: str | None
+    error_group: str | None
+    since: datetime | None
+    until: datetime | None
+    workflow_id: str | None
+
+
+def check_filter(wanted: Filter) -> JobFilter:
+    fields: dict[str, Any] = {}
+    value: Any
+    for keyword, value in wanted.items():
+        if keyword not in Filter.__annotations__:
+            known = ", ".join(Filter.__annotations__)
+            raise TypeError(f"there is no filter {keyword!r}; use {known}")
+        if value is None:
+            continue
+        if keyword == "states":
+            fields[keyword] = [state.to_proto() for state in check_states(value)]
+        elif keyword in ("since", "until"):
+            fields[keyword] = check_instant(keyword, value)
+        elif keyword == "error_group" and value:  # The broker's own text, which is no label.
+            fields[keyword] = value
+        else:
+            fields[keyword] = check_label(keyword, value)
+    checked = JobFilter(**fields)
+    if checked.until and checked.since > checked.until:
+        raise Refused("since is later than until, so nothing can match; swap them", field="since")
+    return checked

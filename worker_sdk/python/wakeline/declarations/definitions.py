@@ -1,0 +1,142 @@
+"""What an app declares: jobs, observers, queues, schedules, lifespans and scopes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import AbstractAsyncContextManager, AbstractContextManager
+from dataclasses import dataclass
+from typing import Any, Literal, TypeAlias
+
+from wakeline.codec import Signature
+from wakeline.errors import DefinitionError
+from wakeline.records.jobs import Retry, State, Transition
+from wakeline.records.queues import Limits
+from wakeline.v1.observer_pb2 import Subscription, TransitionFilter
+from wakeline.v1.schedule_pb2 import ScheduleDeclaration
+
+MAX_SCHEDULES = 1_000
+
+Executor: TypeAlias = Literal["loop", "thread", "process"]
+ContextFactory: TypeAlias = Callable[
+    [], AbstractContextManager[Any] | AbstractAsyncContextManager[Any]
+]
+
+
+@dataclass(frozen=True)
+class JobDefinition:
+    name: str
+    function: Callable[..., Any]
+    signature: Signature
+    queue: str
+    retry: Retry | None
+    timeout: float | None
+    executor: Executor
+    aliases: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class ObserverDefinition:
+    """Empty `states`, and None for `name` or `queue`, match every transition."""
+
+    id: str
+    function: Callable[[Transition], Any]
+    states: tuple[State, ...]
+    name: str | None
+    queue: str | None
+    from_start: bool
+    timeout: float = 30
+    retry: Retry | None = None
+
+    def subscription(self, consumer_id: str) -> Subscription:
+        states = [state.to_proto() for state in self.states]
+        return Subscription(
+            observer_id=self.id,
+            consumer_id=consumer_id,
+            filter=TransitionFilter(states=states, name=self.name or "", queue=self.queue or ""),
+            from_start=self.from_start,
+            retry=self.retry.to_proto() if self.retry else None,
+        )
+
+
+class Registry:
+    """One app's declarations, with those of the apps it includes, whenever they are made."""
+
+    def __init__(self) -> None:
+        self.jobs: dict[str, JobDefinition] = {}  # Aliases are keys too.
+        self.observers: dict[str, ObserverDefinition] = {}
+        self.queues: dict[str, Limits] = {}
+        self.schedules: dict[str, ScheduleDeclaration] = {}
+        self.lifespans: list[ContextFactory] = []
+        self.scopes: list[ContextFactory] = []
+        self._includers: list[Registry] = []
+
+    def add_job(self, job: JobDefinition) -> None:
+        names = (job.name, *job.aliases)
+        for registry in self._upwards():
+            for name in names:
+                if (other := registry.jobs.get(name, job)) is not job:
+                    raise _used_twice("job name", name, other.function, job.function)
+        for registry in self._upwards():
+            registry.jobs.update(dict.fromkeys(names, job))
+
+    def add_observer(self, observer: ObserverDefinition) -> None:
+        for registry in self._upwards():
+            if (other := registry.observers.get(observer.id, observer)) is not observer:
+                raise _used_twice("observer id", observer.id, other.function, observer.function)
+        for registry in self._upwards():
+            registry.observers[observer.id] = observer
+
+    def add_queue(self, name: str, limits: Limits) -> None:
+        if any(registry.queues.get(name, limits) != limits for registry in self._upwards()):
+            raise DefinitionError(f"the queue {name!r} is declared with different limits; keep one")
+        for registry in self._upwards():
+            registry.queues[name] = limits
+
+    def add_schedule(self, schedule: ScheduleDeclaration) -> None:
+        for registry in self._upwards():
+            if registry.schedules.get(schedule.id, schedule) is not schedule:
+                raise DefinitionError(f"the schedule id {schedule.id!r} is used twice; rename one")
+            if schedule.id not in registry.schedules and len(registry.schedules) == MAX_SCHEDULES:
+                raise DefinitionError(
+                    f"schedule {schedule.id!r} is over an app's limit of {MAX_SCHEDULES:,}; "
+                    "let one schedule's job enqueue the others"
+                )
+        for registry in self._upwards():
+            registry.schedules[schedule.id] = schedule
+
+    def add_lifespan(self, factory: ContextFactory) -> None:
+        for registry in self._upwards():
+            if factory not in registry.lifespans:
+                registry.lifespans.append(factory)
+
+    def add_scope(self, factory: ContextFactory) -> None:
+        for registry in self._upwards():
+            if factory not in registry.scopes:
+                registry.scopes.append(factory)
+
+    def include(self, other: Registry) -> None:
+        if other in self._upwards():
+            raise DefinitionError("an app cannot include itself, or an app that includes it")
+        for job in other.jobs.values():
+            self.add_job(job)
+        for observer in other.observers.values():
+            self.add_observer(observer)
+        for name, limits in other.queues.items():
+            self.add_queue(name, limits)
+        for schedule in other.schedules.values():
+            self.add_schedule(schedule)
+        for lifespan in other.lifespans:
+            self.add_lifespan(lifespan)
+        for scope in other.scopes:
+            self.add_scope(scope)
+        other._includers.append(self)
+
+    def _upwards(self) -> Iterator[Registry]:
+        yield self
+        for includer in self._includers:
+            yield from includer._upwards()
+
+
+def _used_twice(what: str, label: str, *functions: Callable[..., Any]) -> DefinitionError:
+    first, second = (f"{f.__module__}.{getattr(f, '__qualname__', f)}" for f in functions)
+    return DefinitionError(f"the {what} {label!r} is used by {first} and by {second}; rename one")

@@ -1,0 +1,1 @@
+"""Reaches a broker: channels, credentials, and calls and streams that outlast an outage."""

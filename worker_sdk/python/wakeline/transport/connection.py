@@ -1,0 +1,280 @@
+"""Unary calls, sent again to each broker in turn until one answers.
+
+Coroutines use the blocking channel too, through its futures. An asyncio channel belongs to one
+event loop and does not survive a fork, whereas this one serves every thread and every loop.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import os
+import random
+import time
+import uuid
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any, Generic, Protocol, TypeVar
+
+import grpc
+
+from wakeline import stand_in
+from wakeline.errors import (
+    NotFound,
+    from_rpc_error,
+    is_overload,
+    is_transient,
+    never_connected,
+    unconfirmed,
+)
+from wakeline.transport.actor import actor_metadata
+from wakeline.transport.channel import addresses, open_channel
+from wakeline.transport.credentials import Credentials
+from wakeline.transport.express import Express
+from wakeline.transport.freeze_detector import Dial, FreezeDetector
+from wakeline.v1.admin_pb2_grpc import AdminServiceStub
+from wakeline.v1.job_pb2_grpc import JobServiceStub
+from wakeline.v1.queue_pb2_grpc import QueueServiceStub
+from wakeline.v1.schedule_pb2_grpc import ScheduleServiceStub
+from wakeline.v1.workflow_pb2_grpc import WorkflowServiceStub
+
+Request = TypeVar("Request")
+Response = TypeVar("Response")
+
+ATTEMPT_TIMEOUT = 30.0
+# An overloaded broker is working through a line, so it is worth a longer wait than an absent one.
+OVERLOAD_PATIENCES = 30
+
+
+class Stubs:
+    def __init__(self, address: str, credentials: Credentials, dial: Dial) -> None:
+        self.address = address
+        self.channel = open_channel(address, credentials)
+        self.freeze_detector = FreezeDetector(self.channel, dial)
+        self.jobs = JobServiceStub(self.channel)
+        self.express = Express(self.jobs, ATTEMPT_TIMEOUT)
+        self.admin = AdminServiceStub(self.channel)
+        self.queues = QueueServiceStub(self.channel)
+        self.schedules = ScheduleServiceStub(self.channel)
+        self.workflows = WorkflowServiceStub(self.channel)
+
+
+class Connection:
+    """The brokers' addresses, and this process's channel to the one in use."""
+
+    def __init__(self, url: str, credentials: Credentials, patience: float) -> None:
+        self.url = url
+        self.credentials = credentials
+        self.addresses = addresses(url, credentials)
+        self.patience = patience
+        self.has_answered = False
+        # A forked child must neither use nor close its parent's channel. There is no lock, since
+        # a fork could inherit it held.
+        self._stubs_by_pid: dict[int, Stubs] = {}
+
+    @property
+    def stubs(self) -> Stubs:
+        if stand_in.current:  # Its stubs are not kept, and those of a real broker are not used.
+            return self._open(self.addresses[0])
+        pid = os.getpid()
+        stubs = self._stubs_by_pid.get(pid)
+        return stubs or self._stubs_by_pid.setdefault(pid, self._open(self.addresses[0]))
+
+    def address_after(self, address: str, nth: int = 1) -> str:
+        return self.addresses[(self.addresses.index(address) + nth) % len(self.addresses)]
+
+    def fail_over(self, failed: Stubs) -> None:
+        """Moves on from a broker, once however many calls it failed.
+
+        Its channel may still carry other calls, and closes when the last of them lets go of it.
+        """
+        pid = os.getpid()
+        if self._stubs_by_pid.get(pid) is failed:
+            self._stubs_by_pid[pid] = self._open(self.address_after(failed.address))
+
+    def rpc(
+        self,
+        method: Callable[[Stubs], grpc.UnaryUnaryMultiCallable[Request, Response]],
+        request: Request,
+        *,
+        patience: float | None = None,
+        timeout: float = ATTEMPT_TIMEOUT,
+        not_found: type[NotFound] = NotFound,
+        action: bool = False,
+    ) -> Rpc[Response]:
+        """An operator's `action` carries an id, by which brokers know it when it is sent again."""
+        backoff = Backoff(self.patience if patience is None else patience, len(self.addresses))
+        return Rpc(self, method, request, backoff, timeout, not_found, action)
+
+    def close(self) -> None:
+        if stubs := self._stubs_by_pid.pop(os.getpid(), None):
+            stubs.express.close()
+            stubs.channel.close()
+
+    def _open(self, address: str) -> Stubs:
+        return Stubs(address, self.credentials, partial(self._dial, address))
+
+    def _dial(self, frozen: str, nth: int) -> tuple[grpc.Channel, Callable[[], None]]:
+        stubs = self._open(self.address_after(frozen, nth))
+
+        def adopt() -> None:
+            if os.getpid() in self._stubs_by_pid:  # Unless the client has been closed.
+                self._stubs_by_pid[os.getpid()] = stubs
+
+        return stubs.channel, adopt
+
+
+class Backoff:
+    """Paces the attempts of one outage, and ends them `patience` seconds after the first fails.
+
+    Each of the `brokers` is tried once without delay, however short the patience.
+    """
+
+    def __init__(self, patience: float, brokers: int = 1) -> None:
+        self._untried = brokers - 1
+        self._patience = patience
+        self._deadline: float | None = None
+        self._overload_deadline: float | None = None
+        self._delay = 0.02
+
+    def renew(self) -> None:
+        """Some broker has answered, so the patience counts afresh."""
+        self._deadline = None
+
+    def delay_in_overload(self) -> float | None:
+        """The broker has held the call until it was worth trying again, so this is short."""
+        now = time.monotonic()
+        if self._overload_deadline is None:
+            self._overload_deadline = now + self._patience * OVERLOAD_PATIENCES
+        self.renew()
+        return random.uniform(0.01, 0.05) if now < self._overload_deadline else None
+
+    def next_delay(self) -> float | None:
+        now = time.monotonic()
+        if self._deadline is None:
+            self._deadline = now + self._patience
+        if self._untried:
+            self._untried -= 1
+            return 0
+        if now >= self._deadline:
+            return None
+        self._delay = min(self._delay * 2, 0.5)
+        return min(self._delay * random.uniform(0.5, 1), self._deadline - now)
+
+
+class Rpc(Generic[Response]):
+    """One call, to be finished by `result` or by `aresult`."""
+
+    def __init__(
+        self,
+        connection: Connection,
+        method: Callable[[Stubs], grpc.UnaryUnaryMultiCallable[Any, Response]],
+        request: object,
+        backoff: Backoff,
+        timeout: float,
+        not_found: type[NotFound],
+        action: bool,
+    ) -> None:
+        self._connection = connection
+        self._method = method
+        self._request = request
+        self._backoff = backoff
+        self._timeout = timeout
+        self._not_found = not_found
+        self._request_id = str(uuid.uuid4()) if action else ""
+        self._stubs: Stubs | None = None
+        self._started: grpc.Future[Response] | None = None
+        self._moves = 0
+        self.may_have_arrived = False
+
+    def start(self) -> None:
+        """Sends the request now, so that the caller can work while the broker does."""
+        with contextlib.suppress(grpc.RpcError), self._attempt() as method:
+            self._started = self._send(method)
+
+    def result(self) -> Response:
+        while True:
+            try:
+                with self._attempt() as method:
+                    if self._started is not None:
+                        return self._answered(self._started.result())
+                    return self._answered(method(self._request, self._timeout, self._metadata()))
+            except grpc.RpcError as error:
+                delay = self._delay_after(error)
+            time.sleep(delay)
+
+    async def aresult(self) -> Response:
+        while True:
+            try:
+                with self._attempt() as method:
+                    future = self._send(method) if self._started is None else self._started
+                    await _until_done(future)
+                    return self._answered(future.result())
+            except grpc.RpcError as error:
+                delay = self._delay_after(error)
+            await asyncio.sleep(delay)
+
+    def _send(self, method: grpc.UnaryUnaryMultiCallable[Any, Response]) -> grpc.Future[Response]:
+        return method.future(self._request, self._timeout, self._metadata())
+
+    def _metadata(self) -> tuple[tuple[str, str | bytes], ...]:
+        if not self._request_id:
+            return actor_metadata()
+        resent = [("wakeline-resent", "1")] if self.may_have_arrived else []
+        return (*actor_metadata(), ("wakeline-request-id", self._request_id), *resent)
+
+    @contextlib.contextmanager
+    def _attempt(self) -> Iterator[grpc.UnaryUnaryMultiCallable[Any, Response]]:
+        if self._started is None or self._stubs is None:
+            self._stubs = self._connection.stubs
+        # A large answer on a slow link looks like a freeze, so each move allows more time.
+        with self._stubs.freeze_detector.watch(self._request, grace=self._moves):
+            yield self._method(self._stubs)
+
+    def _answered(self, response: Response) -> Response:
+        self._connection.has_answered = True
+        return response
+
+    def _delay_after(self, error: grpc.RpcError) -> float:
+        self._started = None
+        # A broker whose store keeps no receipts will not take an action a second time.
+        declined = self.may_have_arrived and error.code() is grpc.StatusCode.UNIMPLEMENTED
+        self.may_have_arrived |= not never_connected(error)
+        if is_overload(error):  # Another broker has the same store, and no place for this call.
+            if (delay := self._backoff.delay_in_overload()) is not None:
+                return delay
+        elif is_transient(error) and self._stubs:
+            self._connection.fail_over(self._stubs)
+            if self._stubs.freeze_detector.has_left:
+                self._moves += 1
+                self._backoff.renew()
+            if (delay := self._backoff.next_delay()) is not None:
+                return delay
+        unsure = self.may_have_arrived and (declined or is_transient(error))
+        if unsure and self._request_id and self._stubs:
+            raise unconfirmed(error, self._stubs.address) from None
+        failure = from_rpc_error(error, self._connection.url)
+        raise (self._not_found(str(failure)) if type(failure) is NotFound else failure) from None
+
+
+async def _until_done(future: grpc.Future[Any]) -> None:
+    loop = asyncio.get_running_loop()
+    done = asyncio.Event()
+
+    def wake(_: object) -> None:
+        with contextlib.suppress(RuntimeError):  # The loop was closed meanwhile.
+            loop.call_soon_threadsafe(done.set)
+
+    future.add_done_callback(wake)
+    try:
+        await done.wait()
+    except asyncio.CancelledError:
+        future.cancel()
+        raise
+
+
+class Connected(Protocol):
+    """Has a connection. Ask for it at each call: an app's changes when it is closed or included."""
+
+    @property
+    def connection(self) -> Connection: ...

@@ -1,0 +1,1 @@
+"""Delivers transitions to an app's observers."""

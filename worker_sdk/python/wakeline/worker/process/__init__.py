@@ -1,0 +1,1 @@
+"""A worker as a whole process: signals, probes, and the supervisor of several."""

@@ -1,0 +1,170 @@
+"""Keeps several worker processes running, and stops them together."""
+
+import contextlib
+import ctypes
+import logging
+import multiprocessing
+import threading
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from multiprocessing import resource_tracker
+from multiprocessing.connection import Connection
+from multiprocessing.process import BaseProcess
+from multiprocessing.sharedctypes import RawValue
+
+from wakeline.errors import WakelineError
+from wakeline.worker import logs
+from wakeline.worker.loading import load_app
+from wakeline.worker.options import Options
+from wakeline.worker.process import signals
+from wakeline.worker.process.worker_process import EXIT_SECONDS, STUCK_SECONDS, WorkerProcess
+from wakeline.worker.running.children import describe_exit
+
+log = logging.getLogger("wakeline.worker")
+
+_TICK_SECONDS = 0.1
+_FIRST_BACKOFF = 0.5
+_LONGEST_BACKOFF = 30.0
+
+
+class _Vitals(ctypes.Structure):
+    """A child writes these, in memory that it shares with the supervisor."""
+
+    _fields_ = (
+        ("started", ctypes.c_bool),
+        ("ready", ctypes.c_bool),
+        ("turned_at", ctypes.c_double),
+    )
+
+
+@dataclass
+class _Place:
+    """Where one child runs, or is due to."""
+
+    child: tuple[BaseProcess, Connection] | None = None
+    starts_at: float = 0.0
+    backoff: float = _FIRST_BACKOFF
+    vitals: _Vitals = field(default_factory=lambda: RawValue(_Vitals))
+
+
+class Supervisor:
+    """Orders travel by pipe, since a signal to the whole group reaches the children too."""
+
+    def __init__(self, target: str, url: str, options: Options, processes: int) -> None:
+        self._arguments = (target, url, options, logs.settings())
+        self._options = options
+        self._places = [_Place() for _ in range(processes)]
+        self._lock = threading.Lock()
+        self._kill_at: float | None = None  # Set once stopping.
+        self._status = 0
+        self._refusal: str | None = None
+
+    @property
+    def live(self) -> bool:
+        """A child that died is restarted, so only one that is stuck counts against this."""
+        since = time.monotonic() - STUCK_SECONDS
+        return not any(0 < place.vitals.turned_at < since for place in self._places)
+
+    @property
+    def ready(self) -> bool:
+        all_ready = all(place.vitals.ready for place in self._places)
+        return self._kill_at is None and all_ready and self.live
+
+    def stop(self, now: bool) -> None:
+        with self._lock:
+            self._order_stop(now)
+
+    def run(self) -> int:
+        """Raises WakelineError if a child meets an error that no restart would mend."""
+        while self._places:
+            with self._lock:
+                self._places = [place for place in self._places if self._tend(place)]
+            time.sleep(_TICK_SECONDS)
+        if self._refusal:
+            raise WakelineError(self._refusal)
+        return self._status
+
+    def _order_stop(self, now: bool) -> None:
+        self._kill_at = time.monotonic() + (0 if now else self._options.grace) + EXIT_SECONDS + 1
+        for place in self._places:
+            if place.child:
+                with contextlib.suppress(OSError):
+                    place.child[1].send(now)
+
+    def _tend(self, place: _Place) -> bool:
+        """Returns whether the place is still needed."""
+        now = time.monotonic()
+        if place.child is None:
+            if self._kill_at is None and now >= place.starts_at:
+                place.child = self._spawn(place.vitals)
+            return self._kill_at is None
+        process, orders = place.child
+        if (status := process.exitcode) is None:
+            if self._kill_at is not None and now > self._kill_at:
+                process.kill()
+            return True
+        place.child = None
+        place.vitals.ready, place.vitals.turned_at = False, 0
+        with orders, contextlib.suppress(EOFError, OSError):
+            if orders.poll():
+                self._refusal = orders.recv()
+                self._order_stop(now=False)
+        if self._kill_at is not None or (self._options.burst and status == 0):
+            self._status = self._status or int(status != 0)
+            return False
+        if place.vitals.started:
+            # A job may have killed it. The broker needs several such deaths to find out which,
+            # and all other work waits for the restarts.
+            place.backoff, place.vitals.started = _FIRST_BACKOFF, False
+        ending = describe_exit(status)
+        log.warning("worker process %d %s; restarting in %g s", process.pid, ending, place.backoff)
+        place.starts_at = now + place.backoff
+        place.backoff = min(place.backoff * 2, _LONGEST_BACKOFF)
+        return True
+
+    def _spawn(self, vitals: _Vitals) -> tuple[BaseProcess, Connection]:
+        context = multiprocessing.get_context("spawn")
+        ours, theirs = context.Pipe()
+        resource_tracker.ensure_running()  # Its first start would undo the signal mask.
+        with theirs, signals.held_back():
+            process = context.Process(target=_work, args=(theirs, vitals, *self._arguments))
+            process.start()
+        return process, ours
+
+
+def _work(
+    orders: Connection,
+    vitals: _Vitals,
+    target: str,
+    url: str,
+    options: Options,
+    log_settings: logs.LogSettings,
+) -> None:
+    signals.disregard()  # While the app loads, the supervisor's order waits in the pipe.
+    with logs.inherited(log_settings):
+        app = load_app(target, url=url)
+
+    @app.lifespan  # The last to be entered, and still before any job.
+    @contextlib.contextmanager
+    def note_start() -> Iterator[None]:
+        vitals.started = True
+        yield
+
+    worker = WorkerProcess(app, target, options)
+
+    def obey() -> None:
+        with contextlib.suppress(EOFError, OSError):
+            while True:
+                vitals.ready, vitals.turned_at = worker.ready, worker.turned_at
+                if orders.poll(_TICK_SECONDS):
+                    worker.stop(orders.recv())
+        worker.stop(now=True)  # The supervisor is dead.
+
+    threading.Thread(target=obey, name="wakeline-orders", daemon=True).start()
+    try:
+        with signals.on_signals(lambda again: worker.stop(now=False)):
+            worker.run()
+    except WakelineError as error:
+        with contextlib.suppress(OSError):
+            orders.send(str(error))

@@ -1,0 +1,129 @@
+"""Runs attempts in child processes, which are reused until one has to be killed."""
+
+import concurrent.futures
+import contextlib
+import os
+import signal
+import socket
+import subprocess
+import sys
+import time
+from collections import deque
+from collections.abc import Callable
+
+from wakeline.v1.types_pb2 import Failure
+from wakeline.v1.worker_pb2 import Outcome
+from wakeline.worker import failures, logs
+from wakeline.worker.context import Uplink
+from wakeline.worker.running import pipe
+from wakeline.worker.running.attempt import Attempt
+
+_POLL_SECONDS = 0.05
+_LIFESPAN_EXIT_SECONDS = 3.0
+
+
+def describe_exit(status: int) -> str:
+    if status >= 0:
+        return f"exited with status {status}"
+    return f"was killed by signal {-status} ({signal.strsignal(-status)})"
+
+
+class Children:
+    def __init__(self, target: str, url: str) -> None:
+        self._setup = pipe.Setup(target, url, [str(entry) for entry in sys.path], logs.settings())
+        self._idle: deque[_Child] = deque()
+
+    def run(self, attempt: Attempt, uplink: Uplink, started: Callable[[], None]) -> Outcome:
+        """Blocks until the attempt ends. If it is interrupted, its whole group is dead by then."""
+        if attempt.reason:
+            return attempt.stopped()
+        child = self._take()
+        try:
+            match child.follow(attempt, uplink, started):
+                case pipe.Finished(outcome):
+                    self._idle.append(child)
+                    return Outcome.FromString(outcome)
+                case pipe.Broken(failure):
+                    child.kill()
+                    return attempt.failed(Failure.FromString(failure))
+        except (EOFError, OSError):
+            pass
+        ending = describe_exit(child.kill())
+        if attempt.interrupted:
+            return attempt.stopped()
+        return attempt.failed(failures.failure("ProcessDied", f"the handler's process {ending}"))
+
+    def close(self) -> None:
+        """Lets the idle children leave their lifespans, then kills what remains of them."""
+        children = list(self._idle)
+        for child in children:
+            with contextlib.suppress(OSError):
+                child.pipe.send(pipe.Leave())
+        deadline = time.monotonic() + _LIFESPAN_EXIT_SECONDS
+        for child in children:
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                child.process.wait(max(deadline - time.monotonic(), 0))
+            child.kill()
+
+    def _take(self) -> "_Child":
+        while True:
+            try:
+                child = self._idle.pop()
+            except IndexError:
+                return _Child(self._setup)
+            if child.process.poll() is None:
+                return child
+            child.kill()
+
+
+class _Child:
+    def __init__(self, setup: pipe.Setup) -> None:
+        ours, theirs = socket.socketpair()
+        with ours, theirs:
+            # -P keeps the working directory from shadowing what the child imports before Setup.
+            self.process = subprocess.Popen(
+                [sys.executable, "-P", "-m", "wakeline.worker.running.child", str(theirs.fileno())],
+                stdin=subprocess.DEVNULL,
+                pass_fds=[theirs.fileno()],
+                start_new_session=True,
+            )
+            self.pipe = pipe.Pipe(ours.detach())
+        self._setup: pipe.Setup | None = setup
+
+    def follow(
+        self, attempt: Attempt, uplink: Uplink, started: Callable[[], None]
+    ) -> pipe.Finished | pipe.Broken | None:
+        """Relays between child and broker. Returns None if the child is dead or must die."""
+        if self._setup:
+            self.pipe.send(self._setup)
+            self._setup = None
+        self.pipe.send(pipe.Run(attempt.lease.SerializeToString(), attempt.saved))
+        token, relayed = attempt.lease.token, None
+        while not attempt.interrupted:
+            if (reason := attempt.reason) and reason is not relayed:
+                self.pipe.send(pipe.Stop(relayed := reason))
+            match message := self.pipe.receive(_POLL_SECONDS):
+                case pipe.Started():
+                    started()
+                case pipe.Progressed(fraction, text):
+                    uplink.send_progress(token, fraction, text)
+                case pipe.Save(data):
+                    self._relay_answer(attempt, uplink.send_checkpoint(token, data))
+                case pipe.Finished() | pipe.Broken():
+                    return message
+                case None if self.process.poll() is not None:
+                    break  # Something that it forked holds the pipe open.
+        return None
+
+    def _relay_answer(self, attempt: Attempt, committed: concurrent.futures.Future[None]) -> None:
+        while not attempt.interrupted:
+            with contextlib.suppress(TimeoutError):
+                error = committed.exception(_POLL_SECONDS)
+                self.pipe.send(pipe.Saved(str(error) if error else None))
+                return
+
+    def kill(self) -> int:
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            os.killpg(self.process.pid, signal.SIGKILL)
+        self.pipe.close()
+        return self.process.wait()

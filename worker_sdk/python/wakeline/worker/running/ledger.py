@@ -1,0 +1,196 @@
+"""A worker's account of its slots and leases, with no I/O, clock or threads.
+
+A lease is held, and named in heartbeats, from its arrival until its verdict or its loss:
+
+    granted slot ──▶ running ── finish ──▶ reported ── verdict ──▶ free slot
+                        │                     ▲
+                        └────── abandon ──────┘  (a lost lease has nothing to report)
+
+An abandoned handler is one that still runs although its outcome is no longer wanted. It keeps its
+slot until it finishes. Since every outcome that waits for a verdict occupies a slot too, the slots
+bound the worker's memory however long the broker is away.
+"""
+
+from collections import deque
+from collections.abc import Mapping, Sequence
+from typing import Generic, NamedTuple, TypeVar
+
+from wakeline.errors import WakelineError
+from wakeline.transport.batching import split
+from wakeline.v1 import worker_pb2 as pb
+from wakeline.v1.types_pb2 import Refusal
+from wakeline.worker.context import StopReason
+from wakeline.worker.running.pending_updates import PendingUpdates
+
+Job = TypeVar("Job")
+
+_STOP_REASONS = {
+    pb.LEASE_STATUS_LOST: StopReason.LOST_LEASE,
+    pb.LEASE_STATUS_CANCEL: StopReason.CANCEL,
+    pb.LEASE_STATUS_TIMEOUT: StopReason.TIMEOUT,
+}
+
+
+class Report(NamedTuple):
+    """Outcomes, with the slots that the broker may grant again once it has committed them."""
+
+    outcomes: list[pb.Outcome]
+    claim_id: int
+    slots: int
+
+
+class Ledger(Generic[Job]):
+    """Callers take turns, except that `finish` may be called from any thread at any time."""
+
+    def __init__(self, concurrency: int) -> None:
+        self.updates = PendingUpdates()
+        self._concurrency = concurrency
+        # Negative while leases for regranted slots have overtaken the verdict that says so.
+        self._granted = 0
+        self.claim_id = 1
+        self._running: dict[str, Job] = {}
+        self._abandoned: dict[str, Job] = {}
+        self._reported: set[str] = set()
+        self._finished: deque[pb.Outcome] = deque()
+        self._unsent: list[pb.Outcome] = []
+        self._sent_outcomes: deque[Report] = deque()
+        self._sent_beats: deque[list[pb.Beat]] = deque()
+
+    @property
+    def held(self) -> int:
+        """How many leases are still this worker's."""
+        self._collect()
+        return len(self._running) + len(self._reported)
+
+    def running(self) -> list[Job]:
+        self._collect()
+        return list(self._running.values())
+
+    def is_running(self, token: str) -> bool:
+        return token in self._running
+
+    @property
+    def free(self) -> int:
+        """How many free slots the broker does not know of yet."""
+        lingering = len(self._abandoned.keys() - self._reported) if self._abandoned else 0
+        occupied = len(self._running) + len(self._reported) + lingering
+        return max(self._concurrency - occupied - self._granted, 0)
+
+    def grant(self) -> int:
+        slots = self.free
+        self._granted += slots
+        return slots
+
+    def void_grant(self) -> None:
+        """A grant ends with its stream, or with the answer to an immediate claim."""
+        self._granted = 0
+        self.claim_id += 1
+
+    def accept(self, jobs: Mapping[str, Job]) -> None:
+        """Takes on leases, by token. Each must be finished exactly once."""
+        self._granted -= len(jobs)
+        self._running.update(jobs)
+
+    def finish(self, outcome: pb.Outcome) -> None:
+        """Notes that a handler has returned."""
+        self._finished.append(outcome)
+
+    def abandon(self, token: str, outcome: pb.Outcome | None) -> None:
+        """Ends an attempt without waiting for its handler, unless that has just returned."""
+        self._collect()
+        if token in self._running:
+            self._abandoned[token] = self._running.pop(token)
+            self.updates.forget(token)
+            if outcome is not None:
+                self._reported.add(token)
+                self._unsent.append(outcome)
+
+    @property
+    def has_abandoned(self) -> bool:
+        return bool(self._abandoned)
+
+    def take_outcomes(self) -> list[Report]:
+        """Returns the batches to report now. Each awaits one call of `settle`, in order."""
+        self._collect()
+        # An abandoned handler keeps its slot, and late verdicts must not let outcomes pile up.
+        regrant = not self._abandoned and len(self._reported) <= self._concurrency
+        reports = [
+            Report(batch, self.claim_id, len(batch) if regrant else 0)
+            for batch in split(self._unsent, pb.Outcome.ByteSize)
+        ]
+        self._unsent = []
+        self._sent_outcomes.extend(reports)
+        return reports
+
+    def settle(self, regranted: bool = False) -> None:
+        """Forgets the oldest batch, which has its verdicts: every verdict is final."""
+        report = self._sent_outcomes.popleft()
+        self._reported.difference_update([outcome.token for outcome in report.outcomes])
+        if regranted and report.claim_id == self.claim_id:
+            self._granted += report.slots
+
+    def void_reports(self) -> bool:
+        """The stream is gone, so whatever has no verdict goes again.
+
+        Returns whether that leaves the grant in doubt, in which case its stream must end too.
+        """
+        reports = list(self._sent_outcomes)
+        self._unsent[:0] = [outcome for report in reports for outcome in report.outcomes]
+        self._sent_outcomes.clear()
+        return any(report.slots and report.claim_id == self.claim_id for report in reports)
+
+    @property
+    def awaits_statuses(self) -> bool:
+        return bool(self._sent_beats)
+
+    def take_beats(self, *, everything: bool) -> list[list[pb.Beat]]:
+        """Returns batches that name every lease, or only those with a checkpoint to save.
+
+        Each awaits one call of `renew`, in order. Call this only when none is awaited.
+        """
+        self._collect()
+        saving = dict.fromkeys(self.updates.unsaved())
+        tokens = [*self._running, *self._reported] if everything else saving
+        beats = (self.updates.beat(token, saving=token in saving) for token in tokens)
+        batches = list(split(beats, pb.Beat.ByteSize))
+        self._sent_beats.extend(batches)
+        return batches
+
+    def renew(
+        self, statuses: Sequence[pb.LeaseStatus.ValueType], refusals: Mapping[int, Refusal]
+    ) -> list[tuple[Job, StopReason]]:
+        """Applies the answer to the oldest batch of beats, and returns the handlers to stop."""
+        self._collect()
+        stops = []
+        beats = self._sent_beats.popleft()
+        for index, (beat, status) in enumerate(zip(beats, statuses, strict=True)):
+            token = beat.token
+            if token not in self._running:
+                continue  # Its verdict will tell.
+            if reason := _STOP_REASONS.get(status):
+                stops.append((self._running[token], reason))
+            if reason is StopReason.LOST_LEASE:
+                self.abandon(token, None)
+            elif index in refusals:
+                self.updates.answer(beat, WakelineError(refusals[index].message))
+            else:
+                self.updates.answer(beat, None)
+        return stops
+
+    def void_beats(self) -> None:
+        """The stream is gone. Updates stay until they are answered, so they go again."""
+        self._sent_beats.clear()
+
+    def _collect(self) -> None:
+        finished, running, has_updates = self._finished, self._running, bool(self.updates)
+        while finished:
+            outcome = finished.popleft()
+            token = outcome.token
+            if token in running:
+                del running[token]
+                self._reported.add(token)
+                self._unsent.append(outcome)
+                if has_updates:
+                    self.updates.forget(token)
+            else:
+                del self._abandoned[token]

@@ -1,0 +1,1 @@
+"""A worker's streams to its broker: claims, heartbeats and reports."""

@@ -1,0 +1,73 @@
+"""Declares a starting worker's queues and schedules, however long the broker is away."""
+
+import logging
+import threading
+
+from wakeline.client.declarations import declare
+from wakeline.declarations.definitions import Registry
+from wakeline.errors import AccessDenied, BrokerUnavailable
+from wakeline.transport.connection import Connection
+from wakeline.transport.credentials import Credentials
+
+log = logging.getLogger("wakeline.worker")
+
+_RETRY_SECONDS = 0.2
+
+
+class Declarer:
+    """Works on a thread of its own, so that a silent broker cannot hold up a stop."""
+
+    def __init__(self, url: str, credentials: Credentials, registry: Registry) -> None:
+        self.done = False
+        self.problem = ""  # Why it is not done yet.
+        self.error: Exception | None = None  # Why it never will be.
+        self._connection = Connection(url, credentials, patience=0)
+        self._registry = registry
+        self._closing = threading.Event()
+        self._thread = threading.Thread(target=self._run, name="wakeline-declarer", daemon=True)
+
+    def start(self) -> None:
+        if self._registry.queues or self._registry.schedules:
+            self._thread.start()
+        else:
+            self.done = True
+
+    def close(self) -> None:
+        self._closing.set()
+        while self._thread.is_alive():
+            self._connection.close()
+            self._thread.join(0.05)
+
+    def _declare(self) -> None:
+        """A token for some of an app's queues declares those, and leaves the rest to others."""
+        try:
+            declare(self._connection, self._registry)
+        except AccessDenied:
+            for name, limits in self._registry.queues.items():
+                (part := Registry()).add_queue(name, limits)
+                self._try_declaring(f"queue {name!r}", part)
+            for schedule in self._registry.schedules.values():
+                (part := Registry()).add_schedule(schedule)
+                self._try_declaring(f"schedule {schedule.id!r}", part)
+
+    def _try_declaring(self, what: str, part: Registry) -> None:
+        try:
+            declare(self._connection, part)
+        except AccessDenied as error:
+            log.warning("%s is not declared: %s", what, error)
+
+    def _run(self) -> None:
+        while not self._closing.is_set():
+            try:
+                self._declare()
+            except BrokerUnavailable as error:
+                self.problem = str(error)
+            except Exception as error:
+                self.error = None if self._closing.is_set() else error
+                return
+            else:
+                self.done, self.problem = True, ""
+                return
+            finally:
+                self._connection.close()
+            self._closing.wait(_RETRY_SECONDS)

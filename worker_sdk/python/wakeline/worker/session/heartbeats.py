@@ -1,0 +1,75 @@
+"""The Heartbeat stream: renews leases, saves checkpoints, and hears which handlers must stop."""
+
+import math
+import time
+from collections.abc import Iterator
+
+import grpc
+
+from wakeline.v1 import worker_pb2 as pb
+from wakeline.v1.worker_pb2_grpc import WorkerServiceStub
+from wakeline.worker.running.dispatch import Dispatcher
+from wakeline.worker.running.shared_ledger import SharedLedger
+from wakeline.worker.session.connection import Connection
+from wakeline.worker.session.stream import Call, Stream
+
+_SHORTEST_PATIENCE_SECONDS = 5.0
+
+
+class Heartbeats(Stream[pb.HeartbeatRequest, pb.HeartbeatResponse]):
+    """Names every lease each third of a lease. A checkpoint goes at once."""
+
+    def __init__(
+        self, connection: Connection, shared: SharedLedger, dispatcher: Dispatcher
+    ) -> None:
+        super().__init__(connection, shared.lock, shared.beats_due)
+        self._shared = shared
+        self._dispatcher = dispatcher
+        self._renewed_at = -math.inf
+        self._asked_at = math.inf
+
+    def is_silent(self, now: float) -> bool:
+        """Gives up on an unanswered heartbeat while there is still time to send another."""
+        patience = max((self._connection.lease_seconds or 0) / 2, _SHORTEST_PATIENCE_SECONDS)
+        return now - self._asked_at > patience or super().is_silent(now)
+
+    def _open(
+        self, channel: grpc.Channel, requests: Iterator[pb.HeartbeatRequest]
+    ) -> Call[pb.HeartbeatResponse]:
+        return WorkerServiceStub(channel).Heartbeat(requests)
+
+    def _take_requests(self) -> list[pb.HeartbeatRequest]:
+        ledger = self._shared.ledger
+        if ledger.awaits_statuses:
+            return []
+        due = self._pause() == 0
+        batches = ledger.take_beats(everything=due)
+        if due:
+            self._renewed_at = time.monotonic()
+        if batches:
+            self._asked_at = time.monotonic()
+        worker_id = self._shared.worker_id
+        return [pb.HeartbeatRequest(worker_id=worker_id, beats=beats) for beats in batches]
+
+    def _pause(self) -> float | None:
+        lease = self._connection.lease_seconds
+        if lease is None or self._shared.ledger.awaits_statuses:
+            return None
+        return max(self._renewed_at + lease / 3 - time.monotonic(), 0)
+
+    def _receive(self, response: pb.HeartbeatResponse) -> None:
+        if not response.statuses:
+            return
+        ledger = self._shared.ledger
+        with self._lock:
+            self._connection.lease_seconds = response.lease_seconds
+            stops = ledger.renew(response.statuses, response.refusals)
+            self._asked_at = time.monotonic() if ledger.awaits_statuses else math.inf
+        self._bell.set()
+        for attempt, reason in stops:
+            self._dispatcher.stop(attempt, reason)
+
+    def _reset(self) -> None:
+        self._shared.ledger.void_beats()
+        self._renewed_at = -math.inf
+        self._asked_at = math.inf

@@ -1,0 +1,60 @@
+"""The Report stream: sends outcomes, and frees their slots when the verdicts arrive."""
+
+import logging
+from collections.abc import Callable, Iterator
+
+import grpc
+
+from wakeline.v1 import worker_pb2 as pb
+from wakeline.v1.worker_pb2_grpc import WorkerServiceStub
+from wakeline.worker.running.shared_ledger import SharedLedger
+from wakeline.worker.session.connection import Connection
+from wakeline.worker.session.stream import Call, Stream
+
+log = logging.getLogger("wakeline.worker")
+
+
+class Reports(Stream[pb.ReportRequest, pb.ReportResponse]):
+    """Sends whatever has finished, without waiting for earlier verdicts."""
+
+    def __init__(
+        self, connection: Connection, shared: SharedLedger, end_claim: Callable[[], None]
+    ) -> None:
+        super().__init__(connection, shared.lock, shared.outcomes_due)
+        self._shared = shared
+        self._end_claim = end_claim
+
+    def _open(
+        self, channel: grpc.Channel, requests: Iterator[pb.ReportRequest]
+    ) -> Call[pb.ReportResponse]:
+        return WorkerServiceStub(channel).Report(requests)
+
+    def _take_requests(self) -> Iterator[pb.ReportRequest]:
+        shared = self._shared
+        reports = shared.ledger.take_outcomes()
+        if shared.ledger.free:
+            shared.slots_freed.set()  # An abandoned handler frees its slot with no verdict.
+        return (
+            pb.ReportRequest(
+                worker_id=shared.worker_id,
+                outcomes=outcomes,
+                regrant=pb.Regrant(claim_id=claim_id, slots=slots),
+            )
+            for outcomes, claim_id, slots in reports
+        )
+
+    def _receive(self, response: pb.ReportResponse) -> None:
+        if not (verdicts := list(response.verdicts)):
+            return
+        with self._lock:
+            self._shared.ledger.settle(response.regranted)
+            if self._shared.ledger.free or not response.regranted:
+                self._shared.slots_freed.set()
+        if stale := verdicts.count(pb.VERDICT_STALE):
+            log.warning("%d outcome(s) came after their leases ended, and were dropped", stale)
+        for refusal in response.refusals.values():
+            log.error("the broker refused an outcome: %s", refusal.message)
+
+    def _reset(self) -> None:
+        if self._shared.ledger.void_reports():
+            self._end_claim()
