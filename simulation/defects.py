@@ -18,18 +18,18 @@ from wakeline.worker.running.ledger import Ledger
 from wakeline_broker.contract import Change, ClockMark, LeaseStatus, Reason, State
 from wakeline_broker.core import dates, flow, isolation, machine
 from wakeline_broker.core.limits import INT63
-from wakeline_broker.core.prospects import Prospects
-from wakeline_broker.shell.consumer import Consumer
-from wakeline_broker.shell.crew import Crew
-from wakeline_broker.shell.feed import Feed
+from wakeline_broker.core.queue_picker import QueuePicker
+from wakeline_broker.shell.claiming.claim_loop import ClaimLoop
 from wakeline_broker.shell.health import Health
 from wakeline_broker.shell.jobs import Jobs
-from wakeline_broker.shell.line import Line, Stage
+from wakeline_broker.shell.maintenance.retention import Purge
+from wakeline_broker.shell.maintenance.ticker import Ticker
+from wakeline_broker.shell.maintenance.timekeeper import Timekeeper
+from wakeline_broker.shell.observing.consumer import Consumer
+from wakeline_broker.shell.observing.feed import Feed
 from wakeline_broker.shell.queues import Queues
-from wakeline_broker.shell.resends import Resends
-from wakeline_broker.shell.retention import Purge
-from wakeline_broker.shell.ticker import Ticker
-from wakeline_broker.shell.timekeeper import Timekeeper
+from wakeline_broker.shell.writing.line import Line, Stage
+from wakeline_broker.shell.writing.resends import Resends
 from wakeline_stores.sql import audit, deletion, moves, schedule_jobs
 from wakeline_stores.sql.store import SqlStore
 
@@ -173,10 +173,10 @@ def child_released_by_its_first_parent(real: Any, job: Any, edges: Any, now: flo
     return real(replace(job, parents_left=len(edges)), edges, now)
 
 
-@_defect(Crew, "_poll")
-async def claims_depend_on_hints(real: Any, crew: Any) -> None:
-    await real(crew)
-    crew._poll_at = math.inf
+@_defect(ClaimLoop, "_poll")
+async def claims_depend_on_hints(real: Any, claim_loop: Any) -> None:
+    await real(claim_loop)
+    claim_loop._poll_at = math.inf
 
 
 @_defect(audit, "record")
@@ -184,9 +184,9 @@ async def action_without_audit(real: Any, *args: Any) -> None:
     return None
 
 
-@_defect(Prospects, "_precedence")
-def queue_order_reversed(real: Any, prospects: Prospects, queue: str) -> Any:
-    fruitless, rank = real(prospects, queue)
+@_defect(QueuePicker, "_precedence")
+def queue_order_reversed(real: Any, picker: QueuePicker, queue: str) -> Any:
+    fruitless, rank = real(picker, queue)
     return fruitless, -rank
 
 

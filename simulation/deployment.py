@@ -10,7 +10,7 @@ from simulation.system.database import Database
 from simulation.system.workers import WorkerHost
 from simulation.world import LEASE, World
 from wakeline.worker.options import Options
-from wakeline_broker.shell.retention import Retention
+from wakeline_broker.shell.maintenance.retention import Retention
 
 QUEUES = ("a", "b")
 _RETENTIONS = (

@@ -9,16 +9,16 @@ _SIZES = {
     "wakeline_broker.rpc.jobs._PART": 2,
     "wakeline_broker.rpc.streams._PIPELINE": 1,
     "wakeline_broker.shell.actions.BATCH": 2,
-    "wakeline_broker.shell.leasing.CLAIM_BYTES": 3,
-    "wakeline_broker.shell.crew._FEW": 1,
+    "wakeline_broker.shell.claiming.leasing.CLAIM_BYTES": 3,
+    "wakeline_broker.shell.claiming.claim_loop._FEW": 1,
     "wakeline_broker.shell.dependencies._EDGES": 1,
-    "wakeline_broker.shell.expiry._BATCH": 1,
-    "wakeline_broker.shell.feed._BATCH_BYTES": 17_000,
-    "wakeline_broker.shell.feed._PAGE": 2,
-    "wakeline_broker.shell.group_commit._ITEMS": 1,
-    "wakeline_broker.shell.retention._JOBS": 4,
-    "wakeline_broker.shell.retention._LINKS": 1,
-    "wakeline_broker.shell.retention._TRANSITIONS": 4,
+    "wakeline_broker.shell.maintenance.expiry._BATCH": 1,
+    "wakeline_broker.shell.observing.feed._BATCH_BYTES": 17_000,
+    "wakeline_broker.shell.observing.feed._PAGE": 2,
+    "wakeline_broker.shell.writing.group_commit._ITEMS": 1,
+    "wakeline_broker.shell.maintenance.retention._JOBS": 4,
+    "wakeline_broker.shell.maintenance.retention._LINKS": 1,
+    "wakeline_broker.shell.maintenance.retention._TRANSITIONS": 4,
     "wakeline_stores.sql.admission._CHUNK": 1,
     "wakeline_stores.sql.agenda._BATCH": 3,
     "wakeline_stores.sql.agenda._REVIEW_AT": 4,
@@ -30,9 +30,9 @@ _SIZES = {
 # These go together, since a broker is overloaded only when all of them are reached.
 _INTAKE = {
     "wakeline_broker.rpc.requests.SMALL_BYTES": 0,
-    "wakeline_broker.shell.intake._KEEPS": (400, 400, 400),
-    "wakeline_broker.shell.intake._READS": 1,
-    "wakeline_broker.shell.intake._SERVES": (1, 1, 1),
+    "wakeline_broker.shell.writing.intake._KEEPS": (400, 400, 400),
+    "wakeline_broker.shell.writing.intake._READS": 1,
+    "wakeline_broker.shell.writing.intake._SERVES": (1, 1, 1),
 }
 
 
@@ -43,6 +43,8 @@ def squeeze(stack: ExitStack, seed: int) -> None:
         if rng.random() < share:
             stack.enter_context(patch(name, size))
     if rng.random() < 0.25:
-        wait = {"wakeline_broker.shell.intake._LONGEST_WAIT": rng.choice((0.005, 0.005, 1.0))}
+        wait = {
+            "wakeline_broker.shell.writing.intake._LONGEST_WAIT": rng.choice((0.005, 0.005, 1.0))
+        }
         for name, bound in (_INTAKE | wait).items():
             stack.enter_context(patch(name, bound))

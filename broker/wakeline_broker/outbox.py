@@ -36,7 +36,7 @@ async def relaying(broker: Broker, outbox: SqlOutbox, auto_migrate: bool) -> Asy
     except WakelineError as error:
         raise StoreError(str(error)) from error
     task = asyncio.create_task(_relay(broker, outbox))
-    broker.unrelayed.outbox = outbox
+    broker.outbox_backlog.outbox = outbox
     try:
         yield
     finally:
@@ -54,7 +54,7 @@ async def _relay(broker: Broker, outbox: SqlOutbox) -> None:
         lease=min(max(runtime.lease_seconds, 1), 10),
         poll=max(runtime.poll_interval / 10, 0.01),
     )
-    broker.unrelayed.wake = relay.wake
+    broker.outbox_backlog.wake = relay.wake
     while True:
         with suppress(Exception):  # Only the check of the table's version ends a run.
             await relay.run()

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from wakeline_broker.access import AccessError, Security, Tokens, check_exposure, is_loopback
 from wakeline_broker.contract import DEFAULT_SCHEMA, HistoryPolicy
-from wakeline_broker.shell.retention import Retention
+from wakeline_broker.shell.maintenance.retention import Retention
 from wakeline_broker.shell.runtime import Timing
 
 

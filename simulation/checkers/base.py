@@ -13,7 +13,7 @@ from wakeline.v1.job_pb2 import EnqueueRequest, NewJob
 from wakeline.v1.worker_pb2 import ClaimRequest, Hello
 from wakeline.v1.workflow_pb2 import EnqueueWorkflowRequest
 from wakeline_broker.contract import Job
-from wakeline_broker.shell.retention import Retention
+from wakeline_broker.shell.maintenance.retention import Retention
 
 
 class Violation(Exception):

@@ -16,7 +16,7 @@ from wakeline_broker.rpc.services import handlers
 from wakeline_broker.rpc.streams import Streams
 from wakeline_broker.shell.broker import Broker
 from wakeline_broker.shell.clock import Clock
-from wakeline_broker.shell.retention import Retention
+from wakeline_broker.shell.maintenance.retention import Retention
 from wakeline_broker.shell.runtime import Timing
 
 

@@ -25,7 +25,7 @@ from wakeline_broker.contract import (
 from wakeline_broker.core.cursors import Subscription
 from wakeline_broker.shell.broker import Broker
 from wakeline_broker.shell.clock import Clock
-from wakeline_broker.shell.retention import Retention
+from wakeline_broker.shell.maintenance.retention import Retention
 from wakeline_broker.shell.runtime import Timing
 from wakeline_broker.testing.loop import VirtualLoop
 from wakeline_stores.conformance.moves import new, success, take, wanting
@@ -166,17 +166,17 @@ async def test_a_time_of_day_that_the_date_passes_twice_fires_once_and_is_kept_t
 @virtual
 async def test_a_time_of_day_that_is_asked_for_after_a_jump_back_is_not_passed_over(how):
     site = await Site().start()
-    timetable = site.brokers[0].schedules
+    schedules = site.brokers[0].schedules
     wanted = Recurrence(id="s", job=new_job(), cron="5 0 * * *")
     if how == "resumed":
-        await timetable.declare([wanted])
-        await timetable.pause("me", "s")
+        await schedules.declare([wanted])
+        await schedules.pause("me", "s")
     elif how == "changed":
-        await timetable.declare([Recurrence(id="s", job=new_job(), cron="0 9 * * *")])
+        await schedules.declare([Recurrence(id="s", job=new_job(), cron="0 9 * * *")])
     await asyncio.sleep(400)
     await site.jump(-400)
     await asyncio.sleep(10)
-    await (timetable.resume("me", "s") if how == "resumed" else timetable.declare([wanted]))
+    await (schedules.resume("me", "s") if how == "resumed" else schedules.declare([wanted]))
     [(date, tick)] = await site.ticks(400, step=10)
     assert MIDNIGHT + 300 == tick <= date < tick + 15
 

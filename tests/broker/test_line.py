@@ -1,8 +1,8 @@
 """Who goes first when requests must wait for the store."""
 
 from harness import aeventually
-from wakeline_broker.shell import line as lines
-from wakeline_broker.shell.line import Line, Stage
+from wakeline_broker.shell.writing import line as lines
+from wakeline_broker.shell.writing.line import Line, Stage
 
 
 async def test_callers_that_never_rest_are_served_in_turn_however_often_they_are_turned_away():

@@ -6,7 +6,7 @@ from harness.protocol import Stream
 from wakeline.v1 import admin_pb2, observer_pb2, types_pb2, worker_pb2
 from wakeline.v1.observer_pb2 import ObserveRequest, TailRequest
 from wakeline_broker.server import BrokerError
-from wakeline_broker.shell.retention import Retention
+from wakeline_broker.shell.maintenance.retention import Retention
 
 BOOM = types_pb2.Failure(type="ValueError", message="boom")
 

@@ -10,7 +10,7 @@ from grpc_status import rpc_status
 from harness import PATIENCE, Stream, eventually
 from harness.stalls import Stall
 from wakeline.v1 import job_pb2, types_pb2, worker_pb2, workflow_pb2, workflow_pb2_grpc
-from wakeline_broker.shell import intake
+from wakeline_broker.shell.writing import intake
 
 MIB = 1024 * 1024
 LARGE = bytes(2 * MIB)

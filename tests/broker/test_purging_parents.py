@@ -7,7 +7,7 @@ import pytest
 
 from wakeline_broker.contract import State
 from wakeline_broker.shell.broker import Broker
-from wakeline_broker.shell.retention import Retention
+from wakeline_broker.shell.maintenance.retention import Retention
 from wakeline_broker.stores import open_store
 from wakeline_stores.conformance.flow_moves import after, chain
 from wakeline_stores.conformance.moves import NOW, cancel, new

@@ -13,9 +13,9 @@ from wakeline.v1.types_pb2 import Failure
 from wakeline_broker.cli import build
 from wakeline_broker.contract import NewJob, Observer, TransitionFilter
 from wakeline_broker.core import machine
-from wakeline_broker.shell import retention
 from wakeline_broker.shell.broker import Broker
-from wakeline_broker.shell.retention import Retention
+from wakeline_broker.shell.maintenance import retention
+from wakeline_broker.shell.maintenance.retention import Retention
 from wakeline_broker.stores import open_store
 
 ENDINGS = {

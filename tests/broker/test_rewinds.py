@@ -11,7 +11,7 @@ import pytest
 from harness import Stream, eventually, postgres
 from wakeline.v1 import admin_pb2, job_pb2, types_pb2, worker_pb2
 from wakeline.v1.observer_pb2 import ObserveRequest, Subscription, TailRequest
-from wakeline_broker.shell.retention import Retention
+from wakeline_broker.shell.maintenance.retention import Retention
 
 
 @pytest.fixture

@@ -12,7 +12,7 @@ from harness.backlogs import jobs
 from wakeline.v1.job_pb2 import WatchJobsRequest
 from wakeline_broker.contract import State
 from wakeline_broker.shell.broker import Broker
-from wakeline_broker.shell.retention import Retention
+from wakeline_broker.shell.maintenance.retention import Retention
 from wakeline_broker.shell.runtime import Timing
 from wakeline_stores.conformance.moves import cancelled, success, take
 from wakeline_stores.sqlite import MemoryStore

@@ -2,7 +2,7 @@ import time
 
 import psycopg
 
-from wakeline_broker.cli import queues
+from wakeline_broker.cli.commands import queues
 
 
 def test_queues_shows_how_long_the_oldest_due_job_has_waited(raw, wakeline):

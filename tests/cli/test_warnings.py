@@ -8,7 +8,7 @@ from harness import eventually
 from wakeline import Retry
 from wakeline.client.declarations import declare
 from wakeline.v1 import types_pb2, worker_pb2
-from wakeline_broker.cli.leftovers import LeftoverSchedules
+from wakeline_broker.cli.dev.leftovers import LeftoverSchedules
 
 
 @pytest.fixture

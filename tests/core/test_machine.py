@@ -4,7 +4,7 @@ from msgspec.structs import replace
 from wakeline_broker.contract import Change, Job, Reason, Retry, State
 from wakeline_broker.core import limits, machine
 from wakeline_broker.core.machine import Outcome
-from wakeline_broker.core.prospects import deal
+from wakeline_broker.core.queue_picker import deal
 from wakeline_broker.core.retry import JOB_RETRY, backoff
 
 LEASED = Job(

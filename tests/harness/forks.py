@@ -105,7 +105,7 @@ def _become(arguments, cwd, env, paths):
 if __name__ == "__main__":
     del sys.path[0]
     for command in ("broker", "worker"):
-        importlib.import_module(f"wakeline_broker.cli.{command}")
+        importlib.import_module(f"wakeline_broker.cli.commands.{command}")
     for store in ("postgres", "sqlite"):
         importlib.import_module(f"wakeline_stores.{store}")
     gc.freeze()

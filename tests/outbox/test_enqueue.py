@@ -15,7 +15,7 @@ from wakeline import App, JobNotFound, Refused, ResultTimeout, Retry, State
 from wakeline.outbox import JOBS_TOPIC, SqlOutbox, WakelinePublisher
 from wakeline.outbox.jobs import to_envelope, to_job
 from wakeline.v1.job_pb2 import NewJob
-from wakeline_broker.shell.retention import Purge, Retention
+from wakeline_broker.shell.maintenance.retention import Purge, Retention
 
 MANUAL = (Path(__file__).parents[2] / "docs/guides/outbox.md").read_text()
 TASKS = """

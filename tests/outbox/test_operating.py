@@ -14,7 +14,7 @@ from wakeline import App
 from wakeline.outbox import JOBS_TOPIC, Envelope, MemoryOutbox, MemoryPublisher, Relay, SqlOutbox
 from wakeline.outbox.jobs import to_job
 from wakeline.outbox.sql.dialects import scripts
-from wakeline_broker.shell.unrelayed import Unrelayed
+from wakeline_broker.shell.maintenance.outbox_backlog import OutboxBacklog
 
 FORMATS = Path(__file__).parent / "formats"
 
@@ -147,13 +147,13 @@ async def test_a_row_is_retried_and_cleaned_only_on_request(sqlite_url, processe
 
 
 async def test_waiting_for_a_pending_rows_result_wakes_the_relay(outbox):
-    unrelayed, woken = Unrelayed(), asyncio.Event()
-    unrelayed.outbox, unrelayed.wake = outbox, woken.set
+    outbox_backlog, woken = OutboxBacklog(), asyncio.Event()
+    outbox_backlog.outbox, outbox_backlog.wake = outbox, woken.set
     await outbox.migrate()
     await outbox.database.write("INSERT INTO wl.outbox (id, type) VALUES ('a', 't')")
-    assert not await unrelayed.is_pending("b")
+    assert not await outbox_backlog.is_pending("b")
     assert not woken.is_set()
-    assert await unrelayed.is_pending("a")
+    assert await outbox_backlog.is_pending("a")
     assert woken.is_set()
 
 

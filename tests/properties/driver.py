@@ -31,8 +31,8 @@ from wakeline_broker.core.machine import Outcome
 from wakeline_broker.shell.actions import Selection
 from wakeline_broker.shell.broker import Broker
 from wakeline_broker.shell.clock import Clock
-from wakeline_broker.shell.cursor import Cursor
-from wakeline_broker.shell.retention import Retention
+from wakeline_broker.shell.maintenance.retention import Retention
+from wakeline_broker.shell.observing.cursor import Cursor
 from wakeline_broker.shell.runtime import Timing
 
 _RETENTION = Retention(5, 10, 60, None, feed=20, unread_feed=100, audit=60)
@@ -65,16 +65,16 @@ class Driver:
             self.workflows.append((id, "flow", list({job.id: job for job in jobs}.values())))
         return await self.broker.workflows.enqueue(*self.workflows[-1])
 
-    async def claim(self, worker, appetite, slots):
-        names = tuple(each.name for each in appetite.declarations)
-        present = Worker(worker, names, appetite.queues, slots, self.now, self.now)
+    async def claim(self, worker, worker_kind, slots):
+        names = tuple(each.name for each in worker_kind.declarations)
+        present = Worker(worker, names, worker_kind.queues, slots, self.now, self.now)
         async with self.broker.presence.of(present, lingers=True):
-            leases, next_due = await self.broker.claims.immediate(worker, appetite, slots)
+            leases, next_due = await self.broker.claims.immediate(worker, worker_kind, slots)
         self.held += leases
         return leases, next_due
 
-    async def claim_for_several(self, queue, appetite, max_bytes):
-        claim = Claim(queue, appetite.declarations, ["w", "W", "w", "x"], 10, max_bytes, flow)
+    async def claim_for_several(self, queue, worker_kind, max_bytes):
+        claim = Claim(queue, worker_kind.declarations, ["w", "W", "w", "x"], 10, max_bytes, flow)
         claimed = await self.store.claim(claim, self.now)
         self.held += claimed.leases
         return claimed

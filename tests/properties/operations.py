@@ -18,7 +18,7 @@ from wakeline_broker.contract import (
     State,
     TransitionFilter,
 )
-from wakeline_broker.shell.leasing import Appetite
+from wakeline_broker.shell.claiming.leasing import WorkerKind
 
 START = 1_800_000_000.0
 
@@ -63,8 +63,8 @@ job = record(
     parents=one((), (), (), (), ((0, True),), ((1, False),), ((0, False), (2, True), (3, True))),
     resent=one(*[None] * 9, 2),
 )
-appetite = st.builds(
-    Appetite,
+worker_kind = st.builds(
+    WorkerKind,
     one(
         (Declaration("a", Retry(2, 1.0, 9.0)), Declaration("Ä b", Retry(1, 0.0, 1.0), 6.0)),
         (Declaration("a", Retry(9, 0.0, 1.0)), Declaration("Ä b", Retry(2, 0.0, 1.0))),
@@ -103,8 +103,11 @@ _OPERATIONS = {
     "wait": (6, record(seconds=one(0.1, 1, 1, 5, 10, 11, 70), chance=one(0.0, 0.3, 0.99))),
     "enqueue": (8, record(jobs=few(job), copies=one(1, 1, 2, 3))),
     "enqueue_workflow": (2, record(steps=few(job, 4), resent=seldom)),
-    "claim": (8, record(worker=one("w", "W"), appetite=appetite, slots=one(1, 2, 3, 9))),
-    "claim_for_several": (3, record(queue=queue, appetite=appetite, max_bytes=one(1, 3, 1000))),
+    "claim": (8, record(worker=one("w", "W"), worker_kind=worker_kind, slots=one(1, 2, 3, 9))),
+    "claim_for_several": (
+        3,
+        record(queue=queue, worker_kind=worker_kind, max_bytes=one(1, 3, 1000)),
+    ),
     "heartbeat": (
         3,
         record(beats=few(st.tuples(lease, one(None, Progress(0.1, "é")), one(None, b"", b"\0")))),

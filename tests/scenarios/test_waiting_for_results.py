@@ -6,7 +6,7 @@ import pytest
 
 from harness import PATIENCE, aeventually, eventually
 from wakeline import JobCancelled, JobFailed, JobNotFound, ResultTimeout
-from wakeline_broker.shell.retention import Retention
+from wakeline_broker.shell.maintenance.retention import Retention
 
 
 @pytest.mark.parametrize("history", ["off", "transitions", "failure_detail"])

@@ -12,7 +12,8 @@ from wakeline.v1 import worker_pb2
 from wakeline_broker.contract import DeadDelivery, Failure, Observer, TransitionFilter
 from wakeline_broker.core.refusal import Cause, Refusal
 from wakeline_broker.rpc.admin import AdminService
-from wakeline_broker.shell import actions, resends
+from wakeline_broker.shell import actions
+from wakeline_broker.shell.writing import resends
 from wakeline_broker.stores import open_store
 
 UNSURE = "may or may not have taken effect; `wakeline audit`"

@@ -11,7 +11,7 @@ from harness.stalls import Stall
 from harness.typescript import needs_typescript, start_script
 from wakeline import BrokerUnavailable
 from wakeline.transport import connection
-from wakeline_broker.shell import intake
+from wakeline_broker.shell.writing import intake
 
 LARGE = {"text": "x" * 2_000_000}
 

@@ -10,7 +10,7 @@ import pytest
 
 from harness import eventually
 from wakeline.v1 import types_pb2
-from wakeline_broker.shell.retention import Retention
+from wakeline_broker.shell.maintenance.retention import Retention
 from wakeline_stores.sqlite import room
 from wakeline_stores.sqlite.file import SqliteStore
 from wakeline_stores.sqlite.reserve import Reserve

@@ -12,13 +12,13 @@ from harness.backlogs import jobs
 from wakeline_broker.contract import Declaration, Limits, Queue, Rate, Reason, State, Suspicion
 from wakeline_broker.core.isolation import ALONE
 from wakeline_broker.shell.broker import Broker
+from wakeline_broker.shell.claiming.leasing import WorkerKind
+from wakeline_broker.shell.claiming.suspects import Trials
 from wakeline_broker.shell.hints import anything_in
-from wakeline_broker.shell.leasing import Appetite
 from wakeline_broker.shell.runtime import Timing
-from wakeline_broker.shell.suspects import Trials
 from wakeline_stores.conformance.moves import RETRY, move, success, take, wanting
 
-ANY_QUEUE = Appetite((Declaration("job", RETRY),), ())
+ANY_QUEUE = WorkerKind((Declaration("job", RETRY),), ())
 DAY = 86400
 
 
@@ -58,19 +58,19 @@ async def suspect_at_a_limit(store, queue, group):
     return await run(store, queue)
 
 
-async def next_queues(taker):
+async def next_queues(waiter):
     async with asyncio.timeout(PATIENCE):
-        return [lease.queue for lease in await taker.leases()]
+        return [lease.queue for lease in await waiter.leases()]
 
 
-async def flow(broker, taker, count):
+async def flow(broker, waiter, count):
     """Hands ordinary jobs to a worker, one after another."""
     store = broker.runtime.store
     for _ in range(count):
         await store.enqueue(jobs(1), time.time())
         broker.runtime.hints.committed(anything_in(["main"]))
-        [lease] = await taker.leases()
-        taker.grant(1)
+        [lease] = await waiter.leases()
+        waiter.grant(1)
         await store.succeed(success(lease), time.time())
 
 
@@ -101,24 +101,24 @@ async def test_a_long_suspect_does_not_keep_those_of_other_queues_from_its_worke
     broker, store = await start(lease=0.2)
     for queue in "abc":
         await suspect(store, queue, 4)
-    with broker.claims.waiting("one", ANY_QUEUE) as taker:
-        taker.grant(8)
-        assert [await next_queues(taker) for _ in "abc"] == [["a"], ["b"], ["c"]]
+    with broker.claims.waiting("one", ANY_QUEUE) as waiter:
+        waiter.grant(8)
+        assert [await next_queues(waiter) for _ in "abc"] == [["a"], ["b"], ["c"]]
 
 
 async def test_suspects_at_a_limit_get_no_claim_until_it_may_have_room(start, monkeypatch):
     broker, store = await start()
     holders = {queue: await suspect_at_a_limit(store, queue, 4) for queue in "abc"}
     calls = count_calls(monkeypatch, store, "claim_suspects")
-    with broker.claims.waiting("one", ANY_QUEUE) as taker:
-        taker.grant(1)
+    with broker.claims.waiting("one", ANY_QUEUE) as waiter:
+        waiter.grant(1)
         await aeventually(lambda: calls["claim_suspects"] >= 3)
-        await flow(broker, taker, 10)
+        await flow(broker, waiter, 10)
         assert calls["claim_suspects"] == 3
 
         await store.succeed(success(holders["b"]), time.time())
         broker.runtime.hints.committed(anything_in(["b"]))
-        assert await next_queues(taker) == ["b"]
+        assert await next_queues(waiter) == ["b"]
 
 
 async def test_no_worker_is_emptied_for_a_suspect_that_a_rate_holds_back(start, monkeypatch):
@@ -126,11 +126,11 @@ async def test_no_worker_is_emptied_for_a_suspect_that_a_rate_holds_back(start, 
     await store.save_queue(Queue("slow", 1, Limits(rate=Rate(1, DAY))))
     await suspect(store, "slow", ALONE)
     calls, withheld = count_calls(monkeypatch, store, "claim_suspects"), []
-    with broker.claims.waiting("worker", ANY_QUEUE) as taker:
-        taker.grant(1)
+    with broker.claims.waiting("worker", ANY_QUEUE) as waiter:
+        waiter.grant(1)
         await aeventually(lambda: calls)
-        monkeypatch.setattr(taker, "withhold", withheld.append)
-        taker.close()
+        monkeypatch.setattr(waiter, "withhold", withheld.append)
+        waiter.close()
         for _ in range(5):
             lease = await run(store, "short")
             await asyncio.sleep(0.15)
@@ -144,10 +144,10 @@ async def test_paused_suspects_are_not_read_again_for_each_claim(start, monkeypa
     await store.save_queue(Queue("paused", 1, paused_until=time.time() + DAY))
     reads = count_calls(monkeypatch, store, "suspects")
     reviews = count_calls(monkeypatch, Trials, "review")
-    with broker.claims.waiting("one", ANY_QUEUE) as taker:
-        taker.grant(1)
+    with broker.claims.waiting("one", ANY_QUEUE) as waiter:
+        waiter.grant(1)
         for _ in range(3):
-            await flow(broker, taker, 3)
+            await flow(broker, waiter, 3)
             await asyncio.sleep(0.06)
     assert reviews["review"] == 1
     for _ in range(5):

@@ -10,12 +10,12 @@ from harness import aeventually, idle_queues
 from harness.backlogs import jobs
 from wakeline_broker.contract import Declaration
 from wakeline_broker.shell.broker import Broker
-from wakeline_broker.shell.crew import Crew
-from wakeline_broker.shell.leasing import Appetite
+from wakeline_broker.shell.claiming.claim_loop import ClaimLoop
+from wakeline_broker.shell.claiming.leasing import WorkerKind
 from wakeline_broker.shell.runtime import Timing
 from wakeline_stores.conformance.moves import RETRY
 
-ANY_QUEUE = Appetite((Declaration("job", RETRY),), ())
+ANY_QUEUE = WorkerKind((Declaration("job", RETRY),), ())
 
 
 @pytest.fixture
@@ -32,9 +32,11 @@ async def test_polls_and_immediate_claims_pass_over_queues_with_nothing_to_start
     store, claims, polls = broker.runtime.store, Counter(), Counter()
     for kind, fill in idle_queues.IDLE.items():
         await fill(store, [f"{kind} {n}" for n in range(2)], time.time())
-    claim, poll = store.claim, Crew._poll
+    claim, poll = store.claim, ClaimLoop._poll
     monkeypatch.setattr(store, "claim", lambda c, now: claims.update([c.queue]) or claim(c, now))
-    monkeypatch.setattr(Crew, "_poll", lambda crew: polls.update([crew]) or poll(crew))
+    monkeypatch.setattr(
+        ClaimLoop, "_poll", lambda claim_loop: polls.update([claim_loop]) or poll(claim_loop)
+    )
     listed = ANY_QUEUE._replace(queues=("paused 0", "rate 1", "main"))
 
     with broker.claims.waiting("a", ANY_QUEUE) as one, broker.claims.waiting("b", listed) as other:

@@ -15,7 +15,8 @@ from wakeline import App
 from wakeline.v1 import job_pb2, types_pb2, worker_pb2
 from wakeline.worker import Worker
 from wakeline_broker import telemetry
-from wakeline_broker.shell import intake, stats
+from wakeline_broker.shell import stats
+from wakeline_broker.shell.writing import intake
 from wakeline_broker.telemetry import metrics
 
 

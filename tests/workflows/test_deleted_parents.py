@@ -4,7 +4,7 @@ import pytest
 
 from harness import eventually
 from wakeline import State
-from wakeline_broker.shell.retention import Retention
+from wakeline_broker.shell.maintenance.retention import Retention
 
 
 def ends_for_its_parent(child, parent, reaches):

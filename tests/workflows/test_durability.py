@@ -6,7 +6,7 @@ import pytest
 from harness import PATIENCE, eventually
 from wakeline import JobNotFound, RunningJob, State
 from wakeline.v1.worker_pb2 import OUTCOME_KIND_ABORTED, OUTCOME_KIND_SUCCEEDED, Lease, Outcome
-from wakeline_broker.shell.retention import Retention
+from wakeline_broker.shell.maintenance.retention import Retention
 
 
 def test_a_crash_just_after_parents_end_neither_loses_nor_repeats_what_follows(

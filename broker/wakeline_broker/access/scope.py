@@ -20,9 +20,9 @@ from wakeline_broker.access.redaction import (
 )
 from wakeline_broker.contract import Audit, Found, JobFilter, Span, Worker
 from wakeline_broker.shell.broker import Broker
-from wakeline_broker.shell.observers import ObserverView
+from wakeline_broker.shell.observing.observers import ObserverView
 from wakeline_broker.shell.overview import QueueView
-from wakeline_broker.shell.timetable import ScheduleView
+from wakeline_broker.shell.schedules import ScheduleView
 
 TAKEN = "00000000-0000-8000-8000-000000000000"
 """The id that stands for any job in another queue that holds a unique key. It is out of reach."""
@@ -165,6 +165,8 @@ class Scope:
         runtime, ids = self.broker.runtime, list(job_ids)
         queues: dict[str, str] = {}
         for start in range(0, len(ids), _BATCH):
-            jobs = await runtime.browse(partial(runtime.store.load, ids=ids[start:][:_BATCH]))
+            jobs = await runtime.operator_read(
+                partial(runtime.store.load, ids=ids[start:][:_BATCH])
+            )
             queues |= {job.id: job.queue for job in jobs}
         return queues

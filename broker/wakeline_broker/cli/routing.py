@@ -22,11 +22,11 @@ def warn_if_astray(app: App, name: str, queue: str | None) -> None:
 
 def _stranded(app: App, name: str, queue: str) -> str | None:
     workers = list(app.admin.workers())
-    takers = [worker for worker in workers if name in worker.names]
-    if any(not worker.queues or queue in worker.queues for worker in takers):
+    waiters = [worker for worker in workers if name in worker.names]
+    if any(not worker.queues or queue in worker.queues for worker in waiters):
         return None
-    if takers:
-        served = shorten(", ".join(sorted({each for one in takers for each in one.queues})), 200)
+    if waiters:
+        served = shorten(", ".join(sorted({each for one in waiters for each in one.queues})), 200)
         return f"No live worker takes {name!r} from {queue!r}, only from {served}; see --queue."
     names = {each for worker in workers for each in worker.names}
     guess = "".join(

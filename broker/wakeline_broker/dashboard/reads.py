@@ -25,9 +25,9 @@ from wakeline_broker.core.refusal import invalid
 from wakeline_broker.dashboard.trends import Trend, Trends
 from wakeline_broker.shell.broker import Broker
 from wakeline_broker.shell.jobs import Description
-from wakeline_broker.shell.observers import ObserverView
+from wakeline_broker.shell.observing.observers import ObserverView
 from wakeline_broker.shell.overview import QueueView
-from wakeline_broker.shell.timetable import ScheduleView
+from wakeline_broker.shell.schedules import ScheduleView
 
 _NEWEST_FIRST = Span()
 _ERROR_GROUP = 200
@@ -87,7 +87,9 @@ class Reads:
         self._viewer.require(Permission.VIEW_SENSITIVE)
         await self._scope.require_jobs([limits.job_id("id", job_id)])
         payload = await self._broker.jobs.payload(job_id)
-        output = await self._runtime.browse(lambda: self._runtime.store.content(job_id, "output"))
+        output = await self._runtime.operator_read(
+            lambda: self._runtime.store.content(job_id, "output")
+        )
         return {"payload": payload} | ({"output": output} if output else {})
 
     async def error_groups(self, queue: str = "") -> list[ErrorGroup]:
@@ -153,7 +155,9 @@ class Reads:
         store = self._runtime.store
         if not isinstance(store, Surveys):
             return []
-        return await self._runtime.browse(lambda: store.edges_among([job.seq for job in jobs]))
+        return await self._runtime.operator_read(
+            lambda: store.edges_among([job.seq for job in jobs])
+        )
 
     async def trends(self) -> dict[str, Trend]:
         """The last ten minutes of "succeeded", "failed" and "waiting"."""

@@ -74,7 +74,7 @@ class Trends:
     async def _sample(self) -> range:
         """Gives the steps up to the one that was sampled, which may have ended meanwhile."""
         runtime, now = self._runtime, self._runtime.now()
-        oldest = await runtime.browse(lambda: runtime.store.oldest_due(now))
+        oldest = await runtime.operator_read(lambda: runtime.store.oldest_due(now))
         steps = _steps(now)
         self._waits = {step: waits for step, waits in self._waits.items() if step >= steps[0]}
         waits = self._waits.setdefault(steps[-1], {})
@@ -83,16 +83,16 @@ class Trends:
 
     async def _catch_up(self, store: Surveys) -> None:
         """Read what is new or, if that is all, go further back. The work in one call is bounded."""
-        feed, browse = await self._broker.feed.bounds(), self._runtime.browse
+        feed, operator_read = await self._broker.feed.bounds(), self._runtime.operator_read
         start = _steps(self._runtime.now())[0]
-        stretches = await browse(lambda: store.stretches(self._high, feed.head, _STRETCHES))
+        stretches = await operator_read(lambda: store.stretches(self._high, feed.head, _STRETCHES))
         if stretches and (len(stretches) == _STRETCHES or feed.after > self._high):
             self._counts.clear()  # Some are missing in between, so start again from the head.
             self._low, self._since = stretches[-1].last - stretches[-1].size, stretches[-1].time
         elif feed.after > self._high:  # Retention took it all.
             self._low, self._since = feed.head, self._runtime.now()
         elif self._since >= start * STEP and self._low > feed.after:
-            if older := await browse(lambda: store.stretches(0, self._low, _STRETCHES)):
+            if older := await operator_read(lambda: store.stretches(0, self._low, _STRETCHES)):
                 self._low, self._since = older[-1].last - older[-1].size, older[-1].time
             if len(older) < _STRETCHES:
                 self._low = feed.after

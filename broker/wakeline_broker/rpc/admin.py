@@ -13,7 +13,7 @@ from wakeline_broker.rpc.paging import PAGE, fitting, page_by_name
 from wakeline_broker.rpc.routing import Context, actor_of, scope_of
 from wakeline_broker.shell.actions import BATCH, Done, Selection
 from wakeline_broker.shell.broker import Broker
-from wakeline_broker.shell.observers import ObserverView
+from wakeline_broker.shell.observing.observers import ObserverView
 
 _AUDIT_PAGE = 200
 

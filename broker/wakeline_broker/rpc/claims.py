@@ -11,8 +11,8 @@ from wakeline_broker.rpc import job_messages, messages, tokens
 from wakeline_broker.rpc.routing import Context
 from wakeline_broker.rpc.streams import Outlet, Streams
 from wakeline_broker.shell.broker import Broker
-from wakeline_broker.shell.leasing import Appetite
-from wakeline_broker.shell.taker import Taker
+from wakeline_broker.shell.claiming.leasing import WorkerKind
+from wakeline_broker.shell.claiming.waiting_worker import WaitingWorker
 
 _MESSAGE_BYTES = 3 * 1024 * 1024
 _LEASE_OVERHEAD = 200 + 6 * limits.LABEL_BYTES
@@ -38,10 +38,10 @@ class ClaimStream:
             return
         if not first.HasField("hello"):
             raise violation("hello", "the first message of a Claim stream must have a hello")
-        worker, appetite = _read_hello(first.hello, self._broker.runtime.now())
+        worker, worker_kind = _read_hello(first.hello, self._broker.runtime.now())
         async with self._broker.presence.of(worker, lingers=first.immediate):
             await self._outlet.fill()
-            serving = self._serve(first, worker.id, appetite, first.hello.claim_id)
+            serving = self._serve(first, worker.id, worker_kind, first.hello.claim_id)
             await self._streams.run(serving, outlet=self._outlet)
 
     async def _first(self) -> worker_pb2.ClaimRequest | None:
@@ -51,18 +51,18 @@ class ClaimStream:
         self,
         request: worker_pb2.ClaimRequest | None,
         worker_id: str,
-        appetite: Appetite,
+        worker_kind: WorkerKind,
         claim_id: int,
     ) -> None:
         while request and not request.slots and not request.immediate:
             request = await self._next()
-        if request and not appetite.declarations:
+        if request and not worker_kind.declarations:
             raise violation("hello.jobs", "a worker that asks for work must name it in hello.jobs")
         if request and request.immediate:
-            await self._answer(request, worker_id, appetite)
+            await self._answer(request, worker_id, worker_kind)
         elif request:
-            with self._broker.claims.waiting(worker_id, appetite, claim_id) as taker:
-                await self._streams.run(self._push(taker), beside=self._grant(request, taker))
+            with self._broker.claims.waiting(worker_id, worker_kind, claim_id) as waiter:
+                await self._streams.run(self._push(waiter), beside=self._grant(request, waiter))
 
     async def _next(self) -> worker_pb2.ClaimRequest | None:
         request = await anext(self._requests, None)
@@ -70,17 +70,17 @@ class ClaimStream:
             raise violation("hello", "only the first message of a Claim stream may have a hello")
         return request
 
-    async def _grant(self, request: worker_pb2.ClaimRequest | None, taker: Taker) -> None:
+    async def _grant(self, request: worker_pb2.ClaimRequest | None, waiter: WaitingWorker) -> None:
         while request:
             if request.immediate:
                 raise _mixed()
-            limits.integer("slots outstanding", taker.slots + request.slots, 0, limits.SLOTS)
-            taker.grant(request.slots)
+            limits.integer("slots outstanding", waiter.slots + request.slots, 0, limits.SLOTS)
+            waiter.grant(request.slots)
             request = await self._next()
-        taker.close()
+        waiter.close()
 
-    async def _push(self, taker: Taker) -> None:
-        while leases := await taker.leases():
+    async def _push(self, waiter: WaitingWorker) -> None:
+        while leases := await waiter.leases():
             await self._send(leases, self._responses(leases))
 
     async def _send(
@@ -97,12 +97,14 @@ class ClaimStream:
             raise
 
     async def _answer(
-        self, request: worker_pb2.ClaimRequest | None, worker_id: str, appetite: Appetite
+        self, request: worker_pb2.ClaimRequest | None, worker_id: str, worker_kind: WorkerKind
     ) -> None:
         while request:
             if request.immediate:
                 slots = limits.integer("slots", request.slots, 0, limits.SLOTS)
-                leases, next_due = await self._broker.claims.immediate(worker_id, appetite, slots)
+                leases, next_due = await self._broker.claims.immediate(
+                    worker_id, worker_kind, slots
+                )
                 responses = list(self._responses(leases))
                 responses[-1].answered = True
                 if next_due is not None:
@@ -150,7 +152,7 @@ def _mixed() -> Exception:
     return violation("immediate", "a Claim stream takes waiting or immediate requests, not both")
 
 
-def _read_hello(hello: worker_pb2.Hello, now: float) -> tuple[Worker, Appetite]:
+def _read_hello(hello: worker_pb2.Hello, now: float) -> tuple[Worker, WorkerKind]:
     worker_id = limits.required_label("hello.worker_id", hello.worker_id)
     limits.integer("the number of hello.jobs", len(hello.jobs), 0, limits.DECLARATIONS)
     declarations: dict[str, Declaration] = {}
@@ -169,4 +171,4 @@ def _read_hello(hello: worker_pb2.Hello, now: float) -> tuple[Worker, Appetite]:
     schedules = limits.labels("hello.schedules", hello.schedules, limits.DECLARATIONS)
     names = tuple(declarations)
     worker = Worker(worker_id, names, queues, hello.concurrency, now, now, schedules=schedules)
-    return worker, Appetite(tuple(declarations.values()), queues, weights)
+    return worker, WorkerKind(tuple(declarations.values()), queues, weights)

@@ -9,7 +9,7 @@ import re
 from wakeline_broker.contract import Span
 from wakeline_broker.core import limits
 from wakeline_broker.core.refusal import Cause, Refusal, invalid
-from wakeline_broker.shell.feed import Feed
+from wakeline_broker.shell.observing.feed import Feed
 
 _CURSOR = re.compile(r"([0-9]{1,19})([<>])([0-9]{1,19})(?:@([0-9]{1,18}))?")
 

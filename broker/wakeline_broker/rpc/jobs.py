@@ -99,7 +99,7 @@ class JobService:
         except Refusal as refusal:
             if refusal.cause is not Cause.NOT_FOUND:
                 raise
-            if await self._broker.unrelayed.is_pending(job_id):
+            if await self._broker.outbox_backlog.is_pending(job_id):
                 await asyncio.sleep(min(seconds, _RELAY_WAIT))
                 waiting = job_pb2.Job(id=job_id, state=types_pb2.STATE_SCHEDULED)
                 return job_pb2.WaitJobResponse(job=waiting)

@@ -7,7 +7,7 @@ from google.protobuf.message_factory import GetMessageClass
 from wakeline_broker.core import limits
 from wakeline_broker.core.refusal import unsupported
 from wakeline_broker.rpc.routing import Context, Method, actor_of
-from wakeline_broker.shell.resends import Resends
+from wakeline_broker.shell.writing.resends import Resends
 
 # Done twice in a row, these come to the same. Only another's action in between could be undone.
 _SETTINGS = {

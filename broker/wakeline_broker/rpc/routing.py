@@ -17,7 +17,7 @@ from wakeline_broker.rpc.requests import CARGOES, Requests, parse
 from wakeline_broker.rpc.rules import RULES
 from wakeline_broker.rpc.status import abort
 from wakeline_broker.shell.broker import Broker
-from wakeline_broker.shell.intake import Intake
+from wakeline_broker.shell.writing.intake import Intake
 
 Context = grpc.aio.ServicerContext[Any, Any]
 Method = Callable[[Any, Context], Awaitable[Message | None]]

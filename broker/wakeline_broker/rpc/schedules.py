@@ -13,7 +13,7 @@ from wakeline_broker.rpc import job_messages
 from wakeline_broker.rpc.paging import page_by_name
 from wakeline_broker.rpc.routing import Context, actor_of, scope_of
 from wakeline_broker.shell.broker import Broker
-from wakeline_broker.shell.timetable import ScheduleView
+from wakeline_broker.shell.schedules import ScheduleView
 
 _PER_TICK = {"id", "delay_seconds", "due_at", "after", "after_end", "unique_key", "step"}
 

@@ -12,7 +12,7 @@ from wakeline_broker.rpc.routing import Context
 from wakeline_broker.rpc.streams import Outlet, Streams
 from wakeline_broker.shell.broker import Broker
 from wakeline_broker.shell.hints import Work
-from wakeline_broker.shell.pulse import Pulse
+from wakeline_broker.shell.wakeup import Wakeup
 
 
 class WorkerService:
@@ -56,7 +56,7 @@ class WorkerService:
         wanted = set(limits.labels("queues", request.queues, limits.DECLARATIONS))
         outlet = Outlet(context, worker_pb2.HintsResponse)
         hinted: dict[str, None] = {}
-        heard = Pulse()
+        heard = Wakeup()
 
         def hear(work: Work | None) -> None:
             for queue in wanted if work is None else (queue for queue, _ in work):

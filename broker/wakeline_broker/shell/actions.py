@@ -10,8 +10,8 @@ from msgspec.structs import asdict, replace
 from wakeline_broker.contract import TERMINAL, Audit, Change, Graphs, Job, JobFilter, Span, State
 from wakeline_broker.core import machine
 from wakeline_broker.core.refusal import Cause, Refusal, no_such_job
-from wakeline_broker.shell import changes, resends
 from wakeline_broker.shell.runtime import Runtime
+from wakeline_broker.shell.writing import changes, resends
 
 BATCH = 1000
 UNFINISHED = frozenset(State) - TERMINAL
@@ -82,7 +82,7 @@ class Actions:
             audit = self._runtime.audit(actor, "jobs.delete", str(selection))
             deleted = await self._runtime.guard(store.delete(seqs, audit))
         elif jobs and isinstance(store, Graphs):
-            needed = await self._runtime.browse(partial(store.depended_on, seqs))
+            needed = await self._runtime.operator_read(partial(store.depended_on, seqs))
             deleted = [seq not in needed for seq in seqs]
         done.changed += compress(jobs, deleted)
         spared = [job for job, gone in zip(jobs, deleted, strict=True) if not gone]
@@ -145,7 +145,7 @@ class Actions:
 
         span = selection.span or await self._all_so_far()
         filter = replace(filter, states=filter.states or states)
-        found = await runtime.browse(lambda: self._store.find(filter, span, BATCH))
+        found = await runtime.operator_read(lambda: self._store.find(filter, span, BATCH))
         jobs = [job for job in found.jobs if job.id not in earlier]
         return jobs, Done(rest=found.rest, earlier=earlier)
 

@@ -6,27 +6,27 @@ import random
 from wakeline_broker.contract import HistoryPolicy, Store, StoreError, StoreFull
 from wakeline_broker.core.cursors import Subscription
 from wakeline_broker.shell.actions import Actions
-from wakeline_broker.shell.claims import Claims
+from wakeline_broker.shell.claiming.claims import Claims
+from wakeline_broker.shell.claiming.suspects import SuspectCache
 from wakeline_broker.shell.clock import Clock
-from wakeline_broker.shell.consumer import Consumer
 from wakeline_broker.shell.dependencies import Dependencies
-from wakeline_broker.shell.expiry import Expiry
-from wakeline_broker.shell.feed import Feed
 from wakeline_broker.shell.jobs import Jobs
 from wakeline_broker.shell.leases import Leases
-from wakeline_broker.shell.observers import Observers
+from wakeline_broker.shell.maintenance.expiry import Expiry
+from wakeline_broker.shell.maintenance.outbox_backlog import OutboxBacklog
+from wakeline_broker.shell.maintenance.presence import Presence
+from wakeline_broker.shell.maintenance.retention import Purge, Retention
+from wakeline_broker.shell.maintenance.ticker import Ticker
+from wakeline_broker.shell.maintenance.tidying import Tidying
+from wakeline_broker.shell.maintenance.timekeeper import Timekeeper
+from wakeline_broker.shell.observing.consumer import Consumer
+from wakeline_broker.shell.observing.feed import Feed
+from wakeline_broker.shell.observing.observers import Observers
 from wakeline_broker.shell.overview import Overview
-from wakeline_broker.shell.presence import Presence
 from wakeline_broker.shell.queues import Queues
 from wakeline_broker.shell.results import Results
-from wakeline_broker.shell.retention import Purge, Retention
 from wakeline_broker.shell.runtime import Runtime, Timing
-from wakeline_broker.shell.suspects import SuspectCache
-from wakeline_broker.shell.ticker import Ticker
-from wakeline_broker.shell.tidying import Tidying
-from wakeline_broker.shell.timekeeper import Timekeeper
-from wakeline_broker.shell.timetable import Timetable
-from wakeline_broker.shell.unrelayed import Unrelayed
+from wakeline_broker.shell.schedules import ScheduleAdmin
 from wakeline_broker.shell.workflows import Workflows
 
 _START_PAUSES = (0.1, 0.5, 2.0)
@@ -52,7 +52,7 @@ class Broker:
         self.actions = Actions(runtime)
         self.queues = Queues(runtime)
         self.workflows = Workflows(runtime, self.actions)
-        self.schedules = Timetable(runtime, self.ticker)
+        self.schedules = ScheduleAdmin(runtime, self.ticker)
         self.results = Results(runtime)
         self.leases = Leases(runtime)
         suspects = SuspectCache(runtime)
@@ -62,8 +62,8 @@ class Broker:
         self.overview = Overview(runtime)
         self.observers = Observers(runtime, self.feed)
         self.expiry = Expiry(runtime, suspects)
-        self.unrelayed = Unrelayed()
-        self.purge = Purge(runtime, self.feed, retention or Retention(), self.unrelayed)
+        self.outbox_backlog = OutboxBacklog()
+        self.purge = Purge(runtime, self.feed, retention or Retention(), self.outbox_backlog)
         self.tidying = Tidying(runtime)
         self.timekeeper = Timekeeper(runtime)
 

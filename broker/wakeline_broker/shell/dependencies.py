@@ -6,8 +6,8 @@ from contextlib import suppress
 from wakeline_broker.contract import Graphs, NewJob, ParentOutput, Rejected, Workflow
 from wakeline_broker.core import graphs, machine
 from wakeline_broker.core.refusal import Refusal, unsupported
-from wakeline_broker.shell import changes
 from wakeline_broker.shell.runtime import Runtime
+from wakeline_broker.shell.writing import changes
 
 _EDGES = 2000
 _PARENTS = 2000
@@ -24,7 +24,7 @@ async def store_graph(
     runtime: Runtime, jobs: Sequence[NewJob], workflow: Workflow | None = None
 ) -> list[str | None] | Rejected:
     enqueue = graphs_of(runtime).enqueue_graph
-    stored = await runtime.haul(lambda: enqueue(jobs, runtime.now(), workflow), writing=True)
+    stored = await runtime.transfer(lambda: enqueue(jobs, runtime.now(), workflow), writing=True)
     runtime.hints.committed(changes.work_in(job for job in jobs if not job.parents))
     runtime.parent_ended.fire()  # Some parents may have ended already.
     return stored
@@ -46,7 +46,7 @@ class Dependencies:
 
     async def parents(self, job_id: str, start: int) -> list[ParentOutput]:
         store = graphs_of(self._runtime)
-        return await self._runtime.haul(
+        return await self._runtime.transfer(
             lambda: store.parents(job_id, start, _PARENTS, _OUTPUT_BYTES)
         )
 

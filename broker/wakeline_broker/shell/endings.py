@@ -14,8 +14,8 @@ from contextlib import suppress
 from itertools import islice
 
 from wakeline_broker.core.refusal import Refusal
-from wakeline_broker.shell.pulse import Pulse
 from wakeline_broker.shell.runtime import Runtime
+from wakeline_broker.shell.wakeup import Wakeup
 
 _NEWEST = 100
 # About a hundred times as long as it takes to look a job up.
@@ -30,7 +30,7 @@ class Endings:
         self._awaited: dict[int, dict[asyncio.Event, None]] = {}
         self._to_check: set[int] = set()
         self._hinted = False
-        self._wake = Pulse()
+        self._wake = Wakeup()
         self._watching = False
 
     async def wait(self, seqs: Collection[int], seconds: float) -> bool:

@@ -17,7 +17,7 @@ from wakeline_broker.contract import (
 )
 from wakeline_broker.core.refusal import Cause, Refusal
 from wakeline_broker.shell.clock import Clock
-from wakeline_broker.shell.pulse import Pulse
+from wakeline_broker.shell.wakeup import Wakeup
 
 T = TypeVar("T")
 
@@ -44,8 +44,8 @@ class Health:
         self.trouble = _SILENT
         """Why it is not ready, in words that anyone may see."""
         self.faults = 0
-        self.changed = Pulse()
-        self.faulted = Pulse()
+        self.changed = Wakeup()
+        self.faulted = Wakeup()
         self.fatal: BaseException | None = None
 
     async def guard(self, call: Awaitable[T]) -> T:

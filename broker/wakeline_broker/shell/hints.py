@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from typing import Protocol
 
 from wakeline_broker.contract import HintChannel, Store, WakeUpHints
-from wakeline_broker.shell.pulse import Pulse
+from wakeline_broker.shell.wakeup import Wakeup
 
 Work = Mapping[tuple[str, str | None], float]
 """When there may be work, by queue and name. A name of None stands for any."""
@@ -29,7 +29,7 @@ class Hints:
         self._channel: HintChannel | None = None
         self._listeners: dict[WorkListener, None] = {}
         self._ending_listeners: dict[EndingListener, None] = {}
-        self._pulses: dict[Pulse, None] = {}
+        self._wakeups: dict[Wakeup, None] = {}
 
     async def open(self, store: Store) -> None:
         if isinstance(store, WakeUpHints):
@@ -63,12 +63,12 @@ class Hints:
             del self._ending_listeners[listener]
 
     @contextmanager
-    def on_commit(self, pulse: Pulse) -> Iterator[None]:
-        self._pulses[pulse] = None
+    def on_commit(self, wakeup: Wakeup) -> Iterator[None]:
+        self._wakeups[wakeup] = None
         try:
             yield
         finally:
-            del self._pulses[pulse]
+            del self._wakeups[wakeup]
 
     def _hear(self, queues: Collection[str] | None) -> None:
         self._wake(None if queues is None else anything_in(queues))
@@ -82,5 +82,5 @@ class Hints:
         if work is None or work:
             for listener in self._listeners:
                 listener(work)
-        for pulse in self._pulses:
-            pulse.fire()
+        for wakeup in self._wakeups:
+            wakeup.fire()

@@ -21,10 +21,10 @@ from wakeline_broker.contract import (
 )
 from wakeline_broker.core.refusal import Refusal, no_such_job, unsupported
 from wakeline_broker.core.waiting import waiting_for
-from wakeline_broker.shell import changes
 from wakeline_broker.shell.dependencies import Dependencies
-from wakeline_broker.shell.group_commit import GroupCommit
 from wakeline_broker.shell.runtime import Runtime
+from wakeline_broker.shell.writing import changes
+from wakeline_broker.shell.writing.group_commit import GroupCommit
 
 _TIMELINE = 100
 
@@ -90,25 +90,25 @@ class Jobs:
         return jobs[0]
 
     async def describe(self, job_id: str) -> Description:
-        browse, now = self._runtime.browse, self._runtime.now()
+        operator_read, now = self._runtime.operator_read, self._runtime.now()
         job = await self.get(job_id)
-        timeline = await browse(lambda: self._store.timeline(job_id, _TIMELINE))
+        timeline = await operator_read(lambda: self._store.timeline(job_id, _TIMELINE))
         workers, queue, standing = [], Queue(job.queue), (Meter(), 0, Standing())
         if job.state is State.SCHEDULED:
-            workers = await browse(lambda: self._store.workers(now))
+            workers = await operator_read(lambda: self._store.workers(now))
             if flow := self._flow:
-                [queue] = await browse(partial(flow.queues, job.queue)) or [queue]
-                standing = await browse(partial(flow.standing, job.queue, job.key))
+                [queue] = await operator_read(partial(flow.queues, job.queue)) or [queue]
+                standing = await operator_read(partial(flow.standing, job.queue, job.key))
         return Description(job, timeline, waiting_for(job, workers, queue, standing, now))
 
     async def payload(self, job_id: str) -> Content:
-        payload = await self._runtime.browse(lambda: self._store.content(job_id, "payload"))
+        payload = await self._runtime.operator_read(lambda: self._store.content(job_id, "payload"))
         if payload is None:
             raise no_such_job(job_id)
         return payload
 
     async def find(self, filter: JobFilter, span: Span, limit: int) -> Found:
-        return await self._runtime.browse(lambda: self._store.find(filter, span, limit))
+        return await self._runtime.operator_read(lambda: self._store.find(filter, span, limit))
 
     async def _write(self, jobs: list[NewJob]) -> list[str | None]:
         duplicates = await self._runtime.guard(self._store.enqueue(jobs, self._runtime.now()))

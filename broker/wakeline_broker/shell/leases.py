@@ -6,10 +6,10 @@ from itertools import compress
 from wakeline_broker.contract import Beat, Change, Lease, LeaseStatus, Reason, Success
 from wakeline_broker.core import machine
 from wakeline_broker.core.machine import Outcome, Verdict
-from wakeline_broker.shell import changes
-from wakeline_broker.shell.group_commit import GroupCommit
 from wakeline_broker.shell.hints import anything_in
 from wakeline_broker.shell.runtime import Runtime
+from wakeline_broker.shell.writing import changes
+from wakeline_broker.shell.writing.group_commit import GroupCommit
 
 
 class Leases:

@@ -32,11 +32,15 @@ class Overview:
         self._store = runtime.store
 
     async def queues(self) -> list[QueueView]:
-        counts = await self._runtime.browse(self._store.counts)
+        counts = await self._runtime.operator_read(self._store.counts)
         # Thousands of workers are of a few kinds.
         workers = {(each.names, each.queues): each for each in await self.workers()}.values()
         store = self._store
-        stored = await self._runtime.browse(store.queues) if isinstance(store, FlowControl) else []
+        stored = (
+            await self._runtime.operator_read(store.queues)
+            if isinstance(store, FlowControl)
+            else []
+        )
         queues = {
             each.name: QueueView(each)
             for each in stored
@@ -50,7 +54,7 @@ class Overview:
             waiting = count.state is State.SCHEDULED
             if waiting and not any(worker.takes(count.name, count.queue) for worker in workers):
                 queue.names_without_worker.append(count.name)
-        oldest = await self._runtime.browse(lambda: store.oldest_due(self._runtime.now()))
+        oldest = await self._runtime.operator_read(lambda: store.oldest_due(self._runtime.now()))
         for name, queue in queues.items():
             queue.oldest_due_at = oldest.get(name)
         return [queues[name] for name in sorted(queues)]
@@ -58,15 +62,17 @@ class Overview:
     async def oldest_transaction(self) -> float | None:
         """Its age in seconds, if the store can tell. Claims slow down while an old one is open."""
         if isinstance(self._store, TransactionAge):
-            return await self._runtime.browse(self._store.oldest_transaction)
+            return await self._runtime.operator_read(self._store.oldest_transaction)
         return None
 
     async def workers(self) -> list[Worker]:
-        workers = await self._runtime.browse(lambda: self._store.workers(self._runtime.now()))
+        workers = await self._runtime.operator_read(
+            lambda: self._store.workers(self._runtime.now())
+        )
         return sorted(workers, key=lambda worker: worker.id)
 
     async def error_groups(self, queue: str) -> list[ErrorGroup]:
-        return await self._runtime.browse(lambda: self._store.error_groups(queue, 1000))
+        return await self._runtime.operator_read(lambda: self._store.error_groups(queue, 1000))
 
     async def audit(self, before: int, limit: int) -> list[Audit]:
-        return await self._runtime.browse(lambda: self._store.audit(before, limit))
+        return await self._runtime.operator_read(lambda: self._store.audit(before, limit))

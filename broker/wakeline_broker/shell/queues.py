@@ -9,8 +9,8 @@ from wakeline_broker.contract import Audit, FlowControl, Limits, Queue
 from wakeline_broker.core.limits import LAST_INSTANT
 from wakeline_broker.core.refusal import unsupported
 from wakeline_broker.shell.hints import anything_in
-from wakeline_broker.shell.resends import done_before
 from wakeline_broker.shell.runtime import Runtime
+from wakeline_broker.shell.writing.resends import done_before
 
 
 class Queues:

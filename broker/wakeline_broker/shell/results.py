@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from wakeline_broker.contract import TERMINAL, Content, Job, State
 from wakeline_broker.core.refusal import no_such_job
 from wakeline_broker.shell.endings import Endings
-from wakeline_broker.shell.group_commit import GroupCommit
 from wakeline_broker.shell.runtime import Runtime
+from wakeline_broker.shell.writing.group_commit import GroupCommit
 
 
 class Results:
@@ -25,7 +25,7 @@ class Results:
             raise no_such_job(job_id)
         if job.state is not State.SUCCEEDED:
             return job, None
-        output = await self._runtime.haul(lambda: self._runtime.store.content(job_id, "output"))
+        output = await self._runtime.transfer(lambda: self._runtime.store.content(job_id, "output"))
         if output is None:
             raise no_such_job(job_id)
         return job, output

@@ -10,10 +10,10 @@ from wakeline_broker.contract import Audit, Store
 from wakeline_broker.shell.clock import Clock
 from wakeline_broker.shell.health import Health
 from wakeline_broker.shell.hints import Hints
-from wakeline_broker.shell.intake import Intake
-from wakeline_broker.shell.pulse import Pulse
-from wakeline_broker.shell.resends import Resends, with_sending
 from wakeline_broker.shell.stats import Stats
+from wakeline_broker.shell.wakeup import Wakeup
+from wakeline_broker.shell.writing.intake import Intake
+from wakeline_broker.shell.writing.resends import Resends, with_sending
 
 T = TypeVar("T")
 
@@ -38,16 +38,16 @@ class Runtime:
         self.resends = Resends(store, self.health, clock)
         self.hints = Hints()
         self.stats = Stats()
-        self.parent_ended = Pulse()
+        self.parent_ended = Wakeup()
         self._browsing = asyncio.Semaphore(2)
         self._hauling = {writing: asyncio.Semaphore(3) for writing in (False, True)}
 
-    async def browse(self, read: Callable[[], Awaitable[T]]) -> T:
+    async def operator_read(self, read: Callable[[], Awaitable[T]]) -> T:
         """Guard an operator's read. Few run at once, so that jobs always find a connection."""
         async with self._browsing:
             return await self.health.guard_read(read())
 
-    async def haul(self, call: Callable[[], Awaitable[T]], *, writing: bool = False) -> T:
+    async def transfer(self, call: Callable[[], Awaitable[T]], *, writing: bool = False) -> T:
         """Guard a call that carries payloads or outputs for one caller.
 
         Few run at once, so that heartbeats never wait behind a crowd of them for a connection.

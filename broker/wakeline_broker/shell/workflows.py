@@ -19,10 +19,10 @@ from wakeline_broker.contract import (
 from wakeline_broker.core import graphs, machine
 from wakeline_broker.core.refusal import Cause, Refusal, invalid, no_such
 from wakeline_broker.core.repeats import Repeat
-from wakeline_broker.shell import resends
 from wakeline_broker.shell.actions import UNFINISHED, Actions, Decision, Selection
 from wakeline_broker.shell.dependencies import graphs_of, store_graph
 from wakeline_broker.shell.runtime import Runtime
+from wakeline_broker.shell.writing import resends
 
 _COMPARED = 1000
 
@@ -58,7 +58,7 @@ class Workflows:
             for start in range(0, len(steps), _COMPARED):
                 sent = steps[start : start + _COMPARED]
                 read = partial(store.steps, workflow_id, [step.id for step in sent])
-                stored = {step.id: step for step in await runtime.browse(read)}
+                stored = {step.id: step for step in await runtime.operator_read(read)}
                 for step in sent:
                     repeat.check_step(step, stored.get(step.id))
         except Refusal:
@@ -69,14 +69,14 @@ class Workflows:
 
     async def get(self, workflow_id: str) -> Workflow:
         store = graphs_of(self._runtime)
-        found = await self._runtime.browse(lambda: store.workflows(workflow_id=workflow_id))
+        found = await self._runtime.operator_read(lambda: store.workflows(workflow_id=workflow_id))
         if not found:
             raise no_such("workflow", "id", workflow_id)
         return found[0]
 
     async def find(self, name: str, before: int, limit: int) -> list[Workflow]:
         store = graphs_of(self._runtime)
-        return await self._runtime.browse(
+        return await self._runtime.operator_read(
             lambda: store.workflows(name=name, before=before, limit=limit)
         )
 

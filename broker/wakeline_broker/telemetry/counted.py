@@ -11,9 +11,9 @@ from prometheus_client import Metric
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
 
 from wakeline_broker.contract import TERMINAL, Reason
-from wakeline_broker.shell.intake import Intake
 from wakeline_broker.shell.runtime import Runtime
 from wakeline_broker.shell.stats import BOUNDS, Histogram
+from wakeline_broker.shell.writing.intake import Intake
 
 _WITHOUT_A_LEASE = (
     Reason.ENQUEUED,

@@ -10,7 +10,7 @@ from prometheus_client.core import GaugeMetricFamily
 from wakeline_broker.contract import State
 from wakeline_broker.core.refusal import Refusal
 from wakeline_broker.shell.broker import Broker
-from wakeline_broker.shell.observers import ObserverView
+from wakeline_broker.shell.observing.observers import ObserverView
 from wakeline_broker.shell.overview import QueueView
 from wakeline_broker.shell.runtime import Runtime
 
@@ -30,9 +30,9 @@ async def families(broker: Broker, queues: list[QueueView]) -> list[Metric]:
     if (age := await broker.overview.oldest_transaction()) is not None:
         text = "The age of the database's oldest transaction or snapshot."
         found.append(GaugeMetricFamily("wakeline_oldest_transaction_age_seconds", text, age))
-    if broker.unrelayed.outbox:
+    if broker.outbox_backlog.outbox:
         with suppress(Refusal):
-            pending = await broker.unrelayed.count()
+            pending = await broker.outbox_backlog.count()
             text = "Rows that wait to be relayed."
             found.append(GaugeMetricFamily("wakeline_outbox_pending_rows", text, pending))
     return found

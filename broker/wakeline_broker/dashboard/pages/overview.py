@@ -8,7 +8,7 @@ from wakeline_broker.dashboard.pages import charts
 from wakeline_broker.dashboard.rendering import link
 from wakeline_broker.dashboard.seam import Banner, Page, Values, Visit
 from wakeline_broker.dashboard.wording import counted, duration, shorten
-from wakeline_broker.shell.observers import ObserverView
+from wakeline_broker.shell.observing.observers import ObserverView
 from wakeline_broker.shell.overview import QueueView
 
 _QUEUES = 20

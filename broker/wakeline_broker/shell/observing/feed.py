@@ -19,8 +19,8 @@ from wakeline_broker.contract import (
 from wakeline_broker.core import cursors
 from wakeline_broker.core.machine import stamp_at
 from wakeline_broker.core.refusal import Cause, Refusal, invalid
-from wakeline_broker.shell.pulse import Pulse
 from wakeline_broker.shell.runtime import Runtime
+from wakeline_broker.shell.wakeup import Wakeup
 
 log = logging.getLogger("wakeline.broker")
 
@@ -74,7 +74,7 @@ class Feed:
     async def lags(self, positions: Sequence[int], head: int) -> list[tuple[int, int]]:
         """Each position, carried over any jump that follows it, and the transitions beyond it."""
         if positions and isinstance(store := self._runtime.store, Rewinds):
-            return await self._runtime.browse(lambda: store.lags(positions))
+            return await self._runtime.operator_read(lambda: store.lags(positions))
         return [(position, max(0, head - position)) for position in positions]
 
     async def place(self, after: int) -> int:
@@ -115,7 +115,7 @@ class Feed:
                 return Batch(page.transitions[:count], each.position - 1, lost)
         return Batch(page.transitions, page.last, lost, at_head=page.last >= page.head)
 
-    async def pause(self, committed: Pulse, batch: Batch, seconds: float) -> None:
+    async def pause(self, committed: Wakeup, batch: Batch, seconds: float) -> None:
         """Wait until another read is worthwhile."""
         if batch.at_head:
             if not batch.transitions:
@@ -127,7 +127,7 @@ class Feed:
     ) -> AsyncGenerator[Batch, None]:
         """An empty batch at the starting position, and then the batches as they come."""
         self.require_history()
-        committed = Pulse()
+        committed = Wakeup()
         with self._runtime.hints.on_commit(committed):
             bounds = await self.bounds()
             if after is None:

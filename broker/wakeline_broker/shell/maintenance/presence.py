@@ -8,8 +8,8 @@ from msgspec.structs import replace
 
 from wakeline_broker.contract import Worker
 from wakeline_broker.core.refusal import Refusal
-from wakeline_broker.shell.group_commit import GroupCommit
 from wakeline_broker.shell.runtime import Runtime
+from wakeline_broker.shell.writing.group_commit import GroupCommit
 
 _FIRST_BACKOFF = 0.05
 

@@ -22,8 +22,8 @@ from wakeline.transport.batching import size_class
 from wakeline_broker.core.refusal import Cause, Refusal
 from wakeline_broker.shell.clock import Clock
 from wakeline_broker.shell.health import Health
-from wakeline_broker.shell.line import Line, Place, Stage
-from wakeline_broker.shell.pulse import Pulse
+from wakeline_broker.shell.wakeup import Wakeup
+from wakeline_broker.shell.writing.line import Line, Place, Stage
 
 T = TypeVar("T")
 
@@ -53,7 +53,7 @@ class Intake:
         self._lines = {cargo: list(map(Line, _SERVES, _KEEPS)) for cargo in Cargo}
         self._reads: dict[object, float] = {}
         self._door = asyncio.Lock()
-        self._read_ended = Pulse()
+        self._read_ended = Wakeup()
         self._turned_away_at: float | None = None
         self.turned_away = dict.fromkeys(Cargo, 0)
 
@@ -98,7 +98,7 @@ class Intake:
         """
         seconds = _LONGEST_WAIT if time_left is None else min(time_left * 2 / 3, _LONGEST_WAIT)
         if place.stage in (Stage.KEPT, Stage.OUTSIDE):
-            moved = Pulse()
+            moved = Wakeup()
             place.on_move = moved.fire
             await moved.wait(seconds)
         if place.stage is Stage.SERVED:

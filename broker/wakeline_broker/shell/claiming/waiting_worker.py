@@ -4,13 +4,13 @@ from collections.abc import Callable
 
 from wakeline_broker.contract import Lease
 from wakeline_broker.core.limits import SLOTS
-from wakeline_broker.shell.pulse import Pulse
+from wakeline_broker.shell.wakeup import Wakeup
 
 
-class Taker:
+class WaitingWorker:
     """It lists itself in `free` while it can take a job, and fires `wake` when it gets there."""
 
-    def __init__(self, worker_id: str, free: dict["Taker", None], wake: Pulse) -> None:
+    def __init__(self, worker_id: str, free: dict["WaitingWorker", None], wake: Wakeup) -> None:
         self.worker_id = worker_id
         self.slots = 0
         self.silent = False
@@ -22,7 +22,7 @@ class Taker:
         self._sending = False
         self._closed = False
         self._withheld = False
-        self._changed = Pulse()
+        self._changed = Wakeup()
         self._hand_back: Callable[[list[Lease]], None] | None = None
 
     @property

@@ -10,7 +10,7 @@ from rich.text import Text
 
 from wakeline import AccessDenied, Handle, JobStatus, State, Undecodable
 from wakeline.inert import inert_lines
-from wakeline_broker.cli import bulk
+from wakeline_broker.cli.commands import bulk
 from wakeline_broker.cli.filters import NO_FILTERS, Filters
 from wakeline_broker.cli.options import DEFAULT_CLIENT, Client, Limit, QueueFilter, option
 from wakeline_broker.cli.output import (

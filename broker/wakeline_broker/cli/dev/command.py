@@ -17,8 +17,9 @@ import uvloop
 from wakeline import App
 from wakeline.worker.options import Options
 from wakeline.worker.process.signals import on_signals
-from wakeline_broker.cli.broker import DEFAULT_OPTIONS, BrokerOptions
-from wakeline_broker.cli.leftovers import LeftoverSchedules
+from wakeline_broker.cli.commands.broker import DEFAULT_OPTIONS, BrokerOptions
+from wakeline_broker.cli.dev.leftovers import LeftoverSchedules
+from wakeline_broker.cli.dev.reloading import Reloader
 from wakeline_broker.cli.options import (
     Concurrency,
     Grace,
@@ -31,7 +32,6 @@ from wakeline_broker.cli.options import (
     with_weights,
 )
 from wakeline_broker.cli.output import print_transition
-from wakeline_broker.cli.reloading import Reloader
 from wakeline_broker.cli.terminal import CommandError, log_to_stderr, say
 from wakeline_broker.server import BrokerError, Server, Settings, running
 

@@ -9,9 +9,9 @@ from itertools import compress
 from wakeline_broker.contract import Change, Holding, Isolation, Job, Reason, State
 from wakeline_broker.core import machine
 from wakeline_broker.core.refusal import Refusal
-from wakeline_broker.shell import changes
+from wakeline_broker.shell.claiming.suspects import SuspectCache
 from wakeline_broker.shell.runtime import Runtime
-from wakeline_broker.shell.suspects import SuspectCache
+from wakeline_broker.shell.writing import changes
 
 log = logging.getLogger("wakeline.broker")
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from wakeline_broker.core.due_queues import DueQueues
 
 
-class Prospects:
+class QueuePicker:
     """The queues that may have work for one kind of worker, and from when.
 
     An entry may be too early, which costs one empty claim. A missing one costs one poll interval.

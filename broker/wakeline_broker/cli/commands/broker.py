@@ -10,7 +10,7 @@ from wakeline_broker.access import Security
 from wakeline_broker.cli.options import LogFormat, LogLevel, comma_list, duration, option, retention
 from wakeline_broker.cli.terminal import CommandError, log_to_stderr
 from wakeline_broker.server import BrokerError, Settings, serve
-from wakeline_broker.shell.retention import Retention
+from wakeline_broker.shell.maintenance.retention import Retention
 
 
 def _check_listen(_: object, listen: str) -> None:

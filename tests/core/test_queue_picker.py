@@ -3,19 +3,19 @@ from collections import Counter
 
 import pytest
 
-from wakeline_broker.core.prospects import Prospects
+from wakeline_broker.core.queue_picker import QueuePicker
 
 
 def weighted(seed=0):
-    return Prospects(("heavy", "light"), (3, 1), random.Random(seed).random)
+    return QueuePicker(("heavy", "light"), (3, 1), random.Random(seed).random)
 
 
-def serve(prospects, rounds, slots=1, busy=("heavy", "light")):
+def serve(picker, rounds, slots=1, busy=("heavy", "light")):
     served = Counter()
     for _ in range(rounds):
-        prospects.update(dict.fromkeys(busy, 0.0))
-        queue, share = prospects.take(slots, 1.0)
-        prospects.tried(queue, share)
+        picker.update(dict.fromkeys(busy, 0.0))
+        queue, share = picker.take(slots, 1.0)
+        picker.tried(queue, share)
         served[queue] += share
     return served
 
@@ -39,14 +39,14 @@ def test_the_only_busy_queue_gets_every_slot():
 
 
 def test_an_idle_queue_saves_up_no_credit():
-    prospects = weighted()
-    serve(prospects, 1000, busy=["heavy"])
-    assert heavy_share(serve(prospects, 40)) == pytest.approx(0.75, abs=0.05)
+    picker = weighted()
+    serve(picker, 1000, busy=["heavy"])
+    assert heavy_share(serve(picker, 40)) == pytest.approx(0.75, abs=0.05)
 
 
 def test_without_weights_the_first_busy_queue_gets_everything():
-    prospects = Prospects(("heavy", "light"), (), random.random)
-    assert serve(prospects, 10) == {"heavy": 10}
+    picker = QueuePicker(("heavy", "light"), (), random.random)
+    assert serve(picker, 10) == {"heavy": 10}
 
 
 def test_queues_that_are_not_due_are_not_looked_at():
@@ -57,21 +57,21 @@ def test_queues_that_are_not_due_are_not_looked_at():
             comparisons.append(other)
             return float(self) <= other
 
-    prospects = Prospects((), (), random.random)
-    prospects.update({str(n): Time(100 + n) for n in range(1000)})
+    picker = QueuePicker((), (), random.random)
+    picker.update({str(n): Time(100 + n) for n in range(1000)})
 
-    assert serve(prospects, 10, busy=["main"]) == {"main": 10}
-    assert (prospects.take(1, 1.0), prospects.next_due()) == (None, 100)
+    assert serve(picker, 10, busy=["main"]) == {"main": 10}
+    assert (picker.take(1, 1.0), picker.next_due()) == (None, 100)
     assert 0 < len(comparisons) < 100
 
 
 def test_a_queue_keeps_its_earliest_time_however_often_it_is_replaced():
-    prospects = Prospects((), (), random.random)
-    prospects.add("other", 500.0)
+    picker = QueuePicker((), (), random.random)
+    picker.add("other", 500.0)
     for due_at in [*range(1000, 1, -1), 700]:
-        prospects.add("main", due_at)
+        picker.add("main", due_at)
 
-    assert [prospects.take(1, now) for now in (1, 2, 499, 500, 2000)] == [
+    assert [picker.take(1, now) for now in (1, 2, 499, 500, 2000)] == [
         *(None, ("main", 1)),
         *(None, ("other", 1), None),
     ]

@@ -20,9 +20,9 @@ from wakeline_broker.contract import (
 )
 from wakeline_broker.core import schedules
 from wakeline_broker.core.refusal import Refusal, unsupported
-from wakeline_broker.shell.changes import work_in
-from wakeline_broker.shell.pulse import Pulse
 from wakeline_broker.shell.runtime import Runtime
+from wakeline_broker.shell.wakeup import Wakeup
+from wakeline_broker.shell.writing.changes import work_in
 
 log = logging.getLogger("wakeline.broker")
 
@@ -33,7 +33,7 @@ class Ticker:
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
         self._unreadable: set[tuple[str, str]] = set()
-        self.changed = Pulse()
+        self.changed = Wakeup()
 
     @property
     def store(self) -> Schedules:

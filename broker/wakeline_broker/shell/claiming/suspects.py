@@ -8,7 +8,7 @@ from typing import NamedTuple
 from wakeline_broker.contract import Holding, Isolation, Lease, Suspects
 from wakeline_broker.core import isolation
 from wakeline_broker.core.isolation import ALONE, Turn
-from wakeline_broker.shell.leasing import Appetite, claim_suspects
+from wakeline_broker.shell.claiming.leasing import WorkerKind, claim_suspects
 from wakeline_broker.shell.runtime import Runtime
 
 _URGENT_SECONDS = 0.05
@@ -32,7 +32,7 @@ class SuspectCache:
         self._took = 0.0
         self.turns: dict[str, Turn] = {}
         """By worker id, for as long as there are suspects."""
-        self.emptying: dict[Appetite, str] = {}
+        self.emptying: dict[WorkerKind, str] = {}
         """The one worker of each kind that was last being emptied."""
 
     def forget(self) -> None:
@@ -78,13 +78,13 @@ class SuspectCache:
 
 
 class Trials:
-    """Decides for the workers with one appetite. No ordinary claim for them may be under way."""
+    """Decides for the workers of one kind. No ordinary claim for them may be under way."""
 
-    def __init__(self, runtime: Runtime, cache: SuspectCache, appetite: Appetite) -> None:
+    def __init__(self, runtime: Runtime, cache: SuspectCache, worker_kind: WorkerKind) -> None:
         self._runtime = runtime
         self._cache = cache
-        self._appetite = appetite
-        self._names = {declaration.name for declaration in appetite.declarations}
+        self._worker_kind = worker_kind
+        self._names = {declaration.name for declaration in worker_kind.declarations}
         self._holdings: dict[str, Holding] = {}
         self._sighting: Sighting | None = None
         self._held_until: dict[str, dict[int, float]] = {}
@@ -107,7 +107,7 @@ class Trials:
         sighting = await self._cache.read(_URGENT_SECONDS if urgent else self.pause)
         if sighting is self._sighting:
             return False
-        self._sighting, queues = sighting, self._appetite.queues
+        self._sighting, queues = sighting, self._worker_kind.queues
         self._holdings = sighting.holdings if sighting else {}
         self.waiting = [
             each
@@ -171,7 +171,9 @@ class Trials:
                 continue
             # Taken before the claim, so that a hint that comes during it is not lost.
             held_until = self._held_until.setdefault(queue, {})
-            taken = await claim_suspects(runtime, self._appetite, queue, [worker_id] * room, group)
+            taken = await claim_suspects(
+                runtime, self._worker_kind, queue, [worker_id] * room, group
+            )
             if taken.leases:
                 self._cache.forget()
                 return taken.leases
@@ -204,12 +206,12 @@ class Trials:
             if worth_it and self._is_next(worker_id, now):
                 # Once it is empty, it waits this much longer for a limit to make room.
                 turn.emptying_until = now + lease
-                self._cache.emptying[self._appetite] = worker_id
+                self._cache.emptying[self._worker_kind] = worker_id
             else:
                 turn.emptying_until = 0.0
         return turn.withhold(bool(self._wanted) and now < turn.emptying_until, now)
 
     def _is_next(self, worker_id: str, now: float) -> bool:
-        chosen = self._cache.emptying.get(self._appetite, worker_id)
+        chosen = self._cache.emptying.get(self._worker_kind, worker_id)
         turn = self._cache.turns.get(chosen)
         return chosen == worker_id or turn is None or turn.emptying_until <= now

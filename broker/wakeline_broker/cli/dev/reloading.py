@@ -10,7 +10,7 @@ import watchfiles
 from wakeline import WakelineError
 from wakeline.worker.options import Options
 from wakeline.worker.process.worker_process import EXIT_SECONDS
-from wakeline_broker.cli.dev_worker import DevWorker
+from wakeline_broker.cli.dev.worker import DevWorker
 from wakeline_broker.cli.terminal import CommandError, say
 
 _TICK_SECONDS = 0.1

@@ -4,7 +4,7 @@ import asyncio
 from contextlib import suppress
 
 
-class Pulse:
+class Wakeup:
     """Fired by anyone, awaited by one task. If that task is busy, its next wait ends at once."""
 
     def __init__(self) -> None:

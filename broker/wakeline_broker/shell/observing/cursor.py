@@ -10,7 +10,7 @@ from wakeline_broker.core import cursors
 from wakeline_broker.core.cursors import Subscription
 from wakeline_broker.core.limits import INT63
 from wakeline_broker.core.refusal import Cause, Refusal
-from wakeline_broker.shell.feed import Feed
+from wakeline_broker.shell.observing.feed import Feed
 from wakeline_broker.shell.runtime import Runtime
 
 

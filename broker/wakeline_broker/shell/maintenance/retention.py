@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from wakeline_broker.contract import Graphs, Receipts, State
 from wakeline_broker.core.limits import INT63
 from wakeline_broker.core.refusal import Refusal
-from wakeline_broker.shell.feed import Feed
+from wakeline_broker.shell.maintenance.outbox_backlog import OutboxBacklog
+from wakeline_broker.shell.observing.feed import Feed
 from wakeline_broker.shell.runtime import Runtime
-from wakeline_broker.shell.unrelayed import Unrelayed
 
 _DAY = 86400.0
 # For so long, an operator's request that is sent again is known.
@@ -36,9 +36,9 @@ class Retention:
 
 class Purge:
     def __init__(
-        self, runtime: Runtime, feed: Feed, retention: Retention, unrelayed: Unrelayed
+        self, runtime: Runtime, feed: Feed, retention: Retention, outbox_backlog: OutboxBacklog
     ) -> None:
-        self._unrelayed = unrelayed
+        self._outbox_backlog = outbox_backlog
         self._runtime = runtime
         self._feed = feed
         self._retention = retention
@@ -64,7 +64,7 @@ class Purge:
             State.DEAD_LETTERED: keep.dead_lettered,
             State.QUARANTINED: keep.quarantined,
         }
-        limit = await self._unrelayed.purge_limit()
+        limit = await self._outbox_backlog.purge_limit()
         cutoffs = {state: min(ago(age), limit) for state, age in kept.items() if age is not None}
         for state, cutoff in cutoffs.items():
             purged = await runtime.guard(store.purge(state, cutoff, _JOBS))

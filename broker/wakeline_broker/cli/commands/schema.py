@@ -9,8 +9,8 @@ from cyclopts import App, Parameter
 
 from wakeline import WakelineError
 from wakeline.outbox import SqlOutbox
+from wakeline_broker.cli.commands.outbox import Table
 from wakeline_broker.cli.options import option
-from wakeline_broker.cli.outbox import Table
 from wakeline_broker.cli.terminal import CommandError, say
 from wakeline_broker.contract import DEFAULT_SCHEMA, SchemaError, SchemaScripts, Store, StoreError
 from wakeline_broker.outbox import outbox_beside

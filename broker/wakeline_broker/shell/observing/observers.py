@@ -7,9 +7,9 @@ from msgspec.structs import replace
 from wakeline_broker.contract import DeadDelivery, Observer
 from wakeline_broker.core import cursors
 from wakeline_broker.core.refusal import Cause, Refusal, invalid, no_such
-from wakeline_broker.shell.feed import Feed
-from wakeline_broker.shell.resends import done_before
+from wakeline_broker.shell.observing.feed import Feed
 from wakeline_broker.shell.runtime import Runtime
+from wakeline_broker.shell.writing.resends import done_before
 
 
 class ObserverView(NamedTuple):
@@ -24,7 +24,9 @@ class Observers:
         self._feed = feed
 
     async def all(self) -> list[ObserverView]:
-        observers = sorted(await self._runtime.browse(self._store.observers), key=lambda o: o.id)
+        observers = sorted(
+            await self._runtime.operator_read(self._store.observers), key=lambda o: o.id
+        )
         feed, now = await self._feed.bounds(), self._runtime.now()
         lags = await self._feed.lags([observer.position for observer in observers], feed.head)
         return [
@@ -42,7 +44,7 @@ class Observers:
 
     async def dead_deliveries(self, observer_id: str, after: int, limit: int) -> list[DeadDelivery]:
         await self._get(observer_id)
-        return await self._runtime.browse(
+        return await self._runtime.operator_read(
             lambda: self._store.dead_deliveries(observer_id, after, limit)
         )
 

@@ -10,7 +10,7 @@ from wakeline_broker.core.refusal import Cause, Refusal
 T = TypeVar("T")
 
 
-class Unrelayed:
+class OutboxBacklog:
     def __init__(self) -> None:
         self.outbox: SqlOutbox | None = None
         self.wake: Callable[[], None] = lambda: None

@@ -5,42 +5,42 @@ from typing import NamedTuple
 
 from wakeline_broker.contract import Agenda, Claim, Claimed, Declaration, Isolation, Lease
 from wakeline_broker.core import flow, machine
-from wakeline_broker.core.prospects import Prospects
+from wakeline_broker.core.queue_picker import QueuePicker
 from wakeline_broker.shell.runtime import Runtime
 
 CLAIM_JOBS = 2000
 CLAIM_BYTES = 4 * 1024 * 1024
 
 
-class Appetite(NamedTuple):
-    """What a worker takes. Workers with the same appetite share their claim queries."""
+class WorkerKind(NamedTuple):
+    """What a worker takes. Workers of one kind share their claim queries."""
 
     declarations: tuple[Declaration, ...]
     queues: tuple[str, ...]
     weights: tuple[int, ...] = ()
 
 
-async def openings(runtime: Runtime, appetite: Appetite) -> dict[str, float]:
+async def openings(runtime: Runtime, worker_kind: WorkerKind) -> dict[str, float]:
     """When each queue may have work. Those with none before the next poll may be left out."""
     store, now = runtime.store, runtime.now()
-    names = [declaration.name for declaration in appetite.declarations]
+    names = [declaration.name for declaration in worker_kind.declarations]
     if not isinstance(store, Agenda):
         return await runtime.guard(store.due(names))
     until = now + 2 * runtime.poll_interval
-    return await runtime.guard(store.openings(names, appetite.queues, flow, now, until))
+    return await runtime.guard(store.openings(names, worker_kind.queues, flow, now, until))
 
 
 async def claim_from(
-    runtime: Runtime, appetite: Appetite, prospects: Prospects, queue: str, slots: Sequence[str]
+    runtime: Runtime, worker_kind: WorkerKind, picker: QueuePicker, queue: str, slots: Sequence[str]
 ) -> list[Lease]:
-    claimed = await _claim(runtime, appetite, queue, slots, runtime.store.claim)
-    prospects.add(queue, claimed.next_due)
-    prospects.tried(queue, len(claimed.leases))
+    claimed = await _claim(runtime, worker_kind, queue, slots, runtime.store.claim)
+    picker.add(queue, claimed.next_due)
+    picker.tried(queue, len(claimed.leases))
     return claimed.leases
 
 
 async def claim_suspects(
-    runtime: Runtime, appetite: Appetite, queue: str, slots: Sequence[str], group: int
+    runtime: Runtime, worker_kind: WorkerKind, queue: str, slots: Sequence[str], group: int
 ) -> Claimed:
     store = runtime.store
     assert isinstance(store, Isolation)
@@ -48,19 +48,19 @@ async def claim_suspects(
     def among_suspects(claim: Claim, now: float) -> Awaitable[Claimed]:
         return store.claim_suspects(claim, group, now)
 
-    return await _claim(runtime, appetite, queue, slots[:CLAIM_JOBS], among_suspects)
+    return await _claim(runtime, worker_kind, queue, slots[:CLAIM_JOBS], among_suspects)
 
 
 async def _claim(
     runtime: Runtime,
-    appetite: Appetite,
+    worker_kind: WorkerKind,
     queue: str,
     slots: Sequence[str],
     make: Callable[[Claim, float], Awaitable[Claimed]],
 ) -> Claimed:
     now, lease = runtime.now(), runtime.lease_seconds
     stamp = machine.stamp_at(now)
-    claim = Claim(queue, appetite.declarations, slots, lease, CLAIM_BYTES, flow, stamp)
+    claim = Claim(queue, worker_kind.declarations, slots, lease, CLAIM_BYTES, flow, stamp)
     claimed = await runtime.guard(make(claim, now))
     if claimed.leases:
         runtime.stats.claimed(queue, claimed.leases, now)

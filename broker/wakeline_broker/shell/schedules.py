@@ -8,9 +8,9 @@ from msgspec.structs import replace
 from wakeline_broker.contract import Recurrence, Schedule
 from wakeline_broker.core import schedules
 from wakeline_broker.core.refusal import no_such
-from wakeline_broker.shell.resends import done_before
+from wakeline_broker.shell.maintenance.ticker import Ticker
 from wakeline_broker.shell.runtime import Runtime
-from wakeline_broker.shell.ticker import Ticker
+from wakeline_broker.shell.writing.resends import done_before
 
 
 class ScheduleView(NamedTuple):
@@ -19,7 +19,7 @@ class ScheduleView(NamedTuple):
     """Whether a live worker declares it."""
 
 
-class Timetable:
+class ScheduleAdmin:
     def __init__(self, runtime: Runtime, ticker: Ticker) -> None:
         self._runtime = runtime
         self._ticker = ticker
@@ -32,8 +32,8 @@ class Timetable:
 
     async def all(self) -> list[ScheduleView]:
         runtime = self._runtime
-        stored = await runtime.browse(self._ticker.store.schedules)
-        workers = await runtime.browse(lambda: runtime.store.workers(runtime.now()))
+        stored = await runtime.operator_read(self._ticker.store.schedules)
+        workers = await runtime.operator_read(lambda: runtime.store.workers(runtime.now()))
         declared = {schedule_id for worker in workers for schedule_id in worker.schedules}
         stored.sort(key=lambda schedule: schedule.recurrence.id)
         return [ScheduleView(each, each.recurrence.id in declared) for each in stored]

@@ -10,10 +10,10 @@ from wakeline_broker.contract import DeadDelivery, Failure, LostRange, Transitio
 from wakeline_broker.core import cursors
 from wakeline_broker.core.cursors import Subscription
 from wakeline_broker.core.refusal import violation
-from wakeline_broker.shell.cursor import Cursor
-from wakeline_broker.shell.feed import Feed
-from wakeline_broker.shell.pulse import Pulse
+from wakeline_broker.shell.observing.cursor import Cursor
+from wakeline_broker.shell.observing.feed import Feed
 from wakeline_broker.shell.runtime import Runtime
+from wakeline_broker.shell.wakeup import Wakeup
 
 
 class Send(Protocol):
@@ -32,8 +32,8 @@ class Consumer:
         self._last_position = subscription.last_position
         self._cursor = Cursor(runtime, feed, subscription)
         self._tick = min(runtime.poll_interval, runtime.lease_seconds / 6)
-        self._committed = Pulse()
-        self._heard = Pulse()
+        self._committed = Wakeup()
+        self._heard = Wakeup()
         self._replay_at = -math.inf
         self._closed = False
         self._unanswered = 0

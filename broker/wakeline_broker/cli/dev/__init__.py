@@ -1,0 +1,1 @@
+"""`wakeline dev`, with its worker and its reloading."""

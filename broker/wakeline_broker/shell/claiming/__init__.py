@@ -1,0 +1,1 @@
+"""Turns workers' free slots into leases."""

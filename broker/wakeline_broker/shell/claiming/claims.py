@@ -1,0 +1,110 @@
+"""Turns workers' free slots into leases."""
+
+import asyncio
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from wakeline_broker.contract import Lease
+from wakeline_broker.core.queue_picker import QueuePicker
+from wakeline_broker.shell.claiming import leasing
+from wakeline_broker.shell.claiming.claim_loop import ClaimLoop
+from wakeline_broker.shell.claiming.leasing import CLAIM_JOBS, WorkerKind, claim_from, openings
+from wakeline_broker.shell.claiming.suspects import SuspectCache, Trials
+from wakeline_broker.shell.claiming.waiting_worker import WaitingWorker
+from wakeline_broker.shell.leases import Leases
+from wakeline_broker.shell.runtime import Runtime
+
+
+class Claims:
+    def __init__(self, runtime: Runtime, leases: Leases, suspects: SuspectCache) -> None:
+        self._runtime = runtime
+        self._suspects = suspects
+        self._hand_back = leases.hand_back
+        self._claim_loops: dict[WorkerKind, ClaimLoop] = {}
+        self._waiters: dict[tuple[str, int], WaitingWorker] = {}
+
+    @contextmanager
+    def waiting(
+        self, worker_id: str, worker_kind: WorkerKind, claim_id: int = 0
+    ) -> Iterator[WaitingWorker]:
+        if worker_kind not in self._claim_loops:
+            self._claim_loops[worker_kind] = ClaimLoop(self._runtime, self._suspects, worker_kind)
+            self._runtime.health.spawn(self._claim_loops[worker_kind].run)
+        claim_loop = self._claim_loops[worker_kind]
+        waiter = self._waiters[worker_id, claim_id] = WaitingWorker(
+            worker_id, claim_loop.free, claim_loop.wake
+        )
+        claim_loop.join(waiter)
+        try:
+            yield waiter
+        finally:
+            waiter.abandon(self._hand_back)
+            if self._waiters.get((worker_id, claim_id)) is waiter:
+                del self._waiters[worker_id, claim_id]
+            del claim_loop.members[waiter]
+            if not claim_loop.members:
+                del self._claim_loops[worker_kind]
+                claim_loop.wake.fire()
+
+    def regrant(self, worker_id: str, claim_id: int, slots: int) -> bool:
+        """Add to the grant of a waiting stream, if it is here."""
+        waiter = self._waiters.get((worker_id, claim_id)) if claim_id else None
+        return waiter is not None and waiter.regrant(slots)
+
+    async def immediate(
+        self, worker_id: str, worker_kind: WorkerKind, slots: int
+    ) -> tuple[list[Lease], float | None]:
+        """What is due now, and how many seconds until more may be."""
+        leases: list[Lease] = []
+        claiming = self._runtime.health.start(
+            self._claim_into(leases, worker_id, worker_kind, slots)
+        )
+
+        def hand_back(_: object) -> None:
+            if not claiming.cancelled():
+                claiming.exception()  # Its caller has left, or has it already.
+            self._hand_back(leases)
+
+        try:
+            return leases, await asyncio.shield(claiming)
+        except BaseException:
+            claiming.add_done_callback(hand_back)
+            raise
+
+    async def _claim_into(
+        self, leases: list[Lease], worker_id: str, worker_kind: WorkerKind, slots: int
+    ) -> float | None:
+        runtime = self._runtime
+        trials = Trials(runtime, self._suspects, worker_kind)
+        await trials.look_at(worker_id)
+        trials.review([worker_id])
+        if trials.may_take(worker_id, idle=False):
+            leases += await trials.offer(worker_id, slots)
+        if not leases:
+            trials.release_if_empty(worker_id)
+        due_in = None
+        if not leases and not trials.withheld:
+            due_in = await self._claim_ordinary(leases, worker_id, worker_kind, slots)
+            if not leases and trials.may_take(worker_id, idle=True):
+                leases += await trials.offer(worker_id, slots)
+        if trials.waiting or trials.withheld:
+            return trials.pause if due_in is None else min(due_in, trials.pause)
+        return due_in
+
+    async def _claim_ordinary(
+        self, leases: list[Lease], worker_id: str, worker_kind: WorkerKind, slots: int
+    ) -> float | None:
+        runtime = self._runtime
+        picker = QueuePicker(worker_kind.queues, worker_kind.weights, runtime.chance)
+        picker.update(await openings(runtime, worker_kind))
+        size, slots = 0, min(slots, CLAIM_JOBS)
+        while len(leases) < slots and size < leasing.CLAIM_BYTES:
+            choice = picker.take(slots - len(leases), runtime.now())
+            if choice is None:
+                break
+            leases += await claim_from(
+                runtime, worker_kind, picker, choice[0], [worker_id] * choice[1]
+            )
+            size = sum(lease.size for lease in leases)
+        next_due = picker.next_due()
+        return None if next_due is None else max(0.0, next_due - runtime.now())

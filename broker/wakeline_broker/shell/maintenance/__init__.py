@@ -1,0 +1,1 @@
+"""What a broker does by itself, in the background: one task to a file."""

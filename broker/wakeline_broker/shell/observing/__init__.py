@@ -1,0 +1,1 @@
+"""Reads the feed, and delivers it to observers and tails."""
