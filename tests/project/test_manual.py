@@ -10,12 +10,13 @@ from wakeline import App, Retry, codec
 from wakeline.client import schedules
 from wakeline.client.enqueueing import dependencies
 from wakeline.client.workflows import builder
-from wakeline.declarations import cron, definitions
+from wakeline.declarations import definitions
 from wakeline.worker import options
 from wakeline.worker.observing import deliveries
 from wakeline.worker.process import main
 from wakeline_broker.access import token_file
 from wakeline_broker.core import isolation, limits, retry
+from wakeline_protocol import cron
 
 ROOT = Path(__file__).parents[2]
 DOCS = ROOT / "docs"

@@ -4,7 +4,7 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from wakeline.declarations.cron import check, ticks_after, ticks_before
+from wakeline_protocol.cron import check, ticks_after, ticks_before
 
 DAY = 86_400
 # A zone, a day on which its clocks change, and a time that they skip or repeat.

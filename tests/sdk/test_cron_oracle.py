@@ -8,7 +8,7 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from wakeline.declarations.cron import ticks_after, ticks_before
+from wakeline_protocol.cron import ticks_after, ticks_before
 
 DAY = 86_400
 MINUTE = timedelta(minutes=1)

@@ -5,17 +5,18 @@ from collections.abc import Mapping, Sequence, Sized
 
 from wakeline_broker.contract import Failure, Progress, Retry
 from wakeline_broker.core.refusal import Refusal, invalid, too_large
+from wakeline_protocol import bounds
 
-CONTENT_BYTES = 2 * 1024 * 1024
+CONTENT_BYTES = bounds.CONTENT_BYTES
 FAILURE_BYTES = 16 * 1024
 PROGRESS_BYTES = 1024
-LABEL_BYTES = 255
-TAGS = 32
+LABEL_BYTES = bounds.LABEL_BYTES
+TAGS = bounds.TAGS
 HEADERS = 16
 HEADER_BYTES = 1024
 PRIORITY = 1000
 ATTEMPTS = 1_000_000
-BATCH = 10_000
+BATCH = bounds.BATCH
 DECLARATIONS = 1000
 WATCHED = 1000
 PARENTS = 100_000

@@ -6,8 +6,8 @@ from itertools import islice, takewhile
 
 from msgspec.structs import replace
 
-from wakeline.declarations import cron
 from wakeline_broker.contract import NewJob, Origin, Recurrence, Schedule, SkippedTicks
+from wakeline_protocol import cron
 
 _LATE_SECONDS = 60.0
 _FAR_SECONDS = 86_400.0

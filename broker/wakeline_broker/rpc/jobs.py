@@ -3,7 +3,6 @@
 import asyncio
 from collections.abc import AsyncIterator, Iterator
 
-from wakeline.transport.batching import SMALL_BYTES
 from wakeline.v1 import job_pb2, types_pb2
 from wakeline_broker.contract import HistoryPolicy, NewJob, ParentOutput, Span
 from wakeline_broker.core import limits
@@ -14,6 +13,7 @@ from wakeline_broker.rpc.routing import Context, actor_of, scope_of
 from wakeline_broker.rpc.streams import Outlet, Streams
 from wakeline_broker.shell.actions import Selection
 from wakeline_broker.shell.broker import Broker
+from wakeline_protocol.bounds import SMALL_BYTES
 
 _LONGEST_WAIT = 10.0
 _LONGEST_WATCH = 30.0

@@ -14,10 +14,10 @@ from google.protobuf.message import DecodeError, Message
 from google.protobuf.message_factory import GetMessageClass
 
 from wakeline.codec import wire
-from wakeline.transport.batching import LARGE_BYTES, SMALL_BYTES
 from wakeline_broker.core.refusal import Cause, Refusal, violation
 from wakeline_broker.shell.writing.intake import Cargo, Intake
 from wakeline_broker.shell.writing.line import Line, Place, Stage
+from wakeline_protocol.bounds import LARGE_BYTES, SMALL_BYTES
 
 Context = grpc.aio.ServicerContext[Any, Any]
 

@@ -4,7 +4,6 @@ import uuid
 
 from msgspec.structs import asdict
 
-from wakeline.declarations import cron
 from wakeline.v1 import job_pb2, schedule_pb2
 from wakeline_broker.contract import Recurrence
 from wakeline_broker.core import limits
@@ -14,6 +13,7 @@ from wakeline_broker.rpc.paging import page_by_name
 from wakeline_broker.rpc.routing import Context, actor_of, scope_of
 from wakeline_broker.shell.broker import Broker
 from wakeline_broker.shell.schedules import ScheduleView
+from wakeline_protocol import cron
 
 _PER_TICK = {"id", "delay_seconds", "due_at", "after", "after_end", "unique_key", "step"}
 

@@ -5,10 +5,11 @@ from collections.abc import Iterable
 from datetime import datetime, timedelta
 
 from wakeline.errors import Refused, to_seconds
+from wakeline_protocol import bounds
 
-MAX_LABEL_BYTES = 255
-MAX_PAYLOAD_BYTES = 2 * 1024 * 1024
-MAX_TAGS = 32
+MAX_LABEL_BYTES = bounds.LABEL_BYTES
+MAX_PAYLOAD_BYTES = bounds.CONTENT_BYTES
+MAX_TAGS = bounds.TAGS
 
 _NOT_TEXT = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 

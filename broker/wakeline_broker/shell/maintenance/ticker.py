@@ -5,7 +5,6 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
-from wakeline.declarations import cron
 from wakeline_broker.contract import (
     TERMINAL,
     Audit,
@@ -23,6 +22,7 @@ from wakeline_broker.core.refusal import Refusal, unsupported
 from wakeline_broker.shell.runtime import Runtime
 from wakeline_broker.shell.wakeup import Wakeup
 from wakeline_broker.shell.writing.changes import work_in
+from wakeline_protocol import cron
 
 log = logging.getLogger("wakeline.broker")
 

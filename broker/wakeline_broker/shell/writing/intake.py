@@ -18,12 +18,12 @@ from collections.abc import Awaitable, Callable
 from enum import StrEnum
 from typing import TypeVar
 
-from wakeline.transport.batching import size_class
 from wakeline_broker.core.refusal import Cause, Refusal
 from wakeline_broker.shell.clock import Clock
 from wakeline_broker.shell.health import Health
 from wakeline_broker.shell.wakeup import Wakeup
 from wakeline_broker.shell.writing.line import Line, Place, Stage
+from wakeline_protocol.bounds import size_class
 
 T = TypeVar("T")
 

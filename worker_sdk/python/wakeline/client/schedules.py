@@ -4,10 +4,10 @@ from datetime import timedelta
 from typing import Any, Literal, TypeAlias, get_args
 
 from wakeline.client.enqueueing.enqueue import Call
-from wakeline.declarations.cron import check
 from wakeline.errors import to_seconds
 from wakeline.v1.job_pb2 import NewJob
 from wakeline.v1.schedule_pb2 import ScheduleDeclaration
+from wakeline_protocol.cron import check
 
 Missed: TypeAlias = Literal["coalesce", "skip"]
 

@@ -3,25 +3,19 @@
 from collections.abc import Callable, Iterable, Iterator
 from typing import TypeVar
 
+from wakeline_protocol import bounds
+
 T = TypeVar("T")
 
 # Leaves 1 MiB of gRPC's 4 MiB for framing, which is a few bytes an item.
 MAX_BATCH_BYTES = 3 * 1024 * 1024
-MAX_BATCH_ITEMS = 10_000
-SMALL_BYTES = 8 * 1024
-LARGE_BYTES = 256 * 1024
-
-
-def size_class(size: int) -> int:
-    """0, 1 or 2. Requests wait only behind those of their own class, here and in the broker."""
-    return (size > SMALL_BYTES) + (size > LARGE_BYTES)
 
 
 def split(
     items: Iterable[T],
     size: Callable[[T], int],
     *,
-    max_items: int = MAX_BATCH_ITEMS,
+    max_items: int = bounds.BATCH,
     max_bytes: int = MAX_BATCH_BYTES,
 ) -> Iterator[list[T]]:
     """Yields batches in order, reading `items` lazily. An item over `max_bytes` goes alone."""
