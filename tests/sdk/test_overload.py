@@ -10,7 +10,7 @@ from harness import PATIENCE, aeventually, eventually
 from harness.stalls import Stall
 from harness.typescript import needs_typescript, start_script
 from wakeline import BrokerUnavailable
-from wakeline.transport import connection
+from wakeline.transport import backoff, connection
 from wakeline_broker.shell.writing import intake
 
 LARGE = {"text": "x" * 2_000_000}
@@ -78,7 +78,7 @@ def turned_away(broker, stall, make_app, monkeypatch):
 async def test_a_call_waits_out_an_overload_that_outlasts_its_patience(
     broker, stall, turned_away, make_app, vacant_address, monkeypatch
 ):
-    monkeypatch.setattr(connection, "OVERLOAD_PATIENCES", PATIENCE / 0.01)
+    monkeypatch.setattr(backoff, "OVERLOAD_PATIENCES", PATIENCE / 0.01)
     app = make_app(f"{broker.address},{vacant_address}", patience=0.01)
     call = asyncio.create_task(app.aenqueue("late", LARGE))
     await aeventually(lambda: call.done() or turned_away() >= 5)

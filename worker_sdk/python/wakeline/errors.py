@@ -6,11 +6,7 @@ Every WakelineError reads as one line that names the cause and, where there is o
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
 from datetime import timedelta
-from typing import cast
-
-import grpc
 
 MAX_SECONDS = 100 * 365 * 86400
 # The content type of the empty content that stands in for what a token may not see.
@@ -109,96 +105,3 @@ def to_seconds(field: str, duration: float | timedelta) -> float:
 def check_not_withheld(content_type: str) -> None:
     if content_type == WITHHELD_TYPE:
         raise AccessDenied("the job succeeded, but its output needs a token with view_sensitive")
-
-
-def is_transient(error: grpc.RpcError) -> bool:
-    """Whether the same call may succeed later.
-
-    A stopping server ends calls as CANCELLED. INTERNAL is a stream that a proxy reset, or an
-    asyncio write to one that had just ended.
-    """
-    return error.code() in (
-        grpc.StatusCode.UNAVAILABLE,
-        grpc.StatusCode.DEADLINE_EXCEEDED,
-        grpc.StatusCode.CANCELLED,
-        grpc.StatusCode.INTERNAL,
-    )
-
-
-def is_overload(error: grpc.RpcError) -> bool:
-    """Whether the broker turned the call away for now. It keeps the call's place in its line."""
-    return error.code() is grpc.StatusCode.UNAVAILABLE and _error_info(error)[0] == "OVERLOADED"
-
-
-def never_connected(error: grpc.RpcError) -> bool:
-    """Whether the call is known not to have left this process. gRPC says so only in words."""
-    starts = ("failed to connect to all addresses", "errors resolving", "DNS resolution failed")
-    return (error.details() or "").startswith(starts)
-
-
-def unconfirmed(error: grpc.RpcError, address: str) -> BrokerUnavailable:
-    """For an action that broke off on its way, and whose answer no broker has given since."""
-    return BrokerUnavailable(
-        f"the broker at {address} did not confirm the action ({_details(error)}), so it "
-        "may or may not have taken effect; `wakeline audit` lists what was done"
-    )
-
-
-def from_rpc_error(error: grpc.RpcError, url: str) -> WakelineError:
-    """Translates the failure of a blocking or an asyncio call to the broker at `url`."""
-    code = error.code()
-    details = _details(error)
-    reason, metadata = _error_info(error)
-    if is_transient(error):
-        if reason:
-            return BrokerUnavailable(f"the broker at {url} is unavailable: {details}")
-        if code is grpc.StatusCode.DEADLINE_EXCEEDED:
-            return BrokerUnavailable(
-                f"the broker at {url} did not answer in time; check it, its store and the network"
-            )
-        if "handshake failed" in details:
-            cause = details.removesuffix(": OK").rpartition(":")[2].strip()
-            return BrokerUnavailable(
-                f"cannot reach the broker at {url} (the TLS handshake failed: {cause}); check that "
-                "it serves TLS under that name, and that WAKELINE_TLS_CA names its authority"
-            )
-        return BrokerUnavailable(
-            f"cannot reach the broker at {url} ({details.rpartition(': ')[2]}); "
-            "start one with `wakeline broker`, or set WAKELINE_URL (and WAKELINE_TLS_* for TLS)"
-        )
-    if code in (grpc.StatusCode.UNAUTHENTICATED, grpc.StatusCode.PERMISSION_DENIED):
-        return AccessDenied(details)
-    if code is grpc.StatusCode.NOT_FOUND:
-        return NotFound(details)
-    if code in (
-        grpc.StatusCode.INVALID_ARGUMENT,
-        grpc.StatusCode.FAILED_PRECONDITION,
-        grpc.StatusCode.RESOURCE_EXHAUSTED,
-    ):
-        return Refused(
-            details,
-            reason=reason or code.name,
-            field=metadata.get("field", ""),
-            size=int(metadata.get("size") or 0) or None,
-            limit=int(metadata.get("limit") or 0) or None,
-        )
-    if code is grpc.StatusCode.UNIMPLEMENTED:
-        if reason:
-            return Refused(details, reason=reason)
-        return WakelineError(f"the server at {url} is not a Wakeline broker, or is too old")
-    return WakelineError(f"the broker at {url} answered {code.name}: {details}")
-
-
-def _details(error: grpc.RpcError) -> str:
-    return " ".join((error.details() or error.code().name).split())
-
-
-def _error_info(error: grpc.RpcError) -> tuple[str, Mapping[str, str]]:
-    from google.rpc import error_details_pb2, status_pb2  # type: ignore[import-untyped]
-
-    for key, value in cast(Sequence[tuple[str, bytes]], error.trailing_metadata() or ()):
-        if key == "grpc-status-details-bin":
-            info = error_details_pb2.ErrorInfo()
-            if any(detail.Unpack(info) for detail in status_pb2.Status.FromString(value).details):
-                return info.reason, dict(info.metadata)
-    return "", {}

@@ -7,7 +7,6 @@ goes on renewing the cursor's lease.
 
 import asyncio
 import logging
-import math
 import uuid
 from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
 from typing import Any, Protocol
@@ -16,15 +15,15 @@ import grpc
 
 from wakeline.cancelling import cancellable
 from wakeline.client.jobs.handle import Client
-from wakeline.errors import from_rpc_error, is_transient
 from wakeline.limits import check_label
 from wakeline.outbox.cloudevents import to_envelope
 from wakeline.outbox.seams import Publisher
 from wakeline.records.envelope import Envelope
 from wakeline.records.jobs import LostRange, Retry, State, Transition, check_states
+from wakeline.transport.backoff import Backoff
 from wakeline.transport.channel import open_aio_channel
-from wakeline.transport.connection import Backoff
 from wakeline.transport.silence import Silences
+from wakeline.transport.statuses import Reaction, from_rpc_error, reaction_to
 from wakeline.v1 import observer_pb2 as pb
 from wakeline.v1.observer_pb2_grpc import ObserverServiceStub
 from wakeline.v1.types_pb2 import Failure
@@ -37,8 +36,6 @@ DEFAULT_SOURCE = "/wakeline"
 _LONGEST_PAUSE = 5.0
 # A fault sends these again, so a destination that fails now and then still sees progress.
 _AT_ONCE = 100
-# A worker's observer waits these out too: a lost cursor, a full store and a fault in the broker.
-_WAITED_OUT = (grpc.StatusCode.ABORTED, grpc.StatusCode.RESOURCE_EXHAUSTED, grpc.StatusCode.UNKNOWN)
 
 
 class Addressed(Client, Protocol):
@@ -92,7 +89,7 @@ class Forwarder:
     async def run(self) -> None:
         """Forwards until it is cancelled. Raises WakelineError if the broker refuses it."""
         connection = self._app.connection
-        address, backoff = connection.addresses[0], Backoff(math.inf)
+        address, backoff = connection.addresses[0], Backoff()
         logged = None
         while True:
             code, trouble = None, "the stream ended"
@@ -101,18 +98,18 @@ class Forwarder:
                     with cancellable():
                         await self._observe(channel)
             except grpc.RpcError as error:
-                if not is_transient(error) and error.code() not in _WAITED_OUT:
+                if reaction_to(error) is Reaction.GIVE_UP:
                     raise from_rpc_error(error, connection.url) from None
                 code, trouble = error.code(), str(from_rpc_error(error, address))
             if self.subscribed.is_set():
                 log.warning("lost the broker at %s; reconnecting: %s", address, trouble)
                 self.subscribed.clear()
-                backoff = Backoff(math.inf)
+                backoff.reset()
             elif code is not logged:
                 log.warning("observer %s keeps trying to subscribe: %s", self._id, trouble)
             logged = code
             address = connection.address_after(address)
-            await asyncio.sleep(backoff.next_delay() or 0)
+            await asyncio.sleep(backoff.next_delay())
 
     async def _observe(self, channel: grpc.aio.Channel) -> None:
         answers: asyncio.Queue[pb.ObserveRequest] = asyncio.Queue()
@@ -165,14 +162,14 @@ class Forwarder:
             answers.put_nowait(pb.ObserveRequest(handled=len(part)))
 
     async def _publish(self, envelopes: Sequence[Envelope]) -> Mapping[str, str]:
-        pause, trouble = 0.05, None
+        backoff, trouble = Backoff(0.1, _LONGEST_PAUSE), None
         while True:
             try:
                 refused = await self._publisher.publish(envelopes)
             except Exception as error:
                 if trouble != (trouble := f"{type(error).__name__}: {error}"):
                     log.warning("observer %s holds its cursor, and retries: %s", self._id, trouble)
-                await asyncio.sleep(pause := min(pause * 2, _LONGEST_PAUSE))
+                await asyncio.sleep(backoff.next_delay())
             else:
                 if trouble:
                     log.info("observer %s is forwarding again", self._id)

@@ -9,7 +9,6 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import os
-import random
 import time
 import uuid
 from collections.abc import Callable, Iterator
@@ -19,19 +18,21 @@ from typing import Any, Generic, Protocol, TypeVar
 import grpc
 
 from wakeline import stand_in
-from wakeline.errors import (
-    NotFound,
-    from_rpc_error,
-    is_overload,
-    is_transient,
-    never_connected,
-    unconfirmed,
-)
+from wakeline.errors import NotFound
 from wakeline.transport.actor import actor_metadata
+from wakeline.transport.backoff import Patience
 from wakeline.transport.channel import addresses, open_channel
 from wakeline.transport.credentials import Credentials
 from wakeline.transport.express import Express
 from wakeline.transport.freeze_detector import Dial, FreezeDetector
+from wakeline.transport.statuses import (
+    Reaction,
+    from_rpc_error,
+    is_transient,
+    never_connected,
+    reaction_to,
+    unconfirmed,
+)
 from wakeline.v1.admin_pb2_grpc import AdminServiceStub
 from wakeline.v1.job_pb2_grpc import JobServiceStub
 from wakeline.v1.queue_pb2_grpc import QueueServiceStub
@@ -42,8 +43,6 @@ Request = TypeVar("Request")
 Response = TypeVar("Response")
 
 ATTEMPT_TIMEOUT = 30.0
-# An overloaded broker is working through a line, so it is worth a longer wait than an absent one.
-OVERLOAD_PATIENCES = 30
 
 
 class Stubs:
@@ -103,8 +102,8 @@ class Connection:
         action: bool = False,
     ) -> Rpc[Response]:
         """An operator's `action` carries an id, by which brokers know it when it is sent again."""
-        backoff = Backoff(self.patience if patience is None else patience, len(self.addresses))
-        return Rpc(self, method, request, backoff, timeout, not_found, action)
+        retries = Patience(self.patience if patience is None else patience, len(self.addresses))
+        return Rpc(self, method, request, retries, timeout, not_found, action)
 
     def close(self) -> None:
         if stubs := self._stubs_by_pid.pop(os.getpid(), None):
@@ -124,44 +123,6 @@ class Connection:
         return stubs.channel, adopt
 
 
-class Backoff:
-    """Paces the attempts of one outage, and ends them `patience` seconds after the first fails.
-
-    Each of the `brokers` is tried once without delay, however short the patience.
-    """
-
-    def __init__(self, patience: float, brokers: int = 1) -> None:
-        self._untried = brokers - 1
-        self._patience = patience
-        self._deadline: float | None = None
-        self._overload_deadline: float | None = None
-        self._delay = 0.02
-
-    def renew(self) -> None:
-        """Some broker has answered, so the patience counts afresh."""
-        self._deadline = None
-
-    def delay_in_overload(self) -> float | None:
-        """The broker has held the call until it was worth trying again, so this is short."""
-        now = time.monotonic()
-        if self._overload_deadline is None:
-            self._overload_deadline = now + self._patience * OVERLOAD_PATIENCES
-        self.renew()
-        return random.uniform(0.01, 0.05) if now < self._overload_deadline else None
-
-    def next_delay(self) -> float | None:
-        now = time.monotonic()
-        if self._deadline is None:
-            self._deadline = now + self._patience
-        if self._untried:
-            self._untried -= 1
-            return 0
-        if now >= self._deadline:
-            return None
-        self._delay = min(self._delay * 2, 0.5)
-        return min(self._delay * random.uniform(0.5, 1), self._deadline - now)
-
-
 class Rpc(Generic[Response]):
     """One call, to be finished by `result` or by `aresult`."""
 
@@ -170,7 +131,7 @@ class Rpc(Generic[Response]):
         connection: Connection,
         method: Callable[[Stubs], grpc.UnaryUnaryMultiCallable[Any, Response]],
         request: object,
-        backoff: Backoff,
+        patience: Patience,
         timeout: float,
         not_found: type[NotFound],
         action: bool,
@@ -178,7 +139,7 @@ class Rpc(Generic[Response]):
         self._connection = connection
         self._method = method
         self._request = request
-        self._backoff = backoff
+        self._patience = patience
         self._timeout = timeout
         self._not_found = not_found
         self._request_id = str(uuid.uuid4()) if action else ""
@@ -240,16 +201,17 @@ class Rpc(Generic[Response]):
         # A broker whose store keeps no receipts will not take an action a second time.
         declined = self.may_have_arrived and error.code() is grpc.StatusCode.UNIMPLEMENTED
         self.may_have_arrived |= not never_connected(error)
-        if is_overload(error):  # Another broker has the same store, and no place for this call.
-            if (delay := self._backoff.delay_in_overload()) is not None:
-                return delay
-        elif is_transient(error) and self._stubs:
+        reaction, delay = reaction_to(error), None
+        if reaction is Reaction.WAIT_IN_LINE:
+            delay = self._patience.delay_in_overload()
+        elif reaction is Reaction.FAIL_OVER and self._stubs:
             self._connection.fail_over(self._stubs)
             if self._stubs.freeze_detector.has_left:
                 self._moves += 1
-                self._backoff.renew()
-            if (delay := self._backoff.next_delay()) is not None:
-                return delay
+                self._patience.renew()
+            delay = self._patience.next_delay()
+        if delay is not None:
+            return delay
         unsure = self.may_have_arrived and (declined or is_transient(error))
         if unsure and self._request_id and self._stubs:
             raise unconfirmed(error, self._stubs.address) from None

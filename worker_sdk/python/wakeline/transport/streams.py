@@ -12,10 +12,12 @@ from typing import Any, Generic, Protocol, Self, TypeVar
 
 import grpc
 
-from wakeline.errors import BrokerUnavailable, from_rpc_error, is_transient
+from wakeline.errors import BrokerUnavailable
+from wakeline.transport.backoff import Patience
 from wakeline.transport.channel import open_aio_channel
-from wakeline.transport.connection import Backoff, Connection, Stubs
+from wakeline.transport.connection import Connection, Stubs
 from wakeline.transport.silence import Silences
+from wakeline.transport.statuses import from_rpc_error, is_transient
 
 logger = logging.getLogger("wakeline.client")
 
@@ -38,12 +40,12 @@ class _Reader(Generic[T]):
         self._call: Any = None
         self._closed = False
         self._connected = False
-        self._backoff = Backoff(connection.patience, len(connection.addresses))
+        self._patience = Patience(connection.patience, len(connection.addresses))
 
     def _accept(self, response: Any) -> None:
         if not self._connected:
             # Only the first subscription can run out of patience.
-            self._connected, self._backoff = True, Backoff(math.inf)
+            self._connected, self._patience = True, Patience(math.inf)
         self._items.extend(self._source.unpack(response))
 
     def _delay_after(self, error: grpc.RpcError | None) -> float:
@@ -57,7 +59,7 @@ class _Reader(Generic[T]):
         if self._connected:
             self._connected = False
             logger.warning("lost the broker at %s; reconnecting", url)
-        if (delay := self._backoff.next_delay()) is not None:
+        if (delay := self._patience.next_delay()) is not None:
             return delay
         if error:
             raise from_rpc_error(error, url) from None

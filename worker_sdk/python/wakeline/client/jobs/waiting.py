@@ -10,7 +10,8 @@ from wakeline.client.jobs.endings import latest_failure
 from wakeline.client.jobs.shared_waits import Waiter
 from wakeline.errors import BrokerUnavailable, JobNotFound, ResultTimeout, to_seconds
 from wakeline.records.jobs import JobStatus, State
-from wakeline.transport.connection import Backoff, Connection, Rpc
+from wakeline.transport.backoff import Patience
+from wakeline.transport.connection import Connection, Rpc
 from wakeline.v1.job_pb2 import WaitJobRequest, WaitJobResponse
 
 _LONGEST_POLL = 10.0
@@ -66,9 +67,9 @@ class _Wait:
         self.timeout = math.inf if timeout is None else to_seconds("timeout", timeout)
         self._deadline = time.monotonic() + self.timeout
         self._polled_at = 0.0
-        self._relay = Backoff(_RELAY_TIME if timeout is None else math.inf)
+        self._relay = Patience(_RELAY_TIME if timeout is None else math.inf)
         # An address that has never answered is more likely wrong than restarting.
-        self._backoff = Backoff(math.inf if connection.has_answered else connection.patience)
+        self._patience = Patience(math.inf if connection.has_answered else connection.patience)
 
     def poll(self) -> Rpc[WaitJobResponse]:
         left, self._polled_at = self._left(), time.monotonic()
@@ -86,7 +87,7 @@ class _Wait:
         if not ended and not self._left():
             message = f"job {self._job_id} is still {state} after {self.timeout:g} s"
             raise ResultTimeout(message + latest_failure(JobStatus.from_proto(response.job)))
-        self._backoff = Backoff(math.inf)
+        self._patience = Patience(math.inf)
         return ended
 
     def rest_until(self) -> float:
@@ -97,14 +98,14 @@ class _Wait:
         if not self._left():
             message = f"no result from job {self._job_id} after {self.timeout:g} s: {error}"
             raise ResultTimeout(message) from error
-        if (delay := self._backoff.next_delay()) is None:
+        if (delay := self._patience.next_delay()) is None:
             raise error
         return min(delay, self._left())
 
     def delay_for_relay(self, error: JobNotFound, expected: bool) -> float:
         if not expected:
             raise error
-        self._backoff = Backoff(math.inf)
+        self._patience = Patience(math.inf)
         absent = (
             f"job {self._job_id} is not at the broker: its transaction is open or was rolled "
             "back, no relay took its row, its unique_key was held, or it was purged"

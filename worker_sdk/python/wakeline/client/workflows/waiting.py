@@ -13,7 +13,8 @@ from wakeline import stand_in
 from wakeline.client.jobs.waiting import await_end, wait_for_end
 from wakeline.client.workflows.status import WorkflowState, WorkflowStatus
 from wakeline.errors import BrokerUnavailable, ResultTimeout, WakelineError, to_seconds
-from wakeline.transport.connection import ATTEMPT_TIMEOUT, Backoff, Connection, Rpc
+from wakeline.transport.backoff import Patience
+from wakeline.transport.connection import ATTEMPT_TIMEOUT, Connection, Rpc
 from wakeline.v1 import types_pb2
 from wakeline.v1.job_pb2 import JobFilter, ListJobsRequest, ListJobsResponse
 from wakeline.v1.workflow_pb2 import GetWorkflowRequest, GetWorkflowResponse
@@ -33,7 +34,7 @@ class Wait:
         self._timeout = math.inf if timeout is None else to_seconds("timeout", timeout)
         self._deadline = time.monotonic() + self._timeout
         self._long_at = time.monotonic() + _LONG_WAIT
-        self._pace = Backoff(self._timeout)
+        self._pace = Patience(self._timeout)
 
     def result(self) -> WorkflowStatus:
         if stand_in.current:

@@ -7,10 +7,10 @@ from collections.abc import Iterator
 
 import grpc
 
-from wakeline.errors import is_transient
 from wakeline.transport.channel import addresses, open_channel
 from wakeline.transport.credentials import Credentials
 from wakeline.transport.silence import Silences
+from wakeline.transport.statuses import is_transient
 
 
 class Connection:

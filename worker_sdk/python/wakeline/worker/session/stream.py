@@ -5,7 +5,6 @@ handler that blocks its loop cannot hold up a claim, a heartbeat, a report or a 
 """
 
 import math
-import random
 import threading
 import time
 from abc import ABC, abstractmethod
@@ -14,8 +13,9 @@ from typing import Generic, Protocol, TypeVar
 
 import grpc
 
-from wakeline.errors import from_rpc_error
 from wakeline.transport import silence
+from wakeline.transport.backoff import Backoff
+from wakeline.transport.statuses import Reaction, from_rpc_error, reaction_to
 from wakeline.worker.session.connection import Connection
 
 Request = TypeVar("Request")
@@ -24,12 +24,6 @@ _Response_co = TypeVar("_Response_co", covariant=True)
 
 _FIRST_BACKOFF = 0.02
 _LONGEST_BACKOFF = 1.0
-FATAL = (
-    grpc.StatusCode.INVALID_ARGUMENT,
-    grpc.StatusCode.FAILED_PRECONDITION,
-    grpc.StatusCode.UNAUTHENTICATED,
-    grpc.StatusCode.PERMISSION_DENIED,
-)
 
 
 class Call(Protocol[_Response_co]):
@@ -109,7 +103,7 @@ class Stream(ABC, Generic[Request, Response]):
             self._thread.join(0.05)
 
     def _run(self) -> None:
-        backoff = _FIRST_BACKOFF
+        backoff = Backoff(_FIRST_BACKOFF, _LONGEST_BACKOFF)
         while not self._ending.is_set():
             try:
                 self._converse()
@@ -117,17 +111,18 @@ class Stream(ABC, Generic[Request, Response]):
             except grpc.RpcError as error:
                 failure = from_rpc_error(error, self._connection.url)
                 self.problem = str(failure)
-                if error.code() in FATAL:
+                if reaction_to(error) is Reaction.GIVE_UP:
                     self.error = failure
             except Exception as error:
                 self.error = error
             if self.connected or self._given_up:
-                self.connected, self._given_up, backoff = False, False, _FIRST_BACKOFF
+                self.connected, self._given_up = False, False
+                backoff.reset()
             if self.error:
                 return
-            self._ending.wait(backoff * random.uniform(0.5, 1))
             lease = self._connection.lease_seconds or math.inf
-            backoff = min(backoff * 2, _LONGEST_BACKOFF, lease / 5)
+            backoff.longest = min(_LONGEST_BACKOFF, lease / 5)
+            self._ending.wait(backoff.next_delay())
 
     def _converse(self) -> None:
         self._conversation = conversation = object()
