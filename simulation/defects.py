@@ -26,7 +26,7 @@ from wakeline_broker.shell.maintenance.retention import Purge
 from wakeline_broker.shell.maintenance.ticker import Ticker
 from wakeline_broker.shell.maintenance.timekeeper import Timekeeper
 from wakeline_broker.shell.observing.consumer import Consumer
-from wakeline_broker.shell.observing.feed import Feed
+from wakeline_broker.shell.observing.positions import RewindDetector
 from wakeline_broker.shell.queues import Queues
 from wakeline_broker.shell.writing.line import Line, Stage
 from wakeline_broker.shell.writing.resends import Resends
@@ -298,7 +298,7 @@ async def stamp_left_out_of_the_fence(
     return await real(store, [replace(s, stamp=stamps.get(s.seq, 0)) for s in successes], now)
 
 
-@_defect(Feed, "_floor")
+@_defect(RewindDetector, "_floor")
 def positions_without_a_floor(real: Any, *args: Any) -> int:
     return 0
 

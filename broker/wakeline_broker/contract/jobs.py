@@ -78,7 +78,11 @@ class Content(Struct, frozen=True):
 
 
 class Origin(Struct, frozen=True, omit_defaults=True):
-    """Where a job comes from, if there is anything to say."""
+    """Where a job comes from, if there is anything to say.
+
+    A store keeps it whole, and gives it back with the job and its leases. So a new field that no
+    store needs to search by goes here, and no store has to change.
+    """
 
     schedule_id: str = ""
     tick: float = 0.0
@@ -88,6 +92,11 @@ class Origin(Struct, frozen=True, omit_defaults=True):
     """How many it has."""
     headers: tuple[tuple[str, str], ...] = ()
     """The enqueuer's context, such as its trace, by name."""
+
+    @property
+    def in_graph(self) -> bool:
+        """Whether the job has parents or is a step. A schedule or a trace ties it to no other."""
+        return bool(self.parents or self.workflow_id)
 
 
 class Suspicion(Struct, frozen=True):

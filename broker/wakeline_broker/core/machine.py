@@ -12,6 +12,7 @@ it: `failures` against its retry policy, and `expiries` in a row, which `isolati
 
 from collections.abc import Sequence
 from enum import Enum, auto
+from typing import Any
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -34,6 +35,8 @@ REQUEUEABLE = FAILED | {State.CANCELLED}
 
 _WAITING = {State.SCHEDULED, State.AWAITING_PARENT}
 _RETRIED = {State.SCHEDULED, State.DEAD_LETTERED}
+_CLEARED: dict[str, Any] = {"expiries": 0, "suspicion": None}
+"""Its worker lived to the end of the attempt."""
 
 TRANSITIONS: dict[tuple[State | None, Reason], set[State]] = {
     (None, Reason.ENQUEUED): _WAITING,
@@ -126,9 +129,9 @@ def requeue(job: Job, due_at: float) -> Change | None:
     if job.state not in REQUEUEABLE:
         return None
     parents = job.origin.parents if job.origin else 0
-    fresh = replace(job, failures=0, expiries=0, parents_left=parents, failure=None)
     state = State.AWAITING_PARENT if parents else State.SCHEDULED
-    return _wait(fresh, Reason.REQUEUED, due_at, state=state)
+    change = _wait(job, Reason.REQUEUED, due_at, state=state, failures=0, expiries=0)
+    return replace(change, after=replace(change.after, parents_left=parents, failure=None))
 
 
 def resolve(job: Job, edges: Sequence[Edge], now: float) -> Change:
@@ -139,27 +142,35 @@ def resolve(job: Job, edges: Sequence[Edge], now: float) -> Change:
             fate = f"is {edge.parent_state}" if edge.parent_state else deleted
             failure = Failure(PARENT_FAILED, f"parent {edge.parent_id} {fate}")
             return _end(job, State.CANCELLED, Reason.PARENT_FAILED, now, failure)
-    after = replace(job, parents_left=job.parents_left - len(edges))
-    if after.parents_left:
-        return Change(job, replace(after, revision=job.revision + 1), None)
-    return _wait(after, Reason.RELEASED, max(now, job.due_at or now))
+    if left := job.parents_left - len(edges):
+        return Change(job, replace(job, parents_left=left, revision=job.revision + 1), None)
+    return _wait(job, Reason.RELEASED, max(now, job.due_at or now), parents_left=0)
 
 
 def _settle(job: Job, outcome: Outcome, now: float, chance: float) -> Change:
+    reason, failure = outcome.reason, outcome.failure
     if job.cancel_requested:
-        return _end(job, State.CANCELLED, Reason.CANCELLED, now, outcome.failure)
-    match outcome.reason:
-        case Reason.FAILED | Reason.TIMED_OUT:
-            return _fail(job, outcome.reason, outcome.failure, now, chance)
-        case Reason.SNOOZED:
-            return _wait(_cleared(job), Reason.SNOOZED, now + outcome.snooze)
-        case Reason.UNDECODABLE:
-            return _end(job, State.QUARANTINED, outcome.reason, now, outcome.failure)
-        case Reason.ABORTED | Reason.OUTPUT_TOO_LARGE:
-            return _end(job, State.DEAD_LETTERED, outcome.reason, now, outcome.failure)
-        case _:
-            # Handed back, or stopped for a cancel that nobody asked for. It keeps its place.
-            return _wait(job, Reason.HANDED_BACK, job.due_at)
+        return _end(job, State.CANCELLED, Reason.CANCELLED, now, failure)
+    if reason in (Reason.HANDED_BACK, Reason.CANCELLED):
+        # Handed back, or stopped for a cancel that nobody asked for. It keeps its place.
+        return _wait(job, Reason.HANDED_BACK, job.due_at)
+    if reason is Reason.SNOOZED:
+        return _wait(job, reason, now + outcome.snooze, **_CLEARED)
+    if (states := TRANSITIONS[State.LEASED, reason]) == _RETRIED:
+        return _retry_or_dead_letter(job, reason, failure, now, chance)
+    [state] = states
+    return _end(job, state, reason, now, failure)
+
+
+def _retry_or_dead_letter(
+    job: Job, reason: Reason, failure: Failure | None, now: float, chance: float
+) -> Change:
+    assert job.retry is not None
+    spent = {**_CLEARED, "failures": job.failures + 1}
+    if spent["failures"] >= job.retry.attempts:
+        return _end(job, State.DEAD_LETTERED, reason, now, failure, **spent)
+    due_at = now + retry.backoff(job.retry, spent["failures"], chance)
+    return _wait(job, reason, due_at, failure, **spent)
 
 
 def _lapse(
@@ -171,66 +182,51 @@ def _lapse(
     # Renewals stop one lease after the timeout, so only a worker that outlived it gets this far.
     if job.timeout_at is not None and job.expires_at >= job.timeout_at + lease_seconds:
         failure = Failure("Timeout", f"worker {job.worker_id} did not stop the job at its timeout")
-        return _fail(job, Reason.TIMED_OUT, failure, now, chance)
+        return _retry_or_dead_letter(job, Reason.TIMED_OUT, failure, now, chance)
 
     suspicion = worker and isolation.after_expiry(job, worker, now)
-    job = replace(job, expiries=job.expiries + 1, suspicion=suspicion)
-    message = f"worker {job.worker_id} stopped renewing the lease ({job.expiries} in a row)"
-    if suspicion and suspicion.strikes:
-        message += f", {suspicion.strikes} of them while it ran no other job"
-    failure = Failure("LeaseExpired", message)
-    if worker is None and job.expiries > 1:
-        if job.expiries >= retry.EXPIRIES:
-            return _end(job, State.DEAD_LETTERED, Reason.EXPIRED, now, failure)
-        due_at = now + retry.spread(job.expiries, lease_seconds, chance)
-        return _wait(job, Reason.EXPIRED, due_at, failure)
-    if suspicion and suspicion.strikes >= isolation.STRIKES:
-        return _end(job, State.DEAD_LETTERED, Reason.EXPIRED, now, failure)
-    return _wait(job, Reason.EXPIRED, job.due_at, failure)
-
-
-def _fail(job: Job, reason: Reason, failure: Failure | None, now: float, chance: float) -> Change:
-    assert job.retry is not None
-    policy = job.retry
-    job = replace(_cleared(job), failures=job.failures + 1)
-    if job.failures >= policy.attempts:
-        return _end(job, State.DEAD_LETTERED, reason, now, failure)
-    return _wait(job, reason, now + retry.backoff(policy, job.failures, chance), failure)
-
-
-def _cleared(job: Job) -> Job:
-    """Its worker lived to the end of the attempt."""
-    return replace(job, expiries=0, suspicion=None)
+    expiries, strikes = job.expiries + 1, suspicion.strikes if suspicion else 0
+    message = f"worker {job.worker_id} stopped renewing the lease ({expiries} in a row)"
+    if strikes:
+        message += f", {strikes} of them while it ran no other job"
+    failure, due_at = Failure("LeaseExpired", message), job.due_at
+    if strikes >= isolation.STRIKES or (worker is None and expiries >= retry.EXPIRIES):
+        return _end(job, State.DEAD_LETTERED, Reason.EXPIRED, now, failure, expiries=expiries)
+    if worker is None and expiries > 1:
+        due_at = now + retry.spread(expiries, lease_seconds, chance)
+    return _wait(job, Reason.EXPIRED, due_at, failure, expiries=expiries, suspicion=suspicion)
 
 
 def _wait(
-    job: Job,
-    reason: Reason,
-    due_at: float | None,
-    failure: Failure | None = None,
-    state: State = State.SCHEDULED,
+    job: Job, reason: Reason, due_at: float | None, failure: Failure | None = None, **changed: Any
 ) -> Change:
-    after = replace(job, state=state, due_at=due_at, ended_at=None, worker_id="", started_at=None)
-    return _move(job, after, reason, failure)
+    fields = {"state": State.SCHEDULED, "ended_at": None, "worker_id": "", "started_at": None}
+    return _move(job, reason, failure, {**fields, "due_at": due_at, **changed})
 
 
 def _end(
-    job: Job, state: State, reason: Reason, now: float, failure: Failure | None = None
+    job: Job,
+    state: State,
+    reason: Reason,
+    now: float,
+    failure: Failure | None = None,
+    **changed: Any,
 ) -> Change:
-    after = replace(job, state=state, due_at=None, ended_at=now, suspicion=None)
-    return _move(job, after, reason, failure)
+    fields = {"state": state, "due_at": None, "ended_at": now, "suspicion": None}
+    return _move(job, reason, failure, fields | changed)
 
 
-def _move(before: Job, after: Job, reason: Reason, failure: Failure | None) -> Change:
-    assert after.state in TRANSITIONS[before.state, reason], (before.state, reason, after.state)
+def _move(job: Job, reason: Reason, failure: Failure | None, changed: dict[str, Any]) -> Change:
     after = replace(
-        after,
-        revision=before.revision + 1,
-        failure=failure or before.failure,
+        job,
+        **changed,
+        revision=job.revision + 1,
+        failure=failure or job.failure,
         expires_at=None,
         timeout_at=None,
         retry=None,
         cancel_requested=False,
         stamp=0,
     )
-    return Change(before, after, reason, failure)
+    assert after.state in TRANSITIONS[job.state, reason], (job.state, reason, after.state)
+    return Change(job, after, reason, failure)

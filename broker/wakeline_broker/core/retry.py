@@ -1,4 +1,7 @@
-"""How long to wait before trying again. `chance` is a random number from 0 to 1."""
+"""How long to wait before trying again. `chance` is a random number from 0 to 1.
+
+Whether a job is tried again is decided by `_retry_or_dead_letter` in `machine.py`.
+"""
 
 from wakeline_broker.contract import Retry
 

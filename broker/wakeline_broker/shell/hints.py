@@ -1,11 +1,13 @@
 """Tells the waiting parts of this broker, and the other brokers, that something was committed."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
-from contextlib import contextmanager
-from typing import Protocol
+from contextlib import AbstractContextManager, contextmanager
+from typing import TypeVar
 
 from wakeline_broker.contract import HintChannel, Store, WakeUpHints
 from wakeline_broker.shell.wakeup import Wakeup
+
+T = TypeVar("T")
 
 Work = Mapping[tuple[str, str | None], float]
 """When there may be work, by queue and name. A name of None stands for any."""
@@ -15,10 +17,8 @@ def anything_in(queues: Iterable[str]) -> Work:
     return {(queue, None): 0.0 for queue in queues}
 
 
-class WorkListener(Protocol):
-    def __call__(self, work: Work | None, /) -> None:
-        """None means that there may be work anywhere."""
-
+WorkListener = Callable[[Work | None], None]
+"""None means that there may be work anywhere."""
 
 EndingListener = Callable[[Collection[int] | None], None]
 """Hears the seqs of jobs that have ended. None means that another broker may have ended any."""
@@ -46,29 +46,14 @@ class Hints:
         if self._channel:
             self._channel.send({queue for queue, _ in work or ()})
 
-    @contextmanager
-    def on_work(self, listener: WorkListener) -> Iterator[None]:
-        self._listeners[listener] = None
-        try:
-            yield
-        finally:
-            del self._listeners[listener]
+    def on_work(self, listener: WorkListener) -> AbstractContextManager[None]:
+        return _listed(self._listeners, listener)
 
-    @contextmanager
-    def on_endings(self, listener: EndingListener) -> Iterator[None]:
-        self._ending_listeners[listener] = None
-        try:
-            yield
-        finally:
-            del self._ending_listeners[listener]
+    def on_endings(self, listener: EndingListener) -> AbstractContextManager[None]:
+        return _listed(self._ending_listeners, listener)
 
-    @contextmanager
-    def on_commit(self, wakeup: Wakeup) -> Iterator[None]:
-        self._wakeups[wakeup] = None
-        try:
-            yield
-        finally:
-            del self._wakeups[wakeup]
+    def on_commit(self, wakeup: Wakeup) -> AbstractContextManager[None]:
+        return _listed(self._wakeups, wakeup)
 
     def _hear(self, queues: Collection[str] | None) -> None:
         self._wake(None if queues is None else anything_in(queues))
@@ -84,3 +69,12 @@ class Hints:
                 listener(work)
         for wakeup in self._wakeups:
             wakeup.fire()
+
+
+@contextmanager
+def _listed(listeners: dict[T, None], listener: T) -> Iterator[None]:
+    listeners[listener] = None
+    try:
+        yield
+    finally:
+        del listeners[listener]

@@ -50,7 +50,7 @@ class SqlChanges(Database):
         """Take every lock that the changes need, in order. Gives the named ones."""
         jobs = [change.before for change in changes]
         requeued = [change.before for change in changes if change.reason is Reason.REQUEUED]
-        if any(job.origin for job in requeued):
+        if any(job.origin and job.origin.in_graph for job in requeued):
             await self._hot.lock_graph(db)
         names = locks.queues(job.queue for job in jobs) | await requeues.locks_for(db, requeued)
         await self._hot.lock(db, names)

@@ -47,6 +47,10 @@ class _Ended(NamedTuple):
     def workflow_id(self) -> str:
         return _workflow_id(self.origin)
 
+    @property
+    def has_parents(self) -> bool:
+        return bool((unpack(self.origin, Origin) or Origin()).parents)
+
 
 class SqlDeletion(Database):
     @frees
@@ -174,7 +178,7 @@ async def _remove(db: Session, jobs: Sequence[_Ended]) -> None:
     seqs = [job.seq for job in jobs]
     for table in ("ended", "details", "timelines", "uniques", "jobs"):
         await db.execute(f"DELETE FROM wl.{table} WHERE seq = ANY($1)", seqs)
-    if children := [job.seq for job in jobs if job.origin]:
+    if children := [job.seq for job in jobs if job.has_parents]:
         await _free_parents(db, children)
         await _remove_edges(db, children)
     await db.execute_many(

@@ -73,8 +73,7 @@ def waiting_name(job: Job) -> str:
 
 
 async def save(db: Session, changes: Sequence[Change]) -> None:
-    """A job in its first attempt has no row to replace."""
-    if changed := [c.after for c in changes if c.after.suspicion or c.after.attempt > 1]:
+    if changed := [c.after for c in changes if c.after.suspicion != c.before.suspicion]:
         await db.execute("DELETE FROM wl.suspects WHERE seq = ANY($1)", [j.seq for j in changed])
         await db.execute_many(
             _SAVE, [(job.seq, *astuple(job.suspicion)) for job in changed if job.suspicion]

@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 from wakeline_broker.contract import (
     FeedPage,
-    Floor,
     HistoryPolicy,
     LostRange,
     Reading,
@@ -17,8 +16,8 @@ from wakeline_broker.contract import (
     TransitionFilter,
 )
 from wakeline_broker.core import cursors
-from wakeline_broker.core.machine import stamp_at
 from wakeline_broker.core.refusal import Cause, Refusal, invalid
+from wakeline_broker.shell.observing.positions import FROM_THE_CLOCK, RewindDetector
 from wakeline_broker.shell.runtime import Runtime
 from wakeline_broker.shell.wakeup import Wakeup
 
@@ -27,12 +26,6 @@ log = logging.getLogger("wakeline.broker")
 _PAGE = 2000
 _BATCH_BYTES = 2 * 1024 * 1024
 _PAUSE_SECONDS = 0.002
-# The clock of a store that was lost may have been ahead of this one, but hardly by more.
-_SKEW_SECONDS = 86400
-# A position below this was counted up from 1, or typed, and never came from the clock.
-_FROM_THE_CLOCK = 10**15
-# Where the clock is no help: how far other readers may have read beyond a position that is lost.
-_FURTHER = 1_000_000
 
 
 class Batch(NamedTuple):
@@ -46,18 +39,13 @@ class Batch(NamedTuple):
 
 
 class Feed:
-    """A reader holds one batch at a time, however far behind it is.
-
-    Positions jump ahead to the clock whenever the store may have gone back in time: when a broker
-    first gives any, after a fault, and when the newest that it has seen is gone. So none is used
-    twice, even if the rewind itself goes unnoticed.
-    """
+    """A reader holds one batch at a time, however far behind it is."""
 
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
         self._reading = asyncio.Semaphore(2)
-        self._seen = 0
-        self._faults_at_jump: int | None = None
+        store = runtime.store
+        self._rewinds = RewindDetector(runtime, store) if isinstance(store, Rewinds) else None
 
     def require_history(self) -> None:
         if self._runtime.store.history_policy is HistoryPolicy.OFF:
@@ -73,8 +61,8 @@ class Feed:
 
     async def lags(self, positions: Sequence[int], head: int) -> list[tuple[int, int]]:
         """Each position, carried over any jump that follows it, and the transitions beyond it."""
-        if positions and isinstance(store := self._runtime.store, Rewinds):
-            return await self._runtime.operator_read(lambda: store.lags(positions))
+        if positions and self._rewinds:
+            return await self._rewinds.lags(positions)
         return [(position, max(0, head - position)) for position in positions]
 
     async def place(self, after: int) -> int:
@@ -85,11 +73,11 @@ class Feed:
         """The newest position, to ask `still_has` about later. A full store gives no more."""
         with _unless_full():
             await self.bounds()
-        return self._seen
+        return self._rewinds.seen if self._rewinds else 0
 
     async def still_has(self, position: int) -> bool:
         """False if the store has gone back in time since it had this position."""
-        if position and isinstance(self._runtime.store, Rewinds):
+        if position and self._rewinds:
             with _unless_full():
                 page = (await self._page(position, TransitionFilter(), 0)).page
                 return page.last == page.after
@@ -97,8 +85,8 @@ class Feed:
 
     async def recall(self, position: int) -> None:
         """A consumer has been given this position. If it is gone, the store has gone back."""
-        if position and self._could_have_had(position):
-            await self._check(position)
+        if self._rewinds and self._rewinds.could_have_had(position):
+            await self._rewinds.check(position)
 
     async def read(self, after: int, filter: TransitionFilter) -> Batch:
         page, _, rewound = await self._page(after, filter, _PAGE)
@@ -132,9 +120,11 @@ class Feed:
             bounds = await self.bounds()
             if after is None:
                 after = bounds.after if from_start else bounds.head
-            elif after > bounds.head and not self._could_have_had(after):
+            elif after > bounds.head and not (
+                self._rewinds and self._rewinds.could_have_had(after)
+            ):
                 raise invalid("after", after, f"a position in this feed, up to {bounds.head}")
-            elif bounds.after <= after < _FROM_THE_CLOCK:
+            elif bounds.after <= after < FROM_THE_CLOCK:
                 after = await self.place(after)
             batch = Batch([], after)
             while True:
@@ -145,47 +135,11 @@ class Feed:
                     log.warning("a tail resumed at position %d, which the store lacks", after)
 
     async def _page(self, after: int, filter: TransitionFilter, limit: int) -> Reading:
-        store, guard = self._runtime.store, self._runtime.guard
         async with self._reading:
-            if not isinstance(store, Rewinds):
-                page = await guard(store.read_feed(after, filter, limit))
-                return Reading(page, page.head)
-            seen, faults = self._seen, self._runtime.health.faults
-            floor = Floor(self._floor(), seen if self._faults_at_jump == faults else None)
-            reading = await guard(store.read_feed_above(floor, after, filter, limit))
-            if reading.page.head > reading.earlier_head:
-                self._faults_at_jump = faults
-            kept = seen in (0, reading.earlier_head, reading.page.head)
-            if not kept and await self._check(seen):
-                floor = Floor(self._floor())
-                reading = await guard(store.read_feed_above(floor, after, filter, limit))
-            if self._seen == seen or reading.page.head > self._seen:
-                self._seen = reading.page.head
-            return reading
-
-    async def _check(self, seen: int) -> bool:
-        """Whether this is the first to find that the store has lost a position that it once had."""
-        runtime, store = self._runtime, self._runtime.store
-        assert isinstance(store, Rewinds)
-        audit, floor = runtime.audit("wakeline", "store.rewound", "feed"), self._floor(seen)
-        if not (lost := await runtime.guard(store.note_rewind(seen, floor, audit))):
-            return False
-        log.error(
-            "the store has gone back in time, as after a failover or a restore: positions %d to %d "
-            "are lost, with the enqueues and outcomes that they recorded",
-            *(lost.first, lost.last),
-        )
-        await runtime.guard(store.read_feed_above(Floor(floor), 0, TransitionFilter(), 0))
-        runtime.hints.committed()
-        return True
-
-    def _floor(self, seen: int = 0) -> int:
-        clock = stamp_at(self._runtime.now())
-        return max(clock, self._seen + 1, seen + _FURTHER if seen >= clock else 0)
-
-    def _could_have_had(self, position: int) -> bool:
-        latest = max(stamp_at(self._runtime.now() + _SKEW_SECONDS), self._seen)
-        return isinstance(self._runtime.store, Rewinds) and _FROM_THE_CLOCK <= position <= latest
+            if self._rewinds:
+                return await self._rewinds.read(after, filter, limit)
+            page = await self._runtime.guard(self._runtime.store.read_feed(after, filter, limit))
+            return Reading(page, page.head)
 
 
 @contextmanager
