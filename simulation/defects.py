@@ -30,7 +30,8 @@ from wakeline_broker.shell.observing.positions import RewindDetector
 from wakeline_broker.shell.queues import Queues
 from wakeline_broker.shell.writing.line import Line, Stage
 from wakeline_broker.shell.writing.resends import Resends
-from wakeline_stores.sql import audit, deletion, moves, schedule_jobs
+from wakeline_stores.sql.admin import audit, schedule_jobs
+from wakeline_stores.sql.jobs import deletion, moves
 from wakeline_stores.sql.store import SqlStore
 
 Wrapper = Callable[..., Any]

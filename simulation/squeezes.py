@@ -19,13 +19,13 @@ _SIZES = {
     "wakeline_broker.shell.maintenance.retention._JOBS": 4,
     "wakeline_broker.shell.maintenance.retention._LINKS": 1,
     "wakeline_broker.shell.maintenance.retention._TRANSITIONS": 4,
-    "wakeline_stores.sql.admission._CHUNK": 1,
-    "wakeline_stores.sql.agenda._BATCH": 3,
-    "wakeline_stores.sql.agenda._REVIEW_AT": 4,
-    "wakeline_stores.sql.claims._PASSES": 1,
-    "wakeline_stores.sql.deletion._WORKFLOWS": 1,
-    "wakeline_stores.sql.lanes._FOLD": 2,
-    "wakeline_stores.sql.search._BUDGET": 3,
+    "wakeline_stores.sql.jobs.enqueue._CHUNK": 1,
+    "wakeline_stores.sql.claiming.agenda._BATCH": 3,
+    "wakeline_stores.sql.claiming.agenda._REVIEW_AT": 4,
+    "wakeline_stores.sql.claiming.claim._PASSES": 1,
+    "wakeline_stores.sql.jobs.deletion._WORKFLOWS": 1,
+    "wakeline_stores.sql.claiming.lanes._FOLD": 2,
+    "wakeline_stores.sql.jobs.search._BUDGET": 3,
 }
 # These go together, since a broker is overloaded only when all of them are reached.
 _INTAKE = {

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 from simulation.events import Commit, Move
 from wakeline_broker.contract import Job, Observer, Queue, Reason, Schedule, State, Transition
-from wakeline_stores.sql.feed import REWOUND
+from wakeline_stores.sql.history.feed import REWOUND
 from wakeline_stores.sqlite import MemoryStore
 
 T = TypeVar("T")

@@ -14,7 +14,7 @@ from wakeline_broker.shell.clock import Clock
 from wakeline_broker.stores import open_store
 from wakeline_stores.conformance.flow_moves import drain
 from wakeline_stores.conformance.moves import new, success
-from wakeline_stores.sql.schedules import SqlSchedules
+from wakeline_stores.sql.admin.schedules import SqlSchedules
 from wakeline_stores.sqlite import MemoryStore
 
 

@@ -13,7 +13,7 @@ from wakeline_broker.contract import StoreFull
 from wakeline_broker.shell.broker import Broker
 from wakeline_broker.shell.clock import Clock
 from wakeline_broker.stores import open_store
-from wakeline_stores.sql.receipts import SqlReceipts
+from wakeline_stores.sql.admin.receipts import SqlReceipts
 
 
 @pytest.fixture

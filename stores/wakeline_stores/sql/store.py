@@ -4,28 +4,28 @@ import asyncio
 from abc import abstractmethod
 
 from wakeline_broker.contract import HistoryPolicy
-from wakeline_stores.sql.admission import SqlAdmission
-from wakeline_stores.sql.agenda import SqlAgenda
-from wakeline_stores.sql.audit import SqlAudit
-from wakeline_stores.sql.backlog import SqlBacklog
-from wakeline_stores.sql.clock import SqlClock
-from wakeline_stores.sql.deletion import SqlDeletion
-from wakeline_stores.sql.feed import SqlFeed
-from wakeline_stores.sql.graphs import SqlGraphs
-from wakeline_stores.sql.jobs import SqlJobs
-from wakeline_stores.sql.leases import SqlLeases
-from wakeline_stores.sql.observers import SqlObservers
-from wakeline_stores.sql.queues import SqlQueues
-from wakeline_stores.sql.receipts import SqlReceipts
-from wakeline_stores.sql.schedules import SqlSchedules
+from wakeline_stores.sql.admin.audit import SqlAudit
+from wakeline_stores.sql.admin.clock import SqlClock
+from wakeline_stores.sql.admin.receipts import SqlReceipts
+from wakeline_stores.sql.admin.schedules import SqlSchedules
+from wakeline_stores.sql.admin.workers import SqlWorkers
+from wakeline_stores.sql.claiming.agenda import SqlAgenda
+from wakeline_stores.sql.claiming.backlog import SqlBacklog
+from wakeline_stores.sql.claiming.leases import SqlLeases
+from wakeline_stores.sql.claiming.queues import SqlQueues
+from wakeline_stores.sql.claiming.suspects import SqlSuspects
+from wakeline_stores.sql.claiming.tidying import SqlUpkeep
+from wakeline_stores.sql.graphs.edges import SqlGraphs
+from wakeline_stores.sql.history.feed import SqlFeed
+from wakeline_stores.sql.history.observers import SqlObservers
+from wakeline_stores.sql.history.surveys import SqlSurveys
+from wakeline_stores.sql.history.timelines import SqlTimelines
+from wakeline_stores.sql.jobs.deletion import SqlDeletion
+from wakeline_stores.sql.jobs.enqueue import SqlAdmission
+from wakeline_stores.sql.jobs.lookup import SqlJobs
+from wakeline_stores.sql.jobs.search import SqlSearch
+from wakeline_stores.sql.jobs.tallies import SqlTallies
 from wakeline_stores.sql.schema import Schema
-from wakeline_stores.sql.search import SqlSearch
-from wakeline_stores.sql.surveys import SqlSurveys
-from wakeline_stores.sql.suspects import SqlSuspects
-from wakeline_stores.sql.tallies import SqlTallies
-from wakeline_stores.sql.timelines import SqlTimelines
-from wakeline_stores.sql.upkeep import SqlUpkeep
-from wakeline_stores.sql.workers import SqlWorkers
 
 
 class SqlStore(

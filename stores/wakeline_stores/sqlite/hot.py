@@ -14,10 +14,10 @@ from wakeline_broker.contract import (
     Succeeded,
     Success,
 )
-from wakeline_stores.sql import feed, positions
 from wakeline_stores.sql.columns import pack
 from wakeline_stores.sql.database import Fence, Row, Session, fence_of
-from wakeline_stores.sql.tallies import tally
+from wakeline_stores.sql.history import feed, positions
+from wakeline_stores.sql.jobs.tallies import tally
 from wakeline_stores.sqlite.hot_claim import lease, take
 from wakeline_stores.sqlite.hot_enqueue import insert
 

@@ -3,10 +3,11 @@
 from itertools import groupby
 
 from wakeline_broker.contract import Claim, Claimed, Lease, Origin, Reason, State
-from wakeline_stores.sql import feed, heads
+from wakeline_stores.sql.claiming import due_times
 from wakeline_stores.sql.columns import pack, unpack
 from wakeline_stores.sql.database import Session
-from wakeline_stores.sql.tallies import tally
+from wakeline_stores.sql.history import feed
+from wakeline_stores.sql.jobs.tallies import tally
 
 _CANDIDATES = """
     SELECT w.seq, w.size FROM json_each($2) names CROSS JOIN wl.waiting w
@@ -31,18 +32,18 @@ _HOLD = """
 
 
 async def take(db: Session, claim: Claim, limited: bool, now: float, history: bool) -> Claimed:
-    first = await heads.unkeyed(db, claim.queue, claim.names)
+    first = await due_times.unkeyed(db, claim.queue, claim.names)
     chosen, full = await _choose(db, claim, first, now)
     leases = await lease(db, claim, chosen, limited, now, history) if chosen else []
     if full:
         return Claimed(leases, now)
     if leases:
-        first = await heads.unkeyed(db, claim.queue, claim.names)
+        first = await due_times.unkeyed(db, claim.queue, claim.names)
     return Claimed(leases, min((head.due_at for head in first), default=None))
 
 
 async def _choose(
-    db: Session, claim: Claim, first: list[heads.Head], now: float
+    db: Session, claim: Claim, first: list[due_times.Head], now: float
 ) -> tuple[list[int], bool]:
     """The seqs to lease, and whether they use up the claim's slots or bytes."""
     chosen: list[int] = []

@@ -4,10 +4,10 @@ from collections.abc import Collection, Sequence
 from itertools import groupby
 
 from wakeline_broker.contract import NewJob, Reason, State
-from wakeline_stores.sql import feed
 from wakeline_stores.sql.columns import pack
 from wakeline_stores.sql.database import Session
-from wakeline_stores.sql.tallies import tally
+from wakeline_stores.sql.history import feed
+from wakeline_stores.sql.jobs.tallies import tally
 
 _INSERT = """
     INSERT INTO wl.jobs (id, name, queue, key, priority, enqueued_at, due_at, timeout, retry, tags,

@@ -10,8 +10,10 @@ import math
 from collections.abc import Collection
 
 from wakeline_broker.contract import FlowRules
-from wakeline_stores.sql import locks, openings, tallies
+from wakeline_stores.sql import locks
+from wakeline_stores.sql.claiming import start_times
 from wakeline_stores.sql.database import Database, Session, reads, writes
+from wakeline_stores.sql.jobs import tallies
 
 _REVIEW_AT = 1000
 """With this many rows in `tallies`, a reader has them reviewed first."""
@@ -76,7 +78,7 @@ class SqlAgenda(Database):
         await self._hot.lock(db, locks.AGENDA)
         if queues := await tallies.fold(db, _BATCH):
             await db.execute("DELETE FROM wl.agenda WHERE queue = ANY($1)", queues)
-            found = await openings.find(db, _KINDS_IN, queues, rules=rules, now=now)
+            found = await start_times.find(db, _KINDS_IN, queues, rules=rules, now=now)
             await db.execute_many(_ENTER, found)
         return bool(queues)
 
@@ -102,7 +104,7 @@ class SqlAgenda(Database):
         found = [entry for entry in entries if entry[0] not in stirred]
         if changed := sorted(stirred.keys() & queues if queues else stirred):
             kinds = (_STIRRED_KINDS, changed, sorted(names))
-            found += await openings.find(db, *kinds, rules=rules, now=now)
+            found += await start_times.find(db, *kinds, rules=rules, now=now)
         earliest: dict[str, float] = {}
         for queue, name, opens_at in found:
             if name in names and (not queues or queue in queues):

@@ -3,8 +3,9 @@
 import msgspec
 
 from wakeline_broker.contract import Audit, NewJob, Schedule
-from wakeline_stores.sql import audit as audit_log
-from wakeline_stores.sql import locks, schedule_jobs
+from wakeline_stores.sql import locks
+from wakeline_stores.sql.admin import audit as audit_log
+from wakeline_stores.sql.admin import schedule_jobs
 from wakeline_stores.sql.columns import pack
 from wakeline_stores.sql.database import Database, Session, reads, writes
 

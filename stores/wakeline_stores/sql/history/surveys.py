@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from wakeline_broker.contract import Reason, Stretch
-from wakeline_stores.sql import feed, positions
 from wakeline_stores.sql.database import Database, Session, reads
+from wakeline_stores.sql.history import feed, positions
 
 
 class SqlSurveys(Database):

@@ -3,11 +3,13 @@
 import msgspec
 
 from wakeline_broker.contract import Audit, Limits, Meter, Queue, Standing
-from wakeline_stores.sql import audit as audit_log
-from wakeline_stores.sql import lanes, locks, tallies
+from wakeline_stores.sql import locks
+from wakeline_stores.sql.admin import audit as audit_log
+from wakeline_stores.sql.claiming import lanes
 from wakeline_stores.sql.columns import pack, unpack
 from wakeline_stores.sql.database import Database, Session, reads, writes
-from wakeline_stores.sql.rows import ALL_LEASES
+from wakeline_stores.sql.jobs import tallies
+from wakeline_stores.sql.jobs.rows import ALL_LEASES
 
 _STATE = """
     SELECT (SELECT record FROM wl.queues WHERE name = $1),

@@ -11,7 +11,7 @@ from wakeline_broker.contract import (
     Transition,
     TransitionFilter,
 )
-from wakeline_stores.sql import audit as audit_log
+from wakeline_stores.sql.admin import audit as audit_log
 from wakeline_stores.sql.columns import pack, unpack
 from wakeline_stores.sql.database import Database, Row, Session, reads, writes
 

@@ -4,12 +4,16 @@ from collections.abc import Sequence
 from itertools import compress
 
 from wakeline_broker.contract import Audit, Change, HistoryPolicy, Job, Reason, State
-from wakeline_stores.sql import audit as audit_log
-from wakeline_stores.sql import feed, locks, requeues, schedule_jobs, suspects, timelines
+from wakeline_stores.sql import locks
+from wakeline_stores.sql.admin import audit as audit_log
+from wakeline_stores.sql.admin import schedule_jobs
+from wakeline_stores.sql.claiming import suspects
 from wakeline_stores.sql.columns import pack
 from wakeline_stores.sql.database import Database, Session, writes
-from wakeline_stores.sql.moves import TABLES, move
-from wakeline_stores.sql.rows import BY_SEQ, select_jobs
+from wakeline_stores.sql.history import feed, timelines
+from wakeline_stores.sql.jobs import requeues
+from wakeline_stores.sql.jobs.moves import TABLES, move
+from wakeline_stores.sql.jobs.rows import BY_SEQ, select_jobs
 
 _DETAILS = """
     INSERT INTO wl.details

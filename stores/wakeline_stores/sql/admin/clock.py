@@ -3,7 +3,7 @@
 from wakeline_broker.contract import ClockMark
 from wakeline_stores.sql import locks
 from wakeline_stores.sql.database import Database, Session, reads, writes
-from wakeline_stores.sql.rows import ALL_LEASES
+from wakeline_stores.sql.jobs.rows import ALL_LEASES
 
 
 class SqlClock(Database):

@@ -5,7 +5,7 @@ from typing import Literal
 
 from wakeline_broker.contract import Content, Job
 from wakeline_stores.sql.database import Database, Session, reads
-from wakeline_stores.sql.rows import BY_ID, BY_SEQ, select_jobs
+from wakeline_stores.sql.jobs.rows import BY_ID, BY_SEQ, select_jobs
 
 _MANY = 200
 _CONTENT = {

@@ -4,11 +4,11 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from wakeline_broker.contract import Audit, Origin, State
-from wakeline_stores.sql import audit as audit_log
 from wakeline_stores.sql import locks
+from wakeline_stores.sql.admin import audit as audit_log
 from wakeline_stores.sql.columns import unpack, unpack_labels
 from wakeline_stores.sql.database import Database, Session, frees, reads
-from wakeline_stores.sql.tallies import tally
+from wakeline_stores.sql.jobs.tallies import tally
 
 _NEVER = 1e300
 _WORKFLOWS = 20

@@ -28,10 +28,10 @@ from wakeline_broker.contract import (
     Transition,
     TransitionFilter,
 )
-from wakeline_stores.sql import audit as audit_log
-from wakeline_stores.sql import positions
+from wakeline_stores.sql.admin import audit as audit_log
 from wakeline_stores.sql.columns import pack, unpack
 from wakeline_stores.sql.database import Database, Session, reads, writes
+from wakeline_stores.sql.history import positions
 
 REWOUND = "rewound"
 """The reason of a run that is no transition but a notice. Its `failure` is the LostRange."""

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from wakeline_broker.contract import Audit, Receipt, SentAudit
-from wakeline_stores.sql import receipts
+from wakeline_stores.sql.admin import receipts
 from wakeline_stores.sql.database import Database, Session, reads, writes
 
 

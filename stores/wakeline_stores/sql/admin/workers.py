@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from wakeline_broker.contract import Worker
 from wakeline_stores.sql.columns import pack
 from wakeline_stores.sql.database import Database, Session, reads, writes
-from wakeline_stores.sql.rows import ALL_LEASES
+from wakeline_stores.sql.jobs.rows import ALL_LEASES
 
 
 class SqlWorkers(Database):

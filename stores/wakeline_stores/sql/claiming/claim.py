@@ -5,9 +5,11 @@ import math
 from msgspec.structs import replace
 
 from wakeline_broker.contract import Claim, Claimed, Deal, Lease, Limits, Meter
-from wakeline_stores.sql import heads, lanes, locks, queues, tallies
+from wakeline_stores.sql import locks
+from wakeline_stores.sql.claiming import due_times, lanes, queues
 from wakeline_stores.sql.columns import pack
 from wakeline_stores.sql.database import Database, Session, writes
+from wakeline_stores.sql.jobs import tallies
 
 _PASSES = 8
 
@@ -61,7 +63,7 @@ class SqlClaims(Database):
         next_due: float | None = now
         lanes_changed = folded.some
         for _ in range(_PASSES if folded.all else 0):
-            first = await heads.keyed_and_unkeyed(db, claim.queue, claim.names)
+            first = await due_times.keyed_and_unkeyed(db, claim.queue, claim.names)
             if not (due := [head for head in first if head.due_at <= now]):
                 next_due = min((head.due_at for head in first), default=None)
                 break
@@ -81,7 +83,7 @@ class SqlClaims(Database):
 
 
 async def _deal(
-    db: Session, claim: Claim, due: list[heads.Head], limits: Limits, meter: Meter, now: float
+    db: Session, claim: Claim, due: list[due_times.Head], limits: Limits, meter: Meter, now: float
 ) -> Deal:
     """Choose from the keys whose turn it is at the highest due priority, and park their lanes."""
     queue, priority, wanted = claim.queue, max(due).priority, len(claim.slots)

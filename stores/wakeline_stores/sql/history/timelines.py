@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from wakeline_broker.contract import Change, Failure, Job, Reason, State, Transition
 from wakeline_stores.sql.columns import pack, unpack
 from wakeline_stores.sql.database import Database, Session, reads
-from wakeline_stores.sql.rows import BY_ID, select_jobs
+from wakeline_stores.sql.jobs.rows import BY_ID, select_jobs
 
 
 async def append(db: Session, moves: Sequence[Change], detail: bool, now: float) -> None:

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 from wakeline_broker.contract import FAILED, TERMINAL, Change, Job, State
+from wakeline_stores.sql.claiming.suspects import waiting_name
 from wakeline_stores.sql.database import Session
-from wakeline_stores.sql.suspects import waiting_name
-from wakeline_stores.sql.tallies import tally
+from wakeline_stores.sql.jobs.tallies import tally
 
 TABLES = {
     State.AWAITING_PARENT: "waiting",

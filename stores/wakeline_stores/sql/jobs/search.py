@@ -7,7 +7,7 @@ row. It reads only so many rows in one call, so that no filter can make a call s
 from wakeline_broker.contract import FAILED, ErrorGroup, Found, JobFilter, Span, State
 from wakeline_broker.contract.search import ID_LENGTH, NAMES_A_PARENT
 from wakeline_stores.sql.database import Database, Session, reads
-from wakeline_stores.sql.rows import STATE, STATE_JOINS, select_jobs
+from wakeline_stores.sql.jobs.rows import STATE, STATE_JOINS, select_jobs
 
 _BUDGET = 10_000
 

@@ -1,7 +1,9 @@
 """Folds the wake-ups that no claim comes for, and forgets suspects that have succeeded."""
 
-from wakeline_stores.sql import lanes, locks, suspects, tallies
+from wakeline_stores.sql import locks
+from wakeline_stores.sql.claiming import lanes, suspects
 from wakeline_stores.sql.database import Database, Session, writes
+from wakeline_stores.sql.jobs import tallies
 
 _WOKEN = "SELECT DISTINCT queue FROM (SELECT queue FROM wl.wakeups LIMIT 20000) AS w LIMIT 200"
 

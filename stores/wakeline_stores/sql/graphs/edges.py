@@ -13,12 +13,13 @@ from wakeline_broker.contract import (
     State,
     Workflow,
 )
-from wakeline_stores.sql import locks, schedule_jobs
-from wakeline_stores.sql.changes import SqlChanges
+from wakeline_stores.sql import locks
+from wakeline_stores.sql.admin import schedule_jobs
 from wakeline_stores.sql.columns import unpack
 from wakeline_stores.sql.database import Session, reads, writes
-from wakeline_stores.sql.rows import BY_SEQ, STATE, STATE_JOINS, select_jobs
-from wakeline_stores.sql.steps import SqlSteps
+from wakeline_stores.sql.graphs.workflows import SqlSteps
+from wakeline_stores.sql.jobs.changes import SqlChanges
+from wakeline_stores.sql.jobs.rows import BY_SEQ, STATE, STATE_JOINS, select_jobs
 
 _RESOLVABLE = """
     SELECT edge.child, edge.place, edge.parent_id::text, edge.must_succeed,

@@ -1,7 +1,7 @@
 """How long each queue's jobs have waited, from a bounded number of index probes."""
 
 from wakeline_stores.sql.database import Database, Session, reads
-from wakeline_stores.sql.tallies import SUMS
+from wakeline_stores.sql.jobs.tallies import SUMS
 
 # Hops from the head of one key and priority to the next, in all names and queues abreast. Jobs
 # without a key come first. If the hops run out, the jobs enqueued first are the likeliest missed.

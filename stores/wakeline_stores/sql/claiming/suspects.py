@@ -9,9 +9,9 @@ from collections.abc import Collection, Sequence
 from msgspec.structs import astuple, replace
 
 from wakeline_broker.contract import Change, Claim, Claimed, Holding, Job, Suspects
-from wakeline_stores.sql.claims import SqlClaims
+from wakeline_stores.sql.claiming.claim import SqlClaims
 from wakeline_stores.sql.database import Session, reads
-from wakeline_stores.sql.rows import ALL_LEASES
+from wakeline_stores.sql.jobs.rows import ALL_LEASES
 
 _MARK = "\x1f"  # Labels hold no control characters.
 

@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 
 from wakeline_broker.contract import Beat, Job, LeaseStatus, Succeeded, Success
 from wakeline_stores.sql.database import Database, Session, reads
-from wakeline_stores.sql.rows import ALL_LEASES, select_jobs
+from wakeline_stores.sql.jobs.rows import ALL_LEASES, select_jobs
 
 # Hops from one name, queue and priority in the index to the next, and reads only the head of each.
 # When jobs with keys are due is for a claim to find out.

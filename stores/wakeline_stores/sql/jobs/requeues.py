@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 
 from wakeline_broker.contract import Job, State
-from wakeline_stores.sql import locks, tallies
+from wakeline_stores.sql import locks
 from wakeline_stores.sql.database import HotStatements, Row, Session
+from wakeline_stores.sql.jobs import tallies
 
 _DESCENDANTS = """
     WITH RECURSIVE below (seq) AS (

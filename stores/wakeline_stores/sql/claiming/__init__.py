@@ -1,0 +1,1 @@
+"""Which job starts next, and the lease that it gets."""

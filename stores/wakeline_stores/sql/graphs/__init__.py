@@ -1,0 +1,1 @@
+"""Jobs that wait for parents, and workflows."""

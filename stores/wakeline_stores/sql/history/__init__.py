@@ -1,0 +1,1 @@
+"""The feed of transitions, its observers, and each job's own timeline."""
