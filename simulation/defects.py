@@ -16,7 +16,7 @@ from msgspec.structs import replace
 from wakeline.worker.running.dispatch import Dispatcher
 from wakeline.worker.running.ledger import Ledger
 from wakeline_broker.contract import Change, ClockMark, LeaseStatus, Reason, State
-from wakeline_broker.core import dates, flow, isolation, machine
+from wakeline_broker.core import dates, flow, isolation, machine, worker_turns
 from wakeline_broker.core.limits import INT63
 from wakeline_broker.core.queue_picker import QueuePicker
 from wakeline_broker.shell.claiming.claim_loop import ClaimLoop
@@ -276,12 +276,12 @@ def suspects_not_kept_apart(real: Any, worker: Any, group: int) -> Any:
     return 4 if group else real(worker, group)
 
 
-@_defect(isolation.Turn, "withhold")
+@_defect(worker_turns.Turn, "withhold")
 def worker_never_withheld(real: Any, turn: Any, _: bool, now: float) -> Any:
     return real(turn, False, now)
 
 
-@_defect(isolation.Turn, "withhold")
+@_defect(worker_turns.Turn, "withhold")
 def worker_withheld_while_any_suspect_lives(real: Any, turn: Any, _: bool, now: float) -> Any:
     return real(turn, True, now)
 

@@ -2,7 +2,8 @@ from msgspec.structs import replace
 
 from wakeline_broker.contract import Holding, Job, Reason, Retry, State, Suspects, Suspicion
 from wakeline_broker.core import isolation, machine
-from wakeline_broker.core.isolation import ALONE, Turn
+from wakeline_broker.core.isolation import ALONE
+from wakeline_broker.core.worker_turns import Turn
 
 JOB = Job(seq=1, id="id", name="job", queue="q", enqueued_at=0, state=State.SCHEDULED, due_at=10)
 

@@ -6,7 +6,7 @@ from contextlib import closing
 
 import pytest
 from grpc import StatusCode
-from hypothesis import assume, given
+from hypothesis import assume
 
 from harness import BrokerThread, eventually, is_serving
 from harness.protocol import open_channel
@@ -14,6 +14,7 @@ from properties import stock
 from properties.caller import Caller
 from properties.calls import sessions
 from properties.field_values import NAME, STAMP
+from properties.seeded import given_seeded
 from wakeline_broker.access import Permission, Security, token_file
 from wakeline_broker.core import machine
 
@@ -50,7 +51,7 @@ def codes():
 
 
 @pytest.mark.parametrize("token", ["", "limited"], ids=["open", "with a limited token"])
-@given(calls=sessions())
+@given_seeded(2, calls=sessions())
 def test_arbitrary_requests_leave_the_broker_serving_and_its_store_valid(
     store_url, token, security, codes, calls
 ):

@@ -13,13 +13,14 @@ import dataclasses
 import itertools
 from contextlib import AsyncExitStack
 
-from hypothesis import assume, given, settings
+from hypothesis import assume
 from hypothesis import strategies as st
 from msgspec import Struct
 from msgspec.structs import asdict
 
 from properties.driver import Driver
 from properties.operations import sequences
+from properties.seeded import given_seeded
 from wakeline_broker.contract import HistoryPolicy
 from wakeline_broker.core.refusal import Refusal
 from wakeline_broker.stores import open_store
@@ -28,8 +29,7 @@ POLICIES = st.sampled_from([HistoryPolicy.FAILURE_DETAIL] * 3 + list(HistoryPoli
 SCHEMAS = (f"example{n}" for n in itertools.count())
 
 
-@settings(max_examples=4 * settings().max_examples)
-@given(policy=POLICIES, operations=sequences(150))
+@given_seeded(4, policy=POLICIES, operations=sequences(150))
 def test_any_sequence_of_operations_gets_the_same_answers(
     sqlite_url, postgres_url, policy, operations
 ):

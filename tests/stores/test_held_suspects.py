@@ -13,7 +13,7 @@ from wakeline_broker.contract import Declaration, Limits, Queue, Rate, Reason, S
 from wakeline_broker.core.isolation import ALONE
 from wakeline_broker.shell.broker import Broker
 from wakeline_broker.shell.claiming.leasing import WorkerKind
-from wakeline_broker.shell.claiming.suspects import Trials
+from wakeline_broker.shell.claiming.suspects import SuspectPlacer
 from wakeline_broker.shell.hints import anything_in
 from wakeline_broker.shell.runtime import Timing
 from wakeline_stores.conformance.moves import RETRY, move, success, take, wanting
@@ -143,7 +143,7 @@ async def test_paused_suspects_are_not_read_again_for_each_claim(start, monkeypa
     await suspect(store, "paused", 4)
     await store.save_queue(Queue("paused", 1, paused_until=time.time() + DAY))
     reads = count_calls(monkeypatch, store, "suspects")
-    reviews = count_calls(monkeypatch, Trials, "review")
+    reviews = count_calls(monkeypatch, SuspectPlacer, "review")
     with broker.claims.waiting("one", ANY_QUEUE) as waiter:
         waiter.grant(1)
         for _ in range(3):

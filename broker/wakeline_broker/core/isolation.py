@@ -16,7 +16,6 @@ lease lasted. After that the worker takes other jobs again, and an expiry is no 
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from wakeline_broker.contract import Holding, Job, Suspects, Suspicion
 
@@ -48,25 +47,6 @@ def room(worker: Holding | None, group: int) -> int:
     if worker is None:
         return max(1, group)
     return max(0, min(group, group if worker.group is None else worker.group) - worker.suspects)
-
-
-@dataclass
-class Turn:
-    """One worker's alternation between ordinary work and being kept free for a suspect."""
-
-    rested_at: float
-    """From when it may be emptied, or given suspects beside its other jobs."""
-    withheld_since: float | None = None
-    """Set while it gets no ordinary work."""
-    emptying_until: float = 0.0
-    seen_at: float = 0.0
-
-    def withhold(self, withheld: bool, now: float) -> bool:
-        if withheld and self.withheld_since is None:
-            self.withheld_since = now
-        elif not withheld and self.withheld_since is not None:
-            self.rested_at, self.withheld_since = 2 * now - self.withheld_since, None
-        return withheld
 
 
 def worth_emptying(

@@ -8,7 +8,7 @@ from wakeline_broker.contract import Lease
 from wakeline_broker.core.queue_picker import QueuePicker, deal
 from wakeline_broker.core.refusal import Refusal
 from wakeline_broker.shell.claiming.leasing import CLAIM_JOBS, WorkerKind, claim_from, openings
-from wakeline_broker.shell.claiming.suspects import SuspectCache, Trials
+from wakeline_broker.shell.claiming.suspects import SuspectCache, SuspectPlacer
 from wakeline_broker.shell.claiming.waiting_worker import WaitingWorker
 from wakeline_broker.shell.hints import Work
 from wakeline_broker.shell.runtime import Runtime
@@ -28,7 +28,7 @@ class ClaimLoop:
         self._poll_at = -math.inf
         # Thousands of idle workers must not make a claim for one job dear.
         self._breadth = _FEW
-        self._trials = Trials(runtime, suspects, worker_kind)
+        self._placer = SuspectPlacer(runtime, suspects, worker_kind)
         self._reviewed = False
         self.members: dict[WaitingWorker, None] = {}
         self.free: dict[WaitingWorker, None] = {}
@@ -68,28 +68,28 @@ class ClaimLoop:
             next_due = self._picker.next_due()
             until_due = math.inf if next_due is None else next_due - runtime.now()
             rest = min(self._poll_at - runtime.clock.monotonic(), until_due)
-        if self._trials.waiting or self._trials.withheld:
-            rest = min(rest, self._trials.pause)
+        if self._placer.waiting or self._placer.withheld:
+            rest = min(rest, self._placer.pause)
         return None if rest == math.inf else rest
 
     async def _review(self) -> None:
-        trials = self._trials
-        if not await trials.look() and self._reviewed:
+        placer = self._placer
+        if not await placer.look() and self._reviewed:
             return
-        withheld, self._reviewed = trials.withheld, True
-        trials.review(waiter.worker_id for waiter in self.members)
-        for waiter in self.members if withheld or trials.withheld else ():
-            waiter.withhold(waiter.worker_id in trials.withheld)
+        withheld, self._reviewed = placer.withheld, True
+        placer.review(waiter.worker_id for waiter in self.members)
+        for waiter in self.members if withheld or placer.withheld else ():
+            waiter.withhold(waiter.worker_id in placer.withheld)
 
     async def _try_suspects(self, *, idle: bool = False) -> bool:
         """Offer suspects to the first worker with room, before other jobs use up a limit."""
-        trials = self._trials
-        for waiter in list(self.members) if trials.ready else ():
-            if waiter.open and trials.may_take(waiter.worker_id, idle=idle, silent=waiter.silent):
+        placer = self._placer
+        for waiter in list(self.members) if placer.ready else ():
+            if waiter.open and placer.may_take(waiter.worker_id, idle=idle, silent=waiter.silent):
                 leases: list[Lease] = []
                 waiter.begin_claim()
                 try:
-                    leases = await trials.offer(
+                    leases = await placer.offer(
                         waiter.worker_id, waiter.slots, silent=waiter.silent
                     )
                 finally:
@@ -104,7 +104,7 @@ class ClaimLoop:
         self._poll_at = math.inf
         found = await openings(runtime, self._worker_kind)
         self._picker.update(found)
-        self._trials.stir(queue for queue, due_at in found.items() if due_at <= runtime.now())
+        self._placer.stir(queue for queue, due_at in found.items() if due_at <= runtime.now())
         self._poll_at = min(self._poll_at, runtime.clock.monotonic() + runtime.poll_interval)
 
     async def _serve(self) -> bool:
@@ -138,5 +138,5 @@ class ClaimLoop:
         for (queue, name), due_at in (work or {}).items():
             if name is None or name in self._names:
                 self._picker.add(queue, due_at)
-                self._trials.stir([queue])
+                self._placer.stir([queue])
         self.wake.fire()

@@ -9,7 +9,7 @@ from wakeline_broker.core.queue_picker import QueuePicker
 from wakeline_broker.shell.claiming import leasing
 from wakeline_broker.shell.claiming.claim_loop import ClaimLoop
 from wakeline_broker.shell.claiming.leasing import CLAIM_JOBS, WorkerKind, claim_from, openings
-from wakeline_broker.shell.claiming.suspects import SuspectCache, Trials
+from wakeline_broker.shell.claiming.suspects import SuspectCache, SuspectPlacer
 from wakeline_broker.shell.claiming.waiting_worker import WaitingWorker
 from wakeline_broker.shell.leases import Leases
 from wakeline_broker.shell.runtime import Runtime
@@ -75,20 +75,20 @@ class Claims:
         self, leases: list[Lease], worker_id: str, worker_kind: WorkerKind, slots: int
     ) -> float | None:
         runtime = self._runtime
-        trials = Trials(runtime, self._suspects, worker_kind)
-        await trials.look_at(worker_id)
-        trials.review([worker_id])
-        if trials.may_take(worker_id, idle=False):
-            leases += await trials.offer(worker_id, slots)
+        placer = SuspectPlacer(runtime, self._suspects, worker_kind)
+        await placer.look_at(worker_id)
+        placer.review([worker_id])
+        if placer.may_take(worker_id, idle=False):
+            leases += await placer.offer(worker_id, slots)
         if not leases:
-            trials.release_if_empty(worker_id)
+            placer.release_if_empty(worker_id)
         due_in = None
-        if not leases and not trials.withheld:
+        if not leases and not placer.withheld:
             due_in = await self._claim_ordinary(leases, worker_id, worker_kind, slots)
-            if not leases and trials.may_take(worker_id, idle=True):
-                leases += await trials.offer(worker_id, slots)
-        if trials.waiting or trials.withheld:
-            return trials.pause if due_in is None else min(due_in, trials.pause)
+            if not leases and placer.may_take(worker_id, idle=True):
+                leases += await placer.offer(worker_id, slots)
+        if placer.waiting or placer.withheld:
+            return placer.pause if due_in is None else min(due_in, placer.pause)
         return due_in
 
     async def _claim_ordinary(

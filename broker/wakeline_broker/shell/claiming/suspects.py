@@ -7,15 +7,16 @@ from typing import NamedTuple
 
 from wakeline_broker.contract import Holding, Isolation, Lease, Suspects
 from wakeline_broker.core import isolation
-from wakeline_broker.core.isolation import ALONE, Turn
+from wakeline_broker.core.isolation import ALONE
+from wakeline_broker.core.worker_turns import WorkerTurns
 from wakeline_broker.shell.claiming.leasing import WorkerKind, claim_suspects
 from wakeline_broker.shell.runtime import Runtime
 
 _URGENT_SECONDS = 0.05
-"""How old a sighting may be while there is a suspect to place or a worker is withheld."""
+"""How old a snapshot may be while there is a suspect to place or a worker is withheld."""
 
 
-class Sighting(NamedTuple):
+class Snapshot(NamedTuple):
     waiting: list[Suspects]
     holdings: dict[str, Holding]
 
@@ -27,18 +28,15 @@ class SuspectCache:
         self._runtime = runtime
         self._store = runtime.store if isinstance(runtime.store, Isolation) else None
         self._reading = asyncio.Lock()
-        self._sighting: Sighting | None = None
+        self._snapshot: Snapshot | None = None
         self._read_at = -math.inf
         self._took = 0.0
-        self.turns: dict[str, Turn] = {}
-        """By worker id, for as long as there are suspects."""
-        self.emptying: dict[WorkerKind, str] = {}
-        """The one worker of each kind that was last being emptied."""
+        self.turns = WorkerTurns(runtime.lease_seconds)
 
     def forget(self) -> None:
         self._read_at = -math.inf
 
-    async def read(self, max_age: float) -> Sighting | None:
+    async def read(self, max_age: float) -> Snapshot | None:
         """`max_age` applies while there are suspects. Otherwise it is the poll interval."""
         runtime, store = self._runtime, self._store
         if store is None:
@@ -47,12 +45,12 @@ class SuspectCache:
             if not self._fresh(max_age):
                 self._read_at = started = runtime.clock.monotonic()
                 try:
-                    self._sighting = await self._look(store)
+                    self._snapshot = await self._look(store)
                 except BaseException:
                     self.forget()
                     raise
                 self._took = runtime.clock.monotonic() - started
-            return self._sighting
+            return self._snapshot
 
     async def holding(self, worker_id: str) -> Holding | None:
         assert self._store
@@ -61,23 +59,20 @@ class SuspectCache:
     def _fresh(self, max_age: float) -> bool:
         """However many suspects there are, most of the time is left to the claims."""
         poll = self._runtime.poll_interval
-        longest = min(max(max_age, 4 * self._took), poll) if self._sighting else poll
+        longest = min(max(max_age, 4 * self._took), poll) if self._snapshot else poll
         return self._runtime.clock.monotonic() - self._read_at < longest
 
-    async def _look(self, store: Isolation) -> Sighting | None:
+    async def _look(self, store: Isolation) -> Snapshot | None:
         runtime, now = self._runtime, self._runtime.now()
         if (waiting := await runtime.guard(store.suspects(now))) is None:
             self.turns.clear()
-            self.emptying.clear()
             return None
         holdings = await runtime.guard(store.holdings())
-        # Each crash leaves a worker id behind.
-        gone_by = now - 10 * runtime.lease_seconds
-        self.turns = {id: turn for id, turn in self.turns.items() if turn.seen_at > gone_by}
-        return Sighting(sorted(waiting), holdings)
+        self.turns.forget_the_gone(now)
+        return Snapshot(sorted(waiting), holdings)
 
 
-class Trials:
+class SuspectPlacer:
     """Decides for the workers of one kind. No ordinary claim for them may be under way."""
 
     def __init__(self, runtime: Runtime, cache: SuspectCache, worker_kind: WorkerKind) -> None:
@@ -86,7 +81,7 @@ class Trials:
         self._worker_kind = worker_kind
         self._names = {declaration.name for declaration in worker_kind.declarations}
         self._holdings: dict[str, Holding] = {}
-        self._sighting: Sighting | None = None
+        self._snapshot: Snapshot | None = None
         self._held_until: dict[str, dict[int, float]] = {}
         """By queue and group, when to try again after a claim that found none."""
         self._wanted: list[Suspects] = []
@@ -101,17 +96,17 @@ class Trials:
         """How long to wait before the next review, if either of those has any."""
 
     async def look(self) -> bool:
-        """Whether there is a new sighting to review."""
+        """Whether there is a new snapshot to review."""
         self._sift()
         urgent = self.ready or self._wanted or self.withheld
-        sighting = await self._cache.read(_URGENT_SECONDS if urgent else self.pause)
-        if sighting is self._sighting:
+        snapshot = await self._cache.read(_URGENT_SECONDS if urgent else self.pause)
+        if snapshot is self._snapshot:
             return False
-        self._sighting, queues = sighting, self._worker_kind.queues
-        self._holdings = sighting.holdings if sighting else {}
+        self._snapshot, queues = snapshot, self._worker_kind.queues
+        self._holdings = snapshot.holdings if snapshot else {}
         self.waiting = [
             each
-            for each in (sighting.waiting if sighting else ())
+            for each in (snapshot.waiting if snapshot else ())
             if each.name in self._names and (not queues or each.queue in queues)
         ]
         self._held_until = {e.queue: self._held_until.get(e.queue, {}) for e in self.waiting}
@@ -121,7 +116,7 @@ class Trials:
     async def look_at(self, worker_id: str) -> None:
         """For a worker that polls. Its previous claim may have gone to another broker."""
         await self.look()
-        if self._sighting:
+        if self._snapshot:
             holding = await self._cache.holding(worker_id)
             self._holdings = {worker_id: holding} if holding else {}
 
@@ -131,15 +126,16 @@ class Trials:
             self._held_until.pop(queue, None)
 
     def review(self, worker_ids: Iterable[str]) -> None:
-        now, ids = self._runtime.now(), worker_ids if self._sighting else ()
-        self.withheld = {id for id in ids if self._withholds(id, now)}
+        now, ids = self._runtime.now(), worker_ids if self._snapshot else ()
+        withholds, kind = self._cache.turns.withholds, self._worker_kind
+        self.withheld = {
+            id for id in ids if withholds(id, kind, self._holdings.get(id), self._wanted, now)
+        }
 
     def release_if_empty(self, worker_id: str) -> None:
         """A worker that polls does not wait for a suspect. Given nothing, it may leave."""
         if worker_id in self.withheld and worker_id not in self._holdings:
-            turn = self._turn(worker_id)
-            turn.emptying_until = 0.0
-            turn.withhold(False, self._runtime.now())
+            self._cache.turns.release(worker_id, self._runtime.now())
             self.withheld.remove(worker_id)
 
     def may_take(self, worker_id: str, *, idle: bool, silent: bool = False) -> bool:
@@ -150,8 +146,10 @@ class Trials:
         """
         if not self.ready:
             return False
-        turn, holding = self._turn(worker_id), self._holdings.get(worker_id)
-        if turn.rested_at > self._runtime.now() and (holding or not idle):
+        holding = self._holdings.get(worker_id)
+        if not self._cache.turns.is_rested(worker_id, self._runtime.now()) and (
+            holding or not idle
+        ):
             return False
         if silent and not (holding and holding.suspects):
             return False
@@ -188,30 +186,3 @@ class Trials:
         times = [(e, self._held_until.get(e.queue, {}).get(e.group, 0.0)) for e in self.waiting]
         self.ready = [each for each, at in times if at <= now]
         self._wanted = [each for each, at in times if each.group == ALONE and at <= now + lease]
-
-    def _turn(self, worker_id: str) -> Turn:
-        now, turns = self._runtime.now(), self._cache.turns
-        turn = turns.setdefault(worker_id, Turn(rested_at=now + self._runtime.lease_seconds))
-        turn.seen_at = now
-        return turn
-
-    def _withholds(self, worker_id: str, now: float) -> bool:
-        turn, holding = self._turn(worker_id), self._holdings.get(worker_id)
-        lease = self._runtime.lease_seconds
-        if holding and now < holding.alone_until:
-            turn.emptying_until = 0.0
-            return turn.withhold(True, now)
-        if holding and turn.rested_at <= now:
-            worth_it = isolation.worth_emptying(holding, self._wanted, lease, now)
-            if worth_it and self._is_next(worker_id, now):
-                # Once it is empty, it waits this much longer for a limit to make room.
-                turn.emptying_until = now + lease
-                self._cache.emptying[self._worker_kind] = worker_id
-            else:
-                turn.emptying_until = 0.0
-        return turn.withhold(bool(self._wanted) and now < turn.emptying_until, now)
-
-    def _is_next(self, worker_id: str, now: float) -> bool:
-        chosen = self._cache.emptying.get(self._worker_kind, worker_id)
-        turn = self._cache.turns.get(chosen)
-        return chosen == worker_id or turn is None or turn.emptying_until <= now
