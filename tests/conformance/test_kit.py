@@ -11,7 +11,7 @@ import pytest
 
 from wakeline.v1 import worker_pb2, worker_pb2_grpc
 from wakeline_broker.conformance import DUTIES, check
-from wakeline_broker.conformance.trial import Trial
+from wakeline_broker.conformance.sandbox import Sandbox
 
 ROOT = Path(__file__).parents[2]
 ON_THE_SDK = [sys.executable, str(ROOT / "examples/conformance/worker.py")]
@@ -49,19 +49,19 @@ def test_a_sound_worker_passes_the_named_duties(processes):
 
 
 async def test_a_worker_that_polls_does_every_duty_without_hints():
-    breaches = {each.duty: each.breach async for each in check(ON_THE_STUBS, drop_hints=True)}
-    assert breaches == dict.fromkeys(DUTIES)
+    failures = {each.duty: each.failure async for each in check(ON_THE_STUBS, drop_hints=True)}
+    assert failures == dict.fromkeys(DUTIES)
 
 
 async def test_the_workers_port_stays_taken_and_refuses_calls_while_the_broker_is_away():
-    async with Trial(["sleep", "60"], lease=1, drop_hints=False, patience=4) as trial:
-        address = ("127.0.0.1", int(trial.tap.address.rpartition(":")[2]))
-        await trial.stop_broker()
+    async with Sandbox(["sleep", "60"], lease=1, drop_hints=False, patience=4) as sandbox:
+        address = ("127.0.0.1", int(sandbox.proxy.address.rpartition(":")[2]))
+        await sandbox.stop_broker()
         with pytest.raises(ConnectionRefusedError):
             socket.create_connection(address)
         with pytest.raises(OSError, match="in use"), socket.socket() as neighbour:
             neighbour.bind(address)
-        await trial.start_broker()
+        await sandbox.start_broker()
         socket.create_connection(address).close()
 
 
@@ -76,30 +76,30 @@ async def test_each_faulty_worker_fails_its_duty_for_its_own_reason():
     # Alone, since brokers that start on the same loop stall it, and a stalled one expires nothing.
     findings.append(await finding([*ON_THE_STUBS, "heartbeat"], "heartbeat", patience=4))
     for found in findings:
-        assert re.search(REASONS[found.duty], found.breach or "passed"), found
+        assert re.search(REASONS[found.duty], found.failure or "passed"), found
 
 
 @pytest.mark.parametrize("drop_hints", [False, True])
 async def test_hints_reach_the_worker_unless_they_are_dropped(drop_hints):
     found = await finding([*ON_THE_STUBS, "slots"], "slots", drop_hints=drop_hints)
-    assert found.breach
+    assert found.failure
     assert ("heard a hint" in found.output) is not drop_hints
 
 
 async def test_a_stream_whose_report_was_swallowed_breaks_with_the_broker_and_never_ends_ok():
     report = worker_pb2.ReportRequest(worker_id="w", outcomes=[{"token": "t"}])
     async with (
-        Trial(["true"], lease=5, drop_hints=False, patience=10) as trial,
-        grpc.aio.insecure_channel(trial.tap.address) as channel,
+        Sandbox(["true"], lease=5, drop_hints=False, patience=10) as sandbox,
+        grpc.aio.insecure_channel(sandbox.proxy.address) as channel,
     ):
         broker = worker_pb2_grpc.WorkerServiceStub(channel)
-        trial.tap.swallow_reports = True
+        sandbox.proxy.swallow_reports = True
         unanswered = broker.Report()
         await unanswered.write(report)
         await unanswered.done_writing()
         for _ in range(3):  # Later streams make the whole round trip meanwhile.
             assert await broker.Heartbeat(iter([])).code() == grpc.StatusCode.OK
-        await trial.stop_broker()
+        await sandbox.stop_broker()
         assert await unanswered.code() == grpc.StatusCode.UNAVAILABLE
 
 

@@ -16,7 +16,7 @@ from rich.table import Table
 from rich.text import Text
 
 from wakeline import State, Transition
-from wakeline.inert import inert, inert_json
+from wakeline.escaping import escape_controls, escape_json
 from wakeline_broker.cli.terminal import say
 
 T = TypeVar("T")
@@ -40,7 +40,7 @@ def console() -> Console:
 
 def print_json(value: object, **more: object) -> None:
     public = _public(value) | more if more else _public(value)
-    document = inert_json(msgspec.json.encode(public).decode())
+    document = escape_json(msgspec.json.encode(public).decode())
     sys.stdout.buffer.write(f"{document}\n".encode())
     sys.stdout.buffer.flush()
 
@@ -50,7 +50,7 @@ def print_done(message: str, value: object, *, json: bool) -> None:
     if json:
         print_json(value)
     else:
-        print(inert(message))
+        print(escape_controls(message))
 
 
 @contextlib.contextmanager
@@ -120,7 +120,7 @@ def print_transition(transition: Transition, *, json: bool) -> None:
         Text(f"{transition.time.astimezone():%H:%M:%S.%f}"[:-3], "dim"),
         state,
         Text(transition.job_id, "dim"),
-        Text(inert(transition.name), "bold"),
+        Text(escape_controls(transition.name), "bold"),
         cell(f"queue={transition.queue} attempt={transition.attempt} {transition.reason}"),
     ]
     if transition.failure:
@@ -137,7 +137,7 @@ def cell(value: object) -> Text:
         return Text(f"{value:,}", "" if value else "dim")
     if isinstance(value, tuple):
         value = ", ".join(value)
-    return Text(inert(str(value))) if value else Text("-", "dim")
+    return Text(escape_controls(str(value))) if value else Text("-", "dim")
 
 
 def local_time(moment: datetime) -> str:

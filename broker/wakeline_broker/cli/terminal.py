@@ -7,7 +7,7 @@ import sys
 from cyclopts import CycloptsError, MissingArgumentError
 
 from wakeline import Refused, WakelineError
-from wakeline.inert import inert
+from wakeline.escaping import escape_controls
 from wakeline.worker import logs
 
 # The fields whose option has another name.
@@ -24,7 +24,7 @@ class UsageError(CommandError):
 
 def say(message: str) -> None:
     """Tells the user something that is not the command's data."""
-    print(inert(message), file=sys.stderr, flush=True)
+    print(escape_controls(message), file=sys.stderr, flush=True)
 
 
 def say_failure(error: Exception) -> int:

@@ -16,7 +16,7 @@ class CannotRun(Exception):
     """The message is one line, with the cause and the remedy."""
 
 
-class Program:
+class WorkerProgram:
     def __init__(self, command: Sequence[str], address: str, output: Path) -> None:
         # The user's own token or list of brokers must not reach it.
         environment = {k: v for k, v in os.environ.items() if not k.startswith("WAKELINE_")} | {

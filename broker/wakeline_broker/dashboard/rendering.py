@@ -9,7 +9,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined, Template, Tem
 from markupsafe import Markup
 from starlette.requests import Request
 
-from wakeline.inert import inert_lines
+from wakeline.escaping import escape_lines
 from wakeline_broker.dashboard import guards, wording
 from wakeline_broker.dashboard.extensions import ExtensionError
 from wakeline_broker.dashboard.seam import Banner, NavEntry, Values
@@ -44,7 +44,7 @@ class Templates:
             loader=FileSystemLoader([_SHARED, directory] if directory else _SHARED),
             autoescape=True,
             undefined=StrictUndefined,
-            finalize=_inert,
+            finalize=_escaped,
             trim_blocks=True,
             lstrip_blocks=True,
             auto_reload=False,
@@ -90,6 +90,6 @@ def here(request: Request) -> str:
     return f"{path}?{query}" if query else path
 
 
-def _inert(value: object) -> object:
+def _escaped(value: object) -> object:
     """Spells out control characters and bidirectional overrides, which a browser hides or obeys."""
-    return inert_lines(value.replace("\t", "    ")) if type(value) is str else value
+    return escape_lines(value.replace("\t", "    ")) if type(value) is str else value

@@ -6,7 +6,7 @@ from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from typing import Annotated
 
-from wakeline.inert import inert
+from wakeline.escaping import escape_controls
 from wakeline_broker.cli.options import duration, option
 from wakeline_broker.cli.terminal import CommandError, UsageError, say
 from wakeline_broker.conformance import DUTIES, PATIENCE, CannotRun, Finding, check
@@ -55,10 +55,10 @@ async def _print(findings: AsyncGenerator[Finding]) -> int:
     failed = 0
     async with aclosing(findings):
         async for finding in findings:
-            verdict = "FAILED" if finding.breach else "passed"
-            detail = finding.breach or DUTIES[finding.duty].summary
-            print(f"{verdict}  {finding.duty:<11}  {inert(detail)}", flush=True)
+            verdict = "FAILED" if finding.failure else "passed"
+            detail = finding.failure or DUTIES[finding.duty].summary
+            print(f"{verdict}  {finding.duty:<11}  {escape_controls(detail)}", flush=True)
             for line in finding.output.splitlines():
                 say(f"        | {line}")
-            failed += bool(finding.breach)
+            failed += bool(finding.failure)
     return failed

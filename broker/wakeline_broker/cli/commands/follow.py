@@ -5,7 +5,7 @@ import signal
 from typing import Annotated
 
 from wakeline import App, Refused, Transition
-from wakeline.inert import inert
+from wakeline.escaping import escape_controls
 from wakeline.records.jobs import check_states
 from wakeline_broker.cli.options import (
     DEFAULT_CLIENT,
@@ -75,7 +75,7 @@ def hints(*, queues: Queues = (), client: Client = DEFAULT_CLIENT) -> None:
             if client.json:
                 print_json({"queue": name})
             else:
-                print(inert(name), flush=True)
+                print(escape_controls(name), flush=True)
 
 
 async def _observe(app: App) -> None:

@@ -9,7 +9,7 @@ from rich.table import Table
 from rich.text import Text
 
 from wakeline import AccessDenied, Handle, JobStatus, State, Undecodable
-from wakeline.inert import inert_lines
+from wakeline.escaping import escape_lines
 from wakeline_broker.cli.commands import bulk
 from wakeline_broker.cli.filters import NO_FILTERS, Filters
 from wakeline_broker.cli.options import DEFAULT_CLIENT, Client, Limit, QueueFilter, option
@@ -108,7 +108,7 @@ def show(
         empty="There is no timeline: history is off." if job.history_off else "No timeline.",
     )
     if job.failure and job.failure.traceback:
-        console().print(f"\n{inert_lines(job.failure.traceback.rstrip())}")
+        console().print(f"\n{escape_lines(job.failure.traceback.rstrip())}")
 
 
 def _contents(handle: Handle[Any], job: JobStatus) -> dict[str, object]:

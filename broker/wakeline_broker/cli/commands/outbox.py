@@ -13,7 +13,7 @@ from typing import Annotated, TypeVar
 from cyclopts import App, Parameter
 
 import wakeline
-from wakeline.inert import inert
+from wakeline.escaping import escape_controls
 from wakeline.outbox import JOBS_TOPIC, Relay, SqlOutbox, WakelinePublisher
 from wakeline_broker.cli.options import (
     Json,
@@ -124,7 +124,7 @@ def status(*, table: Table, limit: Limit = 50, json: Json = False) -> None:
         for row in await rows.unpublished(limit or 2**31, set_aside=True):
             each = row.envelope
             shown = {"id": each.id, "topic": each.topic, "type": each.type, "reason": row.reason}
-            print(json_.dumps(shown) if json else inert("  ".join(shown.values())))
+            print(json_.dumps(shown) if json else escape_controls("  ".join(shown.values())))
 
     table.use(show)
 

@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 from typing import Literal, NamedTuple
 
 from wakeline import tracing
-from wakeline.inert import InertFormatter, inert_json
+from wakeline.escaping import EscapingFormatter, escape_json
 from wakeline.worker.context import RunningJob, running_job
 
 LogFormat = Literal["text", "json"]
@@ -41,7 +41,7 @@ class JobLogFilter(logging.Filter):
         return True
 
 
-class _Text(InertFormatter):
+class _Text(EscapingFormatter):
     def formatMessage(self, record: logging.LogRecord) -> str:
         job_id, attempt = vars(record).get("job_id"), vars(record).get("attempt")
         named = f"attempt {attempt} of job {job_id}" in record.message
@@ -70,7 +70,7 @@ class _Json(logging.Formatter):
         for name, value in vars(record).items():
             if name not in _STANDARD and value is not None:
                 line.setdefault(name, _scalar(value))
-        return inert_json(json.dumps(line, ensure_ascii=False))
+        return escape_json(json.dumps(line, ensure_ascii=False))
 
 
 def _scalar(value: object) -> object:

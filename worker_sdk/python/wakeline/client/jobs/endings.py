@@ -1,7 +1,7 @@
 """What a caller is told about a job that has not succeeded."""
 
 from wakeline.errors import WakelineError
-from wakeline.inert import inert
+from wakeline.escaping import escape_controls
 from wakeline.records.jobs import JobStatus
 
 
@@ -19,7 +19,7 @@ class JobFailed(WakelineError):
         ending = (
             "ended in a state that this SDK does not know" if state == "unknown" else f"was {state}"
         )
-        return inert(f"job {self.status.id} ({self.status.name}) {ending}{cause}")
+        return escape_controls(f"job {self.status.id} ({self.status.name}) {ending}{cause}")
 
 
 class JobCancelled(WakelineError):
@@ -32,9 +32,9 @@ class JobCancelled(WakelineError):
     def __str__(self) -> str:
         failure = self.status.failure
         cause = f": {failure.message}" if failure and failure.type == "ParentFailed" else ""
-        return inert(f"job {self.status.id} ({self.status.name}) was cancelled{cause}")
+        return escape_controls(f"job {self.status.id} ({self.status.name}) was cancelled{cause}")
 
 
 def latest_failure(status: JobStatus) -> str:
     """The end of a ResultTimeout's message: a job that keeps failing looks like a slow one."""
-    return inert(f"; its latest failure was {status.failure}") if status.failure else ""
+    return escape_controls(f"; its latest failure was {status.failure}") if status.failure else ""

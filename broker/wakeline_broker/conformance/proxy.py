@@ -17,7 +17,7 @@ from wakeline_broker.rpc.endpoint import OPTIONS
 _WORKERS = "/wakeline.v1.WorkerService/"
 
 
-class Tap(grpc.GenericRpcHandler):
+class RecordingProxy(grpc.GenericRpcHandler):
     def __init__(self, drop_hints: bool) -> None:
         self._drop_hints = drop_hints
         self._leases: dict[str, worker_pb2.Lease] = {}

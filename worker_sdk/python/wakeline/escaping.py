@@ -7,20 +7,20 @@ import re
 _ACTIVE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
-def inert(text: str) -> str:
+def escape_controls(text: str) -> str:
     """Spells out every character that a terminal would obey. The result is one line."""
     return _ACTIVE.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
 
 
-def inert_lines(text: str) -> str:
-    return "\n".join(map(inert, text.split("\n")))
+def escape_lines(text: str) -> str:
+    return "\n".join(map(escape_controls, text.split("\n")))
 
 
-def inert_json(document: str) -> str:
+def escape_json(document: str) -> str:
     """Does the same to compact JSON, without changing its meaning."""
     return _ACTIVE.sub(lambda found: f"\\u{ord(found[0]):04x}", document)
 
 
-class InertFormatter(logging.Formatter):
+class EscapingFormatter(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
-        return inert_lines(super().format(record))
+        return escape_lines(super().format(record))

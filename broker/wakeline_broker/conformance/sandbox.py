@@ -12,8 +12,8 @@ from typing import Any, Self, cast
 from wakeline.transport.channel import open_aio_channel
 from wakeline.transport.credentials import Credentials
 from wakeline.v1 import job_pb2, job_pb2_grpc, types_pb2, worker_pb2
-from wakeline_broker.conformance.program import Program
-from wakeline_broker.conformance.tap import Tap
+from wakeline_broker.conformance.program import WorkerProgram
+from wakeline_broker.conformance.proxy import RecordingProxy
 from wakeline_broker.server import Settings, running
 
 PATIENCE = 10.0
@@ -22,11 +22,11 @@ _POLL_SECONDS = 0.02
 _LAST_WORDS_SECONDS = 0.5
 
 
-class Breach(Exception):
+class CheckFailed(Exception):
     """How the worker failed in a duty."""
 
 
-class Trial:
+class Sandbox:
     def __init__(
         self, command: Sequence[str], lease: float, drop_hints: bool, patience: float
     ) -> None:
@@ -34,15 +34,15 @@ class Trial:
         self._patience = patience
         self._serving = AsyncExitStack()
         self.lease = lease
-        self.tap = Tap(drop_hints)
+        self.proxy = RecordingProxy(drop_hints)
 
     async def __aenter__(self) -> Self:
         async with AsyncExitStack() as stack:
             self._folder = Path(stack.enter_context(tempfile.TemporaryDirectory("-wakeline")))
-            stack.callback(self.tap.release_port)
+            stack.callback(self.proxy.release_port)
             stack.push_async_callback(self.stop_broker)
             await self.start_broker()
-            self.program = Program(self._command, self.tap.address, self._folder / "output")
+            self.program = WorkerProgram(self._command, self.proxy.address, self._folder / "output")
             stack.callback(self.program.kill)
             self._stack = stack.pop_all()
         return self
@@ -56,8 +56,8 @@ class Trial:
         server = await self._serving.enter_async_context(running(settings))
         channel = open_aio_channel(server.address, Credentials())
         await self._serving.enter_async_context(channel)
-        await self.tap.start(channel)
-        self._serving.push_async_callback(self.tap.stop)
+        await self.proxy.start(channel)
+        self._serving.push_async_callback(self.proxy.stop)
         self._jobs = cast("job_pb2_grpc.JobServiceAsyncStub", job_pb2_grpc.JobServiceStub(channel))
 
     async def stop_broker(self) -> None:
@@ -65,7 +65,7 @@ class Trial:
         await self._serving.aclose()
 
     async def connected(self) -> None:
-        await self.until(lambda: self.tap.greeted, "no Hello was accepted", _START_SECONDS)
+        await self.until(lambda: self.proxy.greeted, "no Hello was accepted", _START_SECONDS)
 
     async def enqueue(self, name: str, payload: dict[str, Any] | bytes, **fields: Any) -> str:
         if isinstance(payload, dict):
@@ -96,11 +96,13 @@ class Trial:
         self, job_id: str, kind: worker_pb2.OutcomeKind.ValueType, what: str, takes: float = 0
     ) -> worker_pb2.Outcome:
         """Waits for the outcome of the job's first attempt, which must be of this kind."""
-        outcomes, seconds = self.tap.outcomes, takes + self._patience
+        outcomes, seconds = self.proxy.outcomes, takes + self._patience
         await self.until(lambda: job_id in outcomes, f"no outcome came for {what}", seconds)
         if (outcome := outcomes[job_id]).kind != kind:
             why = f" ({outcome.failure.message[:200]})" if outcome.failure.message else ""
-            raise Breach(f"{what} was reported as {_spell(outcome.kind)}{why}, not {_spell(kind)}")
+            raise CheckFailed(
+                f"{what} was reported as {_spell(outcome.kind)}{why}, not {_spell(kind)}"
+            )
         return outcome
 
     async def recorded(
@@ -117,7 +119,7 @@ class Trial:
             job = await self._job(job_id)
         if job.attempt > 1 or job.state != state:
             spelled = types_pb2.State.Name(job.state).removeprefix("STATE_").lower()
-            raise Breach(
+            raise CheckFailed(
                 f"{what} is {spelled} at attempt {job.attempt}: "
                 "its first lease expired, or its outcome was refused"
             )
@@ -143,7 +145,9 @@ class Trial:
                 deadline = min(deadline, now() + _LAST_WORDS_SECONDS)
             if now() > deadline:
                 ending = f", and the worker exited with status {status}"
-                raise Breach(otherwise + (f" within {seconds:g} s" if status is None else ending))
+                raise CheckFailed(
+                    otherwise + (f" within {seconds:g} s" if status is None else ending)
+                )
             await asyncio.sleep(_POLL_SECONDS)
             yield
 
