@@ -9,6 +9,7 @@ from wakeline_broker.contract import (
     StoreError,
     StoreFactory,
 )
+from wakeline_database.urls import scheme_of
 
 
 def open_store(
@@ -21,11 +22,9 @@ def open_store(
     """Construct the store that the entry-point group `wakeline.stores` has for a URL."""
     known = entry_points(group="wakeline.stores")
     url = url.strip().removeprefix("jdbc:")
-    prefix, separator, _ = url.partition("://")
-    scheme = prefix.partition("+")[0].lower()  # SQLAlchemy names its driver after a plus.
-    if not separator or scheme not in known.names:
+    if (scheme := scheme_of(url)) not in known.names:
         # The rest of the URL may hold a password.
-        found = f"the scheme {scheme!r}" if separator and scheme.isalnum() else "no scheme"
+        found = f"the scheme {scheme!r}" if scheme.isalnum() else "no scheme"
         raise StoreError(
             f"the store's URL has {found}; write sqlite:///relative.db, sqlite:////absolute.db or "
             f"postgresql://…; the installed schemes are {', '.join(sorted(known.names))}"

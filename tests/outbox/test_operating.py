@@ -13,7 +13,7 @@ from harness import aeventually, eventually
 from wakeline import App
 from wakeline.outbox import JOBS_TOPIC, Envelope, MemoryOutbox, MemoryPublisher, Relay, SqlOutbox
 from wakeline.outbox.jobs import to_job
-from wakeline.outbox.sql.dialects import scripts
+from wakeline.outbox.sql.schema import OutboxSchema
 from wakeline_broker.shell.maintenance.outbox_backlog import OutboxBacklog
 
 FORMATS = Path(__file__).parent / "formats"
@@ -164,7 +164,7 @@ def test_a_number_too_large_for_a_float_is_an_invalid_header(option):
         to_job(envelope, "default")
 
 
-@pytest.mark.parametrize("version", range(1, len(scripts("sqlite", "wakeline")) + 1))
+@pytest.mark.parametrize("version", range(1, OutboxSchema("sqlite", "wakeline").version + 1))
 async def test_an_outbox_of_each_format_version_is_relayed_whole(version, outbox, store_url):
     engine = outbox.database.lender.dialect
     execute(store_url, (FORMATS / str(version) / f"{engine}.sql").read_text("utf-8"))

@@ -16,8 +16,8 @@ from harness.specimen import NOW, new_job
 from wakeline.v1 import types_pb2
 from wakeline_broker.contract import JobFilter, Span, StoreError, StoreFull
 from wakeline_broker.shell import health
-from wakeline_stores.postgres import connector
-from wakeline_stores.sqlite import file
+from wakeline_database import sqlite
+from wakeline_database.postgres import connector
 
 
 def retried(call):
@@ -207,7 +207,7 @@ async def held(until: str) -> None:
 def test_sqlites_write_lock_held_past_the_busy_timeout_loses_no_report_and_no_lease(
     sqlite_url, start_quick_broker, connect, processes, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr(file, "_BUSY_SECONDS", 0.2)
+    monkeypatch.setattr(sqlite, "BUSY_SECONDS", 0.2)
     broker = start_quick_broker(sqlite_url, lease=2, poll_interval=0.1)
     client = connect(broker.address)
     (tmp_path / "tasks.py").write_text(WORKER)

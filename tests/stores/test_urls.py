@@ -1,15 +1,28 @@
+import asyncio
 import traceback
+from contextlib import asynccontextmanager
 from urllib.parse import parse_qsl, urlsplit
 
 import pytest
 
 from harness.specimen import NOW, new_job
+from wakeline import WakelineError
+from wakeline.outbox import MemoryPublisher, Relay, SqlOutbox
 from wakeline_broker.contract import StoreError
-from wakeline_stores.postgres.url import parse
+from wakeline_database.postgres.url import parse
 
 
 def settings(url):
     return [dict(parse_qsl(urlsplit(dsn).query)) for dsn in parse(url).dsns]
+
+
+@asynccontextmanager
+async def closing_outbox(url):
+    outbox = SqlOutbox(url)
+    try:
+        yield outbox
+    finally:
+        await outbox.close()
 
 
 async def test_urls_from_other_tools_connect(postgres_url, make_store):
@@ -23,6 +36,9 @@ async def test_urls_from_other_tools_connect(postgres_url, make_store):
         f"jdbc:postgresql://{rest}{join}ApplicationName=mine",
     ):
         assert await make_store(url).enqueue([new_job()], NOW) == [None]
+        async with closing_outbox(url) as outbox:
+            await outbox.migrate()
+            assert await outbox.pending_count() == 0
 
 
 @pytest.mark.parametrize(
@@ -122,3 +138,29 @@ async def test_a_missing_certificate_is_named_as_the_cause(postgres_cluster, mak
     url = f"{postgres_cluster.url}?sslmode=verify-full&sslrootcert={tmp_path / 'absent'}"
     with pytest.raises(StoreError, match="certificate, key or socket file is missing"):
         await make_store(url).verify()
+
+
+@pytest.mark.parametrize("file", ["sslrootcert", "sslcert", "sslcrl", "PGSSLROOTCERT"])
+async def test_a_missing_certificate_is_no_outage(
+    file, postgres_cluster, make_store, tmp_path, monkeypatch
+):
+    url = f"{postgres_cluster.url}?sslmode=require"
+    if file.isupper():
+        monkeypatch.setenv(file, str(tmp_path / "absent"))
+    else:
+        url += f"&{file}={tmp_path / 'absent'}"
+    if file == "sslcrl":  # It is read only beside an authority.
+        url += "&sslrootcert=system"
+    with pytest.raises(StoreError, match="file is missing") as fault:
+        await (store := make_store(url)).verify()
+    assert not store.is_transient(fault.value)
+    async with closing_outbox(url) as outbox, asyncio.timeout(20):
+        with pytest.raises(WakelineError, match="file is missing"):
+            await Relay(outbox, MemoryPublisher()).run()
+
+
+async def test_a_missing_socket_is_an_outage(tmp_path):
+    async with closing_outbox(f"postgresql:///db?host={tmp_path}") as outbox:
+        with pytest.raises(WakelineError, match="file is missing") as fault:
+            await outbox.initialise()
+        assert outbox.connection_fault(fault.value) == f"{tmp_path}:5432"

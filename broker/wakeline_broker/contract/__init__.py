@@ -16,7 +16,6 @@ from wakeline_broker.contract.capabilities import (
     Upkeep,
     WakeUpHints,
 )
-from wakeline_broker.contract.errors import SchemaError, StoreError, StoreFull, StoreUnreachable
 from wakeline_broker.contract.feed import (
     DeadDelivery,
     FeedPage,
@@ -88,7 +87,6 @@ from wakeline_broker.contract.schedules import (
 )
 from wakeline_broker.contract.search import ErrorGroup, Found, JobFilter, Span
 from wakeline_broker.contract.store import (
-    DEFAULT_SCHEMA,
     AuditStore,
     FeedStore,
     JobStore,
@@ -99,6 +97,8 @@ from wakeline_broker.contract.store import (
     WorkerStore,
 )
 from wakeline_broker.contract.surveys import Stretch, Surveys
+from wakeline_database.errors import SchemaError, StoreError, StoreFull, StoreUnreachable
+from wakeline_database.schema import DEFAULT_SCHEMA
 
 __all__ = [
     "DEFAULT_SCHEMA",

@@ -53,8 +53,6 @@ from wakeline_broker.contract.leases import (
 )
 from wakeline_broker.contract.search import ErrorGroup, Found, JobFilter, Span
 
-DEFAULT_SCHEMA = "wakeline"
-
 
 class JobStore(Protocol):
     @abstractmethod

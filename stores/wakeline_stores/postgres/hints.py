@@ -14,8 +14,8 @@ from collections.abc import Collection
 from contextlib import suppress
 
 from wakeline_broker.contract import HintListener
-from wakeline_stores.postgres.connector import Connection, Connector
-from wakeline_stores.postgres.faults import describe
+from wakeline_database.postgres.connector import Connection, Connector
+from wakeline_database.postgres.faults import describe
 
 log = logging.getLogger("wakeline.store")
 

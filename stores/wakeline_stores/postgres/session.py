@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import TypeVar
 
-from wakeline_stores.postgres.connector import Connection
+from wakeline_database.postgres.connector import Connection
 from wakeline_stores.postgres.dialect import translate
 from wakeline_stores.sql.database import Row, Work
 from wakeline_stores.sql.schema import Schema

@@ -14,14 +14,17 @@ from wakeline_broker.contract import (
     HintListener,
     HistoryPolicy,
     StoreFull,
+    StoreUnreachable,
 )
-from wakeline_stores.postgres import faults, migration
-from wakeline_stores.postgres.connector import Connection, Connector
+from wakeline_database.postgres import faults, migration
+from wakeline_database.postgres.connector import Connection
+from wakeline_database.postgres.pool import Pool
+from wakeline_database.postgres.url import parse
+from wakeline_stores.postgres.connector import StoreConnector
 from wakeline_stores.postgres.hints import NotifyChannel
 from wakeline_stores.postgres.hot import PostgresStatements
-from wakeline_stores.postgres.pool import Pool
+from wakeline_stores.postgres.migration import store_schema
 from wakeline_stores.postgres.session import PostgresSession
-from wakeline_stores.postgres.url import parse
 from wakeline_stores.postgres.vacuum import OLDEST_TRANSACTION, Vacuum
 from wakeline_stores.sql.database import Work
 from wakeline_stores.sql.store import SqlStore
@@ -46,9 +49,9 @@ class PostgresStore(SqlStore):
         history_policy: HistoryPolicy = HistoryPolicy.FAILURE_DETAIL,
         auto_migrate: bool = False,
     ) -> None:
-        super().__init__(migration.store_schema(schema), history_policy, auto_migrate)
+        super().__init__(store_schema(schema), history_policy, auto_migrate)
         self._hot = self._statements = PostgresStatements()
-        self._connector = Connector(parse(url))
+        self._connector = StoreConnector(parse(url))
         self._pool = Pool(self._connector, _CONNECTIONS)
         self._vacuum = Vacuum(self._connector, self.schema)
 
@@ -116,7 +119,7 @@ class PostgresStore(SqlStore):
                 raise TimeoutError("PostgreSQL did not answer in time") from error
             except (asyncpg.InterfaceError, asyncpg.InternalClientError) as error:
                 if faults.is_ended(error):
-                    raise faults.Unreachable(faults.describe(error)) from error
+                    raise StoreUnreachable(faults.describe(error)) from error
                 raise
         raise AssertionError
 

@@ -7,8 +7,8 @@ Autovacuum comes about once a minute, by which time there may be millions.
 import asyncio
 import logging
 
-from wakeline_stores.postgres import faults
-from wakeline_stores.postgres.connector import Connector
+from wakeline_database.postgres import faults
+from wakeline_database.postgres.connector import Connector
 from wakeline_stores.sql.schema import Schema
 
 log = logging.getLogger("wakeline.store")

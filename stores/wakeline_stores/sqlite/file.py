@@ -7,10 +7,7 @@ import sqlite3
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from pathlib import Path
 from typing import Final, TypeVar
-
-import aiosqlite
 
 from wakeline_broker.contract import (
     DEFAULT_SCHEMA,
@@ -19,15 +16,15 @@ from wakeline_broker.contract import (
     StoreError,
     StoreFull,
 )
+from wakeline_database import sqlite
+from wakeline_database.tasks import finish, uninterrupted
 from wakeline_stores.sql.database import Work
 from wakeline_stores.sqlite.room import Room
 from wakeline_stores.sqlite.session import Connection, SqliteSession
-from wakeline_stores.sqlite.store import FULL, BaseSqliteStore, is_full, uninterrupted
-from wakeline_stores.sqlite.versions import read_version
+from wakeline_stores.sqlite.store import FULL, BaseSqliteStore, is_full, read_version
 
 T = TypeVar("T")
 
-_BUSY_SECONDS = 5
 _READERS = 3
 _LOG_INDEX_BYTES = 128 * 1024
 
@@ -55,7 +52,7 @@ class SqliteStore(BaseSqliteStore):
         auto_migrate: bool = False,
     ) -> None:
         super().__init__(schema, history_policy, auto_migrate)
-        self.path = _path(url)
+        self.path = sqlite.parse(url)
         self._room = Room(self.path)
         self._lock_file: int | None = None
         self._idle_readers: list[SqliteSession] = []
@@ -75,7 +72,7 @@ class SqliteStore(BaseSqliteStore):
 
     async def migrate(self) -> None:
         """Whoever has the lock file may be migrating too, so wait a little for that to finish."""
-        deadline = time.monotonic() + _BUSY_SECONDS
+        deadline = time.monotonic() + sqlite.BUSY_SECONDS
         while True:
             try:
                 return await super().migrate()
@@ -89,11 +86,7 @@ class SqliteStore(BaseSqliteStore):
 
     async def close(self) -> None:
         """Finishes even if cancelled: an open connection's thread would keep the process alive."""
-        closing = asyncio.create_task(self._close())
-        try:
-            await asyncio.shield(closing)
-        finally:
-            await asyncio.wait([closing])
+        await finish(self._close())
 
     async def _close(self) -> None:
         self._closed = True
@@ -193,11 +186,7 @@ class SqliteStore(BaseSqliteStore):
         return await self._open(pragmas)
 
     async def _open(self, pragmas: str) -> Connection:
-        # If aiosqlite itself fails to open a file, it does not wait for its thread to end.
-        opened = sqlite3.connect(
-            self.path, isolation_level=None, timeout=_BUSY_SECONDS, check_same_thread=False
-        )
-        connection = await aiosqlite.Connection(lambda: opened, iter_chunk_size=64)
+        connection = await sqlite.connect(self.path)
         try:
             await connection.executescript(pragmas)
         except BaseException:
@@ -219,14 +208,3 @@ class SqliteStore(BaseSqliteStore):
                 "so stop the other one or use PostgreSQL"
             ) from None
         self._lock_file = lock_file
-
-
-def _path(url: str) -> Path:
-    scheme, _, path = url.partition(":///")
-    if "/" in scheme or not path or path == ":memory:" or "?" in path:
-        # The URL is not quoted, since it may hold a passphrase.
-        raise StoreError(
-            "the store's URL names no plain file; write sqlite:///relative.db or "
-            "sqlite:////absolute.db, without options, or memory:// for a store that keeps nothing"
-        )
-    return Path(path).absolute()

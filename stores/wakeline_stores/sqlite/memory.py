@@ -7,8 +7,7 @@ from typing import Any, TypeVar
 from wakeline_broker.contract import DEFAULT_SCHEMA, HistoryPolicy
 from wakeline_stores.sql.database import Work
 from wakeline_stores.sqlite.session import Connection
-from wakeline_stores.sqlite.store import BaseSqliteStore
-from wakeline_stores.sqlite.versions import read_version
+from wakeline_stores.sqlite.store import BaseSqliteStore, read_version
 
 T = TypeVar("T")
 

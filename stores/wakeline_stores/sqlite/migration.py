@@ -6,10 +6,10 @@ from typing import TypeAlias
 import aiosqlite
 
 from wakeline_broker.contract import DEFAULT_SCHEMA, StoreError
+from wakeline_database.sqlite import Connection, read_version, upgrade
 from wakeline_stores.sqlite.file import SqliteStore
 from wakeline_stores.sqlite.memory import InlineConnection
-from wakeline_stores.sqlite.session import SqliteSession
-from wakeline_stores.sqlite.versions import read_version, store_schema, upgrade
+from wakeline_stores.sqlite.store import store_schema
 
 Target: TypeAlias = str | sqlite3.Connection | aiosqlite.Connection
 
@@ -22,11 +22,10 @@ async def migrate(target: Target, *, schema: str = DEFAULT_SCHEMA) -> None:
             return await store.migrate()
         finally:
             await store.close()
-    tables = store_schema(schema)
-    db = _session(target, schema)
-    if target.in_transaction and tables.scripts(after=await read_version(db)):
+    tables, connection = store_schema(schema), _awaitable(target)
+    if target.in_transaction and tables.scripts(after=await read_version(connection, tables)):
         raise StoreError("a migration commits; give it a connection that is not in a transaction")
-    return await upgrade(db, tables)
+    return await upgrade(connection, tables)
 
 
 async def verify(target: Target, *, schema: str = DEFAULT_SCHEMA) -> None:
@@ -37,9 +36,9 @@ async def verify(target: Target, *, schema: str = DEFAULT_SCHEMA) -> None:
             return await store.verify()
         finally:
             await store.close()
-    return store_schema(schema).check(await read_version(_session(target, schema)))
+    tables = store_schema(schema)
+    return tables.check(await read_version(_awaitable(target), tables))
 
 
-def _session(target: sqlite3.Connection | aiosqlite.Connection, schema: str) -> SqliteSession:
-    connection = InlineConnection(target) if isinstance(target, sqlite3.Connection) else target
-    return SqliteSession(connection, store_schema(schema))
+def _awaitable(target: sqlite3.Connection | aiosqlite.Connection) -> Connection:
+    return InlineConnection(target) if isinstance(target, sqlite3.Connection) else target

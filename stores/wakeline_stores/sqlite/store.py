@@ -3,19 +3,22 @@
 import asyncio
 import sqlite3
 from abc import abstractmethod
-from collections.abc import Awaitable, Callable, Coroutine
-from typing import Any, TypeVar
+from collections.abc import Awaitable, Callable
+from typing import TypeVar
 
-from wakeline_broker.contract import HintChannel, HintListener, HistoryPolicy, StoreFull
+from wakeline_broker.contract import HintChannel, HintListener, HistoryPolicy, StoreError, StoreFull
+from wakeline_database import sqlite
+from wakeline_database.tasks import uninterrupted
 from wakeline_stores.sql.database import Work
+from wakeline_stores.sql.schema import Schema, check_name
 from wakeline_stores.sql.store import SqlStore
 from wakeline_stores.sqlite.hints import LocalChannel
 from wakeline_stores.sqlite.hot import SqliteStatements
 from wakeline_stores.sqlite.session import Connection, SqliteSession
-from wakeline_stores.sqlite.versions import store_schema, upgrade
 
 T = TypeVar("T")
 
+_OLDEST = (3, 35)  # The first with RETURNING.
 FULL = "the store's disk is full; free some space, or delete jobs that have ended"
 
 
@@ -34,7 +37,7 @@ class BaseSqliteStore(SqlStore):
 
     async def migrate(self) -> None:
         if self.schema.scripts(after=await self._version()):
-            await self._with_writer(lambda db: upgrade(db, self.schema))
+            await self._with_writer(lambda db: sqlite.upgrade(db.connection, self.schema))
         self.schema.check(await self._version())
 
     async def close(self) -> None:
@@ -44,7 +47,7 @@ class BaseSqliteStore(SqlStore):
                 await writer.connection.close()
 
     def is_transient(self, fault: Exception) -> bool:
-        return _code(fault) in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED, sqlite3.SQLITE_PROTOCOL)
+        return sqlite.is_transient(fault)
 
     async def open_hints(self, listener: HintListener) -> HintChannel:
         return LocalChannel(self._channels, listener)
@@ -63,8 +66,6 @@ class BaseSqliteStore(SqlStore):
         return await self._write(work)
 
     async def _with_writer(self, work: Callable[[SqliteSession], Awaitable[T]]) -> T:
-        """A statement runs on though its caller is cancelled, so keep cancellation away from it."""
-
         async def run() -> T:
             async with self._writing:
                 try:
@@ -81,19 +82,21 @@ class BaseSqliteStore(SqlStore):
         return await uninterrupted(run())
 
 
-def uninterrupted(work: Coroutine[Any, Any, T]) -> Awaitable[T]:
-    """Run to the end even if the caller is cancelled, and then let a failure go unreported."""
-    task = asyncio.create_task(work)
-    task.add_done_callback(lambda done: done.cancelled() or done.exception())
-    return asyncio.shield(task)
+def store_schema(name: str) -> Schema:
+    if sqlite3.sqlite_version_info < _OLDEST:
+        raise StoreError(
+            f"this Python has SQLite {sqlite3.sqlite_version}, but Wakeline needs 3.35 or "
+            "later; use a newer Python build, or PostgreSQL"
+        )
+    check_name(name, 64, reserved="sqlite_")
+    return Schema("sqlite", name)
+
+
+async def read_version(db: SqliteSession) -> int | None:
+    return await sqlite.read_version(db.connection, db.schema)
 
 
 def is_full(error: BaseException) -> bool:
     # The second is how a full disk shows when it is the write-ahead log's index that must grow.
     codes = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR_SHMSIZE)
     return getattr(error, "sqlite_errorcode", 0) in codes
-
-
-def _code(error: BaseException) -> int:
-    """SQLite's primary result code, or 0 for any other error."""
-    return getattr(error, "sqlite_errorcode", 0) & 0xFF

@@ -59,7 +59,7 @@ def migrate(*, place: Place) -> None:
     async def migrate_outbox(outbox: SqlOutbox) -> None:
         found = await outbox.database.version()
         await outbox.migrate()
-        if found < len(outbox.database.scripts()):
+        if outbox.database.schema.scripts(after=found):
             done.append(f"{'Upgraded' if found else 'Created'} the outbox in {place.schema!r}.")
 
     async def both(store: Store) -> None:
@@ -105,7 +105,7 @@ def sql(*, place: Place) -> None:
         if not place.outbox_only:
             scripts.extend(store.schema_scripts())
         if outbox := outbox_beside(store, place.schema):
-            scripts.extend(outbox.database.scripts())
+            scripts.extend(outbox.database.schema.scripts())
 
     place.use(collect)
     print("\n".join(scripts), end="")

@@ -1,89 +1,113 @@
-"""Runs the outbox's statements and scripts on either engine."""
+"""What the outbox needs of a database. `postgres.py` and `sqlite.py` each supply it."""
 
-import json
-from collections.abc import Sequence
-from typing import Any
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, Protocol, TypeVar
 
 from wakeline.errors import WakelineError
-from wakeline.outbox.sql.connections import Lender
-from wakeline.outbox.sql.dialects import migrate_advice, render, scripts
+from wakeline.outbox.sql.dialects import DIALECTS
+from wakeline.outbox.sql.schema import OutboxSchema
+from wakeline_database.errors import StoreError
+from wakeline_database.schema import Engine
 
-# Relays write in turn, so each claim sees every lease before it. Applications take no such lock.
-# The table swings between empty and huge, so its statistics must not choose the plan.
-_BEGIN = """
-    BEGIN ISOLATION LEVEL READ COMMITTED;
-    SET LOCAL lock_timeout = '5s';
-    SET LOCAL idle_in_transaction_session_timeout = '3s';
-    SET LOCAL enable_seqscan = off;
-    SET LOCAL enable_bitmapscan = off;
-    SET LOCAL jit = off;
-    SELECT pg_advisory_xact_lock(hashtextextended('wakeline outbox {schema}', 0));
-"""
-_NO_FLUSH = "SET LOCAL synchronous_commit = off"
-_HAS_VERSION = {
-    "postgres": """SELECT 1 FROM pg_tables
-                   WHERE schemaname = '{schema}' AND tablename = 'outbox_version'""",
-    "sqlite": "SELECT 1 FROM sqlite_master WHERE name = 'wl.outbox_version' COLLATE NOCASE",
-}
+T = TypeVar("T")
 
 
-class Database:
-    def __init__(self, lender: Lender, schema: str) -> None:
-        self.lender = lender
-        self._schema = schema
-        self._postgres = lender.dialect == "postgres"
+class Lender(Protocol):
+    """Lends asyncpg or aiosqlite connections. A broker's store is one."""
+
+    @property
+    def dialect(self) -> Engine: ...
+
+    async def lend(self, work: Callable[[Any], Awaitable[T]], *, writing: bool) -> T:
+        """Runs the work to its end, even if cancelled, and rolls back what it leaves open."""
+        ...
+
+    def is_transient(self, fault: Exception) -> bool: ...
+
+
+class OwnConnection(Lender, Protocol):
+    """One connection to a URL, opened on first use, and again if it is lost."""
+
+    endpoint: str
+    """Where it leads, without credentials."""
+
+    async def close(self) -> None: ...
+
+
+class Database(ABC):
+    """Runs statements in which `wl.` stands for the schema, and `$1` for the first parameter."""
+
+    def __init__(self, source: str | Lender, schema: OutboxSchema) -> None:
+        self.schema = schema
+        self.dialect = DIALECTS[schema.engine]
+        self._own: OwnConnection | None = None
+        if isinstance(source, str):
+            with _as_sdk_error():
+                source = self._own = self._connection_to(source)
+        self.lender = source
 
     async def read(self, sql: str, *args: object) -> Sequence[Any]:
+        sql = self.schema.render(sql)
         return await self.lender.lend(lambda db: self._fetch(db, sql, args), writing=False)
 
     async def write(self, sql: str, *args: object, durable: bool = True) -> Sequence[Any]:
-        begin = "BEGIN IMMEDIATE"
-        if self._postgres:
-            begin = render(_BEGIN + ("" if durable else _NO_FLUSH), "postgres", self._schema)
-
         async def transaction(db: Any) -> Sequence[Any]:
-            await db.execute(begin)
-            rows = await self._fetch(db, sql, args)
+            await db.execute(self.schema.render(self._begin(durable)))
+            rows = await self._fetch(db, self.schema.render(sql), args)
             await db.execute("COMMIT")
             return rows
 
         return await self.lender.lend(transaction, writing=True)
 
-    def scripts(self) -> list[str]:
-        return scripts(self.lender.dialect, self._schema)
-
-    async def version(self) -> int:
-        if not await self.read(_HAS_VERSION[self.lender.dialect]):
-            return 0
-        [(version,)] = await self.read("SELECT max(version) FROM wl.outbox_version")
-        return int(version or 0)
+    async def version(self) -> int | None:
+        return await self.lender.lend(self._read_version, writing=False)
 
     async def migrate(self) -> None:
-        async def run(db: Any) -> None:
-            for script in due:
-                await (
-                    db.execute(script, timeout=3600) if self._postgres else db.executescript(script)
-                )
-
-        if due := self.scripts()[await self.version() :]:
-            await self.lender.lend(run, writing=True)
+        with _as_sdk_error():
+            if self.schema.scripts(after=await self.version()):
+                await self.lender.lend(self._upgrade, writing=True)
         await self.verify()
 
     async def verify(self) -> None:
-        found, needed = await self.version(), len(self.scripts())
-        if found == needed:
-            return
-        migrate = migrate_advice(self._schema)
-        if not found:
-            raise WakelineError(f"the schema {self._schema!r} has no outbox; {migrate}")
-        raise WakelineError(
-            f"the outbox in {self._schema!r} is at version {found}, but this Wakeline needs "
-            f"version {needed}; {migrate if found < needed else 'upgrade Wakeline'}"
-        )
+        with _as_sdk_error():
+            self.schema.check(await self.version())
 
-    async def _fetch(self, db: Any, sql: str, args: Sequence[object]) -> Sequence[Any]:
-        sql = render(sql, self.lender.dialect, self._schema)
-        if self._postgres:
-            return list(await db.fetch(sql, *args))
-        values = [json.dumps(arg) if isinstance(arg, list) else arg for arg in args]
-        return list(await db.execute_fetchall(sql, values))
+    def connection_fault(self, error: Exception) -> str | None:
+        if isinstance(error, WakelineError) and isinstance(error.__cause__, StoreError):
+            error = error.__cause__
+        if not self.lender.is_transient(error):
+            return None
+        return self._own.endpoint if self._own else "the outbox's database"
+
+    async def close(self) -> None:
+        if self._own:
+            await self._own.close()
+
+    @abstractmethod
+    async def watch(self, wake: Callable[[], None]) -> None:
+        """Calls `wake` after a commit. The relay's polling covers whatever is missed."""
+
+    @abstractmethod
+    def _connection_to(self, url: str) -> OwnConnection: ...
+
+    @abstractmethod
+    def _begin(self, durable: bool) -> str: ...
+
+    @abstractmethod
+    async def _fetch(self, db: Any, sql: str, args: Sequence[object]) -> Sequence[Any]: ...
+
+    @abstractmethod
+    async def _read_version(self, db: Any) -> int | None: ...
+
+    @abstractmethod
+    async def _upgrade(self, db: Any) -> None: ...
+
+
+@contextmanager
+def _as_sdk_error() -> Iterator[None]:
+    try:
+        yield
+    except StoreError as error:
+        raise WakelineError(str(error)) from error

@@ -1,52 +1,39 @@
-"""How each engine spells the outbox's SQL, which is written for PostgreSQL."""
+"""The few pieces of the outbox's SQL that each engine spells in its own way."""
 
-import re
-from functools import lru_cache
-from importlib.resources import files
-from typing import Literal, TypeAlias
+from dataclasses import dataclass
 
-from wakeline.errors import Refused
+from wakeline_database.schema import Engine
 
-Dialect: TypeAlias = Literal["postgres", "sqlite"]
 
-_SPELLINGS: dict[Dialect, list[tuple[str, str]]] = {
-    "postgres": [
-        (r"\bNOW\b", "extract(epoch FROM statement_timestamp())::float8"),
-        (r"\bTEXT_BYTES\((\w+)\)", r"convert_to(\1, 'UTF8')"),
-        (r"\bBYTES\((\w+)\)", r"\1"),
-    ],
-    "sqlite": [
-        (r"\bNOW\b", "((julianday('now') - 2440587.5) * 86400)"),
+@dataclass(frozen=True)
+class Dialect:
+    now: str
+    """Seconds since the Unix epoch."""
+    in_ids: str
+    """Follows a column: it is in the list that is the first parameter."""
+    in_query: str
+    """Follows a column: it is among the rows of the query `{}`, which runs only once."""
+    envelope: str
+    """The columns that `rows.from_row` reads, with all text but the id as bytes."""
+
+
+def _envelope(payload: str, as_bytes: str) -> str:
+    texts = ("headers", "topic", "key", "type", "content_type", "encoding")
+    return ", ".join(["id", "written_at", payload, *map(as_bytes.format, texts)])
+
+
+DIALECTS: dict[Engine, Dialect] = {
+    "postgres": Dialect(
+        now="extract(epoch FROM statement_timestamp())::float8",
+        in_ids="= ANY($1)",
+        in_query="= ANY(ARRAY({}))",
+        envelope=_envelope("payload", "convert_to({}, 'UTF8')"),
+    ),
+    "sqlite": Dialect(
+        now="((julianday('now') - 2440587.5) * 86400)",
+        in_ids="IN (SELECT value FROM json_each($1))",
+        in_query="IN ({})",
         # A SQLite column holds whatever it was given.
-        (r"\b(?:TEXT_)?BYTES\((\w+)\)", r"CAST(\1 AS BLOB)"),
-        (r"= ANY\((\$\d+)\)", r"IN (SELECT value FROM json_each(\1))"),
-        (r"= ANY\(ARRAY\(", "IN (SELECT * FROM ("),
-        (r"\$(\d+)", r"?\1"),
-    ],
+        envelope=_envelope("CAST(payload AS BLOB)", "CAST({} AS BLOB)"),
+    ),
 }
-
-
-def check_schema(name: str) -> str:
-    if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]{0,63}", name):
-        message = f"schema is {name!r}; use up to 63 ASCII letters, digits and underscores"
-        raise Refused(f"{message}, and do not start with a digit", field="schema")
-    return name
-
-
-def migrate_advice(schema: str) -> str:
-    option = "" if schema == "wakeline" else f" --schema {schema}"
-    return f"run `wakeline schema migrate --outbox-only --store URL{option}`"
-
-
-@lru_cache(maxsize=256)
-def render(sql: str, dialect: Dialect, schema: str) -> str:
-    for pattern, spelling in _SPELLINGS[dialect]:
-        sql = re.sub(pattern, spelling, sql)
-    prefix = f'"{schema}".' if dialect == "postgres" else f"{schema}_"
-    return sql.replace("wl.", prefix).replace("{schema}", schema)
-
-
-def scripts(dialect: Dialect, schema: str) -> list[str]:
-    """One for each version, in order. Each can be run again, and records its version last."""
-    paths = sorted((files(__package__) / dialect).iterdir(), key=lambda path: path.name)
-    return [render(path.read_text("utf-8"), dialect, schema) for path in paths]

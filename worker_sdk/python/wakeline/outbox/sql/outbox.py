@@ -3,47 +3,20 @@
 import logging
 import os
 from collections.abc import Callable, Collection, Sequence
-from typing import Any
 
 from wakeline.errors import WakelineError
 from wakeline.outbox.seams import Outbox, Row
-from wakeline.outbox.sql import transactions, watching
-from wakeline.outbox.sql.connections import Lender, OwnConnection
-from wakeline.outbox.sql.database import Database
-from wakeline.outbox.sql.dialects import check_schema
-from wakeline.outbox.sql.rows import COLUMNS, from_row, to_rows
+from wakeline.outbox.sql import transactions
+from wakeline.outbox.sql.database import Database, Lender
+from wakeline.outbox.sql.dialects import Dialect
+from wakeline.outbox.sql.rows import from_row, to_rows
+from wakeline.outbox.sql.schema import OutboxSchema, check_schema
 from wakeline.records.envelope import Envelope
+from wakeline_database.schema import DEFAULT_SCHEMA, Engine
+from wakeline_database.urls import scheme_of
 
 log = logging.getLogger("wakeline.outbox")
 
-# A lease that began in the future is from before the clock went back, and may be a dead relay's.
-_HELD = "leased_until > NOW AND claimed_at <= NOW + 1"
-_FIRST_CLAIM = "CASE WHEN claimed_at < NOW THEN claimed_at ELSE NOW END"
-# It looks only so far past rows that are held, and stops at 2 MiB, which a slow link carries
-# well within the lease.
-_CLAIM = f"""
-    UPDATE wl.outbox SET owner = $1, leased_until = NOW + $2, claimed_at = {_FIRST_CLAIM}
-    WHERE id = ANY(ARRAY(
-        SELECT id FROM (
-            SELECT id, sum(size) OVER (ORDER BY seq) - size AS earlier FROM (
-                SELECT id, seq, size FROM (
-                    SELECT id, seq, topic, key, leased_until, claimed_at,
-                           length(payload) + length(headers) AS size
-                    FROM wl.outbox
-                    WHERE state = 'pending' AND {{topics}} ORDER BY seq LIMIT $3 + 10000
-                ) AS oldest
-                WHERE ({_HELD}) IS NOT TRUE AND (topic, key) NOT IN (
-                    SELECT DISTINCT topic, key FROM wl.outbox
-                    WHERE state = 'pending' AND claimed_at IS NOT NULL
-                      AND {_HELD} AND key <> '')
-                ORDER BY seq LIMIT $3
-            ) AS free
-        ) AS sized WHERE earlier < 2097152))
-    RETURNING seq, {COLUMNS}
-"""
-_ROWS = f"SELECT state, reason, {COLUMNS} FROM wl.outbox"
-# `state || ''` keeps the planner on the index of ids, and off the whole index of pending rows.
-_PENDING_IDS = "id = ANY($1) AND state || '' = 'pending'"
 _DELETED_AT_ONCE = 2_000
 
 
@@ -55,10 +28,8 @@ class SqlOutbox(Outbox):
     """
 
     def __init__(self, database: str | Lender | None = None, *, schema: str | None = None) -> None:
-        self.schema = check_schema(schema or os.environ.get("WAKELINE_SCHEMA") or "wakeline")
-        lender = OwnConnection(database) if isinstance(database, str) else database
-        self._own = lender if isinstance(lender, OwnConnection) else None
-        self._database = Database(lender, self.schema) if lender else None
+        self.schema = check_schema(schema or os.environ.get("WAKELINE_SCHEMA") or DEFAULT_SCHEMA)
+        self._database = None if database is None else _open(database, self.schema)
 
     @property
     def database(self) -> Database:
@@ -86,12 +57,10 @@ class SqlOutbox(Outbox):
 
     async def unpublished(self, limit: int, *, set_aside: bool = False) -> list[Row]:
         state = "set_aside" if set_aside else "pending"
-        query = f"{_ROWS} WHERE state = '{state}' ORDER BY seq LIMIT $1"
-        return [_row(*row) for row in await self.database.read(query, limit)]
+        return await self._rows(f"state = '{state}' ORDER BY seq LIMIT $1", limit)
 
     async def get(self, id: str) -> Row | None:
-        rows = await self.database.read(f"{_ROWS} WHERE id = $1", id)
-        return _row(*rows[0]) if rows else None
+        return next(iter(await self._rows("id = $1", id)), None)
 
     async def claim(
         self, owner: str, topics: Collection[str] | None, limit: int, lease: float
@@ -100,7 +69,7 @@ class SqlOutbox(Outbox):
         # Looking first spares an idle database a write, and SQLite's applications its lock.
         anything = f"""SELECT 1 FROM wl.outbox WHERE state = 'pending' AND {_among(topics, 1)}
                        ORDER BY topic, seq LIMIT 1"""
-        claim = _CLAIM.format(topics=_among(topics, 4))
+        claim = _claim(self._sql, _among(topics, 4))
         envelopes: list[Envelope] = []
         while not envelopes and await self.database.read(anything, *names):
             # A claim that a crash undoes is only a lease that ended early.
@@ -117,7 +86,7 @@ class SqlOutbox(Outbox):
         return envelopes
 
     async def renew(self, owner: str, ids: Sequence[str], lease: float) -> int:
-        change = f"leased_until = NOW + $3, claimed_at = {_FIRST_CLAIM}"
+        change = _lease(self._sql, "$3")
         return await self._update(change, ids, owner, lease, owned=True)
 
     async def revert(self, owner: str, ids: Sequence[str]) -> None:
@@ -127,7 +96,8 @@ class SqlOutbox(Outbox):
         await self.mark_all_published([id])
 
     async def mark_all_published(self, ids: Sequence[str]) -> None:
-        await self._update("state = 'published', published_at = NOW, owner = NULL", ids)
+        change = f"state = 'published', published_at = {self._sql.now}, owner = NULL"
+        await self._update(change, ids)
 
     async def set_aside(self, id: str, reason: str) -> None:
         change = "state = 'set_aside', reason = $2, owner = NULL, leased_until = 0"
@@ -140,12 +110,11 @@ class SqlOutbox(Outbox):
         return bool(await self.database.write(update, id))
 
     async def clean_published(self, older_than: float) -> int:
-        return await self._delete("state = 'published' AND published_at <= NOW - $1", older_than)
+        return await self._delete("published", "published_at", older_than)
 
     async def clean_stale(self, older_than: float, *, only_set_aside: bool = False) -> int:
         states = ["set_aside"] if only_set_aside else ["set_aside", "pending"]
-        old = "state = '{}' AND written_at <= NOW - $1"
-        return sum([await self._delete(old.format(state), older_than) for state in states])
+        return sum([await self._delete(state, "written_at", older_than) for state in states])
 
     async def pending_count(self) -> int:
         return await self._count("pending")
@@ -161,29 +130,38 @@ class SqlOutbox(Outbox):
         return None if since is None else float(since)
 
     async def watch(self, wake: Callable[[], None]) -> None:
-        await watching.watch(self.database, self.schema, wake)
+        await self.database.watch(wake)
 
     def connection_fault(self, error: Exception) -> str | None:
-        if not self.database.lender.is_transient(error):
-            return None
-        return self._own.endpoint if self._own else "the outbox's database"
+        return self.database.connection_fault(error)
 
     async def close(self) -> None:
-        if self._own:
-            await self._own.close()
+        if self._database:
+            await self._database.close()
+
+    @property
+    def _sql(self) -> Dialect:
+        return self.database.dialect
+
+    async def _rows(self, where: str, *args: object) -> list[Row]:
+        query = f"SELECT state, reason, {self._sql.envelope} FROM wl.outbox WHERE {where}"
+        rows = await self.database.read(query, *args)
+        return [Row(from_row(columns)[0], state, reason) for state, reason, *columns in rows]
 
     async def _update(
         self, change: str, ids: Sequence[str], *args: object, owned: bool = False
     ) -> int:
-        where = f"{_PENDING_IDS} AND owner = $2" if owned else _PENDING_IDS
-        update = f"UPDATE wl.outbox SET {change} WHERE {where} RETURNING 1"
+        # `state || ''` keeps the planner on the index of ids, and off that of all pending rows.
+        update = f"""UPDATE wl.outbox SET {change}
+                     WHERE id {self._sql.in_ids} AND state || '' = 'pending'
+                     {"AND owner = $2" if owned else ""} RETURNING 1"""
         return len(await self.database.write(update, list(ids), *args))
 
-    async def _delete(self, where: str, older_than: float) -> int:
+    async def _delete(self, state: str, since: str, older_than: float) -> int:
+        where = f"state = '{state}' AND {since} <= {self._sql.now} - $1"
         old = f"SELECT id FROM wl.outbox WHERE {where} LIMIT"
-        delete = (
-            f"DELETE FROM wl.outbox WHERE id = ANY(ARRAY({old} {_DELETED_AT_ONCE})) RETURNING 1"
-        )
+        some = self._sql.in_query.format(f"{old} {_DELETED_AT_ONCE}")
+        delete = f"DELETE FROM wl.outbox WHERE id {some} RETURNING 1"
         total = 0
         while await self.database.read(f"{old} 1", older_than):
             total += (deleted := len(await self.database.write(delete, older_than)))
@@ -198,11 +176,59 @@ class SqlOutbox(Outbox):
         return int(count)
 
 
+def _claim(sql: Dialect, topics: str) -> str:
+    """Looks only so far past rows that are held, and stops at 2 MiB.
+
+    A slow link carries that much well within the lease.
+    """
+    # A lease that began in the future is from before the clock went back, and may be a dead one's.
+    held = f"leased_until > {sql.now} AND claimed_at <= {sql.now} + 1"
+    chosen = f"""
+        SELECT id FROM (
+            SELECT id, sum(size) OVER (ORDER BY seq) - size AS earlier FROM (
+                SELECT id, seq, size FROM (
+                    SELECT id, seq, topic, key, leased_until, claimed_at,
+                           length(payload) + length(headers) AS size
+                    FROM wl.outbox
+                    WHERE state = 'pending' AND {topics} ORDER BY seq LIMIT $3 + 10000
+                ) AS oldest
+                WHERE ({held}) IS NOT TRUE AND (topic, key) NOT IN (
+                    SELECT DISTINCT topic, key FROM wl.outbox
+                    WHERE state = 'pending' AND claimed_at IS NOT NULL AND {held} AND key <> '')
+                ORDER BY seq LIMIT $3
+            ) AS free
+        ) AS sized WHERE earlier < 2097152"""
+    return f"""UPDATE wl.outbox SET owner = $1, {_lease(sql, "$2")}
+               WHERE id {sql.in_query.format(chosen)} RETURNING seq, {sql.envelope}"""
+
+
+def _lease(sql: Dialect, seconds: str) -> str:
+    first_claim = f"CASE WHEN claimed_at < {sql.now} THEN claimed_at ELSE {sql.now} END"
+    return f"leased_until = {sql.now} + {seconds}, claimed_at = {first_claim}"
+
+
 def _among(topics: Collection[str] | None, first: int) -> str:
     if not topics:
         return "TRUE" if topics is None else "FALSE"
     return f"topic IN ({', '.join(f'${first + n}' for n in range(len(topics)))})"
 
 
-def _row(state: Any, reason: str, *columns: Any) -> Row:
-    return Row(from_row(columns)[0], state, reason)
+def _open(database: str | Lender, schema: str) -> Database:
+    """Imports a driver only now, since an outbox that is just written to needs none."""
+    engine = _engine_of(database) if isinstance(database, str) else database.dialect
+    if engine == "sqlite":
+        from wakeline.outbox.sql.sqlite import SqliteDatabase
+
+        return SqliteDatabase(database, OutboxSchema(engine, schema))
+    from wakeline.outbox.sql.postgres import PostgresDatabase
+
+    return PostgresDatabase(database, OutboxSchema(engine, schema))
+
+
+def _engine_of(url: str) -> Engine:
+    if (scheme := scheme_of(url)) not in ("sqlite", "postgres", "postgresql"):
+        raise WakelineError(
+            "the outbox's URL is malformed; write sqlite:///relative.db, "
+            "sqlite:////absolute.db or postgresql://USER:PASSWORD@HOST:PORT/DATABASE"
+        )
+    return "sqlite" if scheme == "sqlite" else "postgres"

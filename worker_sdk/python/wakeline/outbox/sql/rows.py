@@ -10,9 +10,6 @@ from wakeline.client.enqueueing.ids import new_ids
 from wakeline.errors import Refused
 from wakeline.records.envelope import Envelope
 
-COLUMNS = """id, written_at, BYTES(payload), TEXT_BYTES(headers), TEXT_BYTES(topic),
-             TEXT_BYTES(key), TEXT_BYTES(type), TEXT_BYTES(content_type), TEXT_BYTES(encoding)"""
-
 _decode_headers = msgspec.json.Decoder(dict[str, Any]).decode
 
 
@@ -31,7 +28,7 @@ def to_rows(envelopes: Sequence[Envelope]) -> list[tuple[Any, ...]]:
 
 
 def from_row(row: Sequence[Any]) -> tuple[Envelope, str]:
-    """As much of the envelope as can be read from COLUMNS, and what is wrong with it."""
+    """As much of the envelope as can be read from `Dialect.envelope`, and what is wrong with it."""
     id, written_at, payload, raw_headers, *labels = row
     topic = key = type = content_type = encoding = fault = ""
     headers = {}

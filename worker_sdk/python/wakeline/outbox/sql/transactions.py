@@ -9,7 +9,8 @@ from contextlib import contextmanager, nullcontext
 from typing import Any, TypeAlias
 
 from wakeline.errors import TransactionError
-from wakeline.outbox.sql.dialects import Dialect, migrate_advice, render
+from wakeline.outbox.sql.schema import OutboxSchema
+from wakeline_database.schema import Engine
 
 Rows: TypeAlias = Sequence[tuple[object, ...]]
 
@@ -19,7 +20,7 @@ _COLUMNS = (
 )
 # SQLite's drivers open a transaction at the first write, unless they are in autocommit. They have
 # several settings for that, and this write of nothing finds out what they add up to.
-_PROBE = "DELETE FROM wl.outbox WHERE 0"
+_PROBE = "DELETE FROM {}_outbox WHERE 0"
 _BEGIN = "execute BEGIN first"
 
 
@@ -69,20 +70,21 @@ def _needing_table(schema: str) -> Iterator[None]:
         undefined = getattr(fault, "sqlstate", None) == "42P01" and f"{schema}.outbox" in str(fault)
         if undefined or str(fault) == f"no such table: {schema}_outbox":
             message = f"the transaction's database has no outbox in the schema {schema!r}"
-            raise TransactionError(f"{message}; {migrate_advice(schema)}") from error
+            advice = OutboxSchema("postgres" if undefined else "sqlite", schema).migrate_advice
+            raise TransactionError(f"{message}; {advice}") from error
         raise
 
 
 def _sqlite3(connection: Any, schema: str, rows: Rows) -> None:
     if not connection.in_transaction:
-        connection.execute(render(_PROBE, "sqlite", schema))
+        connection.execute(_PROBE.format(schema))
     _require(connection.in_transaction, _BEGIN)
     connection.executemany(_statement("sqlite", schema, "?"), rows)
 
 
 async def _aiosqlite(connection: Any, schema: str, rows: Rows) -> None:
     if not connection.in_transaction:
-        await connection.execute(render(_PROBE, "sqlite", schema))
+        await connection.execute(_PROBE.format(schema))
     _require(connection.in_transaction, _BEGIN)
     await connection.executemany(_statement("sqlite", schema, "?"), rows)
 
@@ -139,7 +141,7 @@ def _sqlalchemy(connection: Any, schema: str, rows: Rows) -> None:
     dialect, pooled = _dialect(connection.dialect.name), connection.connection
     if dialect == "sqlite":
         if not pooled.driver_connection.in_transaction:
-            connection.exec_driver_sql(render(_PROBE, dialect, schema))
+            connection.exec_driver_sql(_PROBE.format(schema))
         is_open = pooled.driver_connection.in_transaction
     else:
         is_open = not pooled.dbapi_connection.autocommit
@@ -189,13 +191,13 @@ def _find(writers: _Writers, transaction: object) -> Callable[[Any, str, Rows], 
     return None
 
 
-def _statement(dialect: Dialect, schema: str, mark: str) -> str:
+def _statement(dialect: Engine, schema: str, mark: str) -> str:
     marks = (mark.format(number=number, name=name) for number, name in enumerate(_COLUMNS, 1))
     sql = f"INSERT INTO wl.outbox ({', '.join(_COLUMNS)}) VALUES ({', '.join(marks)})"
-    return render(sql, dialect, schema)
+    return OutboxSchema(dialect, schema).render(sql)
 
 
-def _dialect(vendor: str) -> Dialect:
+def _dialect(vendor: str) -> Engine:
     if vendor not in ("postgresql", "sqlite"):
         raise TransactionError(f"transaction is on {vendor}; the outbox needs PostgreSQL or SQLite")
     return "sqlite" if vendor == "sqlite" else "postgres"

@@ -1,4 +1,4 @@
-"""The errors that a store raises on purpose. Each reads as one line for an operator."""
+"""The errors that a store or its database raises on purpose. Each is one line for an operator."""
 
 
 class StoreError(Exception):

@@ -9,8 +9,8 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import Any, TypeVar
 
-from wakeline_stores.postgres import faults
-from wakeline_stores.postgres.connector import Connection, Connector
+from wakeline_database.postgres import faults
+from wakeline_database.postgres.connector import Connection, Connector
 
 T = TypeVar("T")
 

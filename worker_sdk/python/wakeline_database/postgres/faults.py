@@ -6,7 +6,7 @@ import ssl
 
 import asyncpg
 
-from wakeline_broker.contract import StoreUnreachable
+from wakeline_database.errors import StoreUnreachable
 
 # Connection exceptions, rollbacks, and shutdowns or cancellations by an operator.
 _CLASSES = ("08", "40", "57")
@@ -23,9 +23,6 @@ _NO_ROUTE = {errno.EHOSTUNREACH, errno.EHOSTDOWN, errno.ENETUNREACH, errno.ENETD
 _ENDED = ("connection is closed", "cannot switch to state", "unknown protocol state")
 
 
-Unreachable = StoreUnreachable
-
-
 def is_transient(fault: BaseException) -> bool:
     if isinstance(fault, asyncpg.PostgresError):
         code = fault.sqlstate or ""
@@ -36,7 +33,7 @@ def is_transient(fault: BaseException) -> bool:
         return True
     if isinstance(fault, ssl.SSLError):
         return isinstance(fault, ssl.SSLEOFError | ssl.SSLZeroReturnError | ssl.SSLSyscallError)
-    if isinstance(fault, ConnectionError | TimeoutError | socket.gaierror | Unreachable):
+    if isinstance(fault, ConnectionError | TimeoutError | socket.gaierror | StoreUnreachable):
         return True
     return isinstance(fault, OSError) and fault.errno in _NO_ROUTE
 

@@ -1,12 +1,12 @@
-"""What a PostgreSQL URL says about TLS, where asyncpg differs from libpq.
-
-The outbox and the PostgreSQL store both connect with asyncpg, and share this.
-"""
+"""What a PostgreSQL URL says about TLS, where asyncpg differs from libpq."""
 
 import logging
 import os
 import ssl
 from collections.abc import Mapping
+from functools import partial
+
+from wakeline_database.errors import StoreError
 
 log = logging.getLogger("wakeline.store")
 
@@ -30,7 +30,7 @@ def settle(options: dict[str, str]) -> None:
         mode = "disable" if asked in _FALSE else asked
         agreed = not mode or options.setdefault("sslmode", mode) == mode
     if not agreed:
-        raise ValueError("has `ssl` and `sslmode`, which disagree; keep sslmode")
+        raise StoreError("the database's URL has `ssl` and `sslmode`, which disagree; keep sslmode")
 
     if options.get("channel_binding") == "require":
         log.warning(
@@ -51,9 +51,7 @@ def system_context(options: Mapping[str, str]) -> ssl.SSLContext | None:
 
     It ignores its other TLS options when it is given a context, so they are applied here.
     """
-
-    def option(name: str) -> str | None:
-        return options.get(name) or os.environ.get(f"PG{name.replace('_', '').upper()}")
+    option = partial(_option, options)
 
     def file(name: str, usual: str) -> str | None:
         path = os.path.expanduser(f"~/.postgresql/{usual}")
@@ -74,6 +72,17 @@ def system_context(options: Mapping[str, str]) -> ssl.SSLContext | None:
     if newest := option("ssl_max_protocol_version"):
         context.maximum_version = _version(newest)
     return context
+
+
+def lacks_a_file(options: Mapping[str, str]) -> bool:
+    """Whether a certificate or key is named, but is no file that can be read."""
+    paths = (_option(options, name) for name in ("sslrootcert", "sslcert", "sslkey", "sslcrl"))
+    named = (path for path in paths if path and path != "system")
+    return not all(os.path.isfile(path) and os.access(path, os.R_OK) for path in named)
+
+
+def _option(options: Mapping[str, str], name: str) -> str | None:
+    return options.get(name) or os.environ.get(f"PG{name.replace('_', '').upper()}")
 
 
 def _version(name: str) -> ssl.TLSVersion:

@@ -10,8 +10,8 @@ import re
 from dataclasses import dataclass, field
 from urllib.parse import parse_qsl, unquote, urlencode
 
-from wakeline import postgres_tls
-from wakeline_broker.contract import StoreError
+from wakeline_database.errors import StoreError
+from wakeline_database.postgres import tls
 
 log = logging.getLogger("wakeline.store")
 
@@ -66,15 +66,12 @@ def parse(url: str) -> Location:
         raise _malformed("has a connect_timeout that is not a whole number of seconds")
     pooled = options.pop("pgbouncer", "").lower() in ("true", "1")
     if options.pop("schema", None):
-        log.warning("ignoring `schema` in the store's URL; --schema names Wakeline's schema")
-    try:
-        postgres_tls.settle(options)
-    except ValueError as error:
-        raise StoreError(f"the store's URL {error}") from None
+        log.warning("ignoring `schema` in the database's URL; --schema names Wakeline's schema")
+    tls.settle(options)
     if unknown := sorted(options.keys() - _PASSED_ON - _IGNORED):
         name = "" if "@" in query or "password=" in query else f", {unknown[0]!r},"
         raise StoreError(
-            f"the store's URL has a parameter{name} that Wakeline cannot honour; "
+            f"the database's URL has a parameter{name} that Wakeline cannot honour; "
             "remove it if you can do without it"
         )
     kept = {"application_name": "wakeline"} | {k: options[k] for k in options.keys() & _PASSED_ON}
@@ -82,9 +79,13 @@ def parse(url: str) -> Location:
     return Location(tuple(dsns), int(timeout) or 5, pooled)
 
 
+def options_of(dsn: str) -> dict[str, str]:
+    return dict(parse_qsl(dsn.partition("?")[2]))
+
+
 def address(dsn: str) -> str:
     """Where one of a Location's DSNs leads, for a message."""
-    options = dict(parse_qsl(dsn.partition("?")[2]))
+    options = options_of(dsn)
     if "service" in options and not {"host", "port"} <= options.keys():
         return f"the service {options['service']!r}"
     host = options.get("host") or os.environ.get("PGHOST") or "localhost"
@@ -106,6 +107,6 @@ def _addresses(hosts: list[str], ports: list[str]) -> list[dict[str, str]]:
 
 def _malformed(how: str) -> StoreError:
     return StoreError(
-        f"the store's URL {how}; write postgresql://USER:PASSWORD@HOST:PORT/DATABASE, "
+        f"the database's URL {how}; write postgresql://USER:PASSWORD@HOST:PORT/DATABASE, "
         "and percent-encode any / ? @ & or % in the password"
     )
