@@ -39,7 +39,7 @@ def main(
     ----------
     names
         The rows to measure, or `all`. By default, all but the longest. See
-        docs/development/benchmarks.md.
+        benchmarks/rows/__init__.py.
     runs
         Runs of each short trial: 3, or 1 with --quick. The long ones run once.
     quick

@@ -1,4 +1,71 @@
-"""The table's rows and their targets, by the names that select them."""
+"""The table's rows and their targets, by the names that select them.
+
+Short trials run three times, and long ones once. This is how each row is measured.
+
+drain, defaults, def, sqlite
+    One worker, after `ANALYZE` and `CHECKPOINT`: from the first handler's start until the store
+    shows nothing unfinished.
+bulk
+    Calls of 5,000 jobs, including the time to build their payloads.
+concurrent, blocking
+    One job a call, from 100 coroutines or from one caller.
+pickup
+    From the enqueue call's start to the handler's, for jobs 10 ms apart.
+outbox
+    Rows relayed a second, and from a transactional enqueue to the handler's start, for jobs 10 ms
+    apart (`outbox.pickup`) and 2 s apart (`outbox.quiet`).
+observer-delay
+    From a transition's time, taken just before its commit, to the observer's start.
+typescript
+    The `drain` with the TypeScript worker, against the Python one. Run `make typescript` first.
+observer, limit, keys, full-limit
+    A drain with an observer in another process, a limit never reached, 1,000 keys, or 40 slots
+    under a limit of 40.
+backlog
+    The first 100,000 starts out of 5,000,000 jobs, with autovacuum off and no `ANALYZE`.
+blocked, or one kind such as blocked.paused
+    One claim over the protocol, before and after loading jobs that the worker cannot take, or
+    100,000 keys.
+workers
+    2,000 connections that each hold a worker's three streams.
+memory, or one kind such as memory.large
+    Peak resident memory over a load and drain, and then over ten times the jobs.
+idle
+    The broker's CPU time while three workers wait.
+distant
+    Drains and pickup through a proxy that adds 2 ms to each round trip to PostgreSQL.
+overload
+    80 threads enqueue 2 MiB payloads for 40 s, through a proxy that carries 3 MB/s to PostgreSQL,
+    beside one caller with small jobs.
+snapshot
+    Four clients each enqueue 500 jobs and wait, before, while and after another connection holds a
+    snapshot.
+
+These run only when named, or with `all`. `--on-sqlite` moves the last three to SQLite.
+
+finished
+    Finishes `backlog`'s jobs. Times the counts, and claims while a purge runs and listings, the
+    overview page and the metrics are read.
+pages
+    On the store of `finished`, times every dashboard page and five searches: the median of five
+    visits each. The row is the slowest.
+sustained
+    Ten minutes of keyed, limited, delayed and retried jobs at a fixed rate, with an observer,
+    listings and purging. Compares the last tenth with the third.
+beside, or one of beside.keyed, .later, .paused, .rate and .callers
+    On each store: a drain and a lone job's CPU, before and beside 10,000 queues that each hold a
+    job due tomorrow, 1,000 paused or rate-limited queues, or 10,000 callers waiting for results.
+    Also the idle CPU of broker and database together, from 10 s after the queues arrive, or 40 s
+    after the callers. `--crowd` sets their number.
+fairness
+    The delay of 20 jobs, each with a new key, behind one key's 100,000 jobs of 10 ms.
+fan-in
+    A workflow 12,500, 25,000 and 50,000 steps wide, from building it to its last step's result. The
+    run fails unless that step ran once, with every output in order.
+requeue
+    200,000 dead letters requeued and run, while four clients each enqueue a job and wait for it,
+    over and over. It gives those jobs' rate and worst delay, before and meanwhile.
+"""
 
 from collections.abc import Sequence
 
