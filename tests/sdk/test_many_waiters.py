@@ -10,6 +10,7 @@ from harness import PATIENCE, aeventually, eventually
 from wakeline import JobCancelled, ResultTimeout
 from wakeline.client.jobs import shared_waits, waiting
 from wakeline.client.workflows import waiting as workflow_waiting
+from wakeline.transport import polling
 from wakeline_broker.core.refusal import Cause, Refusal
 from wakeline_broker.shell.results import Results
 from wakeline_broker.shell.workflows import Workflows
@@ -22,7 +23,7 @@ def calls(monkeypatch):
     """Counts what the broker is asked. Every wait is a long one within moments."""
     monkeypatch.setattr(waiting, "_LONGEST_POLL", 0.05)
     monkeypatch.setattr(shared_waits, "_LONGEST_WATCH", 0.05)
-    monkeypatch.setattr(shared_waits, "_ANSWER_TIME", PATIENCE)
+    monkeypatch.setattr(polling, "_ANSWER_TIME", PATIENCE)
     monkeypatch.setattr(shared_waits, "_SETTLING", 0)
     monkeypatch.setattr(workflow_waiting, "_LONG_WAIT", 0)
     counts = Counter()

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any, Literal, TypeVar, Unpack
 
 from wakeline.client import schedules
 from wakeline.client.admin.admin import Admin
-from wakeline.client.enqueueing import bulk, traced
+from wakeline.client.enqueueing import traced
+from wakeline.client.enqueueing.bulk import BulkEnqueue
 from wakeline.client.enqueueing.enqueue import Call, enqueue_one
 from wakeline.client.enqueueing.merging import Merger
 from wakeline.client.enqueueing.options import InTransaction, Options, Template
@@ -42,6 +43,7 @@ from wakeline.transactional import aenqueue_in, enqueue_in
 from wakeline.transport.channel import DEFAULT_URL
 from wakeline.transport.connection import Connection
 from wakeline.transport.credentials import Credentials, Tls
+from wakeline.transport.procedures import arun, run
 from wakeline.transport.streams import AsyncStream, Stream
 
 if TYPE_CHECKING:
@@ -315,7 +317,7 @@ class App:
         with traced.calls(calls) as calls:
             if within:
                 return enqueue_in(self, calls=calls, **within)
-            return bulk.enqueue_many(self, calls)
+            return run(BulkEnqueue(self, calls).send_all())
 
     async def aenqueue_many(
         self, calls: Iterable[Call[T]], **within: Unpack[InTransaction]
@@ -323,7 +325,7 @@ class App:
         with traced.calls(calls) as calls:
             if within:
                 return await aenqueue_in(self, calls=calls, **within)
-            return await bulk.aenqueue_many(self, calls)
+            return await arun(BulkEnqueue(self, calls).send_all())
 
     def handle(self, job_id: str) -> Handle[Any]:
         """Follows any job. Its result comes as plain JSON values."""

@@ -26,6 +26,11 @@ def check_label(field: str, label: str) -> str:
     return label
 
 
+def optional_label(field: str, label: str | None) -> str:
+    """None becomes the empty string, which the protocol reads as no value."""
+    return "" if label is None else check_label(field, label)
+
+
 def check_labels(field: str, labels: Iterable[str]) -> tuple[str, ...]:
     if isinstance(labels, str):
         raise Refused(f"{field} is the string {labels!r}; give a list of strings", field=field)

@@ -13,7 +13,7 @@ import time
 import uuid
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import Any, Generic, Protocol, TypeVar
+from typing import Any, Generic, Protocol, TypeAlias, TypeVar
 
 import grpc
 
@@ -25,6 +25,7 @@ from wakeline.transport.channel import addresses, open_channel
 from wakeline.transport.credentials import Credentials
 from wakeline.transport.express import Express
 from wakeline.transport.freeze_detector import Dial, FreezeDetector
+from wakeline.transport.procedures import Procedure, either
 from wakeline.transport.statuses import (
     Reaction,
     from_rpc_error,
@@ -56,6 +57,10 @@ class Stubs:
         self.queues = QueueServiceStub(self.channel)
         self.schedules = ScheduleServiceStub(self.channel)
         self.workflows = WorkflowServiceStub(self.channel)
+
+
+# Picks a call from the stubs of whichever broker is in use. Not subscriptable at run time.
+Method: TypeAlias = Callable[[Stubs], "grpc.UnaryUnaryMultiCallable[Request, Response]"]
 
 
 class Connection:
@@ -93,7 +98,7 @@ class Connection:
 
     def rpc(
         self,
-        method: Callable[[Stubs], grpc.UnaryUnaryMultiCallable[Request, Response]],
+        method: Method[Request, Response],
         request: Request,
         *,
         patience: float | None = None,
@@ -124,12 +129,12 @@ class Connection:
 
 
 class Rpc(Generic[Response]):
-    """One call, to be finished by `result` or by `aresult`."""
+    """One call, to be finished by `result`, by `aresult`, or in a procedure by `yield from`."""
 
     def __init__(
         self,
         connection: Connection,
-        method: Callable[[Stubs], grpc.UnaryUnaryMultiCallable[Any, Response]],
+        method: Method[Any, Response],
         request: object,
         patience: Patience,
         timeout: float,
@@ -147,6 +152,9 @@ class Rpc(Generic[Response]):
         self._started: grpc.Future[Response] | None = None
         self._moves = 0
         self.may_have_arrived = False
+
+    def __iter__(self) -> Procedure[Response]:
+        return either(self.result, self.aresult)
 
     def start(self) -> None:
         """Sends the request now, so that the caller can work while the broker does."""
@@ -216,7 +224,10 @@ class Rpc(Generic[Response]):
         if unsure and self._request_id and self._stubs:
             raise unconfirmed(error, self._stubs.address) from None
         failure = from_rpc_error(error, self._connection.url)
-        raise (self._not_found(str(failure)) if type(failure) is NotFound else failure) from None
+        if isinstance(failure, NotFound):
+            self._connection.has_answered = True
+            failure = self._not_found(str(failure))
+        raise failure from None
 
 
 async def _until_done(future: grpc.Future[Any]) -> None:

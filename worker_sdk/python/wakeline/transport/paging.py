@@ -1,9 +1,13 @@
 """A list that the broker hands out in pages."""
 
+from __future__ import annotations
+
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator
+from copy import copy
 from typing import Any, Generic, TypeVar
 
-from wakeline.transport.connection import Rpc
+from wakeline.errors import NotFound
+from wakeline.transport.connection import Connected, Method, Request, Response, Rpc
 
 T = TypeVar("T", covariant=True)
 
@@ -12,10 +16,22 @@ class Listing(Generic[T]):
     """Read it with `for` or with `async for`. Pages are fetched as they are needed."""
 
     def __init__(
-        self, page: Callable[[str], Rpc[Any]], items: Callable[[Any], Iterable[T]]
+        self,
+        app: Connected,
+        method: Method[Request, Response],
+        request: Request,
+        items: Callable[[Response], Iterable[T]],
+        *,
+        patience: float | None = None,
+        not_found: type[NotFound] = NotFound,
     ) -> None:
+        def page(cursor: str) -> Rpc[Any]:
+            paged: Any = copy(request)
+            paged.cursor = cursor
+            return app.connection.rpc(method, paged, patience=patience, not_found=not_found)
+
         self._page = page
-        self._items = items
+        self._items: Callable[[Any], Iterable[T]] = items
 
     def __iter__(self) -> Iterator[T]:
         cursor = ""

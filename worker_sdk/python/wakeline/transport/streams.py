@@ -37,6 +37,7 @@ class _Reader(Generic[T]):
         self._connection = connection
         self._source = source
         self._items: deque[T] = deque()
+        self._stubs: Stubs | None = None
         self._call: Any = None
         self._closed = False
         self._connected = False
@@ -56,6 +57,8 @@ class _Reader(Generic[T]):
         url = self._connection.url
         if error and not is_transient(error):
             raise from_rpc_error(error, url) from None
+        if self._stubs:
+            self._connection.fail_over(self._stubs)
         if self._connected:
             self._connected = False
             logger.warning("lost the broker at %s; reconnecting", url)
@@ -74,11 +77,13 @@ class _Reader(Generic[T]):
 class Stream(_Reader[T]):
     """An endless iterator. `with` subscribes at once; otherwise the first `next` does."""
 
-    _stubs: Stubs | None = None
-
     def __enter__(self) -> Self:
-        while not (self._connected or self._closed):
-            self._read()
+        try:
+            while not (self._connected or self._closed):
+                self._read()
+        except BaseException:
+            self.close()
+            raise
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -112,8 +117,6 @@ class Stream(_Reader[T]):
             self._accept(response)
 
     def _subscribe(self) -> Stubs:
-        if self._stubs:
-            self._connection.fail_over(self._stubs)
         stubs = self._connection.stubs
         with stubs.freeze_detector.watch():
             self._call = self._source.subscribe(stubs.channel)
@@ -126,7 +129,6 @@ class AsyncStream(_Reader[T]):
     """An endless async iterator. `async with` subscribes at once; otherwise the first read does."""
 
     _channel: grpc.aio.Channel | None = None
-    _address = ""
 
     def __init__(self, connection: Connection, source: Source[T]) -> None:
         super().__init__(connection, source)
@@ -160,15 +162,15 @@ class AsyncStream(_Reader[T]):
             await self._channel.close(None)
 
     async def _read(self) -> None:
-        self._address = self._address or self._connection.addresses[0]
-        credentials = self._connection.credentials
-        self._channel = self._channel or open_aio_channel(self._address, credentials)
+        if self._channel is None:
+            self._stubs = self._connection.stubs
+            self._channel = open_aio_channel(self._stubs.address, self._connection.credentials)
         if self._call is None:
             self._call = self._source.subscribe(self._channel)
         try:
             response = await self._silences.read(self._call)
         except grpc.RpcError as error:
-            await self._fail_over(error)
+            await self._hang_up(error)
         except asyncio.CancelledError:
             # Cancelling a read cancels its call, and the reverse. The next read resumes.
             if call := self._call:
@@ -179,13 +181,12 @@ class AsyncStream(_Reader[T]):
                 raise
         else:
             if response is grpc.aio.EOF:
-                await self._fail_over(None)
+                await self._hang_up(None)
             else:
                 self._accept(response)
 
-    async def _fail_over(self, error: grpc.RpcError | None) -> None:
+    async def _hang_up(self, error: grpc.RpcError | None) -> None:
         delay = self._delay_after(error)
-        self._address = self._connection.address_after(self._address)
         channel, self._channel = self._channel, None
         if channel:
             await channel.close(None)

@@ -14,52 +14,49 @@ from wakeline.client.admin.overview import (
     WorkerStatus,
 )
 from wakeline.client.admin.recurring import ScheduleStatus
-from wakeline.client.jobs.filters import Filter
-from wakeline.client.jobs.listing import list_jobs
-from wakeline.client.workflows.handle import list_workflows
+from wakeline.client.jobs.filters import Filter, list_jobs
 from wakeline.client.workflows.status import WorkflowStatus
-from wakeline.limits import check_label
+from wakeline.limits import check_label, optional_label
 from wakeline.records.jobs import JobStatus
 from wakeline.transport.paging import Listing
-from wakeline.transport.plans import awaitable, blocking
-from wakeline.v1 import admin_pb2, queue_pb2, schedule_pb2
+from wakeline.transport.procedures import awaitable, blocking
+from wakeline.v1 import admin_pb2, queue_pb2, schedule_pb2, workflow_pb2
 
 
 class Admin(AdminBase):
     def jobs(self, *, oldest_first: bool = False, **filter: Unpack[Filter]) -> Listing[JobStatus]:
         """Lists jobs, newest first. Their failures come without tracebacks."""
-        return list_jobs(self._connection, filter, oldest_first=oldest_first)
+        return list_jobs(self.app, filter, oldest_first=oldest_first)
 
     def queues(self) -> Listing[QueueStatus]:
         """Lists the queues that hold jobs or have settings."""
         return Listing(
-            lambda cursor: self.rpc(
-                lambda stubs: stubs.queues.ListQueues, queue_pb2.ListQueuesRequest(cursor=cursor)
-            ),
+            self.app,
+            lambda s: s.queues.ListQueues,
+            queue_pb2.ListQueuesRequest(),
             lambda page: map(QueueStatus.from_proto, page.queues),
         )
 
     def oldest_transaction(self) -> float:
         """The age in seconds of the database's oldest transaction, or 0 if none is known."""
-        page = self.rpc(lambda stubs: stubs.queues.ListQueues, queue_pb2.ListQueuesRequest())
+        page = self.app.connection.rpc(lambda s: s.queues.ListQueues, queue_pb2.ListQueuesRequest())
         return page.result().oldest_transaction_seconds
 
     def workers(self) -> Listing[WorkerStatus]:
         """Lists the live workers."""
         return Listing(
-            lambda cursor: self.rpc(
-                lambda stubs: stubs.admin.ListWorkers, admin_pb2.ListWorkersRequest(cursor=cursor)
-            ),
+            self.app,
+            lambda s: s.admin.ListWorkers,
+            admin_pb2.ListWorkersRequest(),
             lambda page: map(WorkerStatus.from_proto, page.workers),
         )
 
     def observers(self) -> Listing[ObserverStatus]:
         """Lists the named observers."""
         return Listing(
-            lambda cursor: self.rpc(
-                lambda stubs: stubs.admin.ListObservers,
-                admin_pb2.ListObserversRequest(cursor=cursor),
-            ),
+            self.app,
+            lambda s: s.admin.ListObservers,
+            admin_pb2.ListObserversRequest(),
             lambda page: map(ObserverStatus.from_proto, page.observers),
         )
 
@@ -67,33 +64,36 @@ class Admin(AdminBase):
         """Lists the transitions that an observer gave up on, by position."""
         check_label("observer_id", observer_id)
         return Listing(
-            lambda cursor: self.rpc(
-                lambda stubs: stubs.admin.ListDeadDeliveries,
-                admin_pb2.ListDeadDeliveriesRequest(observer_id=observer_id, cursor=cursor),
-            ),
+            self.app,
+            lambda s: s.admin.ListDeadDeliveries,
+            admin_pb2.ListDeadDeliveriesRequest(observer_id=observer_id),
             lambda page: (DeadDelivery.from_proto(d, self.app) for d in page.dead_deliveries),
         )
 
     def schedules(self) -> Listing[ScheduleStatus]:
         """Lists the schedules, by id."""
         return Listing(
-            lambda cursor: self.rpc(
-                lambda stubs: stubs.schedules.ListSchedules,
-                schedule_pb2.ListSchedulesRequest(cursor=cursor),
-            ),
+            self.app,
+            lambda s: s.schedules.ListSchedules,
+            schedule_pb2.ListSchedulesRequest(),
             lambda page: map(ScheduleStatus.from_proto, page.schedules),
         )
 
     def workflows(self, *, name: str | None = None) -> Listing[WorkflowStatus]:
         """Lists workflows, newest first."""
-        return list_workflows(self.app, name)
+        return Listing(
+            self.app,
+            lambda s: s.workflows.ListWorkflows,
+            workflow_pb2.ListWorkflowsRequest(name=optional_label("name", name)),
+            lambda page: map(WorkflowStatus.from_proto, page.workflows),
+        )
 
     def audit(self) -> Listing[AuditRecord]:
         """Lists the operators' actions, newest first."""
         return Listing(
-            lambda cursor: self.rpc(
-                lambda stubs: stubs.admin.ListAudit, admin_pb2.ListAuditRequest(cursor=cursor)
-            ),
+            self.app,
+            lambda s: s.admin.ListAudit,
+            admin_pb2.ListAuditRequest(),
             lambda page: map(AuditRecord.from_proto, page.records),
         )
 

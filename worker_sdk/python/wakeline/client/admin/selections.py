@@ -5,15 +5,17 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from datetime import timedelta
-from typing import Any, Unpack
+from typing import Any, TypeVar, Unpack
 
 from wakeline.client.admin.base import AdminBase
 from wakeline.client.jobs.filters import Filter, check_filter
 from wakeline.errors import Refused, to_seconds
 from wakeline.limits import check_labels
-from wakeline.transport.connection import Rpc
-from wakeline.transport.plans import Plan
+from wakeline.transport.connection import Method
+from wakeline.transport.procedures import Procedure
 from wakeline.v1 import admin_pb2 as pb
+
+_Request = TypeVar("_Request", pb.CancelJobsRequest, pb.RequeueJobsRequest, pb.DeleteJobsRequest)
 
 _IDS_PER_CALL = 1_000
 
@@ -40,14 +42,9 @@ class Selection(Filter, total=False):
 
 def cancel(
     admin: AdminBase, ids: Iterable[str] | None = None, **selection: Unpack[Selection]
-) -> Plan[BulkResult]:
+) -> Procedure[BulkResult]:
     """Cancels waiting jobs, and asks running ones to stop."""
-
-    def send(batch: pb.Selection) -> Rpc[Any]:
-        request = pb.CancelJobsRequest(selection=batch)
-        return admin.rpc(lambda s: s.admin.CancelJobs, request, action=not batch.dry_run)
-
-    return _act(send, ids, selection)
+    return _act(admin, lambda s: s.admin.CancelJobs, pb.CancelJobsRequest(), ids, selection)
 
 
 def requeue(
@@ -56,32 +53,32 @@ def requeue(
     *,
     spread: float | timedelta = 0,
     **selection: Unpack[Selection],
-) -> Plan[BulkResult]:
+) -> Procedure[BulkResult]:
     """Runs dead-lettered, quarantined or cancelled jobs again, at random times within `spread`."""
     seconds = to_seconds("spread", spread)
-
-    def send(batch: pb.Selection) -> Rpc[Any]:
-        request = pb.RequeueJobsRequest(selection=batch, spread_seconds=seconds)
-        return admin.rpc(lambda s: s.admin.RequeueJobs, request, action=not batch.dry_run)
-
-    return _act(send, ids, selection)
+    return _act(
+        admin,
+        lambda s: s.admin.RequeueJobs,
+        pb.RequeueJobsRequest(spread_seconds=seconds),
+        ids,
+        selection,
+    )
 
 
 def delete(
     admin: AdminBase, ids: Iterable[str] | None = None, **selection: Unpack[Selection]
-) -> Plan[BulkResult]:
+) -> Procedure[BulkResult]:
     """Deletes terminal jobs, except steps of a workflow and parents of unfinished jobs."""
-
-    def send(batch: pb.Selection) -> Rpc[Any]:
-        request = pb.DeleteJobsRequest(selection=batch)
-        return admin.rpc(lambda s: s.admin.DeleteJobs, request, action=not batch.dry_run)
-
-    return _act(send, ids, selection)
+    return _act(admin, lambda s: s.admin.DeleteJobs, pb.DeleteJobsRequest(), ids, selection)
 
 
 def _act(
-    send: Callable[[pb.Selection], Rpc[Any]], ids: Iterable[str] | None, selection: Selection
-) -> Plan[BulkResult]:
+    admin: AdminBase,
+    method: Method[_Request, Any],
+    request: _Request,
+    ids: Iterable[str] | None,
+    selection: Selection,
+) -> Procedure[BulkResult]:
     everything = selection.pop("all", False)
     dry_run = selection.pop("dry_run", False)
     on_progress = selection.pop("on_progress", None)
@@ -89,7 +86,9 @@ def _act(
     for batch in _batches(ids, selection, everything):
         batch.dry_run = dry_run
         while True:
-            outcome: pb.BatchOutcome = (yield send(batch)).outcome
+            request.selection.CopyFrom(batch)
+            response = yield from admin.app.connection.rpc(method, request, action=not dry_run)
+            outcome: pb.BatchOutcome = response.outcome
             total.refusals.update((job, why.message) for job, why in outcome.refusals.items())
             total = BulkResult(
                 total.changed + outcome.changed, total.skipped + outcome.skipped, total.refusals

@@ -9,11 +9,11 @@ from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain, islice
 from typing import Any, Generic, TypeVar
 
-from wakeline.client.enqueueing.enqueue import Batch, Call
+from wakeline.client.enqueueing.enqueue import Batch, Call, not_a_call
 from wakeline.client.jobs.handle import Client, Handle
 from wakeline.errors import Refused, TransactionError, WakelineError
 from wakeline.transport.batching import split
-from wakeline.v1.job_pb2 import EnqueueResponse
+from wakeline.transport.procedures import Procedure
 
 T = TypeVar("T")
 
@@ -43,27 +43,7 @@ class EnqueueIncomplete(WakelineError):
         self.unknown = unknown or {}
 
 
-def enqueue_many(app: Client, calls: Iterable[Call[T]]) -> list[Handle[T]]:
-    run = _Run(app, calls)
-    for batch in run.batches():
-        try:
-            run.settle(batch, batch.rpc.result())
-        except WakelineError as error:
-            raise run.incomplete(error, unanswered=batch) from error
-    return run.finish()
-
-
-async def aenqueue_many(app: Client, calls: Iterable[Call[T]]) -> list[Handle[T]]:
-    run = _Run(app, calls)
-    for batch in run.batches():
-        try:
-            run.settle(batch, await batch.rpc.aresult())
-        except WakelineError as error:
-            raise run.incomplete(error, unanswered=batch) from error
-    return run.finish()
-
-
-class _Run(Generic[T]):
+class BulkEnqueue(Generic[T]):
     def __init__(self, app: Client, calls: Iterable[Call[T]]) -> None:
         self._app = app
         self._calls = calls
@@ -71,7 +51,20 @@ class _Run(Generic[T]):
         self._refused: dict[int, Refused] = {}
         self._source_error: Exception | None = None
 
-    def batches(self) -> Iterator[Batch[T]]:
+    def send_all(self) -> Procedure[list[Handle[T]]]:
+        for batch in self._batches():
+            try:
+                response = yield from batch.rpc
+            except WakelineError as error:
+                raise self._incomplete(error, unanswered=batch) from error
+            for index, refusal in batch.settle(response).items():
+                self._refused[len(self._answered) + index] = refusal
+            self._answered += batch.handles
+        if cause := self._source_error or next(iter(self._refused.values()), None):
+            raise self._incomplete(cause) from cause
+        return self._answered
+
+    def _batches(self) -> Iterator[Batch[T]]:
         """Yields each batch once it is sent and the next is built."""
         sent = None
         source = self._read()
@@ -85,17 +78,9 @@ class _Run(Generic[T]):
         if sent:
             yield sent
 
-    def settle(self, batch: Batch[T], response: EnqueueResponse) -> None:
-        for index, refusal in batch.settle(response).items():
-            self._refused[len(self._answered) + index] = refusal
-        self._answered += batch.handles
-
-    def finish(self) -> list[Handle[T]]:
-        if error := self._source_error or next(iter(self._refused.values()), None):
-            raise self.incomplete(error) from error
-        return self._answered
-
-    def incomplete(self, cause: Exception, unanswered: Batch[T] | None = None) -> EnqueueIncomplete:
+    def _incomplete(
+        self, cause: Exception, unanswered: Batch[T] | None = None
+    ) -> EnqueueIncomplete:
         committed = {i: h for i, h in enumerate(self._answered) if i not in self._refused}
         if unanswered and not (self._answered or unanswered.rpc.may_have_arrived):
             unanswered = None
@@ -121,8 +106,7 @@ class _Run(Generic[T]):
         try:
             for call in self._calls:
                 if not isinstance(call, Call):
-                    kind = type(call).__name__
-                    raise TypeError(f"expected a Call, got {kind}; write job.call(...)")
+                    raise not_a_call(call)
                 if call.template.transaction is not None:
                     raise TransactionError("a call has a transaction; give it to enqueue_many too")
                 yield call

@@ -40,6 +40,10 @@ class Call(Generic[T]):
         return self.template.size + len(self.payload)
 
 
+def not_a_call(given: object) -> TypeError:
+    return TypeError(f"expected a Call, got {type(given).__name__}; write job.call(...)")
+
+
 class Batch(Generic[T]):
     """One Enqueue request. Its ids are fixed here, so sending it again is harmless."""
 

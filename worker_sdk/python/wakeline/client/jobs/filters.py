@@ -1,4 +1,4 @@
-"""Which jobs a list or a bulk action is about."""
+"""Which jobs a list or a bulk action is about, and the list itself."""
 
 from collections.abc import Iterable
 from datetime import datetime
@@ -6,8 +6,12 @@ from typing import Any, TypedDict
 
 from wakeline.errors import Refused
 from wakeline.limits import check_instant, check_label
-from wakeline.records.jobs import State, check_states
-from wakeline.v1.job_pb2 import JobFilter
+from wakeline.records.jobs import JobStatus, State, check_states
+from wakeline.transport.connection import Connected
+from wakeline.transport.paging import Listing
+from wakeline.v1.job_pb2 import JobFilter, ListJobsRequest
+
+_JOBS_PER_PAGE = 500
 
 
 class Filter(TypedDict, total=False):
@@ -46,3 +50,14 @@ def check_filter(wanted: Filter) -> JobFilter:
     if checked.until and checked.since > checked.until:
         raise Refused("since is later than until, so nothing can match; swap them", field="since")
     return checked
+
+
+def list_jobs(app: Connected, filter: Filter, *, oldest_first: bool) -> Listing[JobStatus]:
+    return Listing(
+        app,
+        lambda s: s.jobs.ListJobs,
+        ListJobsRequest(
+            filter=check_filter(filter), limit=_JOBS_PER_PAGE, oldest_first=oldest_first
+        ),
+        lambda page: map(JobStatus.from_proto, page.jobs),
+    )

@@ -9,12 +9,14 @@ from typing import Any, Generic, Protocol, TypeVar
 
 from wakeline.client.jobs.endings import JobCancelled, JobFailed
 from wakeline.client.jobs.parents import Parent, all_parents
-from wakeline.client.jobs.waiting import await_end, wait_for_end
+from wakeline.client.jobs.waiting import wait_for_job
 from wakeline.codec import decode_plain
 from wakeline.errors import JobNotFound, check_not_withheld
 from wakeline.records.jobs import JobStatus, Transition
-from wakeline.transport.connection import Connected, Rpc
+from wakeline.transport.connection import Connected, Method, Request, Response, Rpc
 from wakeline.transport.paging import Listing
+from wakeline.transport.polling import Poller
+from wakeline.transport.procedures import Procedure, arun, awaitable, blocking, run
 from wakeline.v1 import job_pb2, types_pb2
 
 T = TypeVar("T", covariant=True)
@@ -49,65 +51,18 @@ class Handle(Generic[T]):
 
         Raises JobFailed, JobCancelled, JobNotFound or ResultTimeout.
         """
-        return self._output(wait_for_end(self._app.connection, self.id, timeout, self._expected))
+        return run(self._result(timeout))
 
     async def aresult(self, timeout: float | timedelta | None = None) -> T:
-        return self._output(await await_end(self._app.connection, self.id, timeout, self._expected))
-
-    def status(self) -> JobStatus:
-        """Describes the job, with its timeline and the reason why it waits."""
-        return self._status(self._get_job().result())
-
-    async def astatus(self) -> JobStatus:
-        return self._status(await self._get_job().aresult())
-
-    def cancel(self) -> JobStatus:
-        """Cancels a waiting job, or asks a running one to stop. An ended job stays as it is."""
-        return JobStatus.from_proto(self._cancel_job().result().job)
-
-    async def acancel(self) -> JobStatus:
-        return JobStatus.from_proto((await self._cancel_job().aresult()).job)
-
-    def payload(self) -> Any:
-        """The arguments as plain values, bytes for other content, or None once it is purged."""
-        try:
-            return _plain(self._get_payload().result().payload)
-        except JobNotFound:
-            return None
-
-    async def apayload(self) -> Any:
-        try:
-            return _plain((await self._get_payload().aresult()).payload)
-        except JobNotFound:
-            return None
+        return await arun(self._result(timeout))
 
     def parents(self) -> Listing[Parent[Any]]:
         """Lists the jobs that it waits for, with their outputs as plain JSON values."""
         return all_parents(self._app, self.id)
 
-    def _get_job(self) -> Rpc[job_pb2.GetJobResponse]:
-        request = job_pb2.GetJobRequest(id=self.id)
-        return self._app.connection.rpc(lambda s: s.jobs.GetJob, request, not_found=JobNotFound)
-
-    def _cancel_job(self) -> Rpc[job_pb2.CancelJobResponse]:
-        request = job_pb2.CancelJobRequest(id=self.id)
-        return self._app.connection.rpc(
-            lambda s: s.jobs.CancelJob, request, not_found=JobNotFound, action=True
-        )
-
-    def _get_payload(self) -> Rpc[job_pb2.GetPayloadResponse]:
-        request = job_pb2.GetPayloadRequest(id=self.id)
-        return self._app.connection.rpc(lambda s: s.jobs.GetPayload, request, not_found=JobNotFound)
-
-    def _status(self, response: job_pb2.GetJobResponse) -> JobStatus:
-        return replace(
-            JobStatus.from_proto(response.job),
-            waiting_for=response.waiting_for or None,
-            timeline=tuple(Transition.from_proto(item, self._app) for item in response.timeline),
-            history_off=response.history_off,
-        )
-
-    def _output(self, response: job_pb2.WaitJobResponse) -> T:
+    def _result(self, timeout: float | timedelta | None) -> Procedure[T]:
+        poller = Poller(self._app.connection, timeout)
+        response = yield from wait_for_job(poller, self.id, self._expected)
         if response.job.state == types_pb2.STATE_CANCELLED:
             raise JobCancelled(JobStatus.from_proto(response.job))
         if response.job.state != types_pb2.STATE_SUCCEEDED:
@@ -116,9 +71,42 @@ class Handle(Generic[T]):
         check_not_withheld(output.content_type)
         return self._decode(output.data, output.content_type, output.encoding)
 
+    def _status(self) -> Procedure[JobStatus]:
+        """Describes the job, with its timeline and the reason why it waits."""
+        response = yield from self._rpc(lambda s: s.jobs.GetJob, job_pb2.GetJobRequest(id=self.id))
+        return replace(
+            JobStatus.from_proto(response.job),
+            waiting_for=response.waiting_for or None,
+            timeline=tuple(Transition.from_proto(item, self._app) for item in response.timeline),
+            history_off=response.history_off,
+        )
 
-def _plain(content: types_pb2.Content) -> Any:
-    return decode_plain(content.data, content.content_type, content.encoding, empty={})
+    def _cancel(self) -> Procedure[JobStatus]:
+        """Cancels a waiting job, or asks a running one to stop. An ended job stays as it is."""
+        request = job_pb2.CancelJobRequest(id=self.id)
+        response = yield from self._rpc(lambda s: s.jobs.CancelJob, request, action=True)
+        return JobStatus.from_proto(response.job)
+
+    def _payload(self) -> Procedure[Any]:
+        """The arguments as plain values, bytes for other content, or None once it is purged."""
+        request = job_pb2.GetPayloadRequest(id=self.id)
+        try:
+            content = (yield from self._rpc(lambda s: s.jobs.GetPayload, request)).payload
+        except JobNotFound:
+            return None
+        return decode_plain(content.data, content.content_type, content.encoding, empty={})
+
+    status = blocking(_status)
+    astatus = awaitable(_status)
+    cancel = blocking(_cancel)
+    acancel = awaitable(_cancel)
+    payload = blocking(_payload)
+    apayload = awaitable(_payload)
+
+    def _rpc(
+        self, method: Method[Request, Response], request: Request, action: bool = False
+    ) -> Rpc[Response]:
+        return self._app.connection.rpc(method, request, not_found=JobNotFound, action=action)
 
 
 class ExpectedHandle(Handle[T]):

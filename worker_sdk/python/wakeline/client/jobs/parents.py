@@ -46,13 +46,12 @@ def list_parents(
     items: Callable[[ListParentsResponse], Iterator[T]],
 ) -> Listing[T]:
     return Listing(
-        lambda cursor: app.connection.rpc(
-            lambda stubs: stubs.jobs.ListParents,
-            ListParentsRequest(id=child_id, cursor=cursor),
-            patience=patience,
-            not_found=JobNotFound,
-        ),
+        app,
+        lambda s: s.jobs.ListParents,
+        ListParentsRequest(id=child_id),
         items,
+        patience=patience,
+        not_found=JobNotFound,
     )
 
 

@@ -10,20 +10,18 @@ import asyncio
 import os
 import threading
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from itertools import islice
 from weakref import WeakValueDictionary
 
 from wakeline.errors import WakelineError
-from wakeline.transport.connection import ATTEMPT_TIMEOUT, Connection, Rpc
-from wakeline.v1.job_pb2 import WatchJobsRequest, WatchJobsResponse
+from wakeline.transport.polling import Poller
+from wakeline.transport.procedures import Procedure, either
+from wakeline.v1.job_pb2 import WatchJobsRequest
 
 _FEWEST = 16
 _MOST = 100
 _LONGEST_WATCH = 25.0
-# How long past the caller's timeout the broker's answer may take.
-_ANSWER_TIME = 2.0
 # A job that ends soon after its wait began would only cut a watch short.
 _SETTLING = 5.0
 
@@ -42,18 +40,35 @@ class _Watch:
     def __init__(self, waiters: list[Waiter]) -> None:
         self.waiters = waiters
         self.over = threading.Event()
-        self.aover = asyncio.Event()
+        self._aover = asyncio.Event()
+
+    def end(self) -> None:
+        self.over.set()
+        self._aover.set()
+
+    def wait(self, seconds: float) -> Procedure[object]:
+        async def await_end() -> None:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(seconds):
+                    await self._aover.wait()
+
+        return either(lambda: self.over.wait(seconds), await_end)
+
+
+def join_group(poller: Poller, job_id: str) -> Procedure[Waiter]:
+    async def on_loop() -> Waiter:
+        return Waiter(poller, job_id, asyncio.get_running_loop())
+
+    return either(lambda: Waiter(poller, job_id, None), on_loop)
 
 
 class Waiter:
     """One caller's place. A blocked loop holds up no other, since each has its own group."""
 
-    def __init__(
-        self, connection: Connection, job_id: str, loop: asyncio.AbstractEventLoop | None
-    ) -> None:
-        self._connection = connection
+    def __init__(self, poller: Poller, job_id: str, loop: asyncio.AbstractEventLoop | None) -> None:
+        self._poller = poller
         self._job_id = job_id
-        self._group = _groups.setdefault((os.getpid(), connection, loop), _WaitGroup())
+        self._group = _groups.setdefault((os.getpid(), poller.connection, loop), _WaitGroup())
         self._watch: _Watch | None = None
         self._must_ask = False
         self._settled_at = time.monotonic() + _SETTLING
@@ -68,28 +83,9 @@ class Waiter:
             self._must_ask = True
             self._group.unwatched.pop(self, None)
 
-    def rest(self, deadline: float) -> None:
+    def rest(self) -> Procedure[None]:
         """Returns when the caller should ask for itself."""
-        for watch, leads, left in self._watches(deadline):
-            if leads:
-                with self._leading(watch) as ended:
-                    ended.update(self._call(watch, left).result().ended_ids)
-            else:
-                watch.over.wait(left)
-
-    async def arest(self, deadline: float) -> None:
-        for watch, leads, left in self._watches(deadline):
-            if leads:
-                with self._leading(watch) as ended:
-                    ended.update((await self._call(watch, left).aresult()).ended_ids)
-            else:
-                with suppress(TimeoutError):
-                    async with asyncio.timeout(left):
-                        await watch.aover.wait()
-
-    def _watches(self, deadline: float) -> Iterator[tuple[_Watch, bool, float]]:
-        """Each watch to wait for, whether this caller must make its call, and for how long."""
-        while (left := deadline - time.monotonic()) > 0:
+        while left := self._poller.left():
             with self._group.lock:
                 if self._must_ask:
                     self._must_ask = False
@@ -100,7 +96,7 @@ class Waiter:
                     watch = self._gather()
             if watch is None:
                 return
-            yield watch, leads, min(left, 2 * _LONGEST_WATCH)
+            yield from self._lead(watch) if leads else watch.wait(min(left, 2 * _LONGEST_WATCH))
             if not watch.over.is_set():
                 return
 
@@ -118,23 +114,16 @@ class Waiter:
             del unwatched[waiter]
         return watch
 
-    def _call(self, watch: _Watch, left: float) -> Rpc[WatchJobsResponse]:
+    def _lead(self, watch: _Watch) -> Procedure[None]:
+        """Makes the watch's call. However that ends, the others are woken."""
         ids = [waiter._job_id for waiter in watch.waiters]
-        return self._connection.rpc(
-            lambda stubs: stubs.jobs.WatchJobs,
-            WatchJobsRequest(ids=ids, wait_seconds=min(left, _LONGEST_WATCH)),
-            patience=0,
-            timeout=min(left + _ANSWER_TIME, ATTEMPT_TIMEOUT),
-        )
-
-    @contextmanager
-    def _leading(self, watch: _Watch) -> Iterator[set[str]]:
-        """Collects the ids that have ended. However the call ends, the others are woken."""
+        request = WatchJobsRequest(ids=ids, wait_seconds=min(self._poller.left(), _LONGEST_WATCH))
         ended: set[str] = set()
         try:
-            yield ended
+            response = yield from self._poller.rpc(lambda s: s.jobs.WatchJobs, request)
+            ended.update(response.ended_ids)
         except WakelineError:
-            ended.update(waiter._job_id for waiter in watch.waiters)
+            ended.update(ids)
         finally:
             with self._group.lock:
                 for waiter in watch.waiters:
@@ -142,5 +131,4 @@ class Waiter:
                     waiter._must_ask |= waiter._job_id in ended
                     if not waiter._must_ask:
                         self._group.unwatched[waiter] = None
-            watch.over.set()
-            watch.aover.set()
+            watch.end()

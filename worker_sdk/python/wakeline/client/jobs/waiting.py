@@ -1,120 +1,68 @@
-"""Waits for a job to end, by long polls that outlast a restart of the broker."""
+"""Waits for a job to end, by long polls."""
 
-import asyncio
 import math
 import time
-from datetime import timedelta
+from functools import partial
 
 from wakeline import stand_in
 from wakeline.client.jobs.endings import latest_failure
-from wakeline.client.jobs.shared_waits import Waiter
-from wakeline.errors import BrokerUnavailable, JobNotFound, ResultTimeout, to_seconds
+from wakeline.client.jobs.shared_waits import join_group
+from wakeline.errors import JobNotFound, ResultTimeout
 from wakeline.records.jobs import JobStatus, State
 from wakeline.transport.backoff import Patience
-from wakeline.transport.connection import Connection, Rpc
+from wakeline.transport.connection import Rpc
+from wakeline.transport.polling import Poller
+from wakeline.transport.procedures import Procedure, either
 from wakeline.v1.job_pb2 import WaitJobRequest, WaitJobResponse
 
 _LONGEST_POLL = 10.0
 _POLL_TIMEOUT = 15.0
-# How long past the caller's timeout the broker's last answer may take.
-_ANSWER_TIME = 2.0
 # How long a wait without a timeout looks for a job that may have been rolled back.
 _RELAY_TIME = 60.0
 
 
-def wait_for_end(
-    connection: Connection, job_id: str, timeout: float | timedelta | None, expected: bool = False
-) -> WaitJobResponse:
-    wait = _Wait(connection, job_id, timeout)
-    if stand_in.current:
-        stand_in.current.wait("job", job_id, wait.timeout)
-    with Waiter(connection, job_id, None) as waiter:
-        while True:
-            try:
-                if wait.has_ended(response := wait.poll().result()):
-                    return response
-                waiter.rest(wait.rest_until())
-            except BrokerUnavailable as error:
-                time.sleep(wait.delay_after(error))
-            except JobNotFound as error:
-                time.sleep(wait.delay_for_relay(error, expected))
-
-
-async def await_end(
-    connection: Connection, job_id: str, timeout: float | timedelta | None, expected: bool = False
-) -> WaitJobResponse:
-    wait = _Wait(connection, job_id, timeout)
-    if stand_in.current:
-        await stand_in.current.await_end("job", job_id, wait.timeout)
-    with Waiter(connection, job_id, asyncio.get_running_loop()) as waiter:
-        while True:
-            try:
-                if wait.has_ended(response := await wait.poll().aresult()):
-                    return response
-                await waiter.arest(wait.rest_until())
-            except BrokerUnavailable as error:
-                await asyncio.sleep(wait.delay_after(error))
-            except JobNotFound as error:
-                await asyncio.sleep(wait.delay_for_relay(error, expected))
-
-
-class _Wait:
-    def __init__(
-        self, connection: Connection, job_id: str, timeout: float | timedelta | None
-    ) -> None:
-        self._connection = connection
-        self._job_id = job_id
-        self.timeout = math.inf if timeout is None else to_seconds("timeout", timeout)
-        self._deadline = time.monotonic() + self.timeout
-        self._polled_at = 0.0
-        self._relay = Patience(_RELAY_TIME if timeout is None else math.inf)
-        # An address that has never answered is more likely wrong than restarting.
-        self._patience = Patience(math.inf if connection.has_answered else connection.patience)
-
-    def poll(self) -> Rpc[WaitJobResponse]:
-        left, self._polled_at = self._left(), time.monotonic()
-        return self._connection.rpc(
-            lambda stubs: stubs.jobs.WaitJob,
-            WaitJobRequest(id=self._job_id, wait_seconds=min(left, _LONGEST_POLL)),
-            patience=0,
-            timeout=min(left + _ANSWER_TIME, _POLL_TIMEOUT),
-            not_found=JobNotFound,
+def wait_for_job(poller: Poller, job_id: str, expected: bool = False) -> Procedure[WaitJobResponse]:
+    """An `expected` job was written to an outbox, and may not have reached the broker yet."""
+    if harness := stand_in.current:
+        yield from either(
+            lambda: harness.wait("job", job_id, poller.timeout),
+            lambda: harness.await_end("job", job_id, poller.timeout),
         )
+    relay = Patience(_RELAY_TIME if poller.timeout == math.inf else math.inf)
+    poll = partial(_poll, poller, job_id)
+    with (yield from join_group(poller, job_id)) as waiter:
+        while True:
+            polled_at = time.monotonic()
+            try:
+                response = yield from poller.ask(poll, f"no result from job {job_id}")
+            except JobNotFound:
+                if not expected:
+                    raise
+                yield from _wait_for_relay(poller, job_id, relay)
+                continue
+            state = State.from_proto(response.job.state)
+            if response.job.ended_at if state is State.UNKNOWN else state.terminal:
+                return response
+            if not poller.left():
+                message = f"job {job_id} is still {state} after {poller.timeout:g} s"
+                raise ResultTimeout(message + latest_failure(JobStatus.from_proto(response.job)))
+            # A poll that came back early was for a job in the outbox, which no watch would find.
+            if time.monotonic() - polled_at > _LONGEST_POLL / 2:
+                yield from waiter.rest()
 
-    def has_ended(self, response: WaitJobResponse) -> bool:
-        state = State.from_proto(response.job.state)
-        ended = bool(response.job.ended_at) if state is State.UNKNOWN else state.terminal
-        if not ended and not self._left():
-            message = f"job {self._job_id} is still {state} after {self.timeout:g} s"
-            raise ResultTimeout(message + latest_failure(JobStatus.from_proto(response.job)))
-        self._patience = Patience(math.inf)
-        return ended
 
-    def rest_until(self) -> float:
-        """A poll that came back early was for a job in the outbox, which no watch would find."""
-        return self._deadline if time.monotonic() - self._polled_at > _LONGEST_POLL / 2 else 0.0
+def _poll(poller: Poller, job_id: str) -> Rpc[WaitJobResponse]:
+    request = WaitJobRequest(id=job_id, wait_seconds=min(poller.left(), _LONGEST_POLL))
+    return poller.rpc(lambda s: s.jobs.WaitJob, request, _POLL_TIMEOUT, JobNotFound)
 
-    def delay_after(self, error: BrokerUnavailable) -> float:
-        if not self._left():
-            message = f"no result from job {self._job_id} after {self.timeout:g} s: {error}"
-            raise ResultTimeout(message) from error
-        if (delay := self._patience.next_delay()) is None:
-            raise error
-        return min(delay, self._left())
 
-    def delay_for_relay(self, error: JobNotFound, expected: bool) -> float:
-        if not expected:
-            raise error
-        self._patience = Patience(math.inf)
-        absent = (
-            f"job {self._job_id} is not at the broker: its transaction is open or was rolled "
-            "back, no relay took its row, its unique_key was held, or it was purged"
-        )
-        if not self._left():
-            raise ResultTimeout(f"after {self.timeout:g} s, {absent}") from None
-        if (delay := self._relay.next_delay()) is None:
-            raise JobNotFound(absent) from None
-        return min(delay, self._left())
-
-    def _left(self) -> float:
-        return max(self._deadline - time.monotonic(), 0)
+def _wait_for_relay(poller: Poller, job_id: str, relay: Patience) -> Procedure[None]:
+    absent = (
+        f"job {job_id} is not at the broker: its transaction is open or was rolled "
+        "back, no relay took its row, its unique_key was held, or it was purged"
+    )
+    if not poller.left():
+        raise ResultTimeout(f"after {poller.timeout:g} s, {absent}") from None
+    if (delay := relay.next_delay()) is None:
+        raise JobNotFound(absent) from None
+    return poller.sleep(delay)

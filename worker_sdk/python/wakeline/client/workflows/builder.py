@@ -14,16 +14,15 @@ from wakeline.client.enqueueing.dependencies import (
     count_parents,
     parent_ids,
 )
-from wakeline.client.enqueueing.enqueue import Call
+from wakeline.client.enqueueing.enqueue import Call, not_a_call
 from wakeline.client.enqueueing.ids import idempotent_id, new_ids
 from wakeline.client.jobs.handle import Client, Handle
 from wakeline.client.workflows.handle import WorkflowHandle
 from wakeline.client.workflows.sending import send
 from wakeline.errors import Refused
 from wakeline.limits import check_label, too_large
-from wakeline.transport.connection import Rpc
+from wakeline.transport.procedures import Procedure, arun, run
 from wakeline.v1.job_pb2 import NewJob
-from wakeline.v1.workflow_pb2 import EnqueueWorkflowResponse
 
 T = TypeVar("T")
 U = TypeVar("U")
@@ -117,12 +116,10 @@ class Workflow:
 
     def enqueue(self) -> WorkflowHandle:
         """Returns once the whole workflow is committed. It is never stored in part."""
-        with traced.steps(self._jobs):
-            return WorkflowHandle(self._app, self.id, self._send().result().duplicate)
+        return run(self._enqueue())
 
     async def aenqueue(self) -> WorkflowHandle:
-        with traced.steps(self._jobs):
-            return WorkflowHandle(self._app, self.id, (await self._send().aresult()).duplicate)
+        return await arun(self._enqueue())
 
     def _add(
         self, calls: list[Call[T]], parents: dict[str, tuple[str, ...]], label: str | None
@@ -147,11 +144,13 @@ class Workflow:
         self._edges, self._bytes = edges, size
         return steps
 
-    def _send(self) -> Rpc[EnqueueWorkflowResponse]:
+    def _enqueue(self) -> Procedure[WorkflowHandle]:
         if not self._jobs:
             raise Refused(f"workflow {self.name!r} has no steps; add one", field="steps")
         self._sent = True
-        return send(self._app.connection, self.id, self.name, self._jobs)
+        with traced.steps(self._jobs):
+            response = yield from send(self._app.connection, self.id, self.name, self._jobs)
+        return WorkflowHandle(self._app, self.id, response.duplicate)
 
 
 def _parents(after: Parents, after_end: Parents) -> dict[str, tuple[str, ...]]:
@@ -165,7 +164,7 @@ def _parents(after: Parents, after_end: Parents) -> dict[str, tuple[str, ...]]:
 
 def _fields(call: Call[Any], parents: dict[str, tuple[str, ...]]) -> dict[str, Any]:
     if not isinstance(call, Call):
-        raise TypeError(f"expected a Call, got {type(call).__name__}; write job.call(...)")
+        raise not_a_call(call)
     if call.template.transaction is not None:
         message = "a step cannot have a transaction; enqueue its jobs with `after` instead"
         raise Refused(message, field="transaction")

@@ -2,21 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from datetime import timedelta
 from typing import Any
 
-from wakeline.client.jobs.filters import Filter
+from wakeline.client.jobs.filters import Filter, list_jobs
 from wakeline.client.jobs.handle import Client, Handle
-from wakeline.client.jobs.listing import list_jobs
 from wakeline.client.workflows.status import WorkflowStatus
-from wakeline.client.workflows.waiting import Wait
+from wakeline.client.workflows.waiting import wait_for_workflow
 from wakeline.errors import JobNotFound
-from wakeline.limits import check_label
 from wakeline.records.jobs import JobStatus, State
-from wakeline.transport.connection import Rpc, Stubs
+from wakeline.transport.connection import Method, Request, Response, Rpc
 from wakeline.transport.paging import Listing
-from wakeline.transport.plans import Plan, awaitable, blocking
+from wakeline.transport.polling import Poller
+from wakeline.transport.procedures import Procedure, arun, awaitable, blocking, run
 from wakeline.v1 import workflow_pb2 as pb
 
 # One call acts on every step.
@@ -39,16 +38,16 @@ class WorkflowHandle:
 
     def wait(self, timeout: float | timedelta | None = None) -> WorkflowStatus:
         """Returns once every step has ended, in any way. Raises NotFound or ResultTimeout."""
-        return Wait(self._app.connection, self.id, timeout).result()
+        return run(wait_for_workflow(Poller(self._app.connection, timeout), self.id))
 
     async def await_end(self, timeout: float | timedelta | None = None) -> WorkflowStatus:
         """The coroutine of `wait`, whose `a` prefix would spell a keyword."""
-        return await Wait(self._app.connection, self.id, timeout).aresult()
+        return await arun(wait_for_workflow(Poller(self._app.connection, timeout), self.id))
 
     def steps(self, *, states: Iterable[State] = ()) -> Listing[JobStatus]:
         """Lists the steps, parents before their children."""
         wanted = Filter(workflow_id=self.id, states=states)
-        return list_jobs(self._app.connection, wanted, oldest_first=True)
+        return list_jobs(self._app, wanted, oldest_first=True)
 
     def step(self, label: str) -> Handle[Any]:
         """Finds the step with this label. Its result comes as plain JSON values."""
@@ -63,28 +62,26 @@ class WorkflowHandle:
                 return self._app.handle(job.id)
         raise self._no_step(label)
 
-    def _status(self) -> Plan[WorkflowStatus]:
+    def _status(self) -> Procedure[WorkflowStatus]:
         """Describes the workflow, with the number of its steps in each state."""
         request = pb.GetWorkflowRequest(id=self.id)
-        response = yield self._app.connection.rpc(lambda s: s.workflows.GetWorkflow, request)
+        response = yield from self._app.connection.rpc(lambda s: s.workflows.GetWorkflow, request)
         return WorkflowStatus.from_proto(response.workflow)
 
-    def _cancel(self) -> Plan[int]:
+    def _cancel(self) -> Procedure[int]:
         """Cancels the waiting steps, and asks the running ones to stop. Returns how many."""
         request = pb.CancelWorkflowRequest(id=self.id)
-        response = yield self._act(lambda s: s.workflows.CancelWorkflow, request)
-        return int(response.changed)
+        return (yield from self._act(lambda s: s.workflows.CancelWorkflow, request)).changed
 
-    def _retry(self) -> Plan[int]:
+    def _retry(self) -> Procedure[int]:
         """Requeues the failed steps, and those cancelled because of them. Returns how many."""
         request = pb.RetryWorkflowRequest(id=self.id)
-        response = yield self._act(lambda s: s.workflows.RetryWorkflow, request)
-        return int(response.changed)
+        return (yield from self._act(lambda s: s.workflows.RetryWorkflow, request)).changed
 
-    def _delete(self) -> Plan[None]:
+    def _delete(self) -> Procedure[None]:
         """Deletes it with its steps. Refused until they, and all that wait for them, have ended."""
         request = pb.DeleteWorkflowRequest(id=self.id)
-        yield self._act(lambda s: s.workflows.DeleteWorkflow, request)
+        yield from self._act(lambda s: s.workflows.DeleteWorkflow, request)
 
     status = blocking(_status)
     astatus = awaitable(_status)
@@ -95,19 +92,8 @@ class WorkflowHandle:
     delete = blocking(_delete)
     adelete = awaitable(_delete)
 
-    def _act(self, method: Callable[[Stubs], Any], request: object) -> Rpc[Any]:
+    def _act(self, method: Method[Request, Response], request: Request) -> Rpc[Response]:
         return self._app.connection.rpc(method, request, timeout=_ACTION_TIMEOUT, action=True)
 
     def _no_step(self, label: str) -> JobNotFound:
         return JobNotFound(f"workflow {self.id} has no step labelled {label!r}")
-
-
-def list_workflows(app: Client, name: str | None) -> Listing[WorkflowStatus]:
-    wanted = "" if name is None else check_label("name", name)
-    return Listing(
-        lambda cursor: app.connection.rpc(
-            lambda stubs: stubs.workflows.ListWorkflows,
-            pb.ListWorkflowsRequest(name=wanted, cursor=cursor),
-        ),
-        lambda page: map(WorkflowStatus.from_proto, page.workflows),
-    )
