@@ -22,7 +22,7 @@ help:
 	@echo 'make generate  generate the Python and TypeScript code for the protocol'
 	@echo '               (make generate-go does so for the Go worker)'
 	@echo 'make diagram   redraw the state diagram in docs/architecture.md'
-	@echo 'make reference rewrite the commands and options in docs/reference/cli.md'
+	@echo 'make reference rewrite the commands, limits and SDK names in docs/reference'
 	@echo 'make baseline  record the protocol as the one that later changes must not break'
 	@echo 'make typescript  lint, build and test the TypeScript SDK'
 	@echo 'make polyglot  check the Python, TypeScript and Go workers, and run a workflow on all three'
@@ -61,7 +61,7 @@ diagram: .venv/.has-wakeline
 	$(BIN)/python scripts/state_diagram.py
 
 reference: .venv/.has-wakeline
-	$(BIN)/python scripts/cli_reference.py
+	$(BIN)/python scripts/reference.py
 
 baseline:
 	scripts/buf build --exclude-source-info --output proto/baseline.binpb
