@@ -6,6 +6,7 @@ of that name, here, gives its text.
 
 import inspect
 import re
+import uuid
 from collections.abc import Iterator
 from enum import Enum
 from pathlib import Path
@@ -15,11 +16,11 @@ from cyclopts import App, Argument
 import wakeline
 from wakeline import codec
 from wakeline.client import schedules
-from wakeline.client.enqueueing import dependencies
 from wakeline.client.workflows import builder
 from wakeline.codec import footprint
 from wakeline.declarations import definitions
 from wakeline.transport import backoff
+from wakeline.v1.job_pb2 import NewJob
 from wakeline.worker import options
 from wakeline.worker.observing import deliveries
 from wakeline.worker.process import main
@@ -34,6 +35,7 @@ FOLDER = Path(__file__).parents[1] / "docs/reference"
 PART = re.compile(r"(<!-- generated: (\w+) -->).*?(<!-- end -->)", re.DOTALL)
 KIB, MIB = 2**10, 2**20
 YEAR = 365.25 * 86400
+PARENT_BYTES = NewJob(after=[str(uuid.uuid4())]).ByteSize()
 # An option is described once, under the first command that takes it, so these come first.
 FIRST = ("broker", "worker", "dev")
 CLIENT_OPTIONS = {"--url", "--json", "--patience"}
@@ -106,7 +108,7 @@ def limits() -> str:
         "A schedule's interval": f"At least {schedules.MIN_EVERY_SECONDS} s",
         "A cron expression": f"{cron._MAX_LENGTH:,} characters",
         "Parents of a job": (
-            f"{most.PARENTS:,}. At {dependencies.PARENT_BYTES} bytes each, they must fit one "
+            f"{most.PARENTS:,}. At {PARENT_BYTES} bytes each, they must fit one "
             "message together with its payload."
         ),
         "One workflow": (

@@ -6,7 +6,7 @@ import pytest
 
 from harness import eventually
 from wakeline import App, LostRange, Refused, State
-from wakeline.client.sources import Feed
+from wakeline.client.subscriptions import TailSource
 from wakeline.v1 import observer_pb2
 
 
@@ -66,8 +66,8 @@ def test_closing_ends_an_iteration_in_another_thread(app, add):
 def test_a_lost_range_is_told(caplog):
     response = observer_pb2.TailResponse(position=9, lost=observer_pb2.LostRange(first=2, last=9))
     told = []
-    Feed(App(), on_lost=told.append).unpack(response)
-    Feed(App()).unpack(response)
+    TailSource(App(), on_lost=told.append).unpack(response)
+    TailSource(App()).unpack(response)
     assert told == [LostRange(2, 9)]
     assert "2 to 9: the feed's retention dropped them" in caplog.text
 

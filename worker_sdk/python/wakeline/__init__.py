@@ -1,16 +1,17 @@
 """The Python SDK of Wakeline: declare jobs, enqueue them, run them and observe them."""
 
 from wakeline.app import App
-from wakeline.client.admin.overview import (
+from wakeline.client.admin.records import (
     AuditRecord,
     DeadDelivery,
     ErrorGroup,
     ObserverStatus,
     QueueSettings,
     QueueStatus,
+    ScheduleStatus,
+    SkippedTicks,
     WorkerStatus,
 )
-from wakeline.client.admin.recurring import ScheduleStatus, SkippedTicks
 from wakeline.client.admin.selections import BulkResult
 from wakeline.client.enqueueing.bulk import EnqueueIncomplete
 from wakeline.client.enqueueing.enqueue import Call

@@ -16,7 +16,7 @@ from wakeline.client.enqueueing.merging import Merger
 from wakeline.client.enqueueing.options import InTransaction, Options, Template
 from wakeline.client.job import Job, JobDecorator
 from wakeline.client.jobs.handle import Handle
-from wakeline.client.sources import Feed, Hints, TailOptions
+from wakeline.client.subscriptions import HintSource, TailOptions, TailSource
 from wakeline.client.workflows.builder import Workflow
 from wakeline.client.workflows.handle import WorkflowHandle
 from wakeline.codec import (
@@ -37,7 +37,7 @@ from wakeline.declarations.definitions import (
 )
 from wakeline.errors import DefinitionError, to_seconds
 from wakeline.limits import check_label, check_labels, check_timeout
-from wakeline.records.jobs import Retry, State, Transition, check_states
+from wakeline.records.jobs import Retry, State, Transition, transition_filter
 from wakeline.records.queues import Limits, Rate
 from wakeline.transactional import aenqueue_in, enqueue_in
 from wakeline.transport.channel import DEFAULT_URL
@@ -204,9 +204,7 @@ class App:
             definition = ObserverDefinition(
                 id=id,
                 function=function,
-                states=check_states(states),
-                name=None if name is None else check_label("name", name),
-                queue=None if queue is None else check_label("queue", queue),
+                filter=transition_filter(states, name, queue),
                 from_start=from_start,
                 timeout=check_timeout(timeout),
                 retry=checks.check_retry(retry),
@@ -345,14 +343,14 @@ class App:
         It resumes after an outage. If retention passes it, `on_lost` is called with the range;
         the default logs a warning.
         """
-        return Stream(self.connection, Feed(self, **options))
+        return Stream(self.connection, TailSource(self, **options))
 
     def atail(self, **options: Unpack[TailOptions]) -> AsyncStream[Transition]:
-        return AsyncStream(self.connection, Feed(self, **options))
+        return AsyncStream(self.connection, TailSource(self, **options))
 
     def hints(self, queues: Iterable[str] = ()) -> Stream[str]:
         """Yields the names of queues that may have work. Hints can be lost, doubled or late."""
-        return Stream(self.connection, Hints(queues))
+        return Stream(self.connection, HintSource(queues))
 
     def ahints(self, queues: Iterable[str] = ()) -> AsyncStream[str]:
-        return AsyncStream(self.connection, Hints(queues))
+        return AsyncStream(self.connection, HintSource(queues))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import functools
 import inspect
 from collections.abc import Callable, Coroutine
@@ -54,7 +53,8 @@ class Job(Generic[P, R, T]):
 
     def using(self, **options: Unpack[Options]) -> Self:
         """Returns the same job with these options on top of its present ones."""
-        job = copy.copy(self)
+        job = object.__new__(type(self))  # `copy.copy` would take a third of this method's time.
+        vars(job).update(vars(self))
         job._template = self._template.using(options)
         return job
 

@@ -4,6 +4,7 @@ from datetime import timedelta
 from typing import Any, Literal, TypeAlias, get_args
 
 from wakeline.client.enqueueing.enqueue import Call
+from wakeline.client.enqueueing.options import RULES
 from wakeline.errors import to_seconds
 from wakeline.v1.job_pb2 import NewJob
 from wakeline.v1.schedule_pb2 import ScheduleDeclaration
@@ -12,15 +13,6 @@ from wakeline_protocol.cron import check
 Missed: TypeAlias = Literal["coalesce", "skip"]
 
 MIN_EVERY_SECONDS = 0.1
-# The fields of a NewJob that a tick decides, with the options that set them.
-_NOT_FOR_SCHEDULES = {
-    "id": "idempotency_key",
-    "delay_seconds": "delay",
-    "due_at": "at",
-    "unique_key": "unique_key",
-    "after": "after",
-    "after_end": "after_end",
-}
 
 
 def declaration(
@@ -40,8 +32,8 @@ def declaration(
         raise ValueError("its call sets transaction, which a schedule cannot use; drop it")
     if missed not in get_args(Missed):
         raise ValueError(f"missed is {missed!r}; use 'coalesce' or 'skip'")
-    for field, option in _NOT_FOR_SCHEDULES.items():
-        if call.template.fields.get(field):
+    for option, rule in RULES.items():
+        if not rule.in_schedules and call.template.fields.get(rule.field):
             raise ValueError(f"its call sets {option}, which a schedule cannot use; drop it")
     declared = ScheduleDeclaration(
         id=schedule_id,

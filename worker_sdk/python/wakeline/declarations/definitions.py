@@ -9,7 +9,7 @@ from typing import Any, Literal, TypeAlias
 
 from wakeline.codec import Signature
 from wakeline.errors import DefinitionError
-from wakeline.records.jobs import Retry, State, Transition
+from wakeline.records.jobs import Retry, Transition
 from wakeline.records.queues import Limits
 from wakeline.v1.observer_pb2 import Subscription, TransitionFilter
 from wakeline.v1.schedule_pb2 import ScheduleDeclaration
@@ -36,23 +36,18 @@ class JobDefinition:
 
 @dataclass(frozen=True)
 class ObserverDefinition:
-    """Empty `states`, and None for `name` or `queue`, match every transition."""
-
     id: str
     function: Callable[[Transition], Any]
-    states: tuple[State, ...]
-    name: str | None
-    queue: str | None
+    filter: TransitionFilter
     from_start: bool
     timeout: float = 30
     retry: Retry | None = None
 
     def subscription(self, consumer_id: str) -> Subscription:
-        states = [state.to_proto() for state in self.states]
         return Subscription(
             observer_id=self.id,
             consumer_id=consumer_id,
-            filter=TransitionFilter(states=states, name=self.name or "", queue=self.queue or ""),
+            filter=self.filter,
             from_start=self.from_start,
             retry=self.retry.to_proto() if self.retry else None,
         )

@@ -10,8 +10,9 @@ from enum import StrEnum
 from typing import Any, Protocol, Self
 
 from wakeline.errors import Refused, to_seconds
-from wakeline.limits import check_integer
-from wakeline.v1 import job_pb2, observer_pb2, types_pb2
+from wakeline.limits import check_integer, optional_label
+from wakeline.records.reading import Record
+from wakeline.v1 import observer_pb2, types_pb2
 
 
 class State(StrEnum):
@@ -52,6 +53,17 @@ def check_states(states: Iterable[str]) -> tuple[State, ...]:
     raise Refused(message, field="states")
 
 
+def transition_filter(
+    states: Iterable[State], name: str | None, queue: str | None
+) -> observer_pb2.TransitionFilter:
+    """Empty `states`, and None for `name` or `queue`, match every transition."""
+    return observer_pb2.TransitionFilter(
+        states=[state.to_proto() for state in check_states(states)],
+        name=optional_label("name", name),
+        queue=optional_label("queue", queue),
+    )
+
+
 @dataclass(frozen=True, init=False)
 class Retry:
     """How many attempts may fail, and the wait between them, which doubles up to `max_backoff`.
@@ -87,23 +99,19 @@ class Retry:
 
 
 @dataclass(frozen=True, slots=True)
-class Failure:
+class Failure(Record):
     """Why an attempt or a delivery failed."""
 
     type: str
     message: str
     traceback: str = ""
 
-    @classmethod
-    def from_proto(cls, message: types_pb2.Failure) -> Self:
-        return cls(message.type, message.message, message.traceback)
-
     def __str__(self) -> str:
         return ": ".join(filter(None, (self.type, " ".join(self.message.split()))))
 
 
 @dataclass(frozen=True, slots=True)
-class Progress:
+class Progress(Record):
     """How far a running job has come, from 0 to 1."""
 
     fraction: float
@@ -111,17 +119,13 @@ class Progress:
 
 
 @dataclass(frozen=True, slots=True)
-class LostRange:
+class LostRange(Record):
     """Positions, both included, that the feed no longer has."""
 
     first: int
     last: int
     rewound: bool = False
     """The store went back in time and lost them. Otherwise retention dropped them unread."""
-
-    @classmethod
-    def from_proto(cls, message: observer_pb2.LostRange) -> LostRange:
-        return cls(message.first, message.last, message.rewound)
 
     @property
     def description(self) -> str:
@@ -186,7 +190,7 @@ class Transition:
 
 
 @dataclass(frozen=True, slots=True)
-class Origin:
+class Origin(Record):
     """The schedule and the tick that made a job, or the workflow and the step that it is."""
 
     schedule_id: str | None
@@ -195,19 +199,9 @@ class Origin:
     step: str | None
     has_parents: bool
 
-    @classmethod
-    def from_proto(cls, origin: types_pb2.Origin) -> Self:
-        return cls(
-            origin.schedule_id or None,
-            instant(origin.tick),
-            origin.workflow_id or None,
-            origin.step or None,
-            origin.has_parents,
-        )
-
 
 @dataclass(frozen=True, slots=True)
-class JobStatus:
+class JobStatus(Record):
     """A job as it stands. Only `Handle.status` fills in the last three fields."""
 
     id: str
@@ -231,31 +225,3 @@ class JobStatus:
     waiting_for: str | None = None
     timeline: tuple[Transition, ...] = ()
     history_off: bool = False
-
-    @classmethod
-    def from_proto(cls, job: job_pb2.Job) -> Self:
-        progress = Progress(job.progress.fraction, job.progress.message)
-        return cls(
-            id=job.id,
-            name=job.name,
-            queue=job.queue,
-            key=job.key or None,
-            priority=job.priority,
-            tags=tuple(job.tags),
-            state=State.from_proto(job.state),
-            attempt=job.attempt,
-            failures=job.failures,
-            enqueued_at=datetime.fromtimestamp(job.enqueued_at, UTC),
-            due_at=instant(job.due_at),
-            started_at=instant(job.started_at),
-            ended_at=instant(job.ended_at),
-            worker_id=job.worker_id or None,
-            cancel_requested=job.cancel_requested,
-            progress=progress if job.HasField("progress") else None,
-            failure=Failure.from_proto(job.failure) if job.HasField("failure") else None,
-            origin=Origin.from_proto(job.origin),
-        )
-
-
-def instant(seconds: float) -> datetime | None:
-    return datetime.fromtimestamp(seconds, UTC) if seconds else None

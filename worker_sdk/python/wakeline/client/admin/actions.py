@@ -6,7 +6,7 @@ from datetime import timedelta
 from typing import Any, Literal
 
 from wakeline.client.admin.base import AdminBase
-from wakeline.client.admin.overview import ErrorGroup, QueueSettings
+from wakeline.client.admin.records import ErrorGroup, QueueSettings
 from wakeline.client.enqueueing.ids import new_ids
 from wakeline.client.jobs.handle import Handle
 from wakeline.errors import Refused, to_seconds

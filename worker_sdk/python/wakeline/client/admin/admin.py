@@ -6,14 +6,14 @@ from typing import Unpack
 
 from wakeline.client.admin import actions, selections
 from wakeline.client.admin.base import AdminBase
-from wakeline.client.admin.overview import (
+from wakeline.client.admin.records import (
     AuditRecord,
     DeadDelivery,
     ObserverStatus,
     QueueStatus,
+    ScheduleStatus,
     WorkerStatus,
 )
-from wakeline.client.admin.recurring import ScheduleStatus
 from wakeline.client.jobs.filters import Filter, list_jobs
 from wakeline.client.workflows.status import WorkflowStatus
 from wakeline.limits import check_label, optional_label

@@ -12,8 +12,6 @@ from wakeline.limits import too_large
 Parents: TypeAlias = Handle[Any] | str | UUID | Iterable[Handle[Any] | str | UUID]
 
 MAX_PARENTS = 100_000
-# An id with its framing.
-PARENT_BYTES = 39
 # gRPC's limit on a message, less room for what surrounds one job.
 _MAX_JOB_BYTES = 4 * 1024 * 1024 - 1024
 

@@ -1,11 +1,15 @@
-"""What an enqueue can say about a job besides its arguments."""
+"""What an enqueue can say about a job besides its arguments.
+
+An option is a key of `Options`, for its type, and a row of `RULES`. Enqueues, bulk enqueues,
+workflows and schedules all take it from there.
+"""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
-from typing import Any, Literal, Self, TypedDict
+from typing import Any, Literal, NamedTuple, Self, TypedDict
 
-from wakeline.client.enqueueing.dependencies import PARENT_BYTES, Parents, count_parents, parent_ids
+from wakeline.client.enqueueing.dependencies import Parents, count_parents, parent_ids
 from wakeline.client.enqueueing.ids import idempotent_id
 from wakeline.codec import Codec
 from wakeline.errors import Refused, TransactionError, to_seconds
@@ -21,8 +25,8 @@ from wakeline.limits import (
 from wakeline.records.jobs import Retry
 from wakeline.v1 import job_pb2
 
-# A NewJob's id, numbers and framing never take more than this.
-_FIXED_BYTES = 256
+# What a request adds to a template's fields: an id, and the framing of the payload and the job.
+_FIXED_BYTES = 64
 
 
 class InTransaction(TypedDict, total=False):
@@ -47,7 +51,7 @@ class Options(InTransaction, total=False):
     after_end: Parents | None
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)  # Not frozen, which would slow every `using`.
 class Template:
     """A name and its options as the fields of a NewJob, checked once for any number of calls."""
 
@@ -63,7 +67,7 @@ class Template:
         return cls(check_label("name", name), queue, names).using(options)
 
     def using(self, options: Options) -> Self:
-        fields = dict(self.fields, name=self.name)
+        fields: dict[str, Any] = dict(self.fields, name=self.name)
         if options.get("delay") is not None and options.get("at") is not None:
             raise Refused("both delay and at are given; keep one", field="at")
         if "delay" in options or "at" in options:
@@ -74,22 +78,18 @@ class Template:
             if option == "transaction":
                 transaction = check_transaction(value)
                 continue
-            if option not in _FIELDS:
-                raise TypeError(f"there is no option {option!r}; use {', '.join(_FIELDS)}")
-            target, convert = _FIELDS[option]
+            if option not in RULES:
+                raise TypeError(f"there is no option {option!r}; use {', '.join(RULES)}")
+            rule = RULES[option]
             if value is None:
-                fields.pop(target, None)
+                fields.pop(rule.field, None)
             else:
-                fields[target] = convert(value)
+                fields[rule.field] = rule.check(option, value)
         if "idempotency_key" in options and "id" in fields:
             fields["id"] = idempotent_id(self.name, fields["id"])
         fields.setdefault("queue", self.default_queue)
-        labels = (self.name, fields["queue"], fields.get("key", ""), *fields.get("tags", ()))
-        size = _FIXED_BYTES + len("   ".join(labels).encode())
-        size += len(fields.get("unique_key", "").encode())
-        if "content_type" in fields:
-            size += len((fields["content_type"] + fields["encoding"]).encode())
-        size += PARENT_BYTES * count_parents(fields)
+        count_parents(fields)
+        size = _FIXED_BYTES + job_pb2.NewJob(**fields).ByteSize()
         return type(self)(self.name, self.default_queue, fields, size, transaction)
 
 
@@ -99,38 +99,52 @@ def check_transaction(transaction: object) -> object:
     return transaction
 
 
-def _tags(tags: Iterable[str]) -> tuple[str, ...]:
-    checked = check_labels("tags", tags)
+def _tags(option: str, tags: Iterable[str]) -> tuple[str, ...]:
+    checked = check_labels(option, tags)
     if len(checked) > MAX_TAGS:
-        raise too_large("tags", len(checked), MAX_TAGS, "use fewer", unit="items")
+        raise too_large(option, len(checked), MAX_TAGS, "use fewer", unit="items")
     return checked
 
 
-def _unique_while(span: str) -> object:
+def _unique_while(option: str, span: str) -> object:
     if span not in ("waiting", "unfinished"):
-        message = f"unique_while is {span!r}; use 'waiting' or 'unfinished'"
-        raise Refused(message, field="unique_while")
+        raise Refused(f"{option} is {span!r}; use 'waiting' or 'unfinished'", field=option)
     return job_pb2.UNIQUE_WHILE_UNFINISHED if span == "unfinished" else None
 
 
-def _retry(retry: Retry) -> object:
+def _retry(option: str, retry: Retry) -> object:
     if not isinstance(retry, Retry):
-        raise Refused(f"retry is {retry!r}; write Retry(attempts=...)", field="retry")
+        raise Refused(f"{option} is {retry!r}; write Retry(attempts=...)", field=option)
     return retry.to_proto()
 
 
-_FIELDS: dict[str, tuple[str, Callable[[Any], object]]] = {
-    "queue": ("queue", lambda queue: check_label("queue", queue)),
-    "delay": ("delay_seconds", lambda delay: to_seconds("delay", delay)),
-    "at": ("due_at", lambda at: check_instant("at", at)),
-    "priority": ("priority", lambda priority: check_integer("priority", priority, -1000, 1000)),
-    "key": ("key", lambda key: check_label("key", key)),
-    "idempotency_key": ("id", lambda key: check_label("idempotency_key", key)),
-    "unique_key": ("unique_key", lambda key: check_label("unique_key", key)),
-    "unique_while": ("unique_while", _unique_while),
-    "retry": ("retry", _retry),
-    "timeout": ("timeout_seconds", check_timeout),
-    "tags": ("tags", _tags),
-    "after": ("after", lambda parents: parent_ids("after", parents)),
-    "after_end": ("after_end", lambda parents: parent_ids("after_end", parents)),
+class Rule(NamedTuple):
+    field: str
+    """The field of a NewJob that the option sets."""
+    check: Callable[[str, Any], object]
+    """Takes the option's name and its value, and gives the field's value or raises Refused."""
+    in_schedules: bool = True
+    instead_in_workflows: str = ""
+    """If a step cannot have the option, what to do instead."""
+
+
+RULES = {
+    "queue": Rule("queue", check_label),
+    "delay": Rule("delay_seconds", to_seconds, in_schedules=False),
+    "at": Rule("due_at", check_instant, in_schedules=False),
+    "priority": Rule("priority", lambda option, value: check_integer(option, value, -1000, 1000)),
+    "key": Rule("key", check_label),
+    "idempotency_key": Rule("id", check_label, in_schedules=False),
+    "unique_key": Rule(
+        "unique_key",
+        check_label,
+        in_schedules=False,
+        instead_in_workflows="give the workflow an idempotency_key",
+    ),
+    "unique_while": Rule("unique_while", _unique_while),
+    "retry": Rule("retry", _retry),
+    "timeout": Rule("timeout_seconds", lambda _, timeout: check_timeout(timeout)),
+    "tags": Rule("tags", _tags),
+    "after": Rule("after", parent_ids, in_schedules=False),
+    "after_end": Rule("after_end", parent_ids, in_schedules=False),
 }

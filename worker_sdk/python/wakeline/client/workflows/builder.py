@@ -16,6 +16,7 @@ from wakeline.client.enqueueing.dependencies import (
 )
 from wakeline.client.enqueueing.enqueue import Call, not_a_call
 from wakeline.client.enqueueing.ids import idempotent_id, new_ids
+from wakeline.client.enqueueing.options import RULES
 from wakeline.client.jobs.handle import Client, Handle
 from wakeline.client.workflows.handle import WorkflowHandle
 from wakeline.client.workflows.sending import send
@@ -31,6 +32,7 @@ Output = TypeVar("Output", covariant=True)
 MAX_STEPS = 200_000
 MAX_EDGES = 1_000_000
 MAX_BYTES = 128 * 1024 * 1024
+_NOT_FOR_STEPS = {option: rule for option, rule in RULES.items() if rule.instead_in_workflows}
 
 
 class Step(Handle[Output]):
@@ -169,9 +171,11 @@ def _fields(call: Call[Any], parents: dict[str, tuple[str, ...]]) -> dict[str, A
         message = "a step cannot have a transaction; enqueue its jobs with `after` instead"
         raise Refused(message, field="transaction")
     fields = dict(call.template.fields)
-    if "unique_key" in fields:
-        message = "a step cannot have a unique_key; give the workflow an idempotency_key"
-        raise Refused(message, field="unique_key")
+    for option, rule in _NOT_FOR_STEPS.items():
+        if rule.field in fields:
+            raise Refused(
+                f"a step cannot have a {option}; {rule.instead_in_workflows}", field=option
+            )
     for field, ids in parents.items():
         if ids:
             fields[field] = tuple(dict.fromkeys((*fields[field], *ids))) if field in fields else ids

@@ -2,11 +2,12 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import datetime
 from enum import StrEnum
 from typing import Self
 
 from wakeline.records.jobs import State
+from wakeline.records.reading import read_fields
 from wakeline.v1 import workflow_pb2
 
 
@@ -41,11 +42,9 @@ class WorkflowStatus:
 
     @classmethod
     def from_proto(cls, workflow: workflow_pb2.Workflow) -> Self:
-        return cls(
-            id=workflow.id,
-            name=workflow.name,
+        return read_fields(
+            cls,
+            workflow,
             state=_STATES.get(workflow.status, WorkflowState.UNKNOWN),
-            enqueued_at=datetime.fromtimestamp(workflow.enqueued_at, UTC),
-            ended_at=datetime.fromtimestamp(workflow.ended_at, UTC) if workflow.ended_at else None,
             counts={state: getattr(workflow, state.value) for state in State},
         )

@@ -8,10 +8,10 @@ from typing import Any, TypedDict
 import grpc
 
 from wakeline.errors import Refused
-from wakeline.limits import check_integer, check_label, check_labels
-from wakeline.records.jobs import JobFinder, LostRange, State, Transition, check_states
+from wakeline.limits import check_integer, check_labels
+from wakeline.records.jobs import JobFinder, LostRange, State, Transition, transition_filter
 from wakeline.transport.streams import logger
-from wakeline.v1.observer_pb2 import TailRequest, TailResponse, TransitionFilter
+from wakeline.v1.observer_pb2 import TailRequest, TailResponse
 from wakeline.v1.observer_pb2_grpc import ObserverServiceStub
 from wakeline.v1.worker_pb2 import HintsRequest, HintsResponse
 from wakeline.v1.worker_pb2_grpc import WorkerServiceStub
@@ -32,7 +32,7 @@ def _log_lost(lost: LostRange) -> None:
     logger.warning("the tail lost %s", lost.description)
 
 
-class Feed:
+class TailSource:
     def __init__(
         self,
         app: JobFinder,
@@ -46,13 +46,7 @@ class Feed:
     ) -> None:
         self._app = app
         self._on_lost = on_lost
-        self._request = TailRequest(
-            filter=TransitionFilter(
-                states=[state.to_proto() for state in check_states(states)],
-                name="" if name is None else check_label("name", name),
-                queue="" if queue is None else check_label("queue", queue),
-            )
-        )
+        self._request = TailRequest(filter=transition_filter(states, name, queue))
         if after is not None and from_start:
             raise Refused("both after and from_start are given; keep one", field="after")
         if after is not None:
@@ -70,7 +64,7 @@ class Feed:
         return [Transition.from_proto(message, self._app) for message in response.transitions]
 
 
-class Hints:
+class HintSource:
     def __init__(self, queues: Iterable[str]) -> None:
         self._request = HintsRequest(queues=check_labels("queues", queues))
 

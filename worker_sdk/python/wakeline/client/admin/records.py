@@ -1,4 +1,4 @@
-"""Queues, workers, observers, errors and the audit log as an operator sees them."""
+"""Queues, schedules, workers, observers, errors and the audit log as an operator sees them."""
 
 from __future__ import annotations
 
@@ -6,13 +6,14 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Self
 
-from wakeline.records.jobs import Failure, JobFinder, LostRange, State, Transition, instant
+from wakeline.records.jobs import Failure, JobFinder, LostRange, State, Transition
 from wakeline.records.queues import Limits
-from wakeline.v1 import admin_pb2, queue_pb2
+from wakeline.records.reading import Record, read_fields
+from wakeline.v1 import admin_pb2, queue_pb2, schedule_pb2
 
 
 @dataclass(frozen=True, slots=True)
-class QueueSettings:
+class QueueSettings(Record):
     """What governs a queue. The `limits` in force are those declared, under the override."""
 
     limits: Limits
@@ -20,16 +21,6 @@ class QueueSettings:
     override: Limits
     paused: bool
     paused_until: datetime | None
-
-    @classmethod
-    def from_proto(cls, settings: queue_pb2.QueueSettings) -> Self:
-        return cls(
-            limits=Limits.from_proto(settings.limits),
-            declared=Limits.from_proto(settings.declared),
-            override=Limits.from_proto(settings.override),
-            paused=settings.paused,
-            paused_until=instant(settings.paused_until),
-        )
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,14 +36,57 @@ class QueueStatus:
 
     @classmethod
     def from_proto(cls, queue: queue_pb2.Queue) -> Self:
-        counts = {state: getattr(queue, state) for state in State}
-        settings = QueueSettings.from_proto(queue.settings)
-        oldest = instant(queue.oldest_due_at)
-        return cls(queue.name, counts, tuple(queue.names_without_worker), settings, oldest)
+        return read_fields(cls, queue, counts={state: getattr(queue, state) for state in State})
 
 
 @dataclass(frozen=True, slots=True)
-class WorkerStatus:
+class SkippedTicks(Record):
+    """Consecutive ticks that made no job. The reason is missed, overlap or paused."""
+
+    first: datetime
+    last: datetime
+    count: int
+    reason: str
+
+
+@dataclass(frozen=True, slots=True)
+class ScheduleStatus:
+    """A schedule as it stands. `declared` says whether a live worker's code still has it."""
+
+    id: str
+    cron: str | None
+    every: float | None
+    timezone: str | None
+    name: str
+    queue: str
+    missed: str
+    overlap: bool
+    paused: bool
+    next_tick: datetime | None
+    last_tick: datetime | None
+    last_job_id: str | None
+    skipped: tuple[SkippedTicks, ...]
+    declared: bool
+
+    @classmethod
+    def from_proto(cls, schedule: schedule_pb2.Schedule) -> Self:
+        declaration = schedule.declaration
+        return read_fields(
+            cls,
+            schedule,
+            id=declaration.id,
+            cron=declaration.cron or None,
+            every=declaration.every_seconds or None,
+            timezone=(declaration.timezone or "UTC") if declaration.cron else None,
+            name=declaration.job.name,
+            queue=declaration.job.queue or "default",
+            missed="skip" if declaration.skip_missed else "coalesce",
+            overlap=not declaration.no_overlap,
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class WorkerStatus(Record):
     """A live worker. Empty `queues` means every queue."""
 
     id: str
@@ -61,17 +95,6 @@ class WorkerStatus:
     concurrency: int
     leases: int
     connected_at: datetime
-
-    @classmethod
-    def from_proto(cls, worker: admin_pb2.Worker) -> Self:
-        return cls(
-            id=worker.id,
-            names=tuple(worker.names),
-            queues=tuple(worker.queues),
-            concurrency=worker.concurrency,
-            leases=worker.leases,
-            connected_at=datetime.fromtimestamp(worker.connected_at, UTC),
-        )
 
 
 @dataclass(frozen=True, slots=True)
@@ -91,18 +114,12 @@ class ObserverStatus:
 
     @classmethod
     def from_proto(cls, observer: admin_pb2.Observer) -> Self:
-        lost = LostRange.from_proto(observer.lost)
-        return cls(
-            id=observer.id,
+        return read_fields(
+            cls,
+            observer,
             states=tuple(map(State.from_proto, observer.filter.states)),
             name=observer.filter.name or None,
             queue=observer.filter.queue or None,
-            position=observer.position,
-            lag=observer.lag,
-            consumer_id=observer.consumer_id or None,
-            failures=observer.failures,
-            dead_deliveries=observer.dead_deliveries,
-            lost=lost if observer.HasField("lost") else None,
         )
 
 
@@ -126,7 +143,7 @@ class DeadDelivery:
 
 
 @dataclass(frozen=True, slots=True)
-class ErrorGroup:
+class ErrorGroup(Record):
     """Dead-lettered and quarantined jobs that failed alike. The example is the newest."""
 
     name: str
@@ -135,14 +152,9 @@ class ErrorGroup:
     example_job_id: str
     example_ended_at: datetime | None
 
-    @classmethod
-    def from_proto(cls, group: admin_pb2.ErrorGroup) -> Self:
-        ended_at = instant(group.example_ended_at)
-        return cls(group.name, group.error, group.jobs, group.example_job_id, ended_at)
-
 
 @dataclass(frozen=True, slots=True)
-class AuditRecord:
+class AuditRecord(Record):
     """One committed action of an operator."""
 
     time: datetime
@@ -151,8 +163,3 @@ class AuditRecord:
     target: str
     detail: str
     count: int
-
-    @classmethod
-    def from_proto(cls, record: admin_pb2.AuditRecord) -> Self:
-        time = datetime.fromtimestamp(record.time, UTC)
-        return cls(time, record.actor, record.action, record.target, record.detail, record.count)
