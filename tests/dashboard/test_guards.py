@@ -74,7 +74,8 @@ def test_a_viewer_sees_only_its_queues_and_no_sensitive_data(guard, visit, work)
     for path in ("/jobs", f"/jobs/{job.id}", "/failures", "/audit"):
         assert "hunter" in root.get(path).text
         assert "hunter" not in plain.get(path).text + scoped.get(path).text
-    assert "<button>Pause" not in plain.get("/queues").text
+    assert ">Pause</button>" in root.get("/queues").text
+    assert ">Pause</button>" not in plain.get("/queues").text
     for search in ("error=hunt", "error_group=x"):
         assert plain.get(f"/jobs?{search}").status_code == 403
     for path in ("/", "/queues", "/jobs"):

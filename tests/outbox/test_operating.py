@@ -51,7 +51,7 @@ def test_each_outage_of_a_relays_database_is_one_warning(stoppable_postgres, pro
         eventually(lambda n=outage: relay.output.count("works again") == n)
     with psycopg.connect(url) as connection:
         app.enqueue("a", transaction=connection)
-    eventually(app.admin.queues)
+    eventually(lambda: list(app.admin.jobs()), "the row to become a job")
     assert relay.terminate() == 0
     assert relay.output.count("will be tried again") == 2
     assert "Traceback" not in relay.output

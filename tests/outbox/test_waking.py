@@ -81,7 +81,7 @@ def test_a_relay_hears_commits_again_after_losing_its_listener(
         eventually(lambda: connection.execute(f"SELECT 1 {LISTENER} AND pid <> {lost}").fetchall())
         connection.execute(INSERT)
     with closing(App(quick_broker.address)) as app:
-        eventually(app.admin.queues)
+        eventually(lambda: list(app.admin.jobs()), "the row to become a job")
     assert relay.terminate() == 0
 
 
