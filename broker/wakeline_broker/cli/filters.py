@@ -1,14 +1,13 @@
 """The options that select jobs, for the list and for the bulk actions."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from datetime import UTC, datetime, timedelta
-from typing import Annotated
+from typing import Annotated, cast
 
 from cyclopts import Parameter, Token
 
 from wakeline.client.jobs.filters import Filter
-from wakeline.records.jobs import check_states
 from wakeline_broker.cli.options import NameFilter, QueueFilter, States, option, parse_duration
 
 
@@ -51,18 +50,9 @@ class Filters:
     workflow: Annotated[str | None, option("WORKFLOW", "Only the steps of this workflow.")] = None
 
     def keywords(self) -> Filter:
-        return Filter(
-            states=check_states(self.state),
-            name=self.name,
-            queue=self.queue,
-            key=self.key,
-            tag=self.tag,
-            error=self.error,
-            error_group=self.error_group,
-            since=self.since,
-            until=self.until,
-            workflow_id=self.workflow,
-        )
+        given = asdict(self)
+        given["states"], given["workflow_id"] = given.pop("state"), given.pop("workflow")
+        return cast(Filter, given)
 
 
 NO_FILTERS = Filters()

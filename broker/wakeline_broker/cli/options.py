@@ -81,12 +81,12 @@ def _split_at_commas(_: object, tokens: Sequence[Token]) -> tuple[str, ...]:
     return tuple(word.strip() for token in tokens for word in token.value.split(","))
 
 
-def _states(kind: object, tokens: Sequence[Token]) -> tuple[str, ...]:
+def _states(kind: object, tokens: Sequence[Token]) -> tuple[State, ...]:
     states = _split_at_commas(kind, tokens)
     for state in states:
         if state not in list(State):
             raise ValueError(f"{state!r} is not a state; use {', '.join(State)}")
-    return states
+    return tuple(map(State, states))
 
 
 def with_weights(queues: tuple[str, ...]) -> tuple[str, ...] | dict[str, int]:
@@ -115,7 +115,14 @@ LogFormat = Annotated[
     Literal["text", "json"], option("LOG_FORMAT", "Readable lines, or one JSON object for each.")
 ]
 States = Annotated[
-    tuple[str, ...], comma_list("STATE", "Only these states, such as a,b.", converter=_states)
+    tuple[State, ...],
+    comma_list(
+        "STATE",
+        "Only these states, such as a,b.",
+        converter=_states,
+        show_choices=False,
+        metavar="STR...",
+    ),
 ]
 NameFilter = Annotated[str | None, option("NAME", "Only jobs with this name.")]
 QueueFilter = Annotated[str | None, option("QUEUE", "Only jobs in this queue.")]
@@ -128,6 +135,8 @@ DryRun = Annotated[bool, option("DRY_RUN", "Say what would change, and change no
 Concurrency = Annotated[
     int, option("CONCURRENCY", "Jobs run at once by each process.", validator=Number(gte=1))
 ]
+Patience = Annotated[float, duration("PATIENCE", "How long to try an absent broker.")]
+Schema = Annotated[str, option("SCHEMA", "The PostgreSQL schema, or SQLite table prefix.")]
 Grace = Annotated[float, duration("GRACE", "How long running jobs may take to finish at a stop.")]
 
 
@@ -138,7 +147,7 @@ class Client:
 
     url: Url = None
     json: Json = False
-    patience: Annotated[float, duration("PATIENCE", "How long to try an absent broker.")] = 5
+    patience: Patience = 5
 
     def connect(self) -> App:
         return App(self.url, patience=self.patience)

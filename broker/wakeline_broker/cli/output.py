@@ -39,7 +39,9 @@ def console() -> Console:
 
 
 def print_json(value: object, **more: object) -> None:
-    public = _public(value) | more if more else _public(value)
+    public = _public(value)
+    for name, addition in more.items():
+        public[name] = _public(addition)
     document = escape_json(msgspec.json.encode(public).decode())
     sys.stdout.buffer.write(f"{document}\n".encode())
     sys.stdout.buffer.flush()
@@ -54,12 +56,12 @@ def print_done(message: str, value: object, *, json: bool) -> None:
 
 
 @contextlib.contextmanager
-def at_most(limit: int, rows: Iterable[T]) -> Iterator[Iterator[T]]:
+def at_most(limit: int, rows: Iterable[T], which: str = "first {}") -> Iterator[Iterator[T]]:
     """Gives the rows that `--limit` allows, and afterwards says if there are more."""
     remaining = iter(rows)
     yield islice(remaining, limit or None)
     if next(remaining, None):
-        say(f"These are the first {limit:,}; --limit 0 prints all.")
+        say(f"These are the {which.format(f'{limit:,}')}; --limit 0 prints all.")
 
 
 def print_rows(
@@ -144,8 +146,8 @@ def local_time(moment: datetime) -> str:
     return f"{moment.astimezone():%Y-%m-%d %H:%M:%S %Z}"
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+def counted(count: int, one: str, many: str = "") -> str:
+    return f"{count:,} {one if count == 1 else many or f'{one}s'}"
 
 
 def shorten(value: object, length: int = 60) -> str:

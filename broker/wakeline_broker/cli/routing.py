@@ -1,11 +1,10 @@
 """Warns of a job that `wakeline enqueue` may have sent astray, as it cannot see the declaration."""
 
 import contextlib
-import difflib
 
 from wakeline import App, WakelineError
 from wakeline_broker.cli.output import shorten
-from wakeline_broker.cli.terminal import say
+from wakeline_broker.cli.terminal import did_you_mean, say
 
 
 def warn_if_astray(app: App, name: str, queue: str | None) -> None:
@@ -29,10 +28,7 @@ def _stranded(app: App, name: str, queue: str) -> str | None:
         served = shorten(", ".join(sorted({each for one in waiters for each in one.queues})), 200)
         return f"No live worker takes {name!r} from {queue!r}, only from {served}; see --queue."
     names = {each for worker in workers for each in worker.names}
-    guess = "".join(
-        f" Did you mean {each!r}?" for each in difflib.get_close_matches(name, names, 1)
-    )
-    return f"No live worker takes {name!r}, so it waits for one.{guess}"
+    return f"No live worker takes {name!r}, so it waits for one.{did_you_mean(name, names)}"
 
 
 def _may_belong_elsewhere(app: App) -> bool:

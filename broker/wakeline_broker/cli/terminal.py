@@ -1,8 +1,12 @@
-"""What a command says beside its data: messages, logs and the line that ends it."""
+"""What a command says beside its data, and how it ends."""
 
+import asyncio
 import difflib
 import re
+import signal
 import sys
+from collections.abc import Awaitable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 
 from cyclopts import CycloptsError, MissingArgumentError
 
@@ -20,6 +24,30 @@ class CommandError(Exception):
 
 class UsageError(CommandError):
     """The command line itself is mistaken."""
+
+
+@contextmanager
+def as_command_error(*expected: type[Exception]) -> Iterator[None]:
+    try:
+        yield
+    except expected as error:
+        raise CommandError(error) from None
+
+
+async def until_stopped(work: Awaitable[object]) -> None:
+    """SIGTERM and Ctrl-C cancel the work, which is no failure."""
+    task = asyncio.ensure_future(work)
+    for number in (signal.SIGTERM, signal.SIGINT):
+        asyncio.get_running_loop().add_signal_handler(number, task.cancel)
+    with suppress(asyncio.CancelledError):
+        await task
+
+
+def did_you_mean(typed: str, known: Iterable[str]) -> str:
+    """A sentence to add to a message, or nothing."""
+    return "".join(
+        f" Did you mean {each!r}?" for each in difflib.get_close_matches(typed, known, 1)
+    )
 
 
 def say(message: str) -> None:

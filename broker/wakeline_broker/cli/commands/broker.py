@@ -7,8 +7,16 @@ from typing import Annotated, Literal
 from cyclopts import Parameter
 
 from wakeline_broker.access import Security
-from wakeline_broker.cli.options import LogFormat, LogLevel, comma_list, duration, option, retention
-from wakeline_broker.cli.terminal import CommandError, log_to_stderr
+from wakeline_broker.cli.options import (
+    LogFormat,
+    LogLevel,
+    Schema,
+    comma_list,
+    duration,
+    option,
+    retention,
+)
+from wakeline_broker.cli.terminal import as_command_error, log_to_stderr
 from wakeline_broker.server import BrokerError, Settings, serve
 from wakeline_broker.shell.maintenance.retention import Retention
 
@@ -30,9 +38,7 @@ class BrokerOptions:
     auto_migrate: Annotated[
         bool, option("AUTO_MIGRATE", "Create or upgrade the schema of the store that is named.")
     ] = Settings.auto_migrate
-    schema: Annotated[str, option("SCHEMA", "The PostgreSQL schema, or SQLite table prefix.")] = (
-        Settings.schema
-    )
+    schema: Schema = Settings.schema
     listen: Annotated[str, option("LISTEN", "HOST:PORT to serve on.", validator=_check_listen)] = (
         Settings.listen
     )
@@ -99,7 +105,5 @@ def broker(
 ) -> None:
     """Run a broker until SIGTERM or Ctrl-C."""
     log_to_stderr(log_level, log_format)
-    try:
+    with as_command_error(BrokerError):
         serve(options.settings())
-    except BrokerError as error:
-        raise CommandError(error) from None

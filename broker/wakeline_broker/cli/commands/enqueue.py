@@ -4,7 +4,8 @@ import os
 import shlex
 import sys
 from collections.abc import Iterable, Sequence
-from typing import Annotated, Any, Literal, TypeVar
+from dataclasses import asdict, dataclass
+from typing import Annotated, Any, Literal, TypeVar, cast
 
 from cyclopts import Parameter
 
@@ -14,12 +15,39 @@ from wakeline.client.enqueueing.options import Options, Template
 from wakeline.codec import decode_plain
 from wakeline_broker.cli.jsonl import parse_arguments, read_lines
 from wakeline_broker.cli.options import DEFAULT_CLIENT, Client, comma_list, duration, option
-from wakeline_broker.cli.output import print_json
+from wakeline_broker.cli.output import counted, print_json
 from wakeline_broker.cli.routing import warn_if_astray
 from wakeline_broker.cli.terminal import CommandError, UsageError, say
 from wakeline_broker.cli.waiting import Narrator
 
 T = TypeVar("T")
+
+
+@Parameter(name="*")
+@dataclass(frozen=True, kw_only=True)
+class JobOptions:
+    """Each field is a key of the SDK's `Options`."""
+
+    queue: Annotated[
+        str | None, option("QUEUE", "Defaults to `default`, whatever the job declares.")
+    ] = None
+    delay: Annotated[float | None, duration("DELAY", "How long until it may start.")] = None
+    priority: Annotated[int | None, option("PRIORITY", "-1000 to 1000. Higher goes first.")] = None
+    key: Annotated[str | None, option("KEY", "What it belongs to, such as a tenant.")] = None
+    idempotency_key: Annotated[
+        str | None, option("IDEMPOTENCY_KEY", "Create nothing if this key was enqueued before.")
+    ] = None
+    unique_key: Annotated[
+        str | None, option("UNIQUE_KEY", "Create nothing while a job holds this key.")
+    ] = None
+    unique_while: Annotated[
+        Literal["waiting", "unfinished"], option("UNIQUE_WHILE", "How long it holds that key.")
+    ] = "waiting"
+    timeout: Annotated[float | None, duration("TIMEOUT", "The limit for one attempt.")] = None
+    tags: Annotated[tuple[str, ...], comma_list("TAGS", "Labels, such as a,b.")] = ()
+
+
+NO_OPTIONS = JobOptions()
 
 
 def enqueue(
@@ -36,52 +64,25 @@ def enqueue(
             allow_leading_hyphen=True,
         ),
     ] = None,
-    queue: Annotated[
-        str | None, option("QUEUE", "Defaults to `default`, whatever the job declares.")
-    ] = None,
-    delay: Annotated[float | None, duration("DELAY", "How long until it may start.")] = None,
-    priority: Annotated[int | None, option("PRIORITY", "-1000 to 1000. Higher goes first.")] = None,
-    key: Annotated[str | None, option("KEY", "What it belongs to, such as a tenant.")] = None,
-    idempotency_key: Annotated[
-        str | None, option("IDEMPOTENCY_KEY", "Create nothing if this key was enqueued before.")
-    ] = None,
-    unique_key: Annotated[
-        str | None, option("UNIQUE_KEY", "Create nothing while a job holds this key.")
-    ] = None,
-    unique_while: Annotated[
-        Literal["waiting", "unfinished"], option("UNIQUE_WHILE", "How long it holds that key.")
-    ] = "waiting",
-    timeout: Annotated[float | None, duration("TIMEOUT", "The limit for one attempt.")] = None,
-    tags: Annotated[tuple[str, ...], comma_list("TAGS", "Labels, such as a,b.")] = (),
+    options: JobOptions = NO_OPTIONS,
     wait: Annotated[bool, option("WAIT", "Wait for the end, and print the output.")] = False,
     client: Client = DEFAULT_CLIENT,
 ) -> int:
     """Enqueue one job, or one for each line of a file."""
-    options = Options(
-        queue=queue,
-        delay=delay,
-        priority=priority,
-        key=key,
-        idempotency_key=idempotency_key,
-        unique_key=unique_key,
-        unique_while=unique_while,
-        timeout=timeout,
-        tags=tags,
-    )
-    template = Template.of(name, "default", options)
+    template = Template.of(name, "default", cast(Options, asdict(options)))
     app = client.connect()
     if source is None:
         handles = [enqueue_one(app, _typed_call(template, arguments))]
     elif arguments is not None:
         raise UsageError("both arguments and --from are given; keep one")
-    elif idempotency_key is not None or unique_key is not None:
-        culprit = "--idempotency-key" if unique_key is None else "--unique-key"
+    elif options.idempotency_key is not None or options.unique_key is not None:
+        culprit = "--idempotency-key" if options.unique_key is None else "--unique-key"
         raise UsageError(f"{culprit} would make every line the same job; drop it")
     else:
         handles = _enqueue_file(app, template, source)
 
     if not all(handle.duplicate for handle in handles):
-        warn_if_astray(app, name, queue)
+        warn_if_astray(app, name, options.queue)
     if wait:
         return _wait(handles, json=client.json)
     if client.json:
@@ -121,7 +122,7 @@ def _enqueue_file(app: App, template: Template, source: str) -> list[Handle[Any]
             raise CommandError(f"nothing was enqueued: {error.__cause__}") from None
         first = next(index for index in range(len(calls)) if index not in error.committed)
         raise CommandError(f"{lines[first][0]} is the first not confirmed; {error}") from None
-    say(f"Enqueued {len(handles):,} {'job' if len(handles) == 1 else 'jobs'}.")
+    say(f"Enqueued {counted(len(handles), 'job')}.")
     return handles
 
 

@@ -6,7 +6,6 @@ from typing import Annotated
 
 from wakeline import App, Refused, Transition
 from wakeline.escaping import escape_controls
-from wakeline.records.jobs import check_states
 from wakeline_broker.cli.options import (
     DEFAULT_CLIENT,
     Client,
@@ -36,7 +35,6 @@ def tail(
     """Print transitions as they happen."""
     log_to_stderr("warning")
     app = client.connect()
-    states = check_states(state)
     after = None
     if start not in ("now", "start"):
         if observer is not None or not start.isdecimal():
@@ -49,12 +47,12 @@ def tail(
         print_transition(transition, json=client.json)
 
     if observer is not None:
-        observe = app.observer(observer, states=states, name=name, queue=queue, from_start=rewind)
+        observe = app.observer(observer, states=state, name=name, queue=queue, from_start=rewind)
         observe(deliver)
         asyncio.run(_observe(app))
         return
     try:
-        feed = app.tail(states=states, name=name, queue=queue, after=after, from_start=rewind)
+        feed = app.tail(states=state, name=name, queue=queue, after=after, from_start=rewind)
         with feed:
             say(f"Following transitions at {app.url}.")
             for transition in feed:

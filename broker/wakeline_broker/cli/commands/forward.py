@@ -1,11 +1,9 @@
 """`wakeline forward`."""
 
 import asyncio
-import contextlib
 import logging
 import os
 import re
-import signal
 from typing import Annotated, Literal
 
 from cyclopts import Parameter
@@ -15,18 +13,17 @@ from wakeline.outbox.destinations import publisher_for
 from wakeline.outbox.forwarder import DEFAULT_SOURCE, DEFAULT_TOPIC, Forwarder
 from wakeline.outbox.seams import Publisher
 from wakeline.outbox.urls import split_destination
-from wakeline.records.jobs import check_states
 from wakeline_broker.cli.options import (
     LogFormat,
     LogLevel,
     NameFilter,
+    Patience,
     QueueFilter,
     States,
     Url,
-    duration,
     option,
 )
-from wakeline_broker.cli.terminal import UsageError, log_to_stderr
+from wakeline_broker.cli.terminal import UsageError, log_to_stderr, until_stopped
 
 
 def forward(
@@ -47,7 +44,7 @@ def forward(
         option("FORWARD_FROM", "Where a new observer begins.", name="--from"),
     ] = "now",
     url: Url = None,
-    patience: Annotated[float, duration("PATIENCE", "How long to try an absent broker.")] = 5,
+    patience: Patience = 5,
     log_level: LogLevel = "info",
     log_format: LogFormat = "text",
 ) -> None:
@@ -69,7 +66,7 @@ def forward(
         publisher,
         topic=topic,
         source=source,
-        states=check_states(state),
+        states=state,
         name=name,
         queue=queue,
         from_start=start == "start",
@@ -94,11 +91,7 @@ def _publisher(to: str | None) -> Publisher:
 
 
 async def _run(forwarder: Forwarder, publisher: Publisher) -> None:
-    running = asyncio.create_task(forwarder.run())
-    for number in (signal.SIGINT, signal.SIGTERM):
-        asyncio.get_running_loop().add_signal_handler(number, running.cancel)
     try:
-        with contextlib.suppress(asyncio.CancelledError):
-            await running
+        await until_stopped(forwarder.run())
     finally:
         await publisher.close()

@@ -6,7 +6,7 @@ from cyclopts import App, Parameter
 
 from wakeline import ObserverStatus
 from wakeline_broker.cli.options import DEFAULT_CLIENT, Client, option
-from wakeline_broker.cli.output import print_done, print_json, print_rows, shorten
+from wakeline_broker.cli.output import counted, print_done, print_rows, shorten
 from wakeline_broker.cli.terminal import UsageError
 
 observers = App(name="observers", help="List, replay, reset and remove observers.")
@@ -70,10 +70,8 @@ def replay(
 ) -> None:
     """Deliver an observer's dead deliveries once more."""
     count = client.connect().admin.replay(observer_id, position)
-    if client.json:
-        print_json({"count": count})
-    else:
-        print(f"{count:,} dead {'delivery' if count == 1 else 'deliveries'} will be replayed")
+    message = f"{counted(count, 'dead delivery', 'dead deliveries')} will be replayed"
+    print_done(message, {"count": count}, json=client.json)
 
 
 @observers.command

@@ -3,9 +3,7 @@
 import asyncio
 import json as json_
 import logging
-import signal
 from collections.abc import Awaitable, Callable
-from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, TypeVar
@@ -20,18 +18,19 @@ from wakeline_broker.cli.options import (
     Limit,
     LogFormat,
     LogLevel,
+    Schema,
     Url,
     comma_list,
     duration,
     option,
 )
-from wakeline_broker.cli.terminal import CommandError, log_to_stderr, say
-from wakeline_broker.contract import DEFAULT_SCHEMA, StoreError
+from wakeline_broker.cli.output import counted
+from wakeline_broker.cli.terminal import CommandError, log_to_stderr, say, until_stopped
+from wakeline_broker.contract import DEFAULT_SCHEMA, Store, StoreError
 from wakeline_broker.outbox import outbox_beside
 from wakeline_broker.stores import open_store
 
 T = TypeVar("T")
-Schema = Annotated[str, option("SCHEMA", "The PostgreSQL schema, or SQLite table prefix.")]
 
 log = logging.getLogger("wakeline.outbox")
 outbox = App(name="outbox", help="Count, list, retry and clean an outbox's rows.")
@@ -51,19 +50,29 @@ class Table:
         return self.use_unchecked(checked, create=migrate)
 
     def use_unchecked(self, action: Callable[[SqlOutbox], Awaitable[T]], *, create: bool) -> T:
-        async def run() -> T:
-            async with AsyncExitStack() as stack:
-                store = open_store(self.store, schema=self.schema)
-                stack.push_async_callback(store.close)
-                if (table := outbox_beside(store, self.schema)) is None:
-                    raise CommandError("an outbox needs a sqlite:/// or postgresql:// URL")
-                if table.database.lender.dialect == "sqlite":
-                    # The store would lock the file against brokers and other relays.
-                    if not (create or (path := Path(self.store.partition(":///")[2])).exists()):
-                        raise CommandError(f"{path} does not exist; check the URL")
-                    table = SqlOutbox(self.store, schema=self.schema)
-                    stack.push_async_callback(table.close)
+        async def on_table(store: Store) -> T:
+            if (table := outbox_beside(store, self.schema)) is None:
+                raise CommandError("an outbox needs a sqlite:/// or postgresql:// URL")
+            if table.database.lender.dialect != "sqlite":
                 return await action(table)
+            # The store would lock the file against brokers and other relays.
+            if not (create or (path := Path(self.store.partition(":///")[2])).exists()):
+                raise CommandError(f"{path} does not exist; check the URL")
+            table = SqlOutbox(self.store, schema=self.schema)
+            try:
+                return await action(table)
+            finally:
+                await table.close()
+
+        return self.use_store(on_table, "outbox")
+
+    def use_store(self, action: Callable[[Store], Awaitable[T]], what: str = "store") -> T:
+        async def run() -> T:
+            store = open_store(self.store, schema=self.schema)
+            try:
+                return await action(store)
+            finally:
+                await store.close()
 
         try:
             return asyncio.run(run())
@@ -72,7 +81,7 @@ class Table:
         except BrokenPipeError:
             raise
         except Exception as error:
-            raise CommandError(f"cannot use the outbox: {type(error).__name__}: {error}") from None
+            raise CommandError(f"cannot use the {what}: {type(error).__name__}: {error}") from None
 
 
 def relay(
@@ -105,12 +114,12 @@ def relay(
     async def run(table: SqlOutbox) -> None:
         routes = dict.fromkeys(topics, WakelinePublisher(app))
         moving = Relay(table, routes, lease=lease, poll=poll_interval, retention=keep_published)
-        task = asyncio.create_task(moving.run())
-        for signum in (signal.SIGTERM, signal.SIGINT):
-            asyncio.get_running_loop().add_signal_handler(signum, task.cancel)
-        log.info("relaying to %s", addresses)
-        with suppress(asyncio.CancelledError):
-            await task
+
+        async def announced() -> None:
+            log.info("relaying to %s", addresses)  # By now a signal stops it in good order.
+            await moving.run()
+
+        await until_stopped(announced())
 
     Table(store=database, schema=schema).use(run, migrate=auto_migrate)
 
@@ -146,4 +155,4 @@ def clean(
 ) -> None:
     """Delete old rows that were set aside."""
     deleted = table.use(lambda rows: rows.clean_stale(older_than, only_set_aside=not pending))
-    say(f"Deleted {deleted:,} {'row' if deleted == 1 else 'rows'}.")
+    say(f"Deleted {counted(deleted, 'row')}.")

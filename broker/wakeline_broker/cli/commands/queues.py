@@ -1,6 +1,5 @@
 """`wakeline queues`."""
 
-import difflib
 from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 from typing import Annotated, Literal
@@ -11,7 +10,7 @@ from wakeline import Limits, QueueSettings, QueueStatus, Rate, State
 from wakeline.client.admin.admin import Admin
 from wakeline_broker.cli.options import DEFAULT_CLIENT, Client, duration, option, parse_duration
 from wakeline_broker.cli.output import cell, print_done, print_rows, shorten
-from wakeline_broker.cli.terminal import UsageError, say
+from wakeline_broker.cli.terminal import UsageError, did_you_mean, say
 
 queues = App(name="queues", help="List, pause and limit queues.")
 
@@ -114,10 +113,7 @@ def _warn_if_unused(admin: Admin, name: str) -> None:
     """Any name is a queue, so a mistyped one would leave the real queue running unnoticed."""
     used = [each.name for each in admin.queues() if any(each.counts.values())]
     if name not in used:
-        alike = difflib.get_close_matches(name, used, n=1)
-        say(
-            f"The queue {name!r} holds no jobs." + (f" Did you mean {alike[0]!r}?" if alike else "")
-        )
+        say(f"The queue {name!r} holds no jobs.{did_you_mean(name, used)}")
 
 
 def _number(name: str, text: str | None) -> int | Literal[False] | None:

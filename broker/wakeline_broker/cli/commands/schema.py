@@ -1,54 +1,27 @@
 """`wakeline schema`."""
 
-import asyncio
-from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Annotated
 
 from cyclopts import App, Parameter
 
-from wakeline import WakelineError
 from wakeline.outbox import SqlOutbox
 from wakeline_broker.cli.commands.outbox import Table
 from wakeline_broker.cli.options import option
 from wakeline_broker.cli.terminal import CommandError, say
-from wakeline_broker.contract import DEFAULT_SCHEMA, SchemaError, SchemaScripts, Store, StoreError
+from wakeline_broker.contract import SchemaError, SchemaScripts, Store
 from wakeline_broker.outbox import outbox_beside
-from wakeline_broker.stores import open_store
 
 schema = App(name="schema", help="Create, upgrade, check or print a store's schema.")
 
 
 @Parameter(name="*")
 @dataclass(frozen=True, kw_only=True)
-class Place:
+class Place(Table):
     store: Annotated[str, option("STORE", "A `sqlite:///` or `postgresql://` URL.")]
-    schema: Annotated[str, option("SCHEMA", "The PostgreSQL schema, or SQLite table prefix.")] = (
-        DEFAULT_SCHEMA
-    )
-
     outbox_only: Annotated[
         bool, option("OUTBOX_ONLY", "Only the outbox, for a database that holds no jobs.")
     ] = False
-
-    @property
-    def outbox(self) -> Table:
-        return Table(store=self.store, schema=self.schema)
-
-    def use(self, action: Callable[[Store], Awaitable[None]]) -> None:
-        async def run() -> None:
-            store = open_store(self.store, schema=self.schema)
-            try:
-                await action(store)
-            finally:
-                await store.close()
-
-        try:
-            asyncio.run(run())
-        except (StoreError, CommandError, WakelineError) as error:
-            raise CommandError(error) from None
-        except Exception as error:
-            raise CommandError(f"cannot use the store: {type(error).__name__}: {error}") from None
 
 
 @schema.command
@@ -72,9 +45,9 @@ def migrate(*, place: Place) -> None:
             await migrate_outbox(outbox)
 
     if place.outbox_only:
-        place.outbox.use_unchecked(migrate_outbox, create=True)
+        place.use_unchecked(migrate_outbox, create=True)
     else:
-        place.use(both)
+        place.use_store(both)
     say(" ".join(done) or f"The schema {place.schema!r} was up to date already.")
 
 
@@ -88,9 +61,9 @@ def verify(*, place: Place) -> None:
             await outbox.initialise()
 
     if place.outbox_only:
-        place.outbox.use_unchecked(SqlOutbox.initialise, create=False)
+        place.use_unchecked(SqlOutbox.initialise, create=False)
     else:
-        place.use(both)
+        place.use_store(both)
     say(f"The schema {place.schema!r} is up to date.")
 
 
@@ -107,5 +80,5 @@ def sql(*, place: Place) -> None:
         if outbox := outbox_beside(store, place.schema):
             scripts.extend(outbox.database.schema.scripts())
 
-    place.use(collect)
+    place.use_store(collect)
     print("\n".join(scripts), end="")

@@ -1,8 +1,7 @@
 """`wakeline tokens`. It edits a file, and needs no broker."""
 
 import re
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated
 
@@ -11,7 +10,7 @@ from cyclopts import App
 from wakeline_broker.access import AccessError, Permission, token_file
 from wakeline_broker.cli.options import Json, Queues, comma_list, option
 from wakeline_broker.cli.output import print_done, print_rows
-from wakeline_broker.cli.terminal import CommandError, UsageError, say
+from wakeline_broker.cli.terminal import CommandError, UsageError, as_command_error, say
 from wakeline_broker.core import limits
 from wakeline_broker.core.refusal import Refusal
 
@@ -44,7 +43,7 @@ def create(
         raise UsageError(refusal) from None
     granted = [each for each in Permission if each in permissions or "all" in permissions]
     secret = token_file.new_secret()
-    with _one_line(), token_file.editing(tokens_file, make_folder=True) as stored:
+    with as_command_error(AccessError), token_file.editing(tokens_file, make_folder=True) as stored:
         if any(token.name == name for token in stored):
             raise CommandError(f"there is a token {name!r} already; revoke it, or use another name")
         digest = token_file.digest(secret)
@@ -56,7 +55,7 @@ def create(
 @tokens.command(name="list")
 def list_tokens(*, tokens_file: TokensFile, json: Json = False) -> None:
     """List the tokens, without their secrets."""
-    with _one_line():
+    with as_command_error(AccessError):
         stored = token_file.read(tokens_file)
     print_rows(
         [{"name": t.name, "permissions": t.permissions, "queues": t.queues} for t in stored],
@@ -73,7 +72,7 @@ def list_tokens(*, tokens_file: TokensFile, json: Json = False) -> None:
 @tokens.command
 def revoke(name: str, /, *, tokens_file: TokensFile, json: Json = False) -> None:
     """Revoke a token. Brokers that read the file end its streams within a second."""
-    with _one_line(), token_file.editing(tokens_file) as stored:
+    with as_command_error(AccessError), token_file.editing(tokens_file) as stored:
         if all(token.name != name for token in stored):
             raise CommandError(f"there is no token {name!r}; `wakeline tokens list` lists them")
         stored[:] = [token for token in stored if token.name != name]
@@ -84,11 +83,3 @@ def _granted(permissions: Iterable[str] | None) -> tuple[str, ...]:
     """As `--permissions` takes them."""
     granted = tuple(permissions or ())
     return ("all",) if set(granted) == set(Permission) else granted
-
-
-@contextmanager
-def _one_line() -> Iterator[None]:
-    try:
-        yield
-    except AccessError as error:
-        raise CommandError(error) from None

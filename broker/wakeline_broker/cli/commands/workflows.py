@@ -1,17 +1,21 @@
 """`wakeline workflows`."""
 
 from collections.abc import Callable
-from dataclasses import asdict, dataclass
-from itertools import islice
 from typing import Annotated
 
 from cyclopts import App, Parameter
 
-from wakeline import JobStatus, State, WorkflowStatus
-from wakeline.records.jobs import check_states
+from wakeline import State, WorkflowStatus
 from wakeline_broker.cli.options import DEFAULT_CLIENT, Client, Limit, States, option
-from wakeline_broker.cli.output import console, print_json, print_rows, shorten
-from wakeline_broker.cli.terminal import say
+from wakeline_broker.cli.output import (
+    at_most,
+    console,
+    counted,
+    print_done,
+    print_json,
+    print_rows,
+    shorten,
+)
 
 workflows = App(name="workflows", help="List, show, cancel, retry and delete workflows.")
 
@@ -30,11 +34,6 @@ _COLUMNS: dict[str, Callable[[WorkflowStatus], object]] = {
 }
 
 
-@dataclass(frozen=True)
-class _Shown(WorkflowStatus):
-    steps: tuple[JobStatus, ...]
-
-
 @workflows.command(name="list")
 def list_workflows(
     *,
@@ -43,12 +42,8 @@ def list_workflows(
     client: Client = DEFAULT_CLIENT,
 ) -> None:
     """List workflows, newest first."""
-    found = iter(client.connect().admin.workflows(name=name))
-    print_rows(
-        islice(found, limit or None), _COLUMNS, json=client.json, empty="No workflows match."
-    )
-    if next(found, None):
-        say(f"These are the newest {limit:,}; --limit 0 prints all.")
+    with at_most(limit, client.connect().admin.workflows(name=name), "newest {}") as found:
+        print_rows(found, _COLUMNS, json=client.json, empty="No workflows match.")
 
 
 workflows.default(list_workflows)
@@ -66,11 +61,11 @@ def show(
     """Show a workflow and its steps."""
     handle = client.connect().workflow_handle(workflow_id)
     status = handle.status()
-    found = iter(handle.steps(states=check_states(state)))
-    steps = tuple(islice(found, limit or None))
-    if client.json:
-        print_json(_Shown(**asdict(status), steps=steps))
-    else:
+    with at_most(limit, handle.steps(states=state), "first {} steps") as found:
+        steps = tuple(found)
+        if client.json:
+            print_json(status, steps=steps)
+            return
         print_rows([status], _COLUMNS, json=False, empty="")
         console().print()
         print_rows(
@@ -86,8 +81,6 @@ def show(
             json=False,
             empty="No steps match.",
         )
-    if next(found, None):
-        say(f"These are the first {limit:,} steps; --limit 0 prints all.")
 
 
 @workflows.command
@@ -107,14 +100,9 @@ def retry(workflow_id: WorkflowId, /, *, client: Client = DEFAULT_CLIENT) -> Non
 def delete(workflow_id: WorkflowId, /, *, client: Client = DEFAULT_CLIENT) -> None:
     """Delete a workflow that has ended, with its steps."""
     client.connect().workflow_handle(workflow_id).delete()
-    if client.json:
-        print_json({"id": workflow_id})
-    else:
-        print(f"{workflow_id} is deleted")
+    print_done(f"{workflow_id} is deleted", {"id": workflow_id}, json=client.json)
 
 
 def _report(changed: int, outcome: str, *, json: bool) -> None:
-    if json:
-        print_json({"changed": changed})
-    else:
-        print(f"{changed:,} {'step was' if changed == 1 else 'steps were'} {outcome}")
+    steps = counted(changed, "step was", "steps were")
+    print_done(f"{steps} {outcome}", {"changed": changed}, json=json)

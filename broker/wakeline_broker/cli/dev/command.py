@@ -32,7 +32,7 @@ from wakeline_broker.cli.options import (
     with_weights,
 )
 from wakeline_broker.cli.output import print_transition
-from wakeline_broker.cli.terminal import CommandError, log_to_stderr, say
+from wakeline_broker.cli.terminal import as_command_error, log_to_stderr, say
 from wakeline_broker.server import BrokerError, Server, Settings, running
 
 
@@ -56,23 +56,20 @@ def dev(
     log_to_stderr(log_level, log_format)
     worker_options = Options.checked(with_weights(queues), concurrency, grace, burst=False)
     reloader = Reloader(target, worker_options, watch=reload)
-    try:
-        with on_signals(reloader.stop), contextlib.ExitStack() as stack:
-            stack.callback(reloader.end_worker)  # If the broker never starts.
-            if not reloader.load():  # A mistyped module should not leave a new database behind.
-                return 0
-            server = stack.enter_context(_broker(options.settings()))
-            address = server.address
-            if options.history != "off":
-                stack.enter_context(_printing_transitions(address, json=json))
-            stack.callback(reloader.end_worker)  # While the broker can take its outcomes.
-            say(f"Running {target} with a broker listening on {address}. Ctrl-C stops both.")
-            if server.dashboard_url:
-                say(f"The dashboard is at {server.dashboard_url}")
-            leftovers = LeftoverSchedules(App(address), own_store=options.store is None)
-            return reloader.run(address, leftovers.review)
-    except BrokerError as error:
-        raise CommandError(error) from None
+    with as_command_error(BrokerError), on_signals(reloader.stop), contextlib.ExitStack() as stack:
+        stack.callback(reloader.end_worker)  # If the broker never starts.
+        if not reloader.load():  # A mistyped module should not leave a new database behind.
+            return 0
+        server = stack.enter_context(_broker(options.settings()))
+        address = server.address
+        if options.history != "off":
+            stack.enter_context(_printing_transitions(address, json=json))
+        stack.callback(reloader.end_worker)  # While the broker can take its outcomes.
+        say(f"Running {target} with a broker listening on {address}. Ctrl-C stops both.")
+        if server.dashboard_url:
+            say(f"The dashboard is at {server.dashboard_url}")
+        leftovers = LeftoverSchedules(App(address), own_store=options.store is None)
+        return reloader.run(address, leftovers.review)
 
 
 @contextlib.contextmanager
