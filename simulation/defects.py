@@ -14,7 +14,7 @@ from unittest.mock import patch
 from msgspec.structs import replace
 
 from wakeline.worker.running.dispatch import Dispatcher
-from wakeline.worker.running.ledger import Ledger
+from wakeline.worker.session.ledger import Ledger
 from wakeline_broker.contract import Change, ClockMark, LeaseStatus, Reason, State
 from wakeline_broker.core import dates, flow, isolation, machine, worker_turns
 from wakeline_broker.core.limits import INT63

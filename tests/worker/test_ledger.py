@@ -5,7 +5,7 @@ import pytest
 from wakeline import StopReason, WakelineError
 from wakeline.v1 import worker_pb2 as pb
 from wakeline.v1.types_pb2 import Progress, Refusal
-from wakeline.worker.running.ledger import Ledger
+from wakeline.worker.session.ledger import Ledger
 
 RENEWED, LOST = pb.LEASE_STATUS_RENEWED, pb.LEASE_STATUS_LOST
 

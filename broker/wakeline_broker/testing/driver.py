@@ -12,11 +12,11 @@ from wakeline.outbox import JOBS_TOPIC, Outbox, Relay, WakelinePublisher
 from wakeline.worker.context import running_job
 from wakeline_broker.testing.attempts import ends_the_test, pass_on_cancel
 from wakeline_broker.testing.embedded import EmbeddedBroker
-from wakeline_broker.testing.hosts import Hosts
-from wakeline_broker.testing.jobs import Jobs
-from wakeline_broker.testing.lifespans import home
-from wakeline_broker.testing.observers import Observers
+from wakeline_broker.testing.jobs import JobRunner
+from wakeline_broker.testing.lifespans import app_loop
+from wakeline_broker.testing.observers import ObserverRunner
 from wakeline_broker.testing.records import HarnessError
+from wakeline_broker.testing.runtime import AppRuntime
 
 _FAILURES = ("failed", "aborted", "undecodable")
 
@@ -28,16 +28,16 @@ class Driver:
         self,
         broker: EmbeddedBroker,
         app: App,
-        hosts: Hosts,
+        runtime: AppRuntime,
         outbox: Outbox | None,
         limit: int,
         raise_errors: bool,
     ) -> None:
-        self.jobs = Jobs(broker, app.registry, hosts)
-        self.observers = Observers(broker, app, hosts, self._failed)
+        self.jobs = JobRunner(broker, runtime)
+        self.observers = ObserverRunner(broker, app, runtime, self._failed)
         self._app = app
         self._broker = broker
-        self._hosts = hosts
+        self._runtime = runtime
         routes = {JOBS_TOPIC: WakelinePublisher(app)}
         self._relay = None if outbox is None else Relay(outbox, routes)
         self._limit = limit
@@ -62,12 +62,12 @@ class Driver:
         Without a finite `until`, it stops when no job is left that time would bring on. `awaited`
         is the name of the job that `done` depends on.
         """
-        broker, nested = self._broker, home.get() is not None
+        broker, nested = self._broker, app_loop.get() is not None
         handler = running_job.get(None)
         if not nested:
             self._spent.clear()
             self.declare()
-        await self._hosts.context()
+        await self._runtime.enter()
         while True:
             next_tick = broker.run(lambda real: real.ticker.tick())
             worked, asked = False, broker.asked

@@ -17,12 +17,12 @@ from wakeline.v1.job_pb2 import GetPayloadRequest
 from wakeline_broker.contract import TransitionFilter
 from wakeline_broker.rpc import messages
 from wakeline_broker.shell.broker import Broker
-from wakeline_broker.testing.alone import Circumstances, run_alone
 from wakeline_broker.testing.driver import Driver
 from wakeline_broker.testing.embedded import EmbeddedBroker
-from wakeline_broker.testing.hosts import Hosts
 from wakeline_broker.testing.lifespans import running_loop
 from wakeline_broker.testing.records import AttemptRecord, Enqueued, HarnessError
+from wakeline_broker.testing.runtime import AppRuntime
+from wakeline_broker.testing.single_attempt import RunOptions, run_single_attempt
 from wakeline_broker.testing.stand_ins import Barred, Connected, installed
 
 T = TypeVar("T")
@@ -81,10 +81,10 @@ class Harness:
             # Whole seconds, so that sums of durations are exact.
             self._broker = broker = EmbeddedBroker(self._start or time.time() // 1)
             stack.callback(broker.close)
-            self._hosts = hosts = Hosts(app.registry, outbox)
-            self._driver = Driver(broker, app, hosts, outbox, self._limit, self._raise_errors)
-            stack.enter_context(installed(Connected(app, broker, hosts, self._driver, outbox)))
-            stack.callback(hosts.close)
+            self._runtime = runtime = AppRuntime(app.registry, outbox)
+            self._driver = Driver(broker, app, runtime, outbox, self._limit, self._raise_errors)
+            stack.enter_context(installed(Connected(app, broker, runtime, self._driver, outbox)))
+            stack.callback(runtime.close)
             self._driver.declare()
             self._stack = stack.pop_all()
         return self
@@ -99,7 +99,7 @@ class Harness:
 
     async def __aexit__(self, *_: object) -> None:
         try:
-            await self._hosts.leave()
+            await self._runtime.leave()
         finally:
             self.__exit__()
 
@@ -149,7 +149,7 @@ class Harness:
     def drain(self) -> list[AttemptRecord[Any]]:
         """Runs jobs and observers until nothing is due. The clock stays where it is."""
         self._open()
-        return self._hosts.block(self.adrain, "jobs.adrain()")
+        return self._runtime.block(self.adrain, "jobs.adrain()")
 
     async def adrain(self) -> list[AttemptRecord[Any]]:
         return await self.aadvance(0)
@@ -157,7 +157,7 @@ class Harness:
     def advance(self, time: float | timedelta | datetime) -> list[AttemptRecord[Any]]:
         """Moves the clock by a duration or to a time, and drains whenever something falls due."""
         self._open()
-        return self._hosts.block(partial(self.aadvance, time), "jobs.aadvance(...)")
+        return self._runtime.block(partial(self.aadvance, time), "jobs.aadvance(...)")
 
     async def aadvance(self, time: float | timedelta | datetime) -> list[AttemptRecord[Any]]:
         now, records = self._open().now, self._driver.jobs.records
@@ -169,13 +169,13 @@ class Harness:
         await self._driver.run(until)
         return records[before:]
 
-    def run(self, call: Call[T], **circumstances: Unpack[Circumstances]) -> AttemptRecord[T]:
+    def run(self, call: Call[T], **options: Unpack[RunOptions]) -> AttemptRecord[T]:
         """Runs one attempt of `job.call(...)` that the broker knows nothing of."""
         self._open()
-        return self._hosts.block(partial(self.arun, call, **circumstances), "jobs.arun(...)")
+        return self._runtime.block(partial(self.arun, call, **options), "jobs.arun(...)")
 
-    async def arun(self, call: Call[T], **circumstances: Unpack[Circumstances]) -> AttemptRecord[T]:
-        return await run_alone(self._app, self._hosts, self._open().now, call, **circumstances)
+    async def arun(self, call: Call[T], **options: Unpack[RunOptions]) -> AttemptRecord[T]:
+        return await run_single_attempt(self._runtime, self._open().now, call, **options)
 
     def _open(self) -> EmbeddedBroker:
         if self._stack is None:

@@ -2,66 +2,67 @@
 
 import math
 from concurrent.futures import Future
-from typing import Any
+from typing import Any, NamedTuple
 
-from wakeline import StopReason
-from wakeline.declarations.definitions import Registry
 from wakeline.v1 import worker_pb2 as pb
 from wakeline.worker.context import RunningJob, running_job
 from wakeline.worker.options import Options
-from wakeline_broker.testing.attempts import Run
+from wakeline.worker.running.threads import uncancellable
+from wakeline.worker.session.ledger import STOP_REASONS
+from wakeline_broker.testing.attempts import RecordedAttempt
 from wakeline_broker.testing.embedded import Call, EmbeddedBroker
-from wakeline_broker.testing.hosts import Hosts
 from wakeline_broker.testing.records import AttemptRecord
+from wakeline_broker.testing.runtime import AppRuntime
 
 WORKER_ID = "harness"
 
 _OPTIONS = Options(queues=(), concurrency=1, grace=0, burst=True)
-_REASONS = {pb.LEASE_STATUS_CANCEL: StopReason.CANCEL, pb.LEASE_STATUS_TIMEOUT: StopReason.TIMEOUT}
 
 
-class Jobs:
-    def __init__(self, broker: EmbeddedBroker, registry: Registry, hosts: Hosts) -> None:
+class _Running(NamedTuple):
+    attempt: RecordedAttempt
+    begun_by: RunningJob | None  # The handler whose wait began it.
+    reported: Future[None]
+
+
+class JobRunner:
+    def __init__(self, broker: EmbeddedBroker, runtime: AppRuntime) -> None:
         self.records: list[AttemptRecord[Any]] = []
         # When a job may be due, as the last claim learnt.
         self.next_due = math.inf
-        # Each with the handler whose wait began it, and a future for when its outcome is recorded.
-        self._running: dict[Run, tuple[RunningJob | None, Future[None]]] = {}
+        self._running: dict[str, _Running] = {}  # By token.
         self._broker = broker
-        self._registry = registry
-        self._hosts = hosts
+        self._registry = runtime.registry
+        self._runtime = runtime
         self._stream: Call | None = None
         self._names: tuple[str, ...] = ()
 
     async def run_one(self, name: str = "") -> AttemptRecord[Any] | None:
         """Runs the next job that is due, if there is one. `name` narrows the choice."""
-        await self._hosts.context()  # A lifespan that fails must leave no job leased.
-        if not (run := self._claim(name)):
+        await self._runtime.enter()  # A lifespan that fails must leave no job leased.
+        if not (attempt := self._claim(name)):
             return None
-        reported: Future[None] = Future()
-        reported.set_running_or_notify_cancel()
-        self._running[run] = running_job.get(None), reported
+        token = attempt.lease.token
+        self._running[token] = _Running(attempt, running_job.get(None), uncancellable())
         try:
-            outcome = await run.perform(self._hosts)
-            self.records.append(run.record)
-            self._broker.exchange(
-                "Report", pb.ReportRequest(worker_id=WORKER_ID, outcomes=[outcome])
-            )
+            report = pb.ReportRequest(worker_id=WORKER_ID, outcomes=[await attempt.run()])
+            self.records.append(attempt.record)
+            self._broker.exchange("Report", report)
         finally:
-            del self._running[run]
-            reported.set_result(None)
-        return run.record
+            self._running.pop(token).reported.set_result(None)
+        return attempt.record
 
     def begun_by(self, handler: RunningJob | None) -> Future[None] | None:
         """The end of a running attempt that this handler began, or for None the test itself."""
-        return next((end for by, end in list(self._running.values()) if by is handler), None)
+        running = list(self._running.values())
+        return next((each.reported for each in running if each.begun_by is handler), None)
 
     def check_running(self) -> None:
         """Lets the running attempts learn of a cancel or a timeout."""
-        for run in list(self._running):
-            self._beat(run, pb.Beat(token=run.attempt.lease.token))
+        for token in list(self._running):
+            self._beat(pb.Beat(token=token))
 
-    def _claim(self, name: str) -> Run | None:
+    def _claim(self, name: str) -> RecordedAttempt | None:
         self.next_due = math.inf
         names = tuple(known for known in self._registry.jobs if name in ("", known))
         if not names:
@@ -73,10 +74,8 @@ class Jobs:
         if not last.leases:
             return None
         [lease] = last.leases
-        run: Run = Run(self._registry.jobs[lease.name], lease, now, lambda b: self._beat(run, b))
-        for checkpoint in (each for response in responses for each in response.checkpoints):
-            run.attempt.resume(checkpoint.data)
-        return run
+        saved = next((each.data for response in responses for each in response.checkpoints), b"")
+        return RecordedAttempt(self._runtime, lease, saved, now, self._beat)
 
     def _ask_for_lease(self, names: tuple[str, ...]) -> list[pb.ClaimResponse]:
         request = pb.ClaimRequest(slots=1, immediate=True)
@@ -91,8 +90,8 @@ class Jobs:
             request.hello.CopyFrom(hello)
         return self._broker.send(self._stream, request)
 
-    def _beat(self, run: Run, beat: pb.Beat) -> None:
+    def _beat(self, beat: pb.Beat) -> None:
         request = pb.HeartbeatRequest(worker_id=WORKER_ID, beats=[beat])
         [status] = self._broker.exchange("Heartbeat", request)[-1].statuses
-        if reason := _REASONS.get(status):
-            run.stop(reason)
+        if (reason := STOP_REASONS.get(status)) and (running := self._running.get(beat.token)):
+            running.attempt.stop(reason)

@@ -6,42 +6,43 @@ from contextvars import Context, ContextVar, copy_context
 from typing import Any
 
 from wakeline.declarations.definitions import ContextFactory
-from wakeline.worker.running import scopes
+from wakeline.worker.running.handlers import enter
 from wakeline_broker.testing.records import HarnessError
 
 # Set for the app's own code: the loop that it was started from.
-home: ContextVar[asyncio.AbstractEventLoop | None] = ContextVar("wakeline.home", default=None)
+app_loop: ContextVar[asyncio.AbstractEventLoop | None] = ContextVar(
+    "wakeline.app_loop", default=None
+)
 
 
-class Life:
+class OpenLifespans:
     """Holds the lifespans open in one task, since some must be left where they were entered."""
 
     def __init__(self, lifespans: list[ContextFactory], outside: Context) -> None:
         self._loop = asyncio.get_running_loop()
-        self._context: asyncio.Future[Context] = self._loop.create_future()
+        self.context: asyncio.Future[Context] = self._loop.create_future()
         self._leaving = asyncio.Event()
-        self._task = self._loop.create_task(self._live(lifespans), context=outside.copy())
+        self._task = self._loop.create_task(self._hold(lifespans), context=outside.copy())
 
-    async def entered(self) -> Context:
-        if not self._context.done():
-            if home.get() is self._loop:
+    async def entered(self) -> None:
+        if not self.context.done():
+            if app_loop.get() is self._loop:
                 raise HarnessError(
                     "a lifespan waits for a job, but no job runs before it is entered"
                 )
-            either: list[asyncio.Future[Any]] = [self._context, self._task]
+            either: list[asyncio.Future[Any]] = [self.context, self._task]
             await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
-        if not self._context.done():
+        if not self.context.done():
             self._task.result()
-        return self._context.result()
 
     async def leave(self) -> None:
         self._leaving.set()
-        if self._context.done():
+        if self.context.done():
             await self._task
 
     def close(self) -> None:
         if self._task.done():
-            if self._context.done():
+            if self.context.done():
                 self._task.result()
         elif self._loop is running_loop():
             self._leaving.set()
@@ -50,11 +51,11 @@ class Life:
         elif not self._loop.is_closed():
             self._loop.run_until_complete(self.leave())
 
-    async def _live(self, lifespans: list[ContextFactory]) -> None:
-        home.set(self._loop)
+    async def _hold(self, lifespans: list[ContextFactory]) -> None:
+        app_loop.set(self._loop)
         async with AsyncExitStack() as stack:
-            await scopes.enter(stack, lifespans)
-            self._context.set_result(copy_context())
+            await enter(stack, lifespans)
+            self.context.set_result(copy_context())
             # An async test's loop may end before its fixtures do, and then cancels its tasks.
             with suppress(asyncio.CancelledError):
                 await self._leaving.wait()

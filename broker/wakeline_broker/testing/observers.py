@@ -1,46 +1,44 @@
 """Delivers transitions to an app's observers, over the broker's own Observe stream."""
 
 import asyncio
-import inspect
-import logging
 import math
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
+from contextlib import suppress
 
 import grpc
 
 from wakeline import App, Transition
 from wakeline.declarations.definitions import ObserverDefinition
 from wakeline.v1 import observer_pb2 as pb
-from wakeline.worker import failures
+from wakeline.worker.observing.deliveries import Batch, Deliverer
+from wakeline.worker.running.threads import uncancellable
 from wakeline_broker.shell.broker import Broker
 from wakeline_broker.testing.attempts import ends_the_test
 from wakeline_broker.testing.embedded import Aborted, EmbeddedBroker
-from wakeline_broker.testing.hosts import Hosts
 from wakeline_broker.testing.jobs import WORKER_ID
-
-log = logging.getLogger("wakeline.worker")
+from wakeline_broker.testing.runtime import AppRuntime
 
 
 class Timeout(TimeoutError):
     """Named as a worker names this failure."""
 
 
-class Observers:
+class ObserverRunner:
     """`failed` is given each exception that an observer raises, and may raise it."""
 
     def __init__(
         self,
         broker: EmbeddedBroker,
         app: App,
-        hosts: Hosts,
+        runtime: AppRuntime,
         failed: Callable[[BaseException], None],
     ) -> None:
         # When a failed delivery is tried again, as `due` last learnt.
         self.next_due = math.inf
         self._broker = broker
         self._app = app
-        self._hosts = hosts
+        self._runtime = runtime
         self._failed = failed
         self._busy: set[str] = set()
 
@@ -67,9 +65,9 @@ class Observers:
         stream = self._broker.open("Observe")
         try:
             responses = self._broker.send(stream, _subscribe(observer))
-            batch = [Transition.from_proto(t, self._app) for r in responses for t in r.transitions]
-            handled, error = await self._hand_over(observer, batch)
-            failure = None if error is None else failures.describe(error)
+            given = [Transition.from_proto(t, self._app) for r in responses for t in r.transitions]
+            await self._hand_over(batch := Batch(observer, given))
+            handled, failure = batch.check()
             self._broker.send(stream, pb.ObserveRequest(handled=handled, failure=failure))
             self._broker.send(stream, None)
         except Aborted as refusal:
@@ -81,35 +79,26 @@ class Observers:
             raise
         finally:
             self._busy.discard(observer.id)
-        if error is not None:
-            log.warning("observer %s failed", observer.id, exc_info=error)
-            self._failed(error)
-        return bool(batch)
+        if failure and time.monotonic() >= batch.current[1] and not ends_the_test(batch.error):
+            self._failed(Timeout(failure.message))
+        elif batch.error is not None:
+            self._failed(batch.error)
+        return bool(given)
 
-    async def _hand_over(
-        self, observer: ObserverDefinition, batch: Sequence[Transition]
-    ) -> tuple[int, BaseException | None]:
-        """How many it handled, and why not the next."""
-
-        async def call(transition: Transition) -> BaseException | None:
-            is_async, began = inspect.iscoroutinefunction(observer.function), time.monotonic()
-            fault = None
-            try:
-                async with asyncio.timeout(observer.timeout if is_async else None) as limit:
-                    await self._hosts.call(observer.function, transition)
-            except BaseException as error:
-                fault = error
-            # A worker does not wait for one that ignores its cancel, or that blocks the loop.
-            late = is_async and (limit.expired() or time.monotonic() - began >= observer.timeout)
-            if late and not ends_the_test(fault):
-                return Timeout(failures.timed_out(observer.timeout).message)
-            return fault
-
-        for index, transition in enumerate(batch):
-            context = await self._hosts.context()
-            if (error := await asyncio.create_task(call(transition), context=context)) is not None:
-                return index, error
-        return len(batch), None
+    async def _hand_over(self, batch: Batch) -> None:
+        """Has the worker's own deliverer do it, and waits for it even if a worker would not."""
+        ended, observer = uncancellable(), batch.observer
+        context, pool = self._runtime.place_for(observer.function)
+        deliverer = context.run(
+            Deliverer, observer, self._app.registry.scopes, pool, lambda: ended.set_result(None)
+        )
+        deliverer.start(batch)
+        waiting = asyncio.wrap_future(ended)
+        with suppress(asyncio.CancelledError):  # The driver passes it on.
+            while not waiting.done() and (left := batch.earliest_timeout() - time.monotonic()) > 0:
+                await asyncio.wait([waiting], timeout=left)
+        deliverer.drop(batch)
+        await waiting
 
 
 def _subscribe(observer: ObserverDefinition) -> pb.ObserveRequest:

@@ -23,8 +23,8 @@ from wakeline.v1.job_pb2 import EnqueueRequest
 from wakeline_broker.testing.channel import LocalChannel
 from wakeline_broker.testing.driver import Driver
 from wakeline_broker.testing.embedded import EmbeddedBroker, Metadata
-from wakeline_broker.testing.hosts import Hosts
 from wakeline_broker.testing.records import HarnessError
+from wakeline_broker.testing.runtime import AppRuntime
 
 
 @contextmanager
@@ -53,12 +53,17 @@ class Barred:
 
 class Connected:
     def __init__(
-        self, app: App, broker: EmbeddedBroker, hosts: Hosts, driver: Driver, outbox: Outbox | None
+        self,
+        app: App,
+        broker: EmbeddedBroker,
+        runtime: AppRuntime,
+        driver: Driver,
+        outbox: Outbox | None,
     ) -> None:
         self.channel = cast(grpc.Channel, LocalChannel(self._ask))
         self._app = app
         self._broker = broker
-        self._hosts = hosts
+        self._runtime = runtime
         self._driver = driver
         self._outbox = outbox
         self._written: set[str] = set()
@@ -82,7 +87,7 @@ class Connected:
     def wait(self, kind: Awaited, id: str, seconds: float) -> None:
         if not self._has_ended(kind, id):
             instead = "handle.aresult()" if kind == "job" else "handle.await_end()"
-            self._hosts.block(partial(self._run_until_end, kind, id, seconds), instead)
+            self._runtime.block(partial(self._run_until_end, kind, id, seconds), instead)
         self._check_end(kind, id, seconds)
 
     async def await_end(self, kind: Awaited, id: str, seconds: float) -> None:

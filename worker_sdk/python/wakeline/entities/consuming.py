@@ -5,7 +5,6 @@ import inspect
 import logging
 from collections.abc import Callable, Mapping
 from contextlib import closing
-from functools import partial
 from typing import Any
 
 from wakeline.cancelling import cancellable
@@ -13,7 +12,7 @@ from wakeline.entities.entity_type import EntityType
 from wakeline.errors import Abort, Snooze
 from wakeline.outbox import Consumer, Envelope
 from wakeline.records.jobs import Retry
-from wakeline.worker.running.scopes import call_in_thread, call_on_loop, isolated
+from wakeline.worker.running.handlers import Handler
 from wakeline.worker.running.threads import ThreadPool
 
 log = logging.getLogger("wakeline.entities")
@@ -44,18 +43,18 @@ async def consume(
 
 
 async def _deliver(entity_type: EntityType[Any], envelope: Envelope, pool: ThreadPool) -> None:
-    function, scopes = entity_type.function, entity_type.app.registry.scopes
-    assert function
+    assert entity_type.function
+    handler = Handler(entity_type.function, entity_type.app.registry.scopes)
     retry = entity_type.retry or Retry()
     failures, pause = 0, retry.backoff
     while True:
-        call = partial(function, entity_type.read(envelope))
+        # In a task of its own, so that the context variables it sets end with it.
+        call = asyncio.create_task(handler.call(pool, entity_type.read(envelope)))
         try:
-            if inspect.iscoroutinefunction(function):
-                with cancellable():
-                    await isolated(partial(call_on_loop, scopes, call))
-            else:
-                await asyncio.shield(call_in_thread(scopes, call, pool))
+            with cancellable():
+                _, error = await (call if handler.is_async else asyncio.shield(call))
+                if error is not None:
+                    raise error
             return
         except Snooze as snooze:
             await asyncio.sleep(snooze.seconds)

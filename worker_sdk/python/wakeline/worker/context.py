@@ -42,10 +42,10 @@ class Uplink(Protocol):
 class RunningJob:
     """One attempt of one job, as its handler sees it."""
 
-    def __init__(self, lease: Lease, uplink: Uplink) -> None:
+    def __init__(self, lease: Lease, uplink: Uplink, checkpoint: bytes = b"") -> None:
         self._lease = lease
         self._uplink = uplink
-        self._checkpoint = b""
+        self._checkpoint = checkpoint
         self._reason: StopReason | None = None
         # Whether the handler has learnt of the reason, so that its work may be incomplete.
         self._told = False

@@ -39,6 +39,11 @@ def timed_out(seconds: float, traceback: str = "") -> Failure:
     return failure("Timeout", f"still running after its timeout of {seconds:g} s", traceback)
 
 
+def for_log(failure: Failure) -> str:
+    details = f"\n{failure.traceback.rstrip()}" if failure.traceback else ""
+    return f"{failure.type}: {failure.message}{details}"
+
+
 def _without_own_frames(frames: TracebackType | None) -> TracebackType | None:
     while frames and frames.tb_frame.f_code.co_filename.startswith(_OWN_FOLDER):
         frames = frames.tb_next

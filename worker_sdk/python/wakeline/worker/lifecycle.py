@@ -1,6 +1,6 @@
 """One run of a worker, from registering its observers to handing back what is left.
 
-It is conducted from a thread of its own, so timeouts and the grace hold while the loop is blocked.
+It runs on a thread of its own, so timeouts and the grace hold while the loop is blocked.
 """
 
 import logging
@@ -20,15 +20,16 @@ from wakeline.worker.context import StopReason
 from wakeline.worker.observing import burst
 from wakeline.worker.observing.observers import Consumer
 from wakeline.worker.options import Options
+from wakeline.worker.running import outcomes
 from wakeline.worker.running.children import Children
 from wakeline.worker.running.dispatch import Dispatcher
-from wakeline.worker.running.shared_ledger import SharedLedger
 from wakeline.worker.running.threads import ThreadPool
 from wakeline.worker.session.claims import Claims, ImmediateClaims
-from wakeline.worker.session.connection import Connection
+from wakeline.worker.session.connection import WorkerConnection
 from wakeline.worker.session.declarer import Declarer
 from wakeline.worker.session.heartbeats import Heartbeats
 from wakeline.worker.session.reports import Reports
+from wakeline.worker.session.shared_ledger import SharedLedger
 from wakeline.worker.session.stream import Stream
 
 log = logging.getLogger("wakeline.worker")
@@ -57,7 +58,7 @@ class Lifecycle:
         self._options = options
         self._stop = stop
         self._hurry = hurry
-        self._connection = connection = Connection(app.url, app.credentials)
+        self._connection = connection = WorkerConnection(app.url, app.credentials)
         self._declarer = Declarer(app.url, app.credentials, app.registry)
         self._pool = ThreadPool()
         self._children = Children(target, app.url)
@@ -150,8 +151,10 @@ class Lifecycle:
     def _drain(self) -> None:
         shared, grace = self._shared, self._options.grace
         self._claims.finish()
-        self._dispatcher.announce_shutdown()
-        if running := shared.running():
+        self._dispatcher.stopping = True
+        for attempt in (running := shared.running()):
+            attempt.ask_to_stop(StopReason.SHUTDOWN)
+        if running:
             log.info(
                 "stopping: %d running job(s) have %g s to finish; "
                 "a second Ctrl-C or SIGTERM hands them back now",
@@ -168,7 +171,7 @@ class Lifecycle:
             consumer.finish()
         self._wait(lambda: not shared.running(), _CLEANUP_SECONDS)
         for attempt in shared.running():
-            shared.abandon(attempt.stopped())
+            shared.abandon(outcomes.stopped(attempt))
         self._wait(
             lambda: settled() and not any(each.busy for each in self._consumers), _HAND_BACK_SECONDS
         )

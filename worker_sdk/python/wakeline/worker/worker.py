@@ -12,7 +12,8 @@ from wakeline.errors import WakelineError
 from wakeline.worker.lifecycle import Lifecycle
 from wakeline.worker.loading import find_target
 from wakeline.worker.options import Options, check_has_work
-from wakeline.worker.running import scopes
+from wakeline.worker.running.handlers import enter
+from wakeline.worker.running.threads import uncancellable
 
 
 class Worker:
@@ -78,7 +79,7 @@ class Worker:
         needs_target = any(job.executor == "process" for job in registry.jobs.values())
         target = self._target or (find_target(self._app) if needs_target else "")
         async with contextlib.AsyncExitStack() as lifespans:
-            await scopes.enter(lifespans, registry.lifespans)
+            await enter(lifespans, registry.lifespans)
             self._lifecycle = Lifecycle(self._app, self._options, target, self._stop, self._hurry)
             ended = asyncio.wrap_future(_conduct(self._lifecycle))
             try:
@@ -92,8 +93,7 @@ class Worker:
 
 
 def _conduct(lifecycle: Lifecycle) -> Future[None]:
-    ended: Future[None] = Future()
-    ended.set_running_or_notify_cancel()
+    ended: Future[None] = uncancellable()
 
     def conduct() -> None:
         try:

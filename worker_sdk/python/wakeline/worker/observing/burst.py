@@ -2,7 +2,8 @@
 
 import logging
 import time
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
+from typing import Any
 
 import grpc
 
@@ -11,7 +12,7 @@ from wakeline.v1 import queue_pb2
 from wakeline.v1.admin_pb2_grpc import AdminServiceStub
 from wakeline.v1.queue_pb2_grpc import QueueServiceStub
 from wakeline.worker.observing.observers import Consumer
-from wakeline.worker.session.connection import Connection
+from wakeline.worker.session.connection import WorkerConnection
 
 log = logging.getLogger("wakeline.worker")
 
@@ -23,7 +24,7 @@ _QUIET_SECONDS = 2.0
 class CatchUp:
     """Follows this worker's observers to where the feed ended when it was first asked."""
 
-    def __init__(self, connection: Connection, consumers: Sequence[Consumer]) -> None:
+    def __init__(self, connection: WorkerConnection, consumers: Sequence[Consumer]) -> None:
         self._connection = connection
         self._consumers = {consumer.subscription.observer_id: consumer for consumer in consumers}
         self._ends: dict[str, int] = {}
@@ -35,8 +36,10 @@ class CatchUp:
             self._busy_at = now
         if not self._consumers or now - self._busy_at > _QUIET_SECONDS:
             return True
+        request = pb.ListObserversRequest()
         try:
-            behind = [observer for observer in self._observers() if self._is_behind(observer)]
+            pages = _pages(self._connection, lambda on: AdminServiceStub(on).ListObservers, request)
+            behind = [each for page in pages for each in page.observers if self._is_behind(each)]
         except grpc.RpcError:
             return False
         return not behind
@@ -49,22 +52,15 @@ class CatchUp:
         end = self._ends.setdefault(observer.id, observer.head)
         return observer.position < end and not observer.failures
 
-    def _observers(self) -> Iterator[pb.Observer]:
-        request = pb.ListObserversRequest()
-        with self._connection.channel() as channel:
-            while True:
-                page = AdminServiceStub(channel).ListObservers(request, timeout=_CALL_SECONDS)
-                yield from page.observers
-                if not page.next_cursor:
-                    return
-                request.cursor = page.next_cursor
 
-
-def log_what_waits(connection: Connection, queues: Collection[str]) -> None:
+def log_what_waits(connection: WorkerConnection, queues: Collection[str]) -> None:
+    request = queue_pb2.ListQueuesRequest()
+    pages = _pages(connection, lambda on: QueueServiceStub(on).ListQueues, request)
     try:
         waiting = [
             f"{count:,} in {queue.name}"
-            for queue in _queues(connection)
+            for page in pages
+            for queue in page.queues
             if (count := queue.scheduled + queue.awaiting_parent)
             and (not queues or queue.name in queues)
         ]
@@ -79,12 +75,12 @@ def log_what_waits(connection: Connection, queues: Collection[str]) -> None:
         log.info("burst finished; nothing waits in any queue")
 
 
-def _queues(connection: Connection) -> Iterator[queue_pb2.Queue]:
-    request = queue_pb2.ListQueuesRequest()
+def _pages(
+    connection: WorkerConnection, method: Callable[[grpc.Channel], Any], request: Any
+) -> Iterator[Any]:
     with connection.channel() as channel:
         while True:
-            page = QueueServiceStub(channel).ListQueues(request, timeout=_CALL_SECONDS)
-            yield from page.queues
+            yield (page := method(channel)(request, timeout=_CALL_SECONDS))
             if not page.next_cursor:
                 return
             request.cursor = page.next_cursor

@@ -1,23 +1,20 @@
-"""Hands one batch of transitions to an observer, in order."""
+"""Hands one batch of transitions to an observer, in order, in a worker or in a test."""
 
 import asyncio
 import contextlib
 import contextvars
-import inspect
 import logging
 import math
 import threading
 import time
-from collections import deque
 from collections.abc import Callable, Sequence
-from functools import partial
 
 from wakeline.declarations.definitions import ContextFactory, ObserverDefinition
 from wakeline.records.jobs import Transition
 from wakeline.v1.types_pb2 import Failure
 from wakeline.worker import failures
-from wakeline.worker.running.scopes import call_in_thread, call_on_loop, isolated
-from wakeline.worker.running.threads import ThreadPool
+from wakeline.worker.running.handlers import Handler
+from wakeline.worker.running.threads import ThreadPool, run_without_loop
 
 log = logging.getLogger("wakeline.worker")
 
@@ -26,16 +23,38 @@ _MOST_RUNNING = 32
 
 
 class Batch:
-    """Only the deliverer writes `current` and `ending`. Anyone may read them, or drop the batch."""
+    """Only the deliverer writes `current` and `error`. Anyone may read them, or drop the batch."""
 
-    def __init__(self, transitions: Sequence[Transition]) -> None:
+    def __init__(self, observer: ObserverDefinition, transitions: Sequence[Transition]) -> None:
+        self.observer = observer
         self.transitions = transitions
-        # The index of the delivery in progress, and when it began. All before it are handled.
+        # How many are handled, and when the next one times out. One value, to be read at once.
         self.current = (0, math.inf)
-        # How many were handled in the end, and why the next was not.
-        self.ending: tuple[int, Failure | None] | None = None
+        # What the next one raised.
+        self.error: BaseException | None = None
+        self.ended = not transitions
         self.dropped = False
         self.task: asyncio.Task[None] | None = None
+
+    def earliest_timeout(self) -> float:
+        """No delivery times out before this, whether or not it has begun."""
+        return min(self.current[1], time.monotonic() + self.observer.timeout)
+
+    def check(self) -> tuple[int, Failure | None]:
+        """How many are handled, and why the next will not be. Logs the failure."""
+        now, error, (handled, deadline) = time.monotonic(), self.error, self.current
+        if now >= deadline:
+            failure = failures.timed_out(self.observer.timeout)
+        elif error is not None:
+            failure = failures.describe(error)
+        else:
+            return handled, None
+        failed = self.transitions[handled]
+        log.warning(
+            "observer %s failed at position %d (job %s): %s",
+            *(self.observer.id, failed.position, failed.job_id, failures.for_log(failure)),
+        )
+        return handled, failure
 
 
 class Deliverer:
@@ -46,12 +65,10 @@ class Deliverer:
         observer: ObserverDefinition,
         scopes: Sequence[ContextFactory],
         pool: ThreadPool,
-        ended: Callable[[], None],
+        ended: Callable[[], object],
     ) -> None:
-        self._id = observer.id
-        self._function = observer.function
-        self._is_async = inspect.iscoroutinefunction(observer.function)
-        self._scopes = tuple(scopes)
+        self._observer = observer
+        self._handler = Handler(observer.function, scopes)
         self._pool = pool
         self._ended = ended
         self._loop = asyncio.get_running_loop()
@@ -63,7 +80,7 @@ class Deliverer:
 
     @property
     def busy_on_loop(self) -> bool:
-        return self._is_async and bool(self._tasks)
+        return self._handler.is_async and bool(self._tasks)
 
     def start(self, batch: Batch) -> None:
         """Call this once the previous batch has ended or been dropped."""
@@ -71,7 +88,7 @@ class Deliverer:
             if self._running == _MOST_RUNNING:
                 self._held_back = batch
                 message = "observer %s has %d deliveries stuck, and waits for one to return"
-                log.warning(message, self._id, self._running)
+                log.warning(message, self._observer.id, self._running)
                 return
             self._running += 1
         self._launch(batch)
@@ -79,17 +96,18 @@ class Deliverer:
     def drop(self, batch: Batch) -> None:
         """Cancels an async delivery. A thread runs on, but begins no other."""
         batch.dropped = True
-        if self._is_async and batch.task:
+        if self._handler.is_async and batch.task and not batch.ended:
             with contextlib.suppress(RuntimeError):  # The loop has closed.
                 self._loop.call_soon_threadsafe(batch.task.cancel)
 
     def _launch(self, batch: Batch) -> None:
-        if self._is_async or self._scopes:
+        if self._handler.needs_loop:
             self._loop.call_soon_threadsafe(self._create_task, batch, context=self._context)
         else:
             self._pool.submit(self._deliver_in_thread, batch)
 
-    def _make_room(self) -> None:
+    def _end(self) -> None:
+        self._ended()
         with self._lock:
             batch, self._held_back = self._held_back, None
             if batch is None or batch.dropped:
@@ -101,56 +119,31 @@ class Deliverer:
         batch.task = self._loop.create_task(self._deliver_on_loop(batch))
         self._tasks.add(batch.task)
         batch.task.add_done_callback(self._tasks.discard)
-        batch.task.add_done_callback(lambda _: self._make_room())
+        batch.task.add_done_callback(lambda _: self._end())
 
     async def _deliver_on_loop(self, batch: Batch) -> None:
-        left = deque(enumerate(batch.transitions))
-        try:
-            while left:
-                if batch.dropped:
-                    return
-                await isolated(partial(self._deliver_in_one_context, batch, left))
-        except BaseException as error:
-            self._end(batch, error)
-        else:
-            self._end(batch, None)
-
-    async def _deliver_in_one_context(
-        self, batch: Batch, left: deque[tuple[int, Transition]]
-    ) -> None:
-        """Stops once a delivery leaves a variable set. A task for each would make observers lag."""
-        clean = contextvars.copy_context()
-        while left and not batch.dropped and _is_current(clean):
-            index, transition = left.popleft()
-            batch.current = (index, time.monotonic())
-            if not self._scopes:
-                await self._function(transition)
-            elif self._is_async:
-                await call_on_loop(self._scopes, partial(self._function, transition))
-            else:
-                await call_in_thread(self._scopes, partial(self._function, transition), self._pool)
-        batch.current = (batch.current[0], math.inf)  # A busy loop must not time it out now.
+        while not (batch.ended or batch.dropped):
+            with contextlib.suppress(asyncio.CancelledError):  # It may have cancelled itself.
+                await asyncio.create_task(self._deliver(batch, self._pool))
 
     def _deliver_in_thread(self, batch: Batch) -> None:
-        try:
-            for index, transition in enumerate(batch.transitions):
-                if batch.dropped:
-                    return
-                batch.current = (index, time.monotonic())
-                self._context.copy().run(self._function, transition)
-        except BaseException as error:
-            self._end(batch, error)
-        else:
-            self._end(batch, None)
-        finally:
-            self._make_room()
+        while not (batch.ended or batch.dropped):
+            run_without_loop(self._deliver(batch, None), self._context)
+        self._end()
 
-    def _end(self, batch: Batch, error: BaseException | None) -> None:
-        if error is None:
-            batch.ending = (len(batch.transitions), None)
-        else:
-            batch.ending = (batch.current[0], failures.describe(error))
-        self._ended()
+    async def _deliver(self, batch: Batch, pool: ThreadPool | None) -> None:
+        """Stops once a delivery leaves a variable set. A task for each would make observers lag."""
+        clean, timeout = contextvars.copy_context(), self._observer.timeout
+        while not (batch.ended or batch.dropped) and _is_current(clean):
+            index, deadline = batch.current[0], time.monotonic() + timeout
+            batch.current = (index, deadline)
+            _, error = await self._handler.call(pool, batch.transitions[index])
+            # One that ends late keeps its deadline, and so has timed out whatever it did.
+            late = time.monotonic() >= deadline
+            if not late:
+                batch.current = (index + (error is None), math.inf)
+            batch.error = error
+            batch.ended = late or error is not None or index + 1 == len(batch.transitions)
 
 
 def _is_current(context: contextvars.Context) -> bool:

@@ -4,21 +4,16 @@ import logging
 import math
 import threading
 import time
-from collections.abc import Iterator
-
-import grpc
 
 from wakeline.app import App
 from wakeline.declarations.definitions import ObserverDefinition
 from wakeline.records.jobs import LostRange, Transition
 from wakeline.v1 import observer_pb2 as pb
 from wakeline.v1.observer_pb2_grpc import ObserverServiceStub
-from wakeline.v1.types_pb2 import Failure
-from wakeline.worker import failures
 from wakeline.worker.observing.deliveries import Batch, Deliverer
 from wakeline.worker.running.threads import ThreadPool
-from wakeline.worker.session.connection import Connection
-from wakeline.worker.session.stream import Call, Stream
+from wakeline.worker.session.connection import WorkerConnection
+from wakeline.worker.session.stream import Stream
 
 log = logging.getLogger("wakeline.worker")
 
@@ -26,9 +21,11 @@ log = logging.getLogger("wakeline.worker")
 class Consumer(Stream[pb.ObserveRequest, pb.ObserveResponse]):
     """Made on the handlers' loop."""
 
+    method = staticmethod(lambda channel: ObserverServiceStub(channel).Observe)
+
     def __init__(
         self,
-        connection: Connection,
+        connection: WorkerConnection,
         app: App,
         observer: ObserverDefinition,
         consumer_id: str,
@@ -54,32 +51,21 @@ class Consumer(Stream[pb.ObserveRequest, pb.ObserveResponse]):
         """Whether the stream is open, or a cancelled delivery has yet to clean up."""
         return self.alive or self._deliverer.busy_on_loop
 
-    def _open(
-        self, channel: grpc.Channel, requests: Iterator[pb.ObserveRequest]
-    ) -> Call[pb.ObserveResponse]:
-        return ObserverServiceStub(channel).Observe(requests)
-
     def _take_requests(self) -> list[pb.ObserveRequest]:
         now = time.monotonic()
         if not self._subscribed:
             self._subscribed, self._sent_at = True, now
             return [pb.ObserveRequest(subscription=self.subscription)]
-        request = self._acknowledge(self._batch, now) if self._batch else pb.ObserveRequest()
+        request = self._acknowledge(self._batch) if self._batch else pb.ObserveRequest()
         if not request.ByteSize() and now < self._sent_at + self._interval():
             return []
         self._sent_at = now
         return [request]
 
-    def _acknowledge(self, batch: Batch, now: float) -> pb.ObserveRequest:
-        handled, began_at = batch.current
-        failure = None
-        if ending := batch.ending:
-            handled, failure = ending
-        elif now >= began_at + self._observer.timeout:
-            failure = failures.timed_out(self._observer.timeout)
-        if failure:
-            self._log_failure(batch.transitions[handled], failure)
-        if ending or failure or self._ending.is_set():
+    def _acknowledge(self, batch: Batch) -> pb.ObserveRequest:
+        ended = batch.ended  # Read first: what is read after it is then final.
+        handled, failure = batch.check()
+        if ended or failure or self._ending.is_set():
             self._drop_batch()
         request = pb.ObserveRequest(handled=handled - self._acknowledged, failure=failure)
         self._acknowledged = handled
@@ -93,7 +79,7 @@ class Consumer(Stream[pb.ObserveRequest, pb.ObserveResponse]):
         now = time.monotonic()
         due = self._sent_at + self._interval()
         if batch := self._batch:
-            due = min(due, min(batch.current[1], now) + self._observer.timeout)
+            due = min(due, batch.earliest_timeout())
         return None if due == math.inf else max(due - now, 0)
 
     def _receive(self, response: pb.ObserveResponse) -> None:
@@ -110,7 +96,7 @@ class Consumer(Stream[pb.ObserveRequest, pb.ObserveResponse]):
                 if self._ending.is_set():
                     return
                 self._drop_batch()
-                self._batch, self._acknowledged = Batch(transitions), 0
+                self._batch, self._acknowledged = Batch(self._observer, transitions), 0
                 self._deliverer.start(self._batch)
         self._bell.set()
 
@@ -119,14 +105,6 @@ class Consumer(Stream[pb.ObserveRequest, pb.ObserveResponse]):
         self._drop_batch()
 
     def _drop_batch(self) -> None:
-        if self._batch and not self._batch.ending:
+        if self._batch:
             self._deliverer.drop(self._batch)
         self._batch = None
-
-    def _log_failure(self, transition: Transition, failure: Failure) -> None:
-        details = f"\n{failure.traceback.rstrip()}" if failure.traceback else ""
-        log.warning(
-            "observer %s failed at position %d (job %s): %s: %s%s",
-            *(self._observer.id, transition.position, transition.job_id),
-            *(failure.type, failure.message, details),
-        )

@@ -1,1 +1,1 @@
-"""Runs attempts, on the loop, a thread or a child process, and accounts for their slots."""
+"""Runs attempts: `dispatch` starts and stops them, `runner` runs them, `outcomes` ends them."""

@@ -2,27 +2,23 @@
 
 import asyncio
 import contextlib
-import inspect
 import os
 import signal
 import sys
 import threading
 from collections import deque
 from concurrent.futures import Future
-from functools import partial
 
 from wakeline.declarations.definitions import Registry
 from wakeline.errors import WakelineError
 from wakeline.v1.worker_pb2 import Lease, Outcome
 from wakeline.worker import failures, logs
-from wakeline.worker.context import running_job
 from wakeline.worker.loading import load_app
-from wakeline.worker.running import pipe
-from wakeline.worker.running.attempt import Attempt
-from wakeline.worker.running.pending_updates import lease_ended
-from wakeline.worker.running.scopes import call_in_thread, call_on_loop, enter
-from wakeline.worker.running.threads import ThreadPool
-from wakeline.worker.running.traced import span_starter
+from wakeline.worker.running import outcomes, pipe
+from wakeline.worker.running.attempt import Attempt, lease_ended
+from wakeline.worker.running.handlers import enter
+from wakeline.worker.running.runner import Runner
+from wakeline.worker.running.threads import ThreadPool, uncancellable
 
 
 class Parent:
@@ -43,8 +39,7 @@ class Parent:
                 self._pipe.send(pipe.Progressed(fraction, message))
 
     def send_checkpoint(self, token: str, data: bytes) -> Future[None]:
-        committed: Future[None] = Future()
-        committed.set_running_or_notify_cancel()
+        committed: Future[None] = uncancellable()
         with self._lock:
             if not self._is_running(token):
                 raise lease_ended()
@@ -52,7 +47,10 @@ class Parent:
             self._pipe.send(pipe.Save(data))
         return committed
 
-    def finish(self, outcome: Outcome) -> None:
+    def start_clock(self, attempt: Attempt) -> None:
+        self._pipe.send(pipe.ClockStarted())
+
+    def finish(self, attempt: Attempt, outcome: Outcome) -> None:
         with self._lock:
             self._attempt = None
             self._pipe.send(pipe.Finished(outcome.SerializeToString()))
@@ -70,9 +68,8 @@ class Parent:
 
     def _receive(self, message: pipe.Message | None) -> None:
         match message:
-            case pipe.Run(lease, checkpoint):
-                self._attempt = Attempt(Lease.FromString(lease), self)
-                self._attempt.resume(checkpoint)
+            case pipe.RunAttempt(lease, checkpoint):
+                self._attempt = Attempt(Lease.FromString(lease), self, checkpoint)
                 self._loop.call_soon_threadsafe(self.attempts.put_nowait, self._attempt)
             case pipe.Stop(reason) if attempt := self._attempt:
                 attempt.ask_to_stop(reason)
@@ -84,32 +81,16 @@ class Parent:
                 self._loop.call_soon_threadsafe(self.attempts.put_nowait, None)
 
 
-async def _run(attempt: Attempt, registry: Registry, pool: ThreadPool) -> Outcome:
-    running_job.set(attempt)
-    span = start(attempt.lease) if (start := span_starter()) else None
-    try:
-        if not (job := registry.jobs.get(attempt.name)):
-            raise WakelineError(f"importing the app does not declare the job {attempt.name!r}")
-        call = partial(job.function, **attempt.begin(job))
-        if inspect.iscoroutinefunction(job.function):
-            value = await call_on_loop(registry.scopes, call)
-        else:
-            value = await call_in_thread(registry.scopes, call, pool)
-        outcome = attempt.returned(job, value)
-    except BaseException as error:
-        outcome = attempt.raised(error)
-    if span:
-        span.end(outcome)
-    return outcome
-
-
-async def _serve(registry: Registry, parent: Parent, connection: pipe.Pipe) -> None:
-    pool = ThreadPool()
+async def _serve(registry: Registry, parent: Parent) -> None:
     async with contextlib.AsyncExitStack() as lifespans:
         await enter(lifespans, registry.lifespans)
+        runner = Runner(registry, ThreadPool(), parent.start_clock, parent.finish)
         while attempt := await parent.attempts.get():
-            connection.send(pipe.Started())
-            parent.finish(await asyncio.create_task(_run(attempt, registry, pool)))
+            if attempt.name in registry.jobs:
+                runner.start([attempt])
+            else:
+                error = WakelineError(f"the imported app does not declare the job {attempt.name!r}")
+                parent.finish(attempt, outcomes.raised(attempt, error))
 
 
 def main(descriptor: int) -> None:
@@ -126,7 +107,7 @@ def main(descriptor: int) -> None:
         try:
             with logs.inherited(setup.logs):
                 app = load_app(setup.target, url=setup.url)
-            runner.run(_serve(app.registry, parent, connection))
+            runner.run(_serve(app.registry, parent))
         except Exception as error:
             connection.send(pipe.Broken(failures.describe(error).SerializeToString()))
 

@@ -15,7 +15,7 @@ from wakeline.v1.types_pb2 import Failure
 from wakeline.v1.worker_pb2 import Outcome
 from wakeline.worker import failures, logs
 from wakeline.worker.context import Uplink
-from wakeline.worker.running import pipe
+from wakeline.worker.running import outcomes, pipe
 from wakeline.worker.running.attempt import Attempt
 
 _POLL_SECONDS = 0.05
@@ -33,25 +33,26 @@ class Children:
         self._setup = pipe.Setup(target, url, [str(entry) for entry in sys.path], logs.settings())
         self._idle: deque[_Child] = deque()
 
-    def run(self, attempt: Attempt, uplink: Uplink, started: Callable[[], None]) -> Outcome:
+    def run(self, attempt: Attempt, uplink: Uplink, start_clock: Callable[[], None]) -> Outcome:
         """Blocks until the attempt ends. If it is interrupted, its whole group is dead by then."""
         if attempt.reason:
-            return attempt.stopped()
+            return outcomes.stopped(attempt)
         child = self._take()
         try:
-            match child.follow(attempt, uplink, started):
+            match child.follow(attempt, uplink, start_clock):
                 case pipe.Finished(outcome):
                     self._idle.append(child)
                     return Outcome.FromString(outcome)
                 case pipe.Broken(failure):
                     child.kill()
-                    return attempt.failed(Failure.FromString(failure))
+                    return outcomes.failed(attempt, Failure.FromString(failure))
         except (EOFError, OSError):
             pass
         ending = describe_exit(child.kill())
         if attempt.interrupted:
-            return attempt.stopped()
-        return attempt.failed(failures.failure("ProcessDied", f"the handler's process {ending}"))
+            return outcomes.stopped(attempt)
+        cause = failures.failure("ProcessDied", f"the handler's process {ending}")
+        return outcomes.failed(attempt, cause)
 
     def close(self) -> None:
         """Lets the idle children leave their lifespans, then kills what remains of them."""
@@ -91,20 +92,22 @@ class _Child:
         self._setup: pipe.Setup | None = setup
 
     def follow(
-        self, attempt: Attempt, uplink: Uplink, started: Callable[[], None]
+        self, attempt: Attempt, uplink: Uplink, start_clock: Callable[[], None]
     ) -> pipe.Finished | pipe.Broken | None:
         """Relays between child and broker. Returns None if the child is dead or must die."""
         if self._setup:
             self.pipe.send(self._setup)
             self._setup = None
-        self.pipe.send(pipe.Run(attempt.lease.SerializeToString(), attempt.saved))
+        self.pipe.send(
+            pipe.RunAttempt(attempt.lease.SerializeToString(), attempt.encoded_checkpoint)
+        )
         token, relayed = attempt.lease.token, None
         while not attempt.interrupted:
             if (reason := attempt.reason) and reason is not relayed:
                 self.pipe.send(pipe.Stop(relayed := reason))
             match message := self.pipe.receive(_POLL_SECONDS):
-                case pipe.Started():
-                    started()
+                case pipe.ClockStarted():
+                    start_clock()
                 case pipe.Progressed(fraction, text):
                     uplink.send_progress(token, fraction, text)
                 case pipe.Save(data):

@@ -1,149 +1,101 @@
-"""Starts each attempt where its handler belongs, and stops it as far as that place allows."""
+"""Starts each attempt in this process or in a child, and stops it as far as that place allows."""
 
-import asyncio
-import contextlib
-import contextvars
 import logging
 import time
 from collections.abc import Iterable
 from functools import partial
+from typing import Protocol
 
 from wakeline.declarations.definitions import Registry
 from wakeline.v1.worker_pb2 import Outcome
 from wakeline.worker import failures
-from wakeline.worker.context import StopReason, running_job
+from wakeline.worker.context import StopReason, Uplink
 from wakeline.worker.logs import fields_of
+from wakeline.worker.running import outcomes
 from wakeline.worker.running.attempt import Attempt
 from wakeline.worker.running.children import Children
-from wakeline.worker.running.scopes import call_in_thread, call_on_loop
-from wakeline.worker.running.shared_ledger import SharedLedger
+from wakeline.worker.running.runner import Runner
 from wakeline.worker.running.threads import ThreadPool
-from wakeline.worker.running.traced import span_starter
 
 log = logging.getLogger("wakeline.worker")
 
 
+class Reporter(Uplink, Protocol):
+    """Takes outcomes, from any thread. The first one for a lease counts."""
+
+    def finish(self, outcome: Outcome) -> None:
+        """The handler has ended."""
+
+    def abandon(self, outcome: Outcome) -> None:
+        """The attempt ends, although its handler may run on."""
+
+
 class Dispatcher:
-    """Made on the handlers' loop. Its public methods may be called from any thread."""
+    """Made on the handlers' loop. Its public methods may be called from any thread.
+
+    Without `children`, process handlers run in this process like the others.
+    """
 
     def __init__(
-        self, registry: Registry, shared: SharedLedger, pool: ThreadPool, children: Children
+        self, registry: Registry, reporter: Reporter, pool: ThreadPool, children: Children | None
     ) -> None:
-        self._jobs = dict(registry.jobs)
-        self._scopes = tuple(registry.scopes)
-        self._shared = shared
+        self._executors = {name: job.executor for name, job in registry.jobs.items()}
+        self._reporter = reporter
         self._pool = pool
         self._children = children
-        self._loop = asyncio.get_running_loop()
-        # Each attempt starts from a copy, so it sees the variables that the lifespans set.
-        self._context = contextvars.copy_context()
+        self._runner = Runner(registry, pool, self._start_clock, self._finish)
         self._deadlines: dict[Attempt, float] = {}
-        self._stopping = False
-        self._start_span = span_starter()
+        # Once set, every lease that arrives is handed back.
+        self.stopping = False
 
     def start(self, attempts: Iterable[Attempt]) -> None:
-        """Wakes the loop once for the batch, and not at all for plain thread handlers."""
-        on_loop = []
+        here = []
         for attempt in attempts:
-            executor = self._jobs[attempt.name].executor
-            if self._stopping:
+            if self.stopping:
                 attempt.ask_to_stop(StopReason.SHUTDOWN)
-                self._shared.finish(attempt.stopped())
-            elif executor == "process":
-                self._pool.submit(self._run_in_child, attempt)
-            elif executor == "loop" or self._scopes:
-                on_loop.append(attempt)
+                self._reporter.finish(outcomes.stopped(attempt))
+            elif self._children and self._executors[attempt.name] == "process":
+                self._pool.submit(partial(self._run_in_child, self._children), attempt)
             else:
-                self._pool.submit(self._run_in_thread, attempt)
-        if on_loop:
-            self._loop.call_soon_threadsafe(self._create_tasks, on_loop, context=self._context)
-
-    def announce_shutdown(self) -> None:
-        """Tells the handlers that ask, and hands back every lease that arrives from now on."""
-        self._stopping = True
-        for attempt in self._shared.running():
-            attempt.ask_to_stop(StopReason.SHUTDOWN)
+                here.append(attempt)
+        self._runner.start(here)
 
     def stop(self, attempt: Attempt, reason: StopReason) -> None:
         attempt.ask_to_stop(reason)
-        executor = self._jobs[attempt.name].executor
-        if executor == "thread" and reason in (StopReason.TIMEOUT, StopReason.SHUTDOWN):
-            # A thread cannot be stopped, so the attempt ends without it.
-            self._shared.abandon(attempt.stopped())
+        if self._ends_without_handler(attempt, reason):
+            self._reporter.abandon(outcomes.stopped(attempt))
         if attempt.interrupted:
             return
-        attempt.interrupted = True
+        attempt.interrupted = True  # A child is killed for this.
         level = logging.INFO if reason in ("cancel", "shutdown") else logging.WARNING
         log.log(
             level, "stopping %s: %s", attempt, reason.replace("_", " "), extra=fields_of(attempt)
         )
-        if executor == "loop":
-            with contextlib.suppress(RuntimeError):  # The loop has closed.
-                self._loop.call_soon_threadsafe(attempt.cancel_task)
+        self._runner.cancel(attempt)
 
     def enforce_timeouts(self, now: float) -> None:
         for attempt, deadline in self._deadlines.copy().items():
             if deadline <= now and self._deadlines.pop(attempt, None) is not None:
                 self.stop(attempt, StopReason.TIMEOUT)
 
-    def _create_tasks(self, attempts: list[Attempt]) -> None:
-        create_task, run = self._loop.create_task, self._run_on_loop
-        for attempt in attempts:
-            attempt.task = create_task(run(attempt))
+    def _ends_without_handler(self, attempt: Attempt, reason: StopReason) -> bool:
+        """A thread cannot be stopped, and a process handler that has no child cannot be killed."""
+        executor = self._executors[attempt.name]
+        if executor == "thread":
+            return reason in (StopReason.TIMEOUT, StopReason.SHUTDOWN)
+        return executor == "process" and self._children is None
 
-    async def _run_on_loop(self, attempt: Attempt) -> None:
-        job = self._jobs[attempt.name]
-        running_job.set(attempt)
-        span = self._start_span(attempt.lease) if self._start_span else None
+    def _run_in_child(self, children: Children, attempt: Attempt) -> None:
         try:
-            arguments = attempt.begin(job)
-            if attempt.lease.timeout_seconds:
-                self._start_clock(attempt)
-            if not self._scopes:
-                value = await job.function(**arguments)
-            elif job.executor == "loop":
-                value = await call_on_loop(self._scopes, partial(job.function, **arguments))
-            else:
-                call = partial(job.function, **arguments)
-                value = await call_in_thread(self._scopes, call, self._pool)
-            outcome = attempt.returned(job, value)
-        except BaseException as error:
-            outcome = attempt.raised(error)
-        attempt.task = None
-        if span:
-            span.end(outcome)
-        self._finish(attempt, outcome)
-
-    def _run_in_thread(self, attempt: Attempt) -> None:
-        self._context.copy().run(self._call_handler, attempt)
-
-    def _call_handler(self, attempt: Attempt) -> None:
-        job = self._jobs[attempt.name]
-        running_job.set(attempt)
-        span = self._start_span(attempt.lease) if self._start_span else None
-        try:
-            arguments = attempt.begin(job)
-            if attempt.lease.timeout_seconds:
-                self._start_clock(attempt)
-            outcome = attempt.returned(job, job.function(**arguments))
-        except BaseException as error:
-            outcome = attempt.raised(error)
-        if span:
-            span.end(outcome)
-        self._finish(attempt, outcome)
-
-    def _run_in_child(self, attempt: Attempt) -> None:
-        try:
-            outcome = self._children.run(attempt, self._shared, partial(self._start_clock, attempt))
+            outcome = children.run(attempt, self._reporter, partial(self._start_clock, attempt))
         except Exception as error:
-            outcome = attempt.failed(failures.describe(error))
+            outcome = outcomes.failed(attempt, failures.describe(error))
         self._finish(attempt, outcome)
 
     def _start_clock(self, attempt: Attempt) -> None:
-        if timeout := attempt.lease.timeout_seconds:
-            self._deadlines[attempt] = time.monotonic() + timeout
+        self._deadlines[attempt] = time.monotonic() + attempt.lease.timeout_seconds
 
     def _finish(self, attempt: Attempt, outcome: Outcome) -> None:
         if self._deadlines:
             self._deadlines.pop(attempt, None)
-        self._shared.finish(outcome)
+        self._reporter.finish(outcome)

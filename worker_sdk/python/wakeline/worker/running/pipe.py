@@ -17,7 +17,7 @@ class Setup(msgspec.Struct, tag=True):
     logs: LogSettings
 
 
-class Run(msgspec.Struct, tag=True):
+class RunAttempt(msgspec.Struct, tag=True):
     lease: bytes
     checkpoint: bytes
 
@@ -36,7 +36,7 @@ class Leave(msgspec.Struct, tag=True):
     pass
 
 
-class Started(msgspec.Struct, tag=True):
+class ClockStarted(msgspec.Struct, tag=True):
     pass
 
 
@@ -59,9 +59,9 @@ class Broken(msgspec.Struct, tag=True):
     failure: bytes
 
 
-Message: TypeAlias = (
-    Setup | Run | Stop | Saved | Leave | Started | Progressed | Save | Finished | Broken
-)
+ToChild: TypeAlias = Setup | RunAttempt | Stop | Saved | Leave
+ToWorker: TypeAlias = ClockStarted | Progressed | Save | Finished | Broken
+Message: TypeAlias = ToChild | ToWorker
 
 _decoder: msgspec.msgpack.Decoder[Message] = msgspec.msgpack.Decoder(Message)
 

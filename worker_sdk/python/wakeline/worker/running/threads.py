@@ -6,11 +6,16 @@ Unlike ThreadPoolExecutor it makes no future for each call, and a stuck call can
 import logging
 import threading
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine
+from concurrent.futures import Future
+from contextvars import Context
 from queue import SimpleQueue
-from typing import Any, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 T = TypeVar("T")
+# What a call returned, or what it raised. The error travels as a value, because futures and
+# coroutines refuse StopIteration, and SystemExit from a task would end its loop.
+Result: TypeAlias = tuple[Any, BaseException | None]
 
 log = logging.getLogger("wakeline.worker")
 
@@ -31,6 +36,11 @@ class ThreadPool:
         self._calls.put((function, argument))
         if not self._spare:
             self._grow()
+
+    def call(self, function: Callable[[], object]) -> Future[Result]:
+        ended: Future[Result] = uncancellable()
+        self.submit(lambda call: ended.set_result(result_of(call)), function)
+        return ended
 
     def close(self) -> None:
         """Ends each thread once it is out of calls, without waiting for that."""
@@ -54,3 +64,22 @@ class ThreadPool:
             del call  # An idle thread must not keep a payload alive.
             spare.append(None)
         calls.put(None)
+
+
+def result_of(function: Callable[[], object]) -> Result:
+    try:
+        return function(), None
+    except BaseException as error:
+        return None, error
+
+
+def uncancellable() -> Future[Any]:
+    """A future for work that goes on even if a waiter gives up."""
+    future: Future[Any] = Future()
+    future.set_running_or_notify_cancel()
+    return future
+
+
+def run_without_loop(coroutine: Coroutine[Any, Any, None], context: Context) -> None:
+    """Runs a coroutine that never waits, so that threads and tasks can share one body of code."""
+    context.copy().run(next, coroutine.__await__(), None)

@@ -1,1 +1,1 @@
-"""A worker's streams to its broker: claims, heartbeats and reports."""
+"""A worker's streams to its broker, and the ledger of slots and leases that they share."""

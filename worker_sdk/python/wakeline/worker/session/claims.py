@@ -2,17 +2,14 @@
 
 import math
 import time
-from collections.abc import Iterator
-
-import grpc
 
 from wakeline.v1 import worker_pb2 as pb
 from wakeline.v1.worker_pb2_grpc import WorkerServiceStub
 from wakeline.worker.running.attempt import Attempt
 from wakeline.worker.running.dispatch import Dispatcher
-from wakeline.worker.running.shared_ledger import SharedLedger
-from wakeline.worker.session.connection import Connection
-from wakeline.worker.session.stream import Call, Stream
+from wakeline.worker.session.connection import WorkerConnection
+from wakeline.worker.session.shared_ledger import SharedLedger
+from wakeline.worker.session.stream import Stream
 
 _POLL_SECONDS = 1.0
 _SHORTEST_POLL_SECONDS = 0.02
@@ -21,11 +18,16 @@ _SHORTEST_POLL_SECONDS = 0.02
 class Claims(Stream[pb.ClaimRequest, pb.ClaimResponse]):
     """Grants each slot as it comes free, and lets the broker push leases."""
 
+    method = staticmethod(lambda channel: WorkerServiceStub(channel).Claim)
     # Nothing is due or running, and no more will be asked for. A waiting claim never says so.
     exhausted = False
 
     def __init__(
-        self, connection: Connection, shared: SharedLedger, dispatcher: Dispatcher, hello: pb.Hello
+        self,
+        connection: WorkerConnection,
+        shared: SharedLedger,
+        dispatcher: Dispatcher,
+        hello: pb.Hello,
     ) -> None:
         super().__init__(connection, shared.lock, shared.slots_freed)
         self._shared = shared
@@ -34,11 +36,6 @@ class Claims(Stream[pb.ClaimRequest, pb.ClaimResponse]):
         self._greeted = False
         self._lease_seconds = 0.0
         self._checkpoints: dict[str, bytes] = {}
-
-    def _open(
-        self, channel: grpc.Channel, requests: Iterator[pb.ClaimRequest]
-    ) -> Call[pb.ClaimResponse]:
-        return WorkerServiceStub(channel).Claim(requests)
 
     def _take_requests(self) -> list[pb.ClaimRequest]:
         slots = 0 if self._ending.is_set() else self._grant()
@@ -62,10 +59,12 @@ class Claims(Stream[pb.ClaimRequest, pb.ClaimResponse]):
             shared.beats_due.set()
         for checkpoint in response.checkpoints:
             self._checkpoints[checkpoint.token] = checkpoint.data
-        if not (attempts := {lease.token: Attempt(lease, shared) for lease in response.leases}):
+        if not response.leases:
             return
-        for token in [token for token in self._checkpoints if token in attempts]:
-            attempts[token].resume(self._checkpoints.pop(token))
+        attempts = {
+            lease.token: Attempt(lease, shared, self._checkpoints.pop(lease.token, b""))
+            for lease in response.leases
+        }
         with self._lock:
             shared.ledger.accept(attempts)
         self._dispatcher.start(attempts.values())

@@ -13,7 +13,7 @@ from wakeline.transport.silence import Silences
 from wakeline.transport.statuses import is_transient
 
 
-class Connection:
+class WorkerConnection:
     """Keeps a channel open only while streams use it.
 
     When the broker is away they all fail, so the next try dials afresh at the streams' own pace,

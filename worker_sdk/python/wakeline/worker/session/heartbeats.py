@@ -2,16 +2,13 @@
 
 import math
 import time
-from collections.abc import Iterator
-
-import grpc
 
 from wakeline.v1 import worker_pb2 as pb
 from wakeline.v1.worker_pb2_grpc import WorkerServiceStub
 from wakeline.worker.running.dispatch import Dispatcher
-from wakeline.worker.running.shared_ledger import SharedLedger
-from wakeline.worker.session.connection import Connection
-from wakeline.worker.session.stream import Call, Stream
+from wakeline.worker.session.connection import WorkerConnection
+from wakeline.worker.session.shared_ledger import SharedLedger
+from wakeline.worker.session.stream import Stream
 
 _SHORTEST_PATIENCE_SECONDS = 5.0
 
@@ -19,8 +16,10 @@ _SHORTEST_PATIENCE_SECONDS = 5.0
 class Heartbeats(Stream[pb.HeartbeatRequest, pb.HeartbeatResponse]):
     """Names every lease each third of a lease. A checkpoint goes at once."""
 
+    method = staticmethod(lambda channel: WorkerServiceStub(channel).Heartbeat)
+
     def __init__(
-        self, connection: Connection, shared: SharedLedger, dispatcher: Dispatcher
+        self, connection: WorkerConnection, shared: SharedLedger, dispatcher: Dispatcher
     ) -> None:
         super().__init__(connection, shared.lock, shared.beats_due)
         self._shared = shared
@@ -32,11 +31,6 @@ class Heartbeats(Stream[pb.HeartbeatRequest, pb.HeartbeatResponse]):
         """Gives up on an unanswered heartbeat while there is still time to send another."""
         patience = max((self._connection.lease_seconds or 0) / 2, _SHORTEST_PATIENCE_SECONDS)
         return now - self._asked_at > patience or super().is_silent(now)
-
-    def _open(
-        self, channel: grpc.Channel, requests: Iterator[pb.HeartbeatRequest]
-    ) -> Call[pb.HeartbeatResponse]:
-        return WorkerServiceStub(channel).Heartbeat(requests)
 
     def _take_requests(self) -> list[pb.HeartbeatRequest]:
         ledger = self._shared.ledger

@@ -3,13 +3,11 @@
 import logging
 from collections.abc import Callable, Iterator
 
-import grpc
-
 from wakeline.v1 import worker_pb2 as pb
 from wakeline.v1.worker_pb2_grpc import WorkerServiceStub
-from wakeline.worker.running.shared_ledger import SharedLedger
-from wakeline.worker.session.connection import Connection
-from wakeline.worker.session.stream import Call, Stream
+from wakeline.worker.session.connection import WorkerConnection
+from wakeline.worker.session.shared_ledger import SharedLedger
+from wakeline.worker.session.stream import Stream
 
 log = logging.getLogger("wakeline.worker")
 
@@ -17,17 +15,14 @@ log = logging.getLogger("wakeline.worker")
 class Reports(Stream[pb.ReportRequest, pb.ReportResponse]):
     """Sends whatever has finished, without waiting for earlier verdicts."""
 
+    method = staticmethod(lambda channel: WorkerServiceStub(channel).Report)
+
     def __init__(
-        self, connection: Connection, shared: SharedLedger, end_claim: Callable[[], None]
+        self, connection: WorkerConnection, shared: SharedLedger, end_claim: Callable[[], None]
     ) -> None:
         super().__init__(connection, shared.lock, shared.outcomes_due)
         self._shared = shared
         self._end_claim = end_claim
-
-    def _open(
-        self, channel: grpc.Channel, requests: Iterator[pb.ReportRequest]
-    ) -> Call[pb.ReportResponse]:
-        return WorkerServiceStub(channel).Report(requests)
 
     def _take_requests(self) -> Iterator[pb.ReportRequest]:
         shared = self._shared

@@ -9,42 +9,38 @@ import threading
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
-from typing import Generic, Protocol, TypeVar
+from typing import Any, Generic, TypeVar
 
 import grpc
 
 from wakeline.transport import silence
 from wakeline.transport.backoff import Backoff
 from wakeline.transport.statuses import Reaction, from_rpc_error, reaction_to
-from wakeline.worker.session.connection import Connection
+from wakeline.worker.session.connection import WorkerConnection
 
 Request = TypeVar("Request")
 Response = TypeVar("Response")
-_Response_co = TypeVar("_Response_co", covariant=True)
 
 _FIRST_BACKOFF = 0.02
 _LONGEST_BACKOFF = 1.0
 
 
-class Call(Protocol[_Response_co]):
-    def __iter__(self) -> Iterator[_Response_co]: ...
-
-    def initial_metadata(self) -> object: ...
-
-    def cancel(self) -> bool: ...
-
-
 class Stream(ABC, Generic[Request, Response]):
     """Calls `_take_requests` whenever `bell` rings, so requests gather with no timer."""
 
-    def __init__(self, connection: Connection, lock: threading.Lock, bell: threading.Event) -> None:
+    # Finds the gRPC method to call on a channel.
+    method: "staticmethod[[grpc.Channel], Any]"
+
+    def __init__(
+        self, connection: WorkerConnection, lock: threading.Lock, bell: threading.Event
+    ) -> None:
         self.connected = False
         self.problem = ""  # Why it last broke.
         self.error: Exception | None = None  # Why it has ended for good.
         self._connection = connection
         self._lock = lock
         self._bell = bell
-        self._call: Call[Response] | None = None
+        self._call: grpc.RpcContext | None = None
         self._conversation: object | None = None
         self._silent_at = math.inf
         self._given_up = False
@@ -52,9 +48,6 @@ class Stream(ABC, Generic[Request, Response]):
         self._thread = threading.Thread(
             target=self._run, name=f"wakeline-{type(self).__name__.lower()}", daemon=True
         )
-
-    @abstractmethod
-    def _open(self, channel: grpc.Channel, requests: Iterator[Request]) -> Call[Response]: ...
 
     @abstractmethod
     def _take_requests(self) -> Iterable[Request]:
@@ -129,7 +122,7 @@ class Stream(ABC, Generic[Request, Response]):
         with self._connection.channel() as channel:
             try:
                 self._silent_at = time.monotonic() + self._connection.silences.opening_seconds()
-                self._call = call = self._open(channel, self._requests(conversation))
+                self._call = call = self.method(channel)(self._requests(conversation))
                 call.initial_metadata()
                 self._silent_at = time.monotonic() + silence.SILENCE_SECONDS
                 for response in call:

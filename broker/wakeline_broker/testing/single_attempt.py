@@ -1,24 +1,24 @@
-"""Runs one handler under circumstances that the test chooses."""
+"""Runs one handler for `Harness.run`, with no job stored."""
 
 from datetime import datetime
 from typing import TypedDict, TypeVar
 
-from wakeline import App, Call, JobNotFound, StopReason
+from wakeline import Call, JobNotFound, StopReason
 from wakeline.client.enqueueing.ids import new_ids
 from wakeline.codec import encode_json
 from wakeline.limits import check_instant, check_integer
 from wakeline.v1.types_pb2 import Origin
 from wakeline.v1.worker_pb2 import Lease
-from wakeline_broker.testing.attempts import Run, ends_the_test, pass_on_cancel
-from wakeline_broker.testing.hosts import Hosts
+from wakeline_broker.testing.attempts import RecordedAttempt, ends_the_test, pass_on_cancel
 from wakeline_broker.testing.records import AttemptRecord, HarnessError
+from wakeline_broker.testing.runtime import AppRuntime
 
 T = TypeVar("T")
 
 _COPIED = ("name", "queue", "key", "content_type", "encoding")
 
 
-class Circumstances(TypedDict, total=False):
+class RunOptions(TypedDict, total=False):
     """The keywords of `Harness.run`: what `current_job()` says."""
 
     attempt: int
@@ -27,9 +27,8 @@ class Circumstances(TypedDict, total=False):
     tick: datetime | None
 
 
-async def run_alone(
-    app: App,
-    hosts: Hosts,
+async def run_single_attempt(
+    runtime: AppRuntime,
     now: float,
     call: Call[T],
     *,
@@ -41,7 +40,7 @@ async def run_alone(
     if not isinstance(call, Call):
         raise TypeError(f"expected a Call, got {type(call).__name__}; write job.call(...)")
     fields, name = call.template.fields, call.template.name
-    if not (job := app.registry.jobs.get(name)):
+    if not (job := runtime.registry.jobs.get(name)):
         raise HarnessError(f"the harness's app has no handler for {name!r}; include the job's app")
     lease = Lease(
         job_id=fields.get("id") or next(new_ids()),
@@ -51,16 +50,17 @@ async def run_alone(
         origin=None if tick is None else Origin(tick=check_instant("tick", tick)),
         **{field: fields[field] for field in _COPIED if field in fields},
     )
-    run = Run(job, lease, now, beat=lambda _: None)
-    if checkpoint is not None:
-        run.attempt.resume(encode_json(checkpoint, "checkpoint"))
-    await run.perform(hosts, None if stop_reason is None else StopReason(stop_reason))
+    saved = b"" if checkpoint is None else encode_json(checkpoint, "checkpoint")
+    reason = None if stop_reason is None else StopReason(stop_reason)
+    await runtime.enter()
+    running = RecordedAttempt(runtime, lease, saved, now, lambda _: None, reason)
+    await running.run()
     pass_on_cancel()
-    if isinstance(error := run.record.error, JobNotFound) and lease.job_id in str(error):
+    if isinstance(error := running.record.error, JobNotFound) and lease.job_id in str(error):
         raise HarnessError(
             f"{name!r} asks the broker for its own job or its parents, but `run` stores no job; "
             "enqueue it, with using(after=...) for parents, and drain"
         ) from error
-    if ends_the_test(run.record.error):
-        run.record.result()
-    return run.record
+    if ends_the_test(running.record.error):
+        running.record.result()
+    return running.record

@@ -12,94 +12,89 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import ExitStack, asynccontextmanager
 from contextvars import Context, ContextVar, copy_context
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from wakeline.declarations.definitions import ContextFactory, Registry
 from wakeline.outbox import Outbox
-from wakeline.worker.running import scopes
-from wakeline.worker.running.threads import ThreadPool
-from wakeline_broker.testing.blocking import Background, Errands
-from wakeline_broker.testing.lifespans import Life, home, running_loop
+from wakeline.worker.running.threads import Result, ThreadPool
+from wakeline_broker.testing.lifespans import OpenLifespans, app_loop, running_loop
 from wakeline_broker.testing.records import HarnessError
+from wakeline_broker.testing.threads import BackgroundLoop, CallerThread
 
 T = TypeVar("T")
 
 _pool: ContextVar[ThreadPool | None] = ContextVar("wakeline.pool", default=None)
 
 
-class Hosts:
+class AppRuntime:
     def __init__(self, registry: Registry, outbox: Outbox | None) -> None:
-        self._registry = registry
+        self.registry = registry
         # The outbox's connection belongs to the loop that relays it.
         self._own_lifespans = [] if outbox is None else [partial(_closing, outbox)]
         # A worker sees no variable that is set later, as for the request that enqueues a job.
         self._outside = copy_context()
-        self._lives: dict[asyncio.AbstractEventLoop, Life] = {}
+        self._lifespans: dict[asyncio.AbstractEventLoop, OpenLifespans] = {}
         self._threads = ThreadPool()
-        self._background: Background | None = None
+        self._background: BackgroundLoop | None = None
         self._lock = threading.Lock()
 
     def block(self, work: Callable[[], Awaitable[T]], instead: str) -> T:
         """Runs a coroutine for a blocking caller. `instead` names its async twin."""
         if running_loop():
             raise HarnessError(f"this would block the running event loop; write `await {instead}`")
-        errands = Errands()
+        caller = CallerThread()
 
-        async def carry() -> Callable[[], T]:
-            _pool.set(errands)
+        async def carry() -> Result:
+            _pool.set(caller)
             try:
-                value = await work()
+                return await work(), None
             except BaseException as error:  # A KeyboardInterrupt would end the loop.
-                return partial(_raise, error)
-            return lambda: value
+                return None, error
 
-        ended = asyncio.run_coroutine_threadsafe(carry(), home.get() or self._own_loop())
-        ended.add_done_callback(lambda _: errands.close())
+        ended = asyncio.run_coroutine_threadsafe(carry(), app_loop.get() or self._own_loop())
+        ended.add_done_callback(lambda _: caller.close())
         try:
-            errands.serve()
+            caller.serve()
         finally:
             ended.cancel()
-        return ended.result()()
+        value, error = ended.result()
+        if error is not None:
+            raise error
+        return cast(T, value)
 
-    async def context(self) -> Context:
-        """A new context inside the lifespans, which each loop enters when it first needs them."""
+    async def enter(self) -> None:
+        """Enters the lifespans, if this is the first time that the running loop needs them."""
         loop = asyncio.get_running_loop()
-        if loop not in self._lives:
-            lifespans: list[ContextFactory] = [*self._own_lifespans, *self._registry.lifespans]
-            self._lives[loop] = Life(lifespans, self._outside)
-        context = (await self._lives[loop].entered()).copy()
-        context.run(_pool.set, _pool.get())
-        return context
+        if loop not in self._lifespans:
+            lifespans: list[ContextFactory] = [*self._own_lifespans, *self.registry.lifespans]
+            self._lifespans[loop] = OpenLifespans(lifespans, self._outside)
+        await self._lifespans[loop].entered()
 
-    async def call(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> object:
-        """Calls a handler or an observer inside the scopes."""
-        call, pool = partial(function, *args, **kwargs), _pool.get() or self._threads
-        if inspect.iscoroutinefunction(function):
-            return await scopes.call_on_loop(self._registry.scopes, call)
-        _pool.set(None)  # Its thread is taken, should it start a loop of its own and wait there.
-        return await scopes.call_in_thread(self._registry.scopes, call, pool)
+    def place_for(self, function: Callable[..., Any]) -> tuple[Context, ThreadPool]:
+        """A new context inside the entered lifespans, and the pool for blocking code."""
+        context = self._lifespans[asyncio.get_running_loop()].context.result().copy()
+        pool = _pool.get()
+        # A `def` takes the caller's thread, so jobs that it waits for on a loop of its own cannot.
+        context.run(_pool.set, pool if inspect.iscoroutinefunction(function) else None)
+        return context, pool or self._threads
 
     async def leave(self) -> None:
         """Leaves the lifespans of the running loop."""
-        if life := self._lives.pop(asyncio.get_running_loop(), None):
-            await life.leave()
+        if lifespans := self._lifespans.pop(asyncio.get_running_loop(), None):
+            await lifespans.leave()
 
     def close(self) -> None:
         with ExitStack() as stack:
             stack.callback(self._threads.close)
             if self._background:
                 stack.callback(self._background.close)
-            while self._lives:
-                stack.callback(self._lives.popitem()[1].close)
+            while self._lifespans:
+                stack.callback(self._lifespans.popitem()[1].close)
 
     def _own_loop(self) -> asyncio.AbstractEventLoop:
         with self._lock:
-            self._background = self._background or Background()
+            self._background = self._background or BackgroundLoop()
             return self._background.loop
-
-
-def _raise(error: BaseException) -> Any:
-    raise error
 
 
 @asynccontextmanager

@@ -20,11 +20,11 @@ from wakeline.transport.batching import split
 from wakeline.v1 import worker_pb2 as pb
 from wakeline.v1.types_pb2 import Refusal
 from wakeline.worker.context import StopReason
-from wakeline.worker.running.pending_updates import PendingUpdates
+from wakeline.worker.session.pending_updates import PendingUpdates
 
 Job = TypeVar("Job")
 
-_STOP_REASONS = {
+STOP_REASONS = {
     pb.LEASE_STATUS_LOST: StopReason.LOST_LEASE,
     pb.LEASE_STATUS_CANCEL: StopReason.CANCEL,
     pb.LEASE_STATUS_TIMEOUT: StopReason.TIMEOUT,
@@ -167,7 +167,7 @@ class Ledger(Generic[Job]):
             token = beat.token
             if token not in self._running:
                 continue  # Its verdict will tell.
-            if reason := _STOP_REASONS.get(status):
+            if reason := STOP_REASONS.get(status):
                 stops.append((self._running[token], reason))
             if reason is StopReason.LOST_LEASE:
                 self.abandon(token, None)

@@ -5,9 +5,9 @@ from concurrent.futures import Future
 
 from wakeline.v1.types_pb2 import Progress
 from wakeline.v1.worker_pb2 import Outcome
-from wakeline.worker.running.attempt import Attempt
-from wakeline.worker.running.ledger import Ledger
-from wakeline.worker.running.pending_updates import lease_ended
+from wakeline.worker.running.attempt import Attempt, lease_ended
+from wakeline.worker.running.threads import uncancellable
+from wakeline.worker.session.ledger import Ledger
 
 
 class SharedLedger:
@@ -48,8 +48,7 @@ class SharedLedger:
                 )
 
     def send_checkpoint(self, token: str, data: bytes) -> Future[None]:
-        committed: Future[None] = Future()
-        committed.set_running_or_notify_cancel()  # A waiter that gives up cannot recall it.
+        committed: Future[None] = uncancellable()
         with self.lock:
             if self.ledger.is_running(token):
                 self.ledger.updates.set_checkpoint(token, data, committed)

@@ -4,8 +4,6 @@ import asyncio
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
-from functools import partial
-from queue import SimpleQueue
 from typing import TypeVar
 
 from wakeline.worker.running.threads import ThreadPool
@@ -13,7 +11,7 @@ from wakeline.worker.running.threads import ThreadPool
 T = TypeVar("T")
 
 
-class Background:
+class BackgroundLoop:
     def __init__(self) -> None:
         started: Future[asyncio.AbstractEventLoop] = Future()
         self._closing = asyncio.Event()
@@ -31,18 +29,13 @@ class Background:
         self._thread.join()
 
 
-class Errands(ThreadPool):
+class CallerThread(ThreadPool):
     """A pool whose one thread is the one that calls `serve`."""
 
-    def __init__(self) -> None:
-        self._errands: SimpleQueue[Callable[[], object] | None] = SimpleQueue()
-
     def submit(self, function: Callable[[T], object], argument: T) -> None:
-        self._errands.put(partial(function, argument))
+        self._calls.put((function, argument))
 
     def serve(self) -> None:
-        while errand := self._errands.get():
-            errand()
-
-    def close(self) -> None:
-        self._errands.put(None)
+        """Returns once the pool is closed."""
+        while call := self._calls.get():
+            call[0](call[1])

@@ -8,10 +8,7 @@ from wakeline.limits import MAX_PAYLOAD_BYTES
 from wakeline.transport.batching import split
 from wakeline.v1.types_pb2 import Progress
 from wakeline.v1.worker_pb2 import Beat
-
-
-def lease_ended() -> WakelineError:
-    return WakelineError("cannot save the checkpoint: this attempt no longer holds its lease")
+from wakeline.worker.running.attempt import lease_ended
 
 
 @dataclass

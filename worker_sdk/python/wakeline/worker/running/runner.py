@@ -1,0 +1,96 @@
+"""Runs attempts in this process, whether it is a worker, a worker's child or a test."""
+
+import asyncio
+import contextlib
+import contextvars
+from collections.abc import Callable, Iterable
+
+from wakeline import tracing
+from wakeline.declarations.definitions import Registry
+from wakeline.v1.worker_pb2 import Outcome
+from wakeline.worker.context import running_job
+from wakeline.worker.running import outcomes
+from wakeline.worker.running.attempt import Attempt
+from wakeline.worker.running.handlers import Handler
+from wakeline.worker.running.threads import ThreadPool, run_without_loop
+
+
+class Runner:
+    """Made on the handlers' loop. Its public methods may be called from any thread.
+
+    `start_clock` is called just before a handler with a timeout, and `finish` once for an attempt.
+    """
+
+    def __init__(
+        self,
+        registry: Registry,
+        pool: ThreadPool,
+        start_clock: Callable[[Attempt], None],
+        finish: Callable[[Attempt, Outcome], None],
+    ) -> None:
+        jobs = registry.jobs.items()
+        self._signatures = {name: job.signature for name, job in jobs}
+        self._handlers = {name: Handler(job.function, registry.scopes) for name, job in jobs}
+        self._pool = pool
+        self._start_clock = start_clock
+        self._finish = finish
+        self._loop = asyncio.get_running_loop()
+        # Each attempt starts from a copy, so it sees the variables that the lifespans set.
+        self._context = contextvars.copy_context()
+        self._start_span = None
+        if tracing.is_on():
+            from wakeline.tracing.spans import Process
+
+            self._start_span = Process
+
+    def start(self, attempts: Iterable[Attempt]) -> None:
+        """Wakes the loop once for the batch, and not at all for plain thread handlers."""
+        on_loop = []
+        for attempt in attempts:
+            if self._handlers[attempt.name].needs_loop:
+                on_loop.append(attempt)
+            else:
+                self._pool.submit(self._run_in_thread, attempt)
+        if on_loop:
+            self._loop.call_soon_threadsafe(self._create_tasks, on_loop, context=self._context)
+
+    def cancel(self, attempt: Attempt) -> None:
+        """Does nothing to a `def`, since a thread cannot be stopped."""
+        if self._handlers[attempt.name].is_async:
+            with contextlib.suppress(RuntimeError):  # The loop has closed.
+                self._loop.call_soon_threadsafe(attempt.cancel_task)
+
+    def _create_tasks(self, attempts: list[Attempt]) -> None:
+        for attempt in attempts:
+            attempt.task = self._loop.create_task(self._run(attempt, self._pool))
+
+    def _run_in_thread(self, attempt: Attempt) -> None:
+        run_without_loop(self._run(attempt, None), self._context)
+
+    async def _run(self, attempt: Attempt, pool: ThreadPool | None) -> None:
+        """One attempt, from its lease to its outcome."""
+        running_job.set(attempt)
+        lease, name = attempt.lease, attempt.name
+        span = self._start_span(lease) if self._start_span else None
+        try:
+            if attempt.reason:
+                outcome = outcomes.stopped(attempt)
+            else:
+                signature = self._signatures[name]
+                arguments = signature.decode_arguments(
+                    lease.payload, lease.content_type, lease.encoding
+                )
+                attempt.before_call()
+                if lease.timeout_seconds:
+                    self._start_clock(attempt)
+                value, error = await self._handlers[name].call(pool, **arguments)
+                if error is not None:
+                    raise error
+                outcome = outcomes.returned(attempt, signature, value)
+        except BaseException as error:
+            attempt.note_error(error)
+            outcome = outcomes.raised(attempt, error)
+        attempt.task = None
+        if span:
+            span.end(outcome)
+        self._finish(attempt, outcome)
