@@ -33,7 +33,7 @@ def replace_platform(stack: ExitStack, seed: int) -> None:
         "wakeline.worker.session.connection.open_channel": lambda to, _: (
             handlers.here.get().channel(to)
         ),
-        "wakeline.worker.session.stream.random": random.Random(seed),
+        "wakeline.transport.backoff.random": random.Random(seed),
         "wakeline.worker.lifecycle._new_worker_id": lambda: handlers.here.get().id,
     }
     for name, replacement in replacements.items():
