@@ -39,11 +39,11 @@ from wakeline.errors import DefinitionError, to_seconds
 from wakeline.limits import check_label, check_labels, check_timeout
 from wakeline.records.jobs import Retry, State, Transition, transition_filter
 from wakeline.records.queues import Limits, Rate
-from wakeline.transactional import aenqueue_in, enqueue_in
+from wakeline.transactional import enqueue_in
 from wakeline.transport.channel import DEFAULT_URL
 from wakeline.transport.connection import Connection
 from wakeline.transport.credentials import Credentials, Tls
-from wakeline.transport.procedures import arun, run
+from wakeline.transport.procedures import Procedure, arun, run
 from wakeline.transport.streams import AsyncStream, Stream
 
 if TYPE_CHECKING:
@@ -299,31 +299,33 @@ class App:
         """Enqueues one prepared call, in its transaction if it has one."""
         with traced.calls([call]) as [call]:
             if (transaction := call.template.transaction) is not None:
-                return enqueue_in(self, transaction, [call])[0]
+                return run(enqueue_in(self, transaction, [call]))[0]
             return enqueue_one(self, call)
 
     async def asubmit(self, call: Call[T]) -> Handle[T]:
         with traced.calls([call]) as [call]:
             if (transaction := call.template.transaction) is not None:
-                return (await aenqueue_in(self, transaction, [call]))[0]
+                return (await arun(enqueue_in(self, transaction, [call])))[0]
             return await self.merger.enqueue(call)
 
     def enqueue_many(
         self, calls: Iterable[Call[T]], **within: Unpack[InTransaction]
     ) -> list[Handle[T]]:
         """Enqueues any number of calls in order. EnqueueIncomplete says which were committed."""
-        with traced.calls(calls) as calls:
-            if within:
-                return enqueue_in(self, calls=calls, **within)
-            return run(BulkEnqueue(self, calls).send_all())
+        return run(self._enqueue_many(calls, within))
 
     async def aenqueue_many(
         self, calls: Iterable[Call[T]], **within: Unpack[InTransaction]
     ) -> list[Handle[T]]:
+        return await arun(self._enqueue_many(calls, within))
+
+    def _enqueue_many(
+        self, calls: Iterable[Call[T]], within: InTransaction
+    ) -> Procedure[list[Handle[T]]]:
         with traced.calls(calls) as calls:
             if within:
-                return await aenqueue_in(self, calls=calls, **within)
-            return await arun(BulkEnqueue(self, calls).send_all())
+                return (yield from enqueue_in(self, calls=calls, **within))
+            return (yield from BulkEnqueue(self, calls).send_all())
 
     def handle(self, job_id: str) -> Handle[Any]:
         """Follows any job. Its result comes as plain JSON values."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any, TypeVar
 
 from wakeline.client.job import Job
@@ -18,13 +18,15 @@ T = TypeVar("T")
 
 def parents_of_kind(child_id: str, job: Job[..., Any, T]) -> Listing[Parent[T]]:
     decode = job.definition.signature.decode_output
-    return _for_handler(child_id, job, lambda each: [read_parent(each, read_output(each, decode))])
+    return _for_handler(child_id, job, lambda each: [read_parent(each, decode)])
 
 
 def outputs_of_kind(child_id: str, job: Job[..., Any, T]) -> Listing[T]:
     decode, succeeded = job.definition.signature.decode_output, State.SUCCEEDED.to_proto()
     return _for_handler(
-        child_id, job, lambda each: [read_output(each, decode)] if each.state == succeeded else []
+        child_id,
+        job,
+        lambda each: [read_output(each.output, decode)] if each.state == succeeded else [],
     )
 
 
@@ -33,16 +35,14 @@ def _for_handler(
 ) -> Listing[T]:
     names = {job.name, *job.definition.aliases}
 
-    def items(page: ListParentsResponse) -> Iterator[T]:
-        for parent in page.parents:
-            # It may have been of this kind, and leaving it out would give a wrong answer quietly.
-            if not parent.name:
-                raise JobNotFound(
-                    f"job {child_id}'s parent {parent.job_id} has been purged with its output; "
-                    "enqueue both again"
-                )
-            if parent.name in names:
-                yield from read(parent)
+    def of_kind(parent: ListParentsResponse.Parent) -> list[T]:
+        # It may have been of this kind, and leaving it out would give a wrong answer quietly.
+        if not parent.name:
+            raise JobNotFound(
+                f"job {child_id}'s parent {parent.job_id} has been purged with its output; "
+                "enqueue both again"
+            )
+        return read(parent) if parent.name in names else []
 
     # An outage of the broker must not cost the handler its attempt.
-    return list_parents(job._app, child_id, math.inf, items)
+    return list_parents(job._app, child_id, of_kind, patience=math.inf)

@@ -54,17 +54,17 @@ async def arun(procedure: Procedure[T]) -> T:
         return cast(T, end.value)
 
 
-def blocking(function: Callable[P, Procedure[T]]) -> Callable[P, T]:
+def twins(
+    function: Callable[P, Procedure[T]],
+) -> tuple[Callable[P, T], Callable[P, Coroutine[Any, Any, T]]]:
+    """A blocking function and a coroutine function, with the parameters of this one."""
+
     @functools.wraps(function)
-    def method(*args: P.args, **kwargs: P.kwargs) -> T:
+    def blocking(*args: P.args, **kwargs: P.kwargs) -> T:
         return run(function(*args, **kwargs))
 
-    return method
-
-
-def awaitable(function: Callable[P, Procedure[T]]) -> Callable[P, Coroutine[Any, Any, T]]:
     @functools.wraps(function)
-    async def method(*args: P.args, **kwargs: P.kwargs) -> T:
+    async def awaitable(*args: P.args, **kwargs: P.kwargs) -> T:
         return await arun(function(*args, **kwargs))
 
-    return method
+    return blocking, awaitable

@@ -19,7 +19,7 @@ from wakeline.client.workflows.status import WorkflowStatus
 from wakeline.limits import check_label, optional_label
 from wakeline.records.jobs import JobStatus
 from wakeline.transport.paging import Listing
-from wakeline.transport.procedures import awaitable, blocking
+from wakeline.transport.procedures import twins
 from wakeline.v1 import admin_pb2, queue_pb2, schedule_pb2, workflow_pb2
 
 
@@ -97,31 +97,17 @@ class Admin(AdminBase):
             lambda page: map(AuditRecord.from_proto, page.records),
         )
 
-    cancel = blocking(selections.cancel)
-    acancel = awaitable(selections.cancel)
-    requeue = blocking(selections.requeue)
-    arequeue = awaitable(selections.requeue)
-    delete = blocking(selections.delete)
-    adelete = awaitable(selections.delete)
-    errors = blocking(actions.errors)
-    aerrors = awaitable(actions.errors)
-    pause_queue = blocking(actions.pause_queue)
-    apause_queue = awaitable(actions.pause_queue)
-    resume_queue = blocking(actions.resume_queue)
-    aresume_queue = awaitable(actions.resume_queue)
-    limit_queue = blocking(actions.limit_queue)
-    alimit_queue = awaitable(actions.limit_queue)
-    trigger_schedule = blocking(actions.trigger_schedule)
-    atrigger_schedule = awaitable(actions.trigger_schedule)
-    pause_schedule = blocking(actions.pause_schedule)
-    apause_schedule = awaitable(actions.pause_schedule)
-    resume_schedule = blocking(actions.resume_schedule)
-    aresume_schedule = awaitable(actions.resume_schedule)
-    remove_schedule = blocking(actions.remove_schedule)
-    aremove_schedule = awaitable(actions.remove_schedule)
-    replay = blocking(actions.replay)
-    areplay = awaitable(actions.replay)
-    reset_observer = blocking(actions.reset_observer)
-    areset_observer = awaitable(actions.reset_observer)
-    remove_observer = blocking(actions.remove_observer)
-    aremove_observer = awaitable(actions.remove_observer)
+    cancel, acancel = twins(selections.cancel)
+    requeue, arequeue = twins(selections.requeue)
+    delete, adelete = twins(selections.delete)
+    errors, aerrors = twins(actions.errors)
+    pause_queue, apause_queue = twins(actions.pause_queue)
+    resume_queue, aresume_queue = twins(actions.resume_queue)
+    limit_queue, alimit_queue = twins(actions.limit_queue)
+    trigger_schedule, atrigger_schedule = twins(actions.trigger_schedule)
+    pause_schedule, apause_schedule = twins(actions.pause_schedule)
+    resume_schedule, aresume_schedule = twins(actions.resume_schedule)
+    remove_schedule, aremove_schedule = twins(actions.remove_schedule)
+    replay, areplay = twins(actions.replay)
+    reset_observer, areset_observer = twins(actions.reset_observer)
+    remove_observer, aremove_observer = twins(actions.remove_observer)

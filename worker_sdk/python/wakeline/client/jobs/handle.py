@@ -8,15 +8,15 @@ from datetime import timedelta
 from typing import Any, Generic, Protocol, TypeVar
 
 from wakeline.client.jobs.endings import JobCancelled, JobFailed
-from wakeline.client.jobs.parents import Parent, all_parents
+from wakeline.client.jobs.parents import Parent, list_parents, read_output, read_parent
 from wakeline.client.jobs.waiting import wait_for_job
 from wakeline.codec import decode_plain
-from wakeline.errors import JobNotFound, check_not_withheld
+from wakeline.errors import JobNotFound
 from wakeline.records.jobs import JobStatus, Transition
 from wakeline.transport.connection import Connected, Method, Request, Response, Rpc
 from wakeline.transport.paging import Listing
 from wakeline.transport.polling import Poller
-from wakeline.transport.procedures import Procedure, arun, awaitable, blocking, run
+from wakeline.transport.procedures import Procedure, arun, run, twins
 from wakeline.v1 import job_pb2, types_pb2
 
 T = TypeVar("T", covariant=True)
@@ -58,7 +58,7 @@ class Handle(Generic[T]):
 
     def parents(self) -> Listing[Parent[Any]]:
         """Lists the jobs that it waits for, with their outputs as plain JSON values."""
-        return all_parents(self._app, self.id)
+        return list_parents(self._app, self.id, lambda each: [read_parent(each, decode_plain)])
 
     def _result(self, timeout: float | timedelta | None) -> Procedure[T]:
         poller = Poller(self._app.connection, timeout)
@@ -67,9 +67,7 @@ class Handle(Generic[T]):
             raise JobCancelled(JobStatus.from_proto(response.job))
         if response.job.state != types_pb2.STATE_SUCCEEDED:
             raise JobFailed(JobStatus.from_proto(response.job))
-        output = response.output
-        check_not_withheld(output.content_type)
-        return self._decode(output.data, output.content_type, output.encoding)
+        return read_output(response.output, self._decode)
 
     def _status(self) -> Procedure[JobStatus]:
         """Describes the job, with its timeline and the reason why it waits."""
@@ -96,12 +94,9 @@ class Handle(Generic[T]):
             return None
         return decode_plain(content.data, content.content_type, content.encoding, empty={})
 
-    status = blocking(_status)
-    astatus = awaitable(_status)
-    cancel = blocking(_cancel)
-    acancel = awaitable(_cancel)
-    payload = blocking(_payload)
-    apayload = awaitable(_payload)
+    status, astatus = twins(_status)
+    cancel, acancel = twins(_cancel)
+    payload, apayload = twins(_payload)
 
     def _rpc(
         self, method: Method[Request, Response], request: Request, action: bool = False

@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Any, Generic, TypeVar
+from itertools import chain
+from typing import Generic, TypeVar
 
-from wakeline.codec import decode_plain
 from wakeline.errors import JobNotFound, check_not_withheld
 from wakeline.records.jobs import State
 from wakeline.transport.connection import Connected
 from wakeline.transport.paging import Listing
 from wakeline.v1.job_pb2 import ListParentsRequest, ListParentsResponse
+from wakeline.v1.types_pb2 import Content
 
 T = TypeVar("T", covariant=True)
 
@@ -30,40 +31,31 @@ class Parent(Generic[T]):
     output: T | None
 
 
-def all_parents(app: Connected, child_id: str) -> Listing[Parent[Any]]:
-    return list_parents(
-        app,
-        child_id,
-        None,
-        lambda page: (read_parent(each, read_output(each, decode_plain)) for each in page.parents),
-    )
-
-
 def list_parents(
     app: Connected,
     child_id: str,
-    patience: float | None,
-    items: Callable[[ListParentsResponse], Iterator[T]],
+    read: Callable[[ListParentsResponse.Parent], Iterable[T]],
+    patience: float | None = None,
 ) -> Listing[T]:
+    """`read` gives the item for a parent, or none to leave it out."""
     return Listing(
         app,
         lambda s: s.jobs.ListParents,
         ListParentsRequest(id=child_id),
-        items,
+        lambda page: chain.from_iterable(map(read, page.parents)),
         patience=patience,
         not_found=JobNotFound,
     )
 
 
-def read_parent(message: ListParentsResponse.Parent, output: Any) -> Parent[Any]:
+def read_parent(
+    message: ListParentsResponse.Parent, decode: Callable[[bytes, str, str], T]
+) -> Parent[T]:
     state = State.from_proto(message.state) if message.state else None
+    output = read_output(message.output, decode) if state is State.SUCCEEDED else None
     return Parent(message.job_id, message.name or None, message.step or None, state, output)
 
 
-def read_output(
-    message: ListParentsResponse.Parent, decode: Callable[[bytes, str, str], Any]
-) -> Any:
-    if message.state != State.SUCCEEDED.to_proto():
-        return None
-    check_not_withheld(message.output.content_type)
-    return decode(message.output.data, message.output.content_type, message.output.encoding)
+def read_output(output: Content, decode: Callable[[bytes, str, str], T]) -> T:
+    check_not_withheld(output.content_type)
+    return decode(output.data, output.content_type, output.encoding)

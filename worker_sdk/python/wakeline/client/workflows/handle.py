@@ -15,7 +15,7 @@ from wakeline.records.jobs import JobStatus, State
 from wakeline.transport.connection import Method, Request, Response, Rpc
 from wakeline.transport.paging import Listing
 from wakeline.transport.polling import Poller
-from wakeline.transport.procedures import Procedure, arun, awaitable, blocking, run
+from wakeline.transport.procedures import Procedure, arun, run, twins
 from wakeline.v1 import workflow_pb2 as pb
 
 # One call acts on every step.
@@ -83,14 +83,10 @@ class WorkflowHandle:
         request = pb.DeleteWorkflowRequest(id=self.id)
         yield from self._act(lambda s: s.workflows.DeleteWorkflow, request)
 
-    status = blocking(_status)
-    astatus = awaitable(_status)
-    cancel = blocking(_cancel)
-    acancel = awaitable(_cancel)
-    retry = blocking(_retry)
-    aretry = awaitable(_retry)
-    delete = blocking(_delete)
-    adelete = awaitable(_delete)
+    status, astatus = twins(_status)
+    cancel, acancel = twins(_cancel)
+    retry, aretry = twins(_retry)
+    delete, adelete = twins(_delete)
 
     def _act(self, method: Method[Request, Response], request: Request) -> Rpc[Response]:
         return self._app.connection.rpc(method, request, timeout=_ACTION_TIMEOUT, action=True)
