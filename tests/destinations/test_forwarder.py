@@ -84,3 +84,16 @@ async def test_a_refusal_ends_it(app, forward, faults):
     faults.append(grpc.StatusCode.PERMISSION_DENIED)
     with pytest.raises(AccessDenied, match="planted"):
         await forward(app, MemoryPublisher())
+
+
+async def test_a_publisher_whose_own_client_cancels_it_is_tried_again(app, forward):
+    cancels = [asyncio.CancelledError()]
+
+    class Cancelled(MemoryPublisher):
+        async def publish(self, envelopes):
+            if cancels:
+                raise cancels.pop()
+            return await super().publish(envelopes)
+
+    forward(app, publisher := Cancelled())
+    await aeventually(lambda: publisher.published)

@@ -9,12 +9,18 @@ import pytest
 
 from harness import aeventually
 from wakeline import App
-from wakeline.outbox import Envelope, MemoryOutbox, MemoryPublisher, Relay, SqlOutbox
+from wakeline.outbox import (
+    DestinationUnavailable,
+    Envelope,
+    MemoryOutbox,
+    MemoryPublisher,
+    Relay,
+    SqlOutbox,
+)
 from wakeline.outbox.destinations import publisher_for
 from wakeline.outbox.kafka import KafkaConsumer
 from wakeline.outbox.publisher_contract import PublisherContract
 from wakeline.outbox.rabbitmq import RabbitMQConsumer
-from wakeline.outbox.remote import DestinationUnavailable
 
 RELAY = """
 import asyncio, sys

@@ -72,16 +72,14 @@ class Connected:
         if self._outbox is not None:
             return self._outbox.write(transaction, self._stamped(envelopes))
         if isinstance(self._app.outbox, SqlOutbox):
-            transactions.refuse_async(transaction)
-            transactions.refuse_autocommit(transaction)
+            transactions.check(transaction, blocking=True)
         return self._enqueue(self._stamped(envelopes))
 
     async def awrite(self, transaction: object, envelopes: Sequence[Envelope]) -> list[str]:
         if self._outbox is not None:
             return await self._outbox.awrite(transaction, self._stamped(envelopes))
         if isinstance(self._app.outbox, SqlOutbox):
-            transactions.refuse_blocking(transaction)
-            transactions.refuse_autocommit(transaction)
+            transactions.check(transaction, blocking=False)
         return self._enqueue(self._stamped(envelopes))
 
     def wait(self, kind: Awaited, id: str, seconds: float) -> None:

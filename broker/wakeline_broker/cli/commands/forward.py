@@ -9,10 +9,10 @@ from typing import Annotated, Literal
 from cyclopts import Parameter
 
 from wakeline import App
+from wakeline.outbox import Publisher
 from wakeline.outbox.destinations import publisher_for
+from wakeline.outbox.external.urls import split_destination
 from wakeline.outbox.forwarder import DEFAULT_SOURCE, DEFAULT_TOPIC, Forwarder
-from wakeline.outbox.seams import Publisher
-from wakeline.outbox.urls import split_destination
 from wakeline_broker.cli.options import (
     LogFormat,
     LogLevel,

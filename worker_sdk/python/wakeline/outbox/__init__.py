@@ -1,7 +1,8 @@
 """Writes in the application's own transaction, and publishes once it has committed."""
 
+from wakeline.outbox.external.errors import DestinationUnavailable
+from wakeline.outbox.job_publisher import WakelinePublisher
 from wakeline.outbox.memory import MemoryConsumer, MemoryOutbox, MemoryPublisher
-from wakeline.outbox.publisher import WakelinePublisher
 from wakeline.outbox.relay import Relay
 from wakeline.outbox.seams import Consumer, Outbox, Publisher, Row
 from wakeline.outbox.sql.outbox import SqlOutbox
@@ -10,6 +11,7 @@ from wakeline.records.envelope import JOBS_TOPIC, Envelope
 __all__ = [
     "JOBS_TOPIC",
     "Consumer",
+    "DestinationUnavailable",
     "Envelope",
     "MemoryConsumer",
     "MemoryOutbox",

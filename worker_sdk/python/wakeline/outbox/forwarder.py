@@ -17,6 +17,7 @@ from wakeline.cancelling import cancellable
 from wakeline.client.jobs.handle import Client
 from wakeline.limits import check_label
 from wakeline.outbox.cloudevents import to_envelope
+from wakeline.outbox.delivery import Outages, publish
 from wakeline.outbox.seams import Publisher
 from wakeline.records.envelope import Envelope
 from wakeline.records.jobs import LostRange, Retry, State, Transition, check_states
@@ -33,7 +34,6 @@ log = logging.getLogger("wakeline.forward")
 DEFAULT_TOPIC = "wakeline.transitions"
 DEFAULT_SOURCE = "/wakeline"
 
-_LONGEST_PAUSE = 5.0
 # A fault sends these again, so a destination that fails now and then still sees progress.
 _AT_ONCE = 100
 
@@ -162,15 +162,12 @@ class Forwarder:
             answers.put_nowait(pb.ObserveRequest(handled=len(part)))
 
     async def _publish(self, envelopes: Sequence[Envelope]) -> Mapping[str, str]:
-        backoff, trouble = Backoff(0.1, _LONGEST_PAUSE), None
+        outages = Outages(log, f"forwarding for {self._id}", meanwhile="it holds its cursor")
         while True:
             try:
-                refused = await self._publisher.publish(envelopes)
+                refused = await publish(self._publisher, envelopes)
             except Exception as error:
-                if trouble != (trouble := f"{type(error).__name__}: {error}"):
-                    log.warning("observer %s holds its cursor, and retries: %s", self._id, trouble)
-                await asyncio.sleep(backoff.next_delay())
+                await outages.wait_out(error)
             else:
-                if trouble:
-                    log.info("observer %s is forwarding again", self._id)
+                outages.end()
                 return refused

@@ -8,15 +8,10 @@ from collections import defaultdict
 from collections.abc import AsyncIterator
 from typing import Any
 
-from wakeline.outbox.remote import (
-    RemotePublisher,
-    from_headers,
-    header_refusal,
-    missing_extra,
-    to_headers,
-    unavailable,
-)
-from wakeline.outbox.seams import Consumer
+from wakeline.outbox.external.consumer import ExternalConsumer
+from wakeline.outbox.external.errors import missing_extra
+from wakeline.outbox.external.headers import from_headers, to_headers
+from wakeline.outbox.external.publisher import ExternalPublisher
 from wakeline.records.envelope import Envelope
 
 try:
@@ -32,7 +27,7 @@ _TOPIC = re.compile(r"(?!\.\.?$)[A-Za-z0-9._-]{1,249}")
 _MAX_REQUEST_BYTES = 64 * 1024 * 1024
 
 
-class KafkaPublisher(RemotePublisher):
+class KafkaPublisher(ExternalPublisher):
     """`servers` is HOST:PORT, or several with commas. `security` takes aiokafka's SASL and TLS."""
 
     def __init__(self, servers: str, *, timeout: float = 30, **security: Any) -> None:
@@ -51,7 +46,7 @@ class KafkaPublisher(RemotePublisher):
     def _refusal(self, envelope: Envelope) -> str | None:
         if not _TOPIC.fullmatch(envelope.topic):
             return f"the topic is {envelope.topic!r}; use up to 249 of A-Z a-z 0-9 . _ -"
-        return header_refusal(envelope)
+        return None
 
     async def _prepare(self, topics: set[str]) -> None:
         if missing := topics - self._topics:
@@ -85,23 +80,19 @@ class KafkaPublisher(RemotePublisher):
         return None
 
 
-class KafkaConsumer(Consumer):
+class KafkaConsumer(ExternalConsumer[tuple[Any, int]]):
     """Shares a topic's partitions with the others of its `group`. A new group reads it all."""
 
     def __init__(self, servers: str, topic: str, group: str, **security: Any) -> None:
-        self._endpoint = f"Kafka at {servers}"
+        super().__init__(f"Kafka at {servers}")
         self._options = {"bootstrap_servers": servers.split(","), **security}
         self._topic = topic
         self._group = group
         self._consumer: Any = None
-        # By identity, since a repeated envelope has the same id at another offset.
-        self._delivered: dict[int, tuple[Envelope, Any, int]] = {}
         self._unacknowledged: defaultdict[Any, set[int]] = defaultdict(set)
         self._next: dict[Any, int] = {}
 
-    async def initialise(self) -> None:
-        if self._consumer:
-            return
+    async def _subscribe(self) -> None:
         self._consumer = AIOKafkaConsumer(
             self._topic,
             group_id=self._group,
@@ -109,12 +100,8 @@ class KafkaConsumer(Consumer):
             auto_offset_reset="earliest",
             **self._options,
         )
-        try:
-            await _create_topics(self._options, {self._topic})
-            await self._consumer.start()
-        except Exception as error:
-            await self.close()
-            raise unavailable(self._endpoint, error) from None
+        await _create_topics(self._options, {self._topic})
+        await self._consumer.start()
 
     async def __aiter__(self) -> AsyncIterator[Envelope]:
         await self.initialise()
@@ -123,16 +110,13 @@ class KafkaConsumer(Consumer):
             headers = {"wakeline-id": place, "wakeline-key": record.key, **dict(record.headers)}
             envelope = from_headers(record.topic, record.value or b"", headers)
             partition = TopicPartition(record.topic, record.partition)
-            self._delivered[id(envelope)] = (envelope, partition, record.offset)
             self._unacknowledged[partition].add(record.offset)
             self._next[partition] = record.offset + 1
-            yield envelope
+            yield self._deliver(envelope, (partition, record.offset))
 
-    async def acknowledge(self, envelope: Envelope) -> None:
+    async def _acknowledge(self, envelope: Envelope, receipt: tuple[Any, int]) -> None:
         """A partition's offset moves only as far as its oldest unacknowledged envelope."""
-        if not (delivery := self._delivered.pop(id(envelope), None)):
-            return
-        _, partition, offset = delivery
+        partition, offset = receipt
         waiting = self._unacknowledged[partition]
         waiting.discard(offset)
         try:
@@ -140,9 +124,8 @@ class KafkaConsumer(Consumer):
         except errors.KafkaError as error:
             log.warning("envelope %r may come again, as its commit failed: %r", envelope.id, error)
 
-    async def close(self) -> None:
+    async def _disconnect(self) -> None:
         consumer, self._consumer = self._consumer, None
-        self._delivered.clear()
         self._unacknowledged.clear()
         if consumer:
             # As a task, since aiokafka can let out the cancellation of its own fetches.

@@ -7,17 +7,11 @@ import re
 from collections.abc import AsyncIterator
 
 from wakeline.errors import Refused
-from wakeline.outbox.remote import (
-    DestinationUnavailable,
-    RemotePublisher,
-    from_headers,
-    header_refusal,
-    missing_extra,
-    to_headers,
-    unavailable,
-)
-from wakeline.outbox.seams import Consumer
-from wakeline.outbox.urls import split_destination
+from wakeline.outbox.external.consumer import ExternalConsumer
+from wakeline.outbox.external.errors import DestinationUnavailable, missing_extra
+from wakeline.outbox.external.headers import from_headers, to_headers
+from wakeline.outbox.external.publisher import ExternalPublisher
+from wakeline.outbox.external.urls import split_destination
 from wakeline.records.envelope import Envelope
 
 try:
@@ -69,7 +63,7 @@ class _Link:
                     await connection.close()
 
 
-class RabbitMQPublisher(RemotePublisher):
+class RabbitMQPublisher(ExternalPublisher):
     """The routing key is the envelope's type.
 
     RabbitMQ drops a message that no queue takes, so that counts as an outage unless `mandatory`
@@ -100,8 +94,6 @@ class RabbitMQPublisher(RemotePublisher):
         if (size := len(envelope.payload)) > self._max_bytes:
             limit = self._max_bytes
             return f"the payload has {size:,} bytes, over the limit of {limit:,}; compress it"
-        if refusal := header_refusal(envelope):
-            return refusal
         short = (envelope.id, envelope.type, envelope.content_type, envelope.encoding)
         for texts, limit in ((short, 255), (envelope.headers, 128)):
             for text in texts:
@@ -131,45 +123,39 @@ class RabbitMQPublisher(RemotePublisher):
         return None
 
 
-class RabbitMQConsumer(Consumer):
+class RabbitMQConsumer(ExternalConsumer[AbstractIncomingMessage]):
     """Reads the durable queue TOPIC.GROUP. To keep the order, a group's others stand by."""
 
     def __init__(self, url: str, topic: str, group: str, *, prefetch: int = 100) -> None:
         self._link = _Link(url)
+        super().__init__(self._link.endpoint)
         self._topic = topic
         self._group = group
         self._prefetch = prefetch
-        # None in the inbox says that its subscription has ended.
-        self._inbox: asyncio.Queue[AbstractIncomingMessage | None] | None = None
-        self._delivered: dict[int, tuple[Envelope, AbstractIncomingMessage]] = {}
+        # Each subscription has its own inbox, in which None says that it has ended.
+        self._inbox: asyncio.Queue[AbstractIncomingMessage | None] = asyncio.Queue()
         self._closed = False
 
-    async def initialise(self) -> None:
+    async def _subscribe(self) -> None:
         self._closed = False
-        if self._inbox is not None:
-            return
-        inbox: asyncio.Queue[AbstractIncomingMessage | None] = asyncio.Queue()
-        try:
-            channel, exchange = await self._link.open(self._topic)
-            channel.close_callbacks.add(lambda *_: inbox.put_nowait(None))
-            underlay = await channel.get_underlay_channel()
-            underlay.on_consumer_cancel_callbacks.add(lambda *_: inbox.put_nowait(None))
-            await channel.set_qos(prefetch_count=self._prefetch)
-            queue = await channel.declare_queue(
-                f"{self._topic}.{self._group}",
-                durable=True,
-                arguments={"x-single-active-consumer": True},
-            )
-            await queue.bind(exchange, "#")
-            await queue.consume(inbox.put)
-        except Exception as error:
-            await self._link.close()
-            raise unavailable(self._link.endpoint, error) from None
-        self._inbox = inbox
+        self._inbox = asyncio.Queue()
+        inbox = self._inbox  # The callbacks must not reach a later subscription's.
+        channel, exchange = await self._link.open(self._topic)
+        channel.close_callbacks.add(lambda *_: inbox.put_nowait(None))
+        underlay = await channel.get_underlay_channel()
+        underlay.on_consumer_cancel_callbacks.add(lambda *_: inbox.put_nowait(None))
+        await channel.set_qos(prefetch_count=self._prefetch)
+        queue = await channel.declare_queue(
+            f"{self._topic}.{self._group}",
+            durable=True,
+            arguments={"x-single-active-consumer": True},
+        )
+        await queue.bind(exchange, "#")
+        await queue.consume(inbox.put)
 
     async def __aiter__(self) -> AsyncIterator[Envelope]:
         while not self._closed:
-            if self._inbox is None:
+            if not self._subscribed:
                 try:
                     await self.initialise()
                 except DestinationUnavailable:
@@ -182,25 +168,20 @@ class RabbitMQConsumer(Consumer):
                     "content-encoding": message.content_encoding,
                 }
                 envelope = from_headers(self._topic, message.body, properties | message.headers)
-                self._delivered[id(envelope)] = (envelope, message)
-                yield envelope
+                yield self._deliver(envelope, message)
             elif not self._closed:
-                log.warning("lost %s; reconnecting", self._link.endpoint)
-                await self._disconnect()
+                log.warning("lost %s; reconnecting", self._endpoint)
+                await self._unsubscribe()
 
-    async def acknowledge(self, envelope: Envelope) -> None:
-        if delivery := self._delivered.pop(id(envelope), None):
-            # If its channel has closed, the server has already put it back.
-            with contextlib.suppress(*aio_pika.exceptions.CONNECTION_EXCEPTIONS):
-                await delivery[1].ack()
+    async def _acknowledge(self, envelope: Envelope, receipt: AbstractIncomingMessage) -> None:
+        # If its channel has closed, the server has already put it back.
+        with contextlib.suppress(*aio_pika.exceptions.CONNECTION_EXCEPTIONS):
+            await receipt.ack()
 
     async def close(self) -> None:
         self._closed = True
-        await self._disconnect()
+        await super().close()
 
     async def _disconnect(self) -> None:
-        inbox, self._inbox = self._inbox, None
-        if inbox is not None:
-            inbox.put_nowait(None)
-        self._delivered.clear()
+        self._inbox.put_nowait(None)
         await self._link.close()

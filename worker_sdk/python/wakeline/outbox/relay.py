@@ -10,22 +10,15 @@ import math
 import time
 import uuid
 from collections.abc import Collection, Mapping, Sequence
+from functools import partial
 
 from wakeline.errors import AccessDenied
+from wakeline.outbox.delivery import Outages, PublisherFault, publish
 from wakeline.outbox.seams import Outbox, Publisher
-from wakeline.records.envelope import Envelope
 
 log = logging.getLogger("wakeline.outbox")
 
-_LONGEST_PAUSE = 5.0
 _CLEAN_EVERY = 60.0
-
-
-class _PublisherFault(Exception):
-    """Keeps a publisher's error from being taken for the outbox's."""
-
-    def __init__(self, error: Exception) -> None:
-        self.error = error
 
 
 class Relay:
@@ -60,7 +53,6 @@ class Relay:
         self._poll = poll
         self._retention = retention
         self._wakers: list[asyncio.Event] = []
-        self._troubles: dict[str, str] = {}
 
     async def run(self) -> None:
         """Relays until it is cancelled, and waits out the faults of either side.
@@ -85,7 +77,7 @@ class Relay:
             for topics, publisher in self._lanes:
                 while moved := await self._move(topics, publisher):
                     total += moved
-        except _PublisherFault as fault:
+        except PublisherFault as fault:
             raise fault.error from fault.error.__cause__
         return total
 
@@ -94,35 +86,33 @@ class Relay:
             waker.set()
 
     async def _initialise(self) -> None:
+        outages = self._outages("opening the outbox")
         while True:
             try:
                 await self._outbox.initialise()
-                return self._recover("opening the outbox")
+                return outages.end()
             except Exception as error:
                 if not self._outbox.connection_fault(error):
                     raise
-                self._report("opening the outbox", error)
-            await asyncio.sleep(1)
+                await outages.wait_out(error)
 
     async def _run_lane(self, topics: Collection[str] | None, publisher: Publisher) -> None:
-        what = f"relaying {', '.join(topics or ['the outbox'])}"
+        outages = self._outages(f"relaying {', '.join(topics or ['the outbox'])}")
         self._wakers.append(woken := asyncio.Event())
-        pause, last_moved, unpublished = 0.0, -math.inf, False
+        last_moved, unpublished = -math.inf, False
         while True:
             woken.clear()
             try:
                 moved = await self._move(topics, publisher)
             except Exception as error:
-                if isinstance(error, _PublisherFault) and isinstance(error.error, AccessDenied):
+                if isinstance(error, PublisherFault) and isinstance(error.error, AccessDenied):
                     raise error.error from None
-                self._report(what, error)
-                unpublished = isinstance(error, _PublisherFault)
-                await asyncio.sleep(pause := min(max(pause * 2, 0.05), _LONGEST_PAUSE))
+                unpublished = isinstance(error, PublisherFault)
+                await outages.wait_out(error)
                 continue
-            pause = 0
             # An empty claim shows that the outbox is back, but says nothing of the publisher.
             if moved or not unpublished:
-                self._recover(what)
+                outages.end()
             if moved:
                 last_moved = time.monotonic()
                 continue
@@ -139,7 +129,8 @@ class Relay:
             return 0
         ids = [envelope.id for envelope in envelopes]
         try:
-            refused = await self._publish_while_leased(owner, envelopes, publisher)
+            renew = partial(self._renew, owner, ids)
+            refused = await publish(publisher, envelopes, renew, every=self._lease / 3)
             for id, reason in refused.items():
                 await self._outbox.set_aside(id, reason)
                 log.warning("outbox row %r is set aside: %r", id, reason)
@@ -151,55 +142,29 @@ class Relay:
             raise
         return len(ids)
 
-    async def _publish_while_leased(
-        self, owner: str, envelopes: Sequence[Envelope], publisher: Publisher
-    ) -> Mapping[str, str]:
-        """Gives up if the lease is lost, since another relay may be past these rows by then."""
-        publishing = asyncio.ensure_future(publisher.publish(envelopes))
-        try:
-            while not (await asyncio.wait([publishing], timeout=self._lease / 3))[0]:
-                ids = [envelope.id for envelope in envelopes]
-                async with asyncio.timeout(self._lease / 2):
-                    if await self._outbox.renew(owner, ids, self._lease) < len(ids):
-                        raise TimeoutError("the lease ran out, and another relay took the rows")
-            if publishing.cancelled():  # By its own client. Passing that on would end the lane.
-                raise _PublisherFault(ConnectionError("the publisher's call was cancelled"))
-            if isinstance(error := publishing.exception(), Exception):
-                raise _PublisherFault(error)
-            return publishing.result()
-        finally:
-            if publishing.cancel():
-                await asyncio.wait([publishing])
+    async def _renew(self, owner: str, ids: Sequence[str]) -> None:
+        """Raises if the lease is lost, since another relay may be past these rows by then."""
+        async with asyncio.timeout(self._lease / 2):
+            if await self._outbox.renew(owner, ids, self._lease) < len(ids):
+                raise TimeoutError("the lease ran out, and another relay took the rows")
 
     async def _watch(self) -> None:
+        outages = self._outages("watching the outbox")
         while True:
             try:
                 return await self._outbox.watch(self.wake)
             except Exception as error:
-                self._report("watching the outbox", error)
-            await asyncio.sleep(_LONGEST_PAUSE)
+                await outages.wait_out(error)
 
     async def _clean(self) -> None:
+        outages = self._outages("cleaning the outbox")
         while True:
             await asyncio.sleep(min(max(self._retention, self._poll), _CLEAN_EVERY))
             try:
                 await self._outbox.clean_published(self._retention)
-                self._recover("cleaning the outbox")
+                outages.end()
             except Exception as error:
-                self._report("cleaning the outbox", error)
+                await outages.wait_out(error)
 
-    def _recover(self, what: str) -> None:
-        if self._troubles.pop(what, None):
-            log.info("%s works again", what)
-
-    def _report(self, what: str, error: Exception) -> None:
-        """Logs a fault once, however many batches it fails."""
-        if isinstance(error, _PublisherFault):
-            error, endpoint = error.error, None
-        else:
-            endpoint = self._outbox.connection_fault(error)
-        trouble = endpoint or type(error).__name__
-        if self._troubles.get(what) != trouble:
-            self._troubles[what] = trouble
-            cause = f"{endpoint} is out of reach" if endpoint else "it failed"
-            log.warning("%s will be tried again, as %s: %r", what, cause, error)
+    def _outages(self, activity: str) -> Outages:
+        return Outages(log, activity, self._outbox.connection_fault)

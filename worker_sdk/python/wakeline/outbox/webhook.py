@@ -6,7 +6,8 @@ import re
 import time
 
 from wakeline.errors import Refused
-from wakeline.outbox.remote import RemotePublisher, header_refusal, missing_extra
+from wakeline.outbox.external.errors import missing_extra
+from wakeline.outbox.external.publisher import ExternalPublisher
 from wakeline.records.envelope import Envelope
 
 try:
@@ -19,7 +20,7 @@ _MOST_READ = 64 * 1024
 _VISIBLE = re.compile(r"[!-~]+( +[!-~]+)*")
 
 
-class WebhookPublisher(RemotePublisher):
+class WebhookPublisher(ExternalPublisher):
     """A 2xx answer confirms an envelope and 413 refuses it. Any other is an outage.
 
     `secret` is `whsec_` and then 24 or more random bytes in base64.
@@ -48,7 +49,7 @@ class WebhookPublisher(RemotePublisher):
         for text in (envelope.id, envelope.content_type, envelope.encoding):
             if text and not _VISIBLE.fullmatch(text):
                 return f"{text[:40]!r} cannot be an HTTP header; use printable ASCII"
-        return header_refusal(envelope)
+        return None
 
     async def _prepare(self, topics: set[str]) -> None:
         self._transport = self._transport or httpx.AsyncHTTPTransport()

@@ -1,4 +1,4 @@
-"""The Outbox seam on a table."""
+"""The `Outbox` protocol on a table."""
 
 import logging
 import os
@@ -11,7 +11,7 @@ from wakeline.outbox.sql.database import Database, Lender
 from wakeline.outbox.sql.dialects import Dialect
 from wakeline.outbox.sql.rows import from_row, to_rows
 from wakeline.outbox.sql.schema import OutboxSchema, check_schema
-from wakeline.records.envelope import Envelope
+from wakeline.records.envelope import JOBS_TOPIC, Envelope
 from wakeline_database.schema import DEFAULT_SCHEMA, Engine
 from wakeline_database.urls import scheme_of
 
@@ -45,6 +45,9 @@ class SqlOutbox(Outbox):
         """Checks the table's version."""
         await self.database.verify()
 
+    async def exists(self) -> bool:
+        return await self.database.version() is not None
+
     def write(self, transaction: object, envelopes: Sequence[Envelope]) -> list[str]:
         if rows := to_rows(envelopes):
             transactions.insert(transaction, self.schema, rows)
@@ -61,6 +64,10 @@ class SqlOutbox(Outbox):
 
     async def get(self, id: str) -> Row | None:
         return next(iter(await self._rows("id = $1", id)), None)
+
+    async def get_job(self, id: str) -> Row | None:
+        row = await self.get(id)
+        return row if row and row.envelope.topic == JOBS_TOPIC else None
 
     async def claim(
         self, owner: str, topics: Collection[str] | None, limit: int, lease: float
@@ -122,11 +129,11 @@ class SqlOutbox(Outbox):
     async def set_aside_count(self) -> int:
         return await self._count("set_aside")
 
-    async def in_doubt_since(self, topic: str) -> float | None:
-        """The earliest Unix time at which a row that is still pending may have been published."""
+    async def jobs_in_doubt_since(self) -> float | None:
+        """The earliest Unix time at which a job whose row is pending may have been published."""
         query = """SELECT min(claimed_at) FROM wl.outbox
                    WHERE state = 'pending' AND claimed_at IS NOT NULL AND topic || '' = $1"""
-        [(since,)] = await self.database.read(query, topic)
+        [(since,)] = await self.database.read(query, JOBS_TOPIC)
         return None if since is None else float(since)
 
     async def watch(self, wake: Callable[[], None]) -> None:

@@ -86,7 +86,10 @@ class SqliteDatabase(Database):
 
 
 async def _watch_log(database: Database, wake: Callable[[], None]) -> None:
-    """SQLite tells no other process of a commit, but Linux tells of each write to its log."""
+    """SQLite tells no other process of a commit, but Linux tells of each write to its log.
+
+    watchfiles looks for events on a timer, so it wakes the relay later and costs more while idle.
+    """
     [(file,)] = await database.read("SELECT file FROM pragma_database_list WHERE name = 'main'")
     libc, loop, written = ctypes.CDLL(None), asyncio.get_running_loop(), asyncio.Event()
     if (events := libc.inotify_init1(os.O_NONBLOCK | os.O_CLOEXEC)) < 0:

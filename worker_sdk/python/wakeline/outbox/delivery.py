@@ -1,0 +1,80 @@
+"""How the relay and the forwarder call a publisher, and wait out a fault."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+
+from wakeline.outbox.external.errors import DestinationUnavailable
+from wakeline.outbox.seams import Publisher
+from wakeline.records.envelope import Envelope
+from wakeline.transport.backoff import Backoff
+
+
+class PublisherFault(Exception):
+    """Keeps a publisher's error from being taken for the outbox's."""
+
+    def __init__(self, error: Exception) -> None:
+        self.error = error
+
+
+async def publish(
+    publisher: Publisher,
+    envelopes: Sequence[Envelope],
+    renew: Callable[[], Awaitable[None]] | None = None,
+    every: float | None = None,
+) -> Mapping[str, str]:
+    """Returns the refusals. Meanwhile it calls `renew`, and gives up if that raises."""
+    publishing = asyncio.ensure_future(publisher.publish(envelopes))
+    try:
+        while not (await asyncio.wait([publishing], timeout=every))[0]:
+            if renew:
+                await renew()
+        if publishing.cancelled():  # By its own client. Passing that on would end the caller.
+            raise PublisherFault(ConnectionError("the publisher's call was cancelled"))
+        if isinstance(error := publishing.exception(), Exception):
+            raise PublisherFault(error)
+        return publishing.result()
+    finally:
+        if publishing.cancel():
+            await asyncio.wait([publishing])
+
+
+class Outages:
+    """Paces the retries of one activity, and logs a fault once, however often it repeats.
+
+    `locate` names the endpoint that an error shows to be out of reach, if any.
+    """
+
+    def __init__(
+        self,
+        log: logging.Logger,
+        activity: str,
+        locate: Callable[[Exception], str | None] = lambda _: None,
+        meanwhile: str = "",
+    ) -> None:
+        self._log = log
+        self._activity = activity
+        self._locate = locate
+        self._note = meanwhile and f"; meanwhile {meanwhile}"
+        self._backoff = Backoff(0.05, 5)
+        self._cause: str | None = None
+
+    async def wait_out(self, error: Exception) -> None:
+        if isinstance(error, PublisherFault):
+            error, endpoint = error.error, None
+        else:
+            endpoint = self._locate(error)
+        # Other errors' words may differ from one batch to the next.
+        kind = str(error) if isinstance(error, DestinationUnavailable) else type(error).__name__
+        if self._cause != (cause := endpoint or kind):
+            self._cause = cause
+            why = f"{endpoint} is out of reach" if endpoint else "it failed"
+            message = "%s will be tried again, as %s: %r%s"
+            self._log.warning(message, self._activity, why, error, self._note)
+        await asyncio.sleep(self._backoff.next_delay())
+
+    def end(self) -> None:
+        if self._cause:
+            self._log.info("%s works again", self._activity)
+        self._cause = None
+        self._backoff.reset()

@@ -1,0 +1,1 @@
+"""What the publishers and consumers of Kafka, RabbitMQ and webhooks share."""

@@ -1,0 +1,165 @@
+"""How each library inserts rows, and shows whether it has a transaction open.
+
+No driver is imported here: an object can only be of a library that is loaded already.
+"""
+
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+from wakeline.errors import TransactionError
+from wakeline.outbox.sql.schema import OutboxSchema
+from wakeline_database.schema import Engine
+
+Rows: TypeAlias = Sequence[tuple[object, ...]]
+
+_COLUMNS = (
+    *("id", "topic", "key", "type", "payload"),
+    *("content_type", "encoding", "headers", "written_at"),
+)
+# SQLite's drivers open a transaction at the first write, unless they are in autocommit. They have
+# several settings for that, and this write of nothing finds out what they add up to.
+_PROBE = "DELETE FROM {}_outbox WHERE 0"
+_BEGIN = "execute BEGIN first"
+
+
+@dataclass(frozen=True)
+class Driver:
+    insert: Callable[[Any, str, Rows], Any]
+    """A coroutine function if the library is for asyncio."""
+    refuse_autocommit: Callable[[Any], None] = lambda _: None
+    """As far as that shows without a statement. `insert` finds out the rest."""
+
+
+def driver_of(transaction: object) -> Driver | None:
+    for (module, name), driver in _DRIVERS.items():
+        if isinstance(transaction, getattr(sys.modules.get(module), name, ())):
+            return driver
+    return None
+
+
+def _sqlite3(connection: Any, schema: str, rows: Rows) -> None:
+    if not connection.in_transaction:
+        connection.execute(_PROBE.format(schema))
+    _require(connection.in_transaction, _BEGIN)
+    connection.executemany(_statement("sqlite", schema, "?"), rows)
+
+
+async def _aiosqlite(connection: Any, schema: str, rows: Rows) -> None:
+    if not connection.in_transaction:
+        await connection.execute(_PROBE.format(schema))
+    _require(connection.in_transaction, _BEGIN)
+    await connection.executemany(_statement("sqlite", schema, "?"), rows)
+
+
+def _require_sqlite(connection: Any) -> None:
+    _require(connection.in_transaction or connection.isolation_level is not None, _BEGIN)
+
+
+async def _asyncpg(connection: Any, schema: str, rows: Rows) -> None:
+    await connection.executemany(_statement("postgres", schema, "${number}"), rows)
+
+
+def _require_asyncpg(connection: Any) -> None:
+    _require(connection.is_in_transaction(), "use `async with connection.transaction()`")
+
+
+def _psycopg(connection: Any, schema: str, rows: Rows) -> None:
+    with _unprepared(connection), sys.modules["psycopg"].Cursor(connection) as cursor:
+        cursor.executemany(_statement("postgres", schema, "%s"), rows)
+
+
+async def _apsycopg(connection: Any, schema: str, rows: Rows) -> None:
+    async with sys.modules["psycopg"].AsyncCursor(connection) as cursor:
+        with _unprepared(connection):
+            await cursor.executemany(_statement("postgres", schema, "%s"), rows)
+
+
+@contextmanager
+def _unprepared(connection: Any) -> Iterator[None]:
+    """psycopg's executemany prepares even one row, and the name would collide behind a pooler."""
+    threshold, connection.prepare_threshold = connection.prepare_threshold, None
+    try:
+        yield
+    finally:
+        connection.prepare_threshold = threshold
+
+
+def _require_psycopg(connection: Any) -> None:
+    idle = connection.info.transaction_status.name == "IDLE"
+    _require(not (connection.autocommit and idle), "use `with connection.transaction()`")
+
+
+def _django(connection: Any, schema: str, rows: Rows) -> None:
+    statement = _statement(_engine(connection.vendor), schema, "%s")
+    with connection.cursor() as cursor:
+        cursor.executemany(statement, rows)
+
+
+def _require_django(connection: Any) -> None:
+    _require(not connection.get_autocommit(), "use `with transaction.atomic()`")
+
+
+def _sqlalchemy(connection: Any, schema: str, rows: Rows) -> None:
+    engine, pooled = _engine(connection.dialect.name), connection.connection
+    if engine == "sqlite":
+        if not pooled.driver_connection.in_transaction:
+            connection.exec_driver_sql(_PROBE.format(schema))
+        is_open = pooled.driver_connection.in_transaction
+    else:
+        is_open = not pooled.dbapi_connection.autocommit
+    _require(is_open, "use an isolation_level other than AUTOCOMMIT")
+    statement = sys.modules["sqlalchemy"].text(_statement(engine, schema, ":{name}"))
+    is_psycopg = connection.dialect.driver == "psycopg"
+    with _unprepared(pooled.driver_connection) if is_psycopg else nullcontext():
+        connection.execute(statement, [dict(zip(_COLUMNS, row, strict=True)) for row in rows])
+
+
+def _session(session: Any, schema: str, rows: Rows) -> None:
+    _sqlalchemy(session.connection(), schema, rows)
+
+
+async def _asqlalchemy(connection: Any, schema: str, rows: Rows) -> None:
+    await connection.run_sync(_sqlalchemy, schema, rows)
+
+
+async def _asession(session: Any, schema: str, rows: Rows) -> None:
+    await _asqlalchemy(await session.connection(), schema, rows)
+
+
+_DRIVERS = {
+    ("sqlite3", "Connection"): Driver(_sqlite3, _require_sqlite),
+    ("aiosqlite", "Connection"): Driver(_aiosqlite, _require_sqlite),
+    ("asyncpg", "Connection"): Driver(_asyncpg, _require_asyncpg),
+    ("psycopg", "Connection"): Driver(_psycopg, _require_psycopg),
+    ("psycopg", "AsyncConnection"): Driver(_apsycopg, _require_psycopg),
+    ("django.db.backends.base.base", "BaseDatabaseWrapper"): Driver(_django, _require_django),
+    ("django.utils.connection", "ConnectionProxy"): Driver(_django, _require_django),
+    ("sqlalchemy.engine", "Connection"): Driver(_sqlalchemy),
+    ("sqlalchemy.orm", "Session"): Driver(_session),
+    ("sqlalchemy.orm", "scoped_session"): Driver(_session),
+    ("sqlalchemy.ext.asyncio", "AsyncConnection"): Driver(_asqlalchemy),
+    ("sqlalchemy.ext.asyncio", "AsyncSession"): Driver(_asession),
+    ("sqlalchemy.ext.asyncio", "async_scoped_session"): Driver(_asession),
+}
+
+
+def _statement(engine: Engine, schema: str, mark: str) -> str:
+    marks = (mark.format(number=number, name=name) for number, name in enumerate(_COLUMNS, 1))
+    sql = f"INSERT INTO wl.outbox ({', '.join(_COLUMNS)}) VALUES ({', '.join(marks)})"
+    return OutboxSchema(engine, schema).render(sql)
+
+
+def _engine(vendor: str) -> Engine:
+    if vendor not in ("postgresql", "sqlite"):
+        raise TransactionError(f"transaction is on {vendor}; the outbox needs PostgreSQL or SQLite")
+    return "sqlite" if vendor == "sqlite" else "postgres"
+
+
+def _require(is_open: bool, remedy: str) -> None:
+    if not is_open:
+        raise TransactionError(
+            f"transaction is a connection in autocommit with no transaction open; {remedy}"
+        )
