@@ -13,7 +13,7 @@ import pytest
 from harness import aeventually, eventually
 from wakeline import App, JobNotFound, Refused, ResultTimeout, Retry, State
 from wakeline.outbox import JOBS_TOPIC, SqlOutbox, WakelinePublisher
-from wakeline.outbox.jobs import to_envelope, to_job
+from wakeline.outbox.jobs.envelopes import to_envelope, to_job
 from wakeline.v1.job_pb2 import NewJob
 from wakeline_broker.shell.maintenance.retention import Purge, Retention
 

@@ -7,7 +7,7 @@ import pytest
 from wakeline import App, DefinitionError, Refused
 from wakeline.entities import Change, Entities
 from wakeline.outbox import JOBS_TOPIC, Envelope, SqlOutbox
-from wakeline.outbox.jobs import to_job
+from wakeline.outbox.jobs.envelopes import to_job
 from wakeline.outbox.rabbitmq import RabbitMQConsumer, RabbitMQPublisher
 
 

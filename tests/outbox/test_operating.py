@@ -12,7 +12,7 @@ import pytest
 from harness import aeventually, eventually
 from wakeline import App
 from wakeline.outbox import JOBS_TOPIC, Envelope, MemoryOutbox, MemoryPublisher, Relay, SqlOutbox
-from wakeline.outbox.jobs import to_job
+from wakeline.outbox.jobs.envelopes import to_job
 from wakeline.outbox.sql.schema import OutboxSchema
 from wakeline_broker.shell.maintenance.outbox_backlog import OutboxBacklog
 
@@ -166,7 +166,7 @@ def test_a_number_too_large_for_a_float_is_an_invalid_header(option):
 
 @pytest.mark.parametrize("version", range(1, OutboxSchema("sqlite", "wakeline").version + 1))
 async def test_an_outbox_of_each_format_version_is_relayed_whole(version, outbox, store_url):
-    engine = outbox.database.lender.dialect
+    engine = outbox.database.connections.dialect
     execute(store_url, (FORMATS / str(version) / f"{engine}.sql").read_text("utf-8"))
     await outbox.migrate()
     await outbox.database.write("INSERT INTO wl.outbox (id, type) VALUES ('new', 't')")

@@ -60,7 +60,7 @@ async def test_the_systems_authorities_may_be_in_a_folder(options, server, trust
     trust(server.cert)
     outbox = SqlOutbox(f"{server.url}?{options}")
     assert await session(make_store(f"{server.url}?{options}")) == ("TLSv1.3", None)
-    assert await session(outbox.database.lender) == ("TLSv1.3", None)
+    assert await session(outbox.database.connections) == ("TLSv1.3", None)
     await outbox.close()
 
 

@@ -12,7 +12,7 @@ from wakeline.codec import decode_plain
 from wakeline.errors import to_seconds
 from wakeline.limits import check_instant, check_integer
 from wakeline.outbox import Outbox
-from wakeline.outbox.seams import check_seams
+from wakeline.outbox.protocols import check_plug_ins
 from wakeline.v1.job_pb2 import GetPayloadRequest
 from wakeline_broker.contract import TransitionFilter
 from wakeline_broker.rpc import messages
@@ -61,7 +61,7 @@ class Harness:
     ) -> None:
         if not isinstance(app, App):
             raise TypeError(f"expected an App, got {type(app).__name__}")
-        check_seams(outbox)
+        check_plug_ins(outbox)
         self._app = app
         self._start = None if now is None else check_instant("now", now)
         self._raise_errors = raise_errors

@@ -16,7 +16,7 @@ from wakeline.client.enqueueing.ids import new_ids
 from wakeline.client.jobs.endings import latest_failure
 from wakeline.client.workflows.status import WorkflowState
 from wakeline.outbox import JOBS_TOPIC, Envelope, Outbox, SqlOutbox
-from wakeline.outbox.jobs import to_job
+from wakeline.outbox.jobs.envelopes import to_job
 from wakeline.outbox.sql import transactions
 from wakeline.stand_in import Awaited, StandIn
 from wakeline.v1.job_pb2 import EnqueueRequest

@@ -89,9 +89,9 @@ class App:
         self._url = url
         self._token, self._tls = token, tls
         if outbox is not None:
-            from wakeline.outbox.seams import check_seams
+            from wakeline.outbox.protocols import check_plug_ins
 
-            check_seams(outbox)
+            check_plug_ins(outbox)
         self._outbox = outbox
         self._patience = to_seconds("patience", patience)
         self._connection: Connection | None = None

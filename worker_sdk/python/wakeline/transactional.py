@@ -26,7 +26,7 @@ class HasOutbox(Client, Protocol):
 def enqueue_in(
     app: HasOutbox, transaction: object, calls: Iterable[Call[T]]
 ) -> Procedure[list[Handle[T]]]:
-    from wakeline.outbox.jobs import to_envelope
+    from wakeline.outbox.jobs.envelopes import to_envelope
 
     listed, outbox = list(calls), stand_in.current or app.outbox
     check_transaction(transaction)

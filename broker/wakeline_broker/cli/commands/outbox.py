@@ -53,7 +53,7 @@ class Table:
         async def on_table(store: Store) -> T:
             if (table := outbox_beside(store, self.schema)) is None:
                 raise CommandError("an outbox needs a sqlite:/// or postgresql:// URL")
-            if table.database.lender.dialect != "sqlite":
+            if table.database.connections.dialect != "sqlite":
                 return await action(table)
             # The store would lock the file against brokers and other relays.
             if not (create or (path := Path(self.store.partition(":///")[2])).exists()):

@@ -1,8 +1,8 @@
 """Tracks inserts, updates and deletes in the caller's transaction, and delivers them in order."""
 
-from wakeline.entities.catalogue import Entities
 from wakeline.entities.change import Change, Kind
 from wakeline.entities.entity_type import EntityType
+from wakeline.entities.registry import Entities
 from wakeline.entities.repository import EntityExists, EntityNotFound, MemoryRepository, Repository
 
 __all__ = [

@@ -12,6 +12,7 @@ from wakeline.entities.entity_type import EntityType
 from wakeline.errors import Abort, Snooze
 from wakeline.outbox import Consumer, Envelope
 from wakeline.records.jobs import Retry
+from wakeline.transport.backoff import Backoff
 from wakeline.worker.running.handlers import Handler
 from wakeline.worker.running.threads import ThreadPool
 
@@ -46,7 +47,7 @@ async def _deliver(entity_type: EntityType[Any], envelope: Envelope, pool: Threa
     assert entity_type.function
     handler = Handler(entity_type.function, entity_type.app.registry.scopes)
     retry = entity_type.retry or Retry()
-    failures, pause = 0, retry.backoff
+    failures, backoff = 0, Backoff(retry.backoff, retry.max_backoff, jitter=False)
     while True:
         # In a task of its own, so that the context variables it sets end with it.
         call = asyncio.create_task(handler.call(pool, entity_type.read(envelope)))
@@ -63,5 +64,4 @@ async def _deliver(entity_type: EntityType[Any], envelope: Envelope, pool: Threa
             if failures == retry.attempts or isinstance(error, Abort):
                 raise
             log.warning("change %r failed, and is retried", envelope.id, exc_info=True)
-            await asyncio.sleep(pause)
-            pause = min(pause * 2, retry.max_backoff)
+            await asyncio.sleep(backoff.next_delay())

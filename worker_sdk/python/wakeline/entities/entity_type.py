@@ -14,7 +14,7 @@ from wakeline.codec import Codec, decode
 from wakeline.declarations import checks
 from wakeline.entities import jobs
 from wakeline.entities.change import Change, Kind
-from wakeline.entities.shapes import Shape
+from wakeline.entities.models import EntityModel
 from wakeline.errors import DefinitionError, Refused
 from wakeline.limits import MAX_LABEL_BYTES
 from wakeline.outbox import Envelope, Outbox, Publisher, WakelinePublisher
@@ -33,7 +33,7 @@ class EntityType(Generic[E]):
 
     app: App
     name: str
-    shape: Shape[E]
+    model: EntityModel[E]
     key: tuple[str, ...]
     outbox: Outbox
     publisher: Publisher | None
@@ -110,14 +110,14 @@ class EntityType(Generic[E]):
         """Refuses a state that no handler could read, while its transaction can still fail."""
         if kind not in tuple(Kind):
             raise Refused(f"kind is {kind!r}; use insert, update or delete", field="kind")
-        if not isinstance(entity, self.shape.cls):
-            given, wanted = type(entity).__name__, self.shape.cls.__name__
+        if not isinstance(entity, self.model.cls):
+            given, wanted = type(entity).__name__, self.model.cls.__name__
             raise Refused(f"entity is a {given}; give a {wanted}", field="entity")
         self.id_of(entity)
         serializer = self.codec.serializer
         try:
-            data = serializer.serialize(self.shape.dump(entity))
-            serializer.deserialize(data, self.shape.annotation)
+            data = serializer.serialize(self.model.dump(entity))
+            serializer.deserialize(data, self.model.annotation)
         except ValueError as error:
             message = f"the {self.name}'s state would not arrive: {error}"
             raise Refused(message, field="entity") from None
@@ -135,9 +135,9 @@ class EntityType(Generic[E]):
         """Reads by the codec that the envelope names, which need not be today's."""
         envelope = jobs.unwrap(self, envelope)
         state = decode(
-            envelope.payload, envelope.content_type, envelope.encoding, self.shape.annotation
+            envelope.payload, envelope.content_type, envelope.encoding, self.model.annotation
         )
-        entity = self.shape.load(state)
+        entity = self.model.load(state)
         kind = Kind(envelope.type.rpartition(".")[2])
         return Change(self.name, self.id_of(entity), kind, entity, envelope.time, envelope.id)
 

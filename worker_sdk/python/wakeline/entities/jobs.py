@@ -34,7 +34,7 @@ class ChangeSource(Protocol):
     def read(self, envelope: Envelope) -> Change[Any]: ...
 
 
-class Carried(msgspec.Struct, omit_defaults=True):
+class ChangeArgument(msgspec.Struct, omit_defaults=True):
     """The job's one argument. Plain JSON stays readable in `state`; other bytes go in `data`."""
 
     kind: Kind
@@ -61,7 +61,7 @@ def job_name(entity_type: str) -> str:
 
 
 def wrap(entity_type: ChangeSource, kind: Kind, envelope: Envelope) -> Envelope:
-    change = Carried(kind, envelope.time)
+    change = ChangeArgument(kind, envelope.time)
     if envelope.content_type == JSON and not envelope.encoding:
         change.state = msgspec.Raw(envelope.payload)
     else:
@@ -83,7 +83,7 @@ def wrap(entity_type: ChangeSource, kind: Kind, envelope: Envelope) -> Envelope:
 def unwrap(entity_type: ChangeSource, envelope: Envelope) -> Envelope:
     if envelope.topic != JOBS_TOPIC:
         return envelope
-    arguments = msgspec.json.decode(envelope.payload, type=dict[str, Carried])
+    arguments = msgspec.json.decode(envelope.payload, type=dict[str, ChangeArgument])
     return arguments["change"].envelope(entity_type, envelope.id)
 
 
@@ -101,13 +101,13 @@ def declare(
     retry: Retry | None,
     timeout: float | timedelta | None,
 ) -> None:
-    def call(change: Carried) -> Any:
+    def call(change: ChangeArgument) -> Any:
         return function(entity_type.read(change.envelope(entity_type, current_job().id)))
 
-    def on_thread(change: Carried) -> None:
+    def on_thread(change: ChangeArgument) -> None:
         call(change)
 
-    async def on_loop(change: Carried) -> None:
+    async def on_loop(change: ChangeArgument) -> None:
         await call(change)
 
     declare_queue(entity_type)

@@ -1,4 +1,4 @@
-"""The seam that writes a row and its change together, and its in-memory version."""
+"""The protocol that writes a row and its change together, and its in-memory version."""
 
 import copy
 from typing import Any, Protocol, TypeVar

@@ -10,8 +10,8 @@ from sqlalchemy.ext.asyncio import AsyncEngine, AsyncSession
 
 from wakeline.entities.change import Kind
 from wakeline.entities.entity_type import EntityType
-from wakeline.entities.hooks import is_tracked, mapped_shape, track_sessions
 from wakeline.entities.repository import EntityExists, EntityNotFound, Repository
+from wakeline.entities.session_hooks import is_tracked, mapped_model, track_sessions
 from wakeline.errors import DefinitionError
 
 __all__ = ["SqlAlchemyRepository", "track_sessions"]
@@ -31,19 +31,19 @@ class SqlAlchemyRepository(Repository[E]):
             given = type(bind).__name__
             raise DefinitionError(f"bind's type is {given}; give an AsyncEngine or AsyncSession")
         self._type = entity_type
-        self._shape = mapped_shape(entity_type)
+        self._model = mapped_model(entity_type)
         self._bind = bind
-        if entity_type.key != self._shape.key:
+        if entity_type.key != self._model.key:
             raise DefinitionError(f"a repository goes by primary key; drop key={entity_type.key}")
 
     async def initialise(self) -> None:
-        tables = [table for table in self._shape.mapper.tables if isinstance(table, Table)]
+        tables = [table for table in self._model.mapper.tables if isinstance(table, Table)]
         async with self._session() as session:
             connection = await session.connection()
             await connection.run_sync(tables[0].metadata.create_all, tables)
 
     async def insert(self, entity: E) -> E:
-        row: E = self._shape.mapper.class_manager.new_instance()
+        row: E = self._model.mapper.class_manager.new_instance()
         self._copy(entity, row)
         known = all(vars(row).get(name) is not None for name in self._type.key)
         id = self._type.id_of(row) if known else None
@@ -61,7 +61,7 @@ class SqlAlchemyRepository(Repository[E]):
 
     async def update(self, entity: E) -> E:
         id = self._type.id_of(entity)
-        values = self._shape.load(vars(entity))  # Locking reloads an entity that is the session's.
+        values = self._model.load(vars(entity))  # Locking reloads an entity that is the session's.
         async with self._session() as session:
             row = await self._lock(session, id)
             self._copy(values, row)
@@ -91,7 +91,7 @@ class SqlAlchemyRepository(Repository[E]):
 
     async def _lock(self, session: AsyncSession, id: object) -> E:
         row = await session.get(
-            self._shape.cls, self._type.check_id(id), with_for_update=True, populate_existing=True
+            self._model.cls, self._type.check_id(id), with_for_update=True, populate_existing=True
         )
         if row is None:
             raise EntityNotFound.of(self._type, id)
@@ -100,7 +100,7 @@ class SqlAlchemyRepository(Repository[E]):
     async def _read(self, session: AsyncSession, id: Any) -> E | None:
         self._type.check_id(id)
         connection = await session.connection()
-        return await connection.run_sync(self._shape.read, id if isinstance(id, tuple) else (id,))
+        return await connection.run_sync(self._model.read, id if isinstance(id, tuple) else (id,))
 
     async def _flush(self, session: AsyncSession, kind: Kind, row: E) -> E:
         await session.flush()
@@ -113,5 +113,5 @@ class SqlAlchemyRepository(Repository[E]):
 
     def _copy(self, source: E, target: E) -> None:
         """Leaves out what was never set, so that defaults and present values stand."""
-        for name in self._shape.columns.keys() & vars(source).keys():
+        for name in self._model.columns.keys() & vars(source).keys():
             setattr(target, name, vars(source)[name])

@@ -11,8 +11,8 @@ import pytest
 
 from wakeline.errors import TransactionError
 from wakeline.outbox.memory import MemoryPublisher
+from wakeline.outbox.protocols import Outbox, Row
 from wakeline.outbox.relay import Relay
-from wakeline.outbox.seams import Outbox, Row
 from wakeline.records.envelope import Envelope
 
 

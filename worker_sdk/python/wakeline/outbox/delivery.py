@@ -5,7 +5,7 @@ import logging
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 
 from wakeline.outbox.external.errors import DestinationUnavailable
-from wakeline.outbox.seams import Publisher
+from wakeline.outbox.protocols import Publisher
 from wakeline.records.envelope import Envelope
 from wakeline.transport.backoff import Backoff
 

@@ -6,7 +6,7 @@ from urllib.parse import SplitResult, parse_qs, unquote
 
 from wakeline.errors import Refused
 from wakeline.outbox.external.urls import FORMS, split_destination
-from wakeline.outbox.seams import Publisher
+from wakeline.outbox.protocols import Publisher
 
 
 def publisher_for(url: str, *, webhook_secret: str = "") -> Publisher:

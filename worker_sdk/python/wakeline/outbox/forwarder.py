@@ -18,7 +18,7 @@ from wakeline.client.jobs.handle import Client
 from wakeline.limits import check_label
 from wakeline.outbox.cloudevents import to_envelope
 from wakeline.outbox.delivery import Outages, publish
-from wakeline.outbox.seams import Publisher
+from wakeline.outbox.protocols import Publisher
 from wakeline.records.envelope import Envelope
 from wakeline.records.jobs import LostRange, Retry, State, Transition, check_states
 from wakeline.transport.backoff import Backoff

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 
 from wakeline.client.enqueueing.ids import new_ids
 from wakeline.errors import TransactionError
-from wakeline.outbox.seams import Consumer, Outbox, Publisher, Row
+from wakeline.outbox.protocols import Consumer, Outbox, Publisher, Row
 from wakeline.records.envelope import Envelope
 
 
@@ -43,9 +43,6 @@ class MemoryOutbox(Outbox):
             transaction.open = False
         for envelope in transaction.written:
             self._entries.setdefault(envelope.id, _Entry(Row(envelope, "pending"), time.time()))
-
-    async def initialise(self) -> None:
-        return
 
     def write(self, transaction: object, envelopes: Sequence[Envelope]) -> list[str]:
         if not (isinstance(transaction, MemoryTransaction) and transaction.open):

@@ -1,6 +1,6 @@
 """Moves rows from an outbox to their publishers: claim, publish, and only then mark.
 
-Each route has a lane of its own, so that one destination's outage holds up no other.
+Each route has a task of its own, so that one destination's outage holds up no other.
 """
 
 import asyncio
@@ -14,7 +14,7 @@ from functools import partial
 
 from wakeline.errors import AccessDenied
 from wakeline.outbox.delivery import Outages, PublisherFault, publish
-from wakeline.outbox.seams import Outbox, Publisher
+from wakeline.outbox.protocols import Outbox, Publisher
 
 log = logging.getLogger("wakeline.outbox")
 
@@ -43,7 +43,7 @@ class Relay:
         if batch < 1 or lease <= 0 or poll <= 0 or retention < 0:
             raise ValueError("batch, lease and poll must be above 0, and retention at least 0")
         self._outbox = outbox
-        self._lanes: list[tuple[Collection[str] | None, Publisher]] = (
+        self._routes: list[tuple[Collection[str] | None, Publisher]] = (
             [((topic,), publisher) for topic, publisher in routes.items()]
             if isinstance(routes, Mapping)
             else [(None, routes)]
@@ -64,8 +64,8 @@ class Relay:
             async with asyncio.TaskGroup() as tasks:
                 tasks.create_task(self._watch())
                 tasks.create_task(self._clean())
-                for topics, publisher in self._lanes:
-                    tasks.create_task(self._run_lane(topics, publisher))
+                for topics, publisher in self._routes:
+                    tasks.create_task(self._run_route(topics, publisher))
         except* AccessDenied as denied:
             raise denied.exceptions[0] from None
 
@@ -74,8 +74,8 @@ class Relay:
         await self._outbox.initialise()
         total = 0
         try:
-            for topics, publisher in self._lanes:
-                while moved := await self._move(topics, publisher):
+            for topics, publisher in self._routes:
+                while moved := await self._relay_batch(topics, publisher):
                     total += moved
         except PublisherFault as fault:
             raise fault.error from fault.error.__cause__
@@ -96,14 +96,14 @@ class Relay:
                     raise
                 await outages.wait_out(error)
 
-    async def _run_lane(self, topics: Collection[str] | None, publisher: Publisher) -> None:
+    async def _run_route(self, topics: Collection[str] | None, publisher: Publisher) -> None:
         outages = self._outages(f"relaying {', '.join(topics or ['the outbox'])}")
         self._wakers.append(woken := asyncio.Event())
         last_moved, unpublished = -math.inf, False
         while True:
             woken.clear()
             try:
-                moved = await self._move(topics, publisher)
+                moved = await self._relay_batch(topics, publisher)
             except Exception as error:
                 if isinstance(error, PublisherFault) and isinstance(error.error, AccessDenied):
                     raise error.error from None
@@ -122,7 +122,7 @@ class Relay:
                 async with asyncio.timeout(min(max(quiet / 20, 0.002), self._poll)):
                     await woken.wait()
 
-    async def _move(self, topics: Collection[str] | None, publisher: Publisher) -> int:
+    async def _relay_batch(self, topics: Collection[str] | None, publisher: Publisher) -> int:
         owner = uuid.uuid4().hex
         envelopes = await self._outbox.claim(owner, topics, self._batch, self._lease)
         if not envelopes:

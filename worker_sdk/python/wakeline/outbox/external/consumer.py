@@ -4,7 +4,7 @@ from abc import abstractmethod
 from typing import Generic, TypeVar
 
 from wakeline.outbox.external.errors import unavailable
-from wakeline.outbox.seams import Consumer
+from wakeline.outbox.protocols import Consumer
 from wakeline.records.envelope import Envelope
 
 Receipt = TypeVar("Receipt")

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from wakeline.outbox.external.errors import unavailable
 from wakeline.outbox.external.headers import header_refusal
-from wakeline.outbox.seams import Publisher
+from wakeline.outbox.protocols import Publisher
 from wakeline.records.envelope import Envelope
 
 _NO_ID = "the envelope has no id, by which consumers know a repeat; give it a UUID"

@@ -14,7 +14,7 @@ from wakeline_database.schema import Engine
 T = TypeVar("T")
 
 
-class Lender(Protocol):
+class ConnectionSource(Protocol):
     """Lends asyncpg or aiosqlite connections. A broker's store is one."""
 
     @property
@@ -27,7 +27,7 @@ class Lender(Protocol):
     def is_transient(self, fault: Exception) -> bool: ...
 
 
-class OwnConnection(Lender, Protocol):
+class OwnConnection(ConnectionSource, Protocol):
     """One connection to a URL, opened on first use, and again if it is lost."""
 
     endpoint: str
@@ -39,18 +39,18 @@ class OwnConnection(Lender, Protocol):
 class Database(ABC):
     """Runs statements in which `wl.` stands for the schema, and `$1` for the first parameter."""
 
-    def __init__(self, source: str | Lender, schema: OutboxSchema) -> None:
+    def __init__(self, source: str | ConnectionSource, schema: OutboxSchema) -> None:
         self.schema = schema
         self.dialect = DIALECTS[schema.engine]
         self._own: OwnConnection | None = None
         if isinstance(source, str):
             with _as_sdk_error():
                 source = self._own = self._connection_to(source)
-        self.lender = source
+        self.connections = source
 
     async def read(self, sql: str, *args: object) -> Sequence[Any]:
         sql = self.schema.render(sql)
-        return await self.lender.lend(lambda db: self._fetch(db, sql, args), writing=False)
+        return await self.connections.lend(lambda db: self._fetch(db, sql, args), writing=False)
 
     async def write(self, sql: str, *args: object, durable: bool = True) -> Sequence[Any]:
         async def transaction(db: Any) -> Sequence[Any]:
@@ -59,15 +59,15 @@ class Database(ABC):
             await db.execute("COMMIT")
             return rows
 
-        return await self.lender.lend(transaction, writing=True)
+        return await self.connections.lend(transaction, writing=True)
 
     async def version(self) -> int | None:
-        return await self.lender.lend(self._read_version, writing=False)
+        return await self.connections.lend(self._read_version, writing=False)
 
     async def migrate(self) -> None:
         with _as_sdk_error():
             if self.schema.scripts(after=await self.version()):
-                await self.lender.lend(self._upgrade, writing=True)
+                await self.connections.lend(self._upgrade, writing=True)
         await self.verify()
 
     async def verify(self) -> None:
@@ -77,7 +77,7 @@ class Database(ABC):
     def connection_fault(self, error: Exception) -> str | None:
         if isinstance(error, WakelineError) and isinstance(error.__cause__, StoreError):
             error = error.__cause__
-        if not self.lender.is_transient(error):
+        if not self.connections.is_transient(error):
             return None
         return self._own.endpoint if self._own else "the outbox's database"
 

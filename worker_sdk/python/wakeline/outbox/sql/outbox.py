@@ -5,9 +5,9 @@ import os
 from collections.abc import Callable, Collection, Sequence
 
 from wakeline.errors import WakelineError
-from wakeline.outbox.seams import Outbox, Row
+from wakeline.outbox.protocols import Outbox, Row
 from wakeline.outbox.sql import transactions
-from wakeline.outbox.sql.database import Database, Lender
+from wakeline.outbox.sql.database import ConnectionSource, Database
 from wakeline.outbox.sql.dialects import Dialect
 from wakeline.outbox.sql.rows import from_row, to_rows
 from wakeline.outbox.sql.schema import OutboxSchema, check_schema
@@ -27,7 +27,9 @@ class SqlOutbox(Outbox):
     defaults to WAKELINE_SCHEMA, and then to `wakeline`.
     """
 
-    def __init__(self, database: str | Lender | None = None, *, schema: str | None = None) -> None:
+    def __init__(
+        self, database: str | ConnectionSource | None = None, *, schema: str | None = None
+    ) -> None:
         self.schema = check_schema(schema or os.environ.get("WAKELINE_SCHEMA") or DEFAULT_SCHEMA)
         self._database = None if database is None else _open(database, self.schema)
 
@@ -220,7 +222,7 @@ def _among(topics: Collection[str] | None, first: int) -> str:
     return f"topic IN ({', '.join(f'${first + n}' for n in range(len(topics)))})"
 
 
-def _open(database: str | Lender, schema: str) -> Database:
+def _open(database: str | ConnectionSource, schema: str) -> Database:
     """Imports a driver only now, since an outbox that is just written to needs none."""
     engine = _engine_of(database) if isinstance(database, str) else database.dialect
     if engine == "sqlite":

@@ -42,7 +42,7 @@ _AWAKE = "SELECT setval('wl.outbox_asleep_until', 1)"
 
 @runtime_checkable
 class Connects(Protocol):
-    """A lender that can also open a connection to listen on, which the caller closes."""
+    """A source of connections that can also open one to listen on, which the caller closes."""
 
     async def connect(self) -> Connection: ...
 
@@ -70,16 +70,16 @@ class PostgresDatabase(Database):
         return PostgresConnection(url)
 
     async def watch(self, wake: Callable[[], None]) -> None:
-        while isinstance(self.lender, Connects):
+        while isinstance(self.connections, Connects):
             try:
-                connection = await self.lender.connect()
+                connection = await self.connections.connect()
                 try:
                     await _listen(connection, self.schema, wake)
                     return
                 finally:
                     connection.terminate()
             except Exception as error:
-                if not self.lender.is_transient(error):  # Polling reports an outage.
+                if not self.connections.is_transient(error):  # Polling reports an outage.
                     raise
             await asyncio.sleep(_RECONNECT_SECONDS)
 

@@ -8,12 +8,12 @@ from sqlalchemy import JSON, Column, Connection, select
 from sqlalchemy.orm import Mapper, class_mapper
 from sqlalchemy.orm.attributes import set_committed_value
 
-from wakeline.entities.shapes import Shape
+from wakeline.entities.models import EntityModel
 
 E = TypeVar("E")
 
 
-class MappedShape(Shape[E]):
+class MappedModel(EntityModel[E]):
     def __init__(self, cls: type[E]) -> None:
         self.cls = cls
         # Configuring would fail while a class that this one refers to is still to be imported.

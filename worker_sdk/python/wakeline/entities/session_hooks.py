@@ -7,7 +7,7 @@ from sqlalchemy.orm import InstanceState, Mapper
 
 from wakeline.entities.change import Kind
 from wakeline.entities.entity_type import EntityType
-from wakeline.entities.mapped import MappedShape
+from wakeline.entities.mapped_model import MappedModel
 from wakeline.errors import DefinitionError
 
 E = TypeVar("E")
@@ -23,7 +23,7 @@ def track_sessions(*entity_types: EntityType[Any]) -> None:
             for kind in Kind:
                 for name in (f"before_{kind}", f"after_{kind}"):
                     if hook := getattr(hooks, name, None):
-                        event.listen(entity_type.shape.cls, name, hook, propagate=True, raw=True)
+                        event.listen(entity_type.model.cls, name, hook, propagate=True, raw=True)
             _tracked.add(entity_type)
 
 
@@ -31,12 +31,12 @@ def is_tracked(entity_type: EntityType[Any]) -> bool:
     return entity_type in _tracked
 
 
-def mapped_shape(entity_type: EntityType[E]) -> MappedShape[E]:
+def mapped_model(entity_type: EntityType[E]) -> MappedModel[E]:
     if not isinstance(entity_type, EntityType):
         raise DefinitionError(f"{entity_type!r} is no entity type; give what register() returned")
-    if not isinstance(shape := entity_type.shape, MappedShape):
-        raise DefinitionError(f"SQLAlchemy does not map {shape.cls.__name__}; give a mapped class")
-    return shape
+    if not isinstance(model := entity_type.model, MappedModel):
+        raise DefinitionError(f"SQLAlchemy does not map {model.cls.__name__}; give a mapped class")
+    return model
 
 
 class _Hooks(Generic[E]):
@@ -44,14 +44,14 @@ class _Hooks(Generic[E]):
 
     def __init__(self, entity_type: EntityType[E]) -> None:
         self._type = entity_type
-        self._shape = mapped_shape(entity_type)
+        self._model = mapped_model(entity_type)
 
     def after_insert(self, _: Mapper[E], connection: Connection, state: InstanceState[E]) -> None:
         self._track(connection, Kind.INSERT, self._row(connection, state))
 
     def before_update(self, _: Mapper[E], connection: Connection, state: InstanceState[E]) -> None:
         # SQLAlchemy also calls this for an instance whose columns are all as they were.
-        changed = {name for name in self._shape.columns if state.attrs[name].history.has_changes()}
+        changed = {name for name in self._model.columns if state.attrs[name].history.has_changes()}
         if changed.intersection(self._type.key):
             self.before_delete(_, connection, state)
         elif changed:
@@ -65,13 +65,13 @@ class _Hooks(Generic[E]):
             self._track(connection, kind, self._row(connection, state))
 
     def before_delete(self, _: Mapper[E], connection: Connection, state: InstanceState[E]) -> None:
-        state.info[self] = self._shape.read(connection, state.identity or (), lock=True)
+        state.info[self] = self._model.read(connection, state.identity or (), lock=True)
 
     def after_delete(self, _: Mapper[E], connection: Connection, state: InstanceState[E]) -> None:
         self._track(connection, Kind.DELETE, state.info.pop(self))
 
     def _row(self, connection: Connection, state: InstanceState[E]) -> E | None:
-        return self._shape.read(connection, [getattr(state.obj(), k) for k in self._shape.key])
+        return self._model.read(connection, [getattr(state.obj(), k) for k in self._model.key])
 
     def _track(self, connection: Connection, kind: Kind, entity: E | None) -> None:
         if entity is not None:

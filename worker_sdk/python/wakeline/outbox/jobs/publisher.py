@@ -7,8 +7,8 @@ from typing import TypeAlias
 
 from wakeline.client.enqueueing.dependencies import check_job_size
 from wakeline.limits import check_label
-from wakeline.outbox.jobs import to_job
-from wakeline.outbox.seams import Publisher
+from wakeline.outbox.jobs.envelopes import to_job
+from wakeline.outbox.protocols import Publisher
 from wakeline.records.envelope import Envelope
 from wakeline.transport.batching import split
 from wakeline.transport.connection import Connected

@@ -26,6 +26,7 @@ class Outbox(Protocol):
 
     async def initialise(self) -> None:
         """Gets ready to be read, and may be called again. Writing does not need it."""
+        return
 
     def write(self, transaction: object, envelopes: Sequence[Envelope]) -> list[str]:
         """Adds rows in the caller's blocking transaction, and returns their ids."""
@@ -123,7 +124,7 @@ class Consumer(Protocol):
         return
 
 
-def check_seams(outbox: object, publisher: object = None) -> None:
+def check_plug_ins(outbox: object, publisher: object = None) -> None:
     """Refuses a URL or a class in place of either. No error quotes a URL, for its password."""
     for field, given, method, example in (
         ("outbox", outbox, "write", "SqlOutbox(URL)"),

@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from wakeline.codec import Codec, Compressor, Serializer
 from wakeline.entities import consuming, jobs
 from wakeline.entities.entity_type import EntityType
-from wakeline.entities.shapes import Shape
+from wakeline.entities.models import EntityModel
 from wakeline.errors import DefinitionError
 from wakeline.limits import check_label
 from wakeline.outbox import JOBS_TOPIC, Consumer, Envelope, Outbox, Publisher
-from wakeline.outbox.seams import check_seams
+from wakeline.outbox.protocols import check_plug_ins
 
 if TYPE_CHECKING:
     from wakeline.app import App
@@ -39,7 +39,7 @@ class Entities:
         compressor: Compressor | str = "none",
         queue: str = "entities",
     ) -> None:
-        check_seams(outbox, publisher)
+        check_plug_ins(outbox, publisher)
         self.types: dict[str, EntityType[Any]] = {}
         self._app = app
         self._outbox = outbox
@@ -61,16 +61,16 @@ class Entities:
         queue: str | None = None,
     ) -> EntityType[E]:
         """`key` names the id's attributes: by default `id`, or a mapped class's primary key."""
-        check_seams(outbox, publisher)
+        check_plug_ins(outbox, publisher)
         check_label("name", jobs.job_name(check_label("name", name)))
         if name in self.types:
             raise DefinitionError(f"the entity type {name!r} is registered twice; rename one")
-        shape = _shape_of(cls)
+        model = _model_of(cls)
         entity_type = EntityType(
             app=self._app,
             name=name,
-            shape=shape,
-            key=(key,) if isinstance(key, str) else tuple(key or shape.key),
+            model=model,
+            key=(key,) if isinstance(key, str) else tuple(key or model.key),
             outbox=outbox or self._outbox or self._app.outbox,
             publisher=publisher or self._publisher,
             codec=Codec.of(
@@ -107,15 +107,15 @@ class Entities:
         await consuming.consume(self.types, consumer, on_failure)
 
 
-def _shape_of(cls: type[E]) -> Shape[E]:
+def _model_of(cls: type[E]) -> EntityModel[E]:
     if hasattr(cls, "__mapper__"):
-        from wakeline.entities.mapped import MappedShape
+        from wakeline.entities.mapped_model import MappedModel
 
-        return MappedShape(cls)
+        return MappedModel(cls)
     marks = ("__dataclass_fields__", "__struct_fields__", "__attrs_attrs__", "model_dump")
     if not isinstance(cls, type) or not any(hasattr(cls, m) for m in (*marks, "DESCRIPTOR")):
         raise DefinitionError(
             f"{cls!r} cannot be an entity type; give a dataclass, a class that SQLAlchemy maps, "
             "or a msgspec, pydantic or protobuf model"
         )
-    return Shape(cls)
+    return EntityModel(cls)

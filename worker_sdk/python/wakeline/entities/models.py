@@ -5,7 +5,7 @@ from typing import Any, Generic, TypeVar
 E = TypeVar("E")
 
 
-class Shape(Generic[E]):
+class EntityModel(Generic[E]):
     """A class that serializers know: a dataclass, or a msgspec, pydantic or protobuf model."""
 
     def __init__(self, cls: type[E]) -> None:
