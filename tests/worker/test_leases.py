@@ -9,7 +9,7 @@ import pytest
 
 from harness import PATIENCE, eventually
 from wakeline import State, StopReason, WakelineError, current_job
-from wakeline.transport import silence
+from wakeline.transport import stream_timeouts
 
 
 def spin(seconds):
@@ -133,7 +133,7 @@ def test_a_handler_learns_that_its_lease_is_lost(app, make_app, start_proxy, sta
 def test_a_silent_stream_is_replaced_although_its_connection_answers_pings(
     make_app, start_quick_broker, start_proxy, start_worker, monkeypatch, caplog
 ):
-    monkeypatch.setattr(silence, "SILENCE_SECONDS", 0.3)
+    monkeypatch.setattr(stream_timeouts, "SILENCE_SECONDS", 0.3)
     proxy = start_proxy(start_quick_broker(lease=30).address)
     app = make_app(proxy.address)
 

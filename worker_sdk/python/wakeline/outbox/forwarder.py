@@ -20,11 +20,11 @@ from wakeline.outbox.cloudevents import to_envelope
 from wakeline.outbox.delivery import Outages, publish
 from wakeline.outbox.protocols import Publisher
 from wakeline.records.envelope import Envelope
-from wakeline.records.jobs import LostRange, Retry, State, Transition, check_states
+from wakeline.records.jobs import LostRange, Retry, State, Transition, transition_filter
 from wakeline.transport.backoff import Backoff
 from wakeline.transport.channel import open_aio_channel
-from wakeline.transport.silence import Silences
 from wakeline.transport.statuses import Reaction, from_rpc_error, reaction_to
+from wakeline.transport.stream_timeouts import StreamTimeouts
 from wakeline.v1 import observer_pb2 as pb
 from wakeline.v1.observer_pb2_grpc import ObserverServiceStub
 from wakeline.v1.types_pb2 import Failure
@@ -73,16 +73,12 @@ class Forwarder:
         self._subscription = pb.Subscription(
             observer_id=id,
             consumer_id=f"forwarder-{uuid.uuid4().hex[:12]}",
-            filter=pb.TransitionFilter(
-                states=[state.to_proto() for state in check_states(states)],
-                name="" if name is None else check_label("name", name),
-                queue="" if queue is None else check_label("queue", queue),
-            ),
+            filter=transition_filter(states, name, queue),
             from_start=from_start,
             retry=Retry(attempts=1).to_proto(),
         )
         self._lease = 1.0
-        self._silences = Silences()
+        self._timeouts = StreamTimeouts()
         # Set while the broker has this observer's stream open.
         self.subscribed = asyncio.Event()
 
@@ -117,7 +113,7 @@ class Forwarder:
         stub: Any = ObserverServiceStub(channel)  # Its types describe only a blocking channel.
         call = stub.Observe(self._requests(answers))
         try:
-            while (response := await self._silences.read(call)) is not grpc.aio.EOF:
+            while (response := await self._timeouts.read(call)) is not grpc.aio.EOF:
                 self._lease = response.lease_seconds
                 if not self.subscribed.is_set():
                     log.info("observer %s is forwarding from %s", self._id, self._app.url)

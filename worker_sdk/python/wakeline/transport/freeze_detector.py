@@ -21,7 +21,7 @@ from grpc_health.v1.health_pb2 import HealthCheckRequest, HealthCheckResponse
 from grpc_health.v1.health_pb2_grpc import HealthStub
 
 from wakeline import stand_in
-from wakeline.transport import silence
+from wakeline.transport import stream_timeouts
 
 _TICK_SECONDS = 0.5
 _OVERDUE_SECONDS = 1.0
@@ -60,7 +60,7 @@ class FreezeDetector:
     def watch(self, request: object = None, grace: float = 0, stream: Any = None) -> Iterator[None]:
         """Surrounds a wait for an answer, or for a `stream`'s next message."""
         now = time.monotonic()
-        silent_at = math.inf if stream is None else now + silence.SILENCE_SECONDS
+        silent_at = math.inf if stream is None else now + stream_timeouts.SILENCE_SECONDS
         watch = _Watch(now + _OVERDUE_SECONDS + grace, request, stream, silent_at)
         with self._lock:
             self._watches.add(watch)
@@ -71,7 +71,7 @@ class FreezeDetector:
             yield
         except (grpc.RpcError, ValueError):  # The second is for a call on a closed channel.
             if self.has_left:
-                raise silence.gone_silent() from None
+                raise stream_timeouts.gone_silent() from None
             raise
         finally:
             with self._lock:

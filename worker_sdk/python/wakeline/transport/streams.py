@@ -16,8 +16,8 @@ from wakeline.errors import BrokerUnavailable
 from wakeline.transport.backoff import Patience
 from wakeline.transport.channel import open_aio_channel
 from wakeline.transport.connection import Connection, Stubs
-from wakeline.transport.silence import Silences
 from wakeline.transport.statuses import from_rpc_error, is_transient
+from wakeline.transport.stream_timeouts import StreamTimeouts
 
 logger = logging.getLogger("wakeline.client")
 
@@ -132,7 +132,7 @@ class AsyncStream(_Reader[T]):
 
     def __init__(self, connection: Connection, source: Source[T]) -> None:
         super().__init__(connection, source)
-        self._silences = Silences()
+        self._timeouts = StreamTimeouts()
 
     async def __aenter__(self) -> Self:
         try:
@@ -168,7 +168,7 @@ class AsyncStream(_Reader[T]):
         if self._call is None:
             self._call = self._source.subscribe(self._channel)
         try:
-            response = await self._silences.read(self._call)
+            response = await self._timeouts.read(self._call)
         except grpc.RpcError as error:
             await self._hang_up(error)
         except asyncio.CancelledError:

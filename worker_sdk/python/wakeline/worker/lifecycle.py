@@ -188,9 +188,9 @@ class Lifecycle:
         now = time.monotonic()
         self._dispatcher.enforce_timeouts(now)
         if silent := [stream for stream in self._streams if stream.is_silent(now)]:
-            if not self._connection.silences.recent:
+            if not self._connection.stream_timeouts.went_silent_recently:
                 log.warning("the broker at %s has gone silent; reconnecting", self._connection.url)
-            self._connection.silences.note()
+            self._connection.stream_timeouts.note_silence()
             for stream in silent:
                 stream.give_up()
 

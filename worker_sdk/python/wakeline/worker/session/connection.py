@@ -9,8 +9,8 @@ import grpc
 
 from wakeline.transport.channel import addresses, open_channel
 from wakeline.transport.credentials import Credentials
-from wakeline.transport.silence import Silences
 from wakeline.transport.statuses import is_transient
+from wakeline.transport.stream_timeouts import StreamTimeouts
 
 
 class WorkerConnection:
@@ -24,7 +24,7 @@ class WorkerConnection:
     def __init__(self, url: str, credentials: Credentials) -> None:
         self.url = url
         self.lease_seconds: float | None = None  # As the broker last stated it.
-        self.silences = Silences()
+        self.stream_timeouts = StreamTimeouts()
         self._credentials = credentials
         self._addresses = deque(addresses(url, credentials))
         self._lock = threading.Lock()

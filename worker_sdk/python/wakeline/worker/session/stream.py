@@ -13,7 +13,7 @@ from typing import Any, Generic, TypeVar
 
 import grpc
 
-from wakeline.transport import silence
+from wakeline.transport import stream_timeouts
 from wakeline.transport.backoff import Backoff
 from wakeline.transport.statuses import Reaction, from_rpc_error, reaction_to
 from wakeline.worker.session.connection import WorkerConnection
@@ -121,12 +121,14 @@ class Stream(ABC, Generic[Request, Response]):
         self._conversation = conversation = object()
         with self._connection.channel() as channel:
             try:
-                self._silent_at = time.monotonic() + self._connection.silences.opening_seconds()
+                self._silent_at = (
+                    time.monotonic() + self._connection.stream_timeouts.opening_seconds()
+                )
                 self._call = call = self.method(channel)(self._requests(conversation))
                 call.initial_metadata()
-                self._silent_at = time.monotonic() + silence.SILENCE_SECONDS
+                self._silent_at = time.monotonic() + stream_timeouts.SILENCE_SECONDS
                 for response in call:
-                    self._silent_at = time.monotonic() + silence.SILENCE_SECONDS
+                    self._silent_at = time.monotonic() + stream_timeouts.SILENCE_SECONDS
                     self.connected = True
                     self._receive(response)
             finally:

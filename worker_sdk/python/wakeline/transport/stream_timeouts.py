@@ -27,7 +27,7 @@ def gone_silent() -> grpc.RpcError:
     return grpc.aio.AioRpcError(grpc.StatusCode.UNAVAILABLE, empty, empty, "it has gone silent")
 
 
-class Silences:
+class StreamTimeouts:
     """Remembers the recent silences of one connection's streams.
 
     A proxy may well send the next try to the same frozen broker. So after a silence the tries are
@@ -39,16 +39,16 @@ class Silences:
         self._count = 0
 
     @property
-    def recent(self) -> bool:
+    def went_silent_recently(self) -> bool:
         return time.monotonic() - self._latest < _WARY_SECONDS
 
-    def note(self) -> None:
-        self._count = self._count + 1 if self.recent else 0
+    def note_silence(self) -> None:
+        self._count = self._count + 1 if self.went_silent_recently else 0
         self._latest = time.monotonic()
 
     def opening_seconds(self) -> float:
         """How long to wait for a new stream's headers."""
-        if not self.recent:
+        if not self.went_silent_recently:
             return _OPENING_SECONDS
         return min(_HASTY_SECONDS * (1 + self._count // _HASTY_TRIES), _OPENING_SECONDS)
 
@@ -62,6 +62,6 @@ class Silences:
             async with asyncio.timeout(seconds):
                 return await arrival
         except TimeoutError:
-            self.note()
+            self.note_silence()
             call.cancel()
             raise gone_silent() from None
