@@ -13,7 +13,7 @@ from google.protobuf.message import Message
 
 from wakeline import App, JobFailed, JobNotFound, JobStatus, Refused, ResultTimeout, State, stand_in
 from wakeline.client.enqueueing.ids import new_ids
-from wakeline.client.jobs.endings import latest_failure
+from wakeline.client.jobs.failures import latest_failure
 from wakeline.client.workflows.status import WorkflowState
 from wakeline.outbox import JOBS_TOPIC, Envelope, Outbox, SqlOutbox
 from wakeline.outbox.jobs.envelopes import to_job

@@ -16,7 +16,7 @@ from wakeline.client.admin.selections import BulkResult
 from wakeline.client.enqueueing.bulk import EnqueueIncomplete
 from wakeline.client.enqueueing.enqueue import Call
 from wakeline.client.job import Job
-from wakeline.client.jobs.endings import JobCancelled, JobFailed
+from wakeline.client.jobs.failures import JobCancelled, JobFailed
 from wakeline.client.jobs.handle import Handle
 from wakeline.client.jobs.parents import Parent
 from wakeline.client.workflows.builder import Step, Steps, Workflow

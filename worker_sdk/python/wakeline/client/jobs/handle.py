@@ -7,7 +7,7 @@ from dataclasses import replace
 from datetime import timedelta
 from typing import Any, Generic, Protocol, TypeVar
 
-from wakeline.client.jobs.endings import JobCancelled, JobFailed
+from wakeline.client.jobs.failures import JobCancelled, JobFailed
 from wakeline.client.jobs.parents import Parent, list_parents, read_output, read_parent
 from wakeline.client.jobs.waiting import wait_for_job
 from wakeline.codec import decode_plain

@@ -5,7 +5,7 @@ import time
 from functools import partial
 
 from wakeline import stand_in
-from wakeline.client.jobs.endings import latest_failure
+from wakeline.client.jobs.failures import latest_failure
 from wakeline.client.jobs.shared_waits import join_group
 from wakeline.errors import JobNotFound, ResultTimeout
 from wakeline.records.jobs import JobStatus, State
