@@ -8,12 +8,14 @@ import threading
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from multiprocessing import resource_tracker
 from multiprocessing.connection import Connection
 from multiprocessing.process import BaseProcess
 from multiprocessing.sharedctypes import RawValue
 
 from wakeline.errors import WakelineError
+from wakeline.transport.backoff import Backoff
 from wakeline.worker import logs
 from wakeline.worker.loading import load_app
 from wakeline.worker.options import Options
@@ -24,8 +26,7 @@ from wakeline.worker.running.children import describe_exit
 log = logging.getLogger("wakeline.worker")
 
 _TICK_SECONDS = 0.1
-_FIRST_BACKOFF = 0.5
-_LONGEST_BACKOFF = 30.0
+_restart_delays = partial(Backoff, 0.5, 30.0, jitter=False)
 
 
 class _Vitals(ctypes.Structure):
@@ -44,7 +45,7 @@ class _Place:
 
     child: tuple[BaseProcess, Connection] | None = None
     starts_at: float = 0.0
-    backoff: float = _FIRST_BACKOFF
+    backoff: Backoff = field(default_factory=_restart_delays)
     vitals: _Vitals = field(default_factory=lambda: RawValue(_Vitals))
 
 
@@ -116,11 +117,11 @@ class Supervisor:
         if place.vitals.started:
             # A job may have killed it. The broker needs several such deaths to find out which,
             # and all other work waits for the restarts.
-            place.backoff, place.vitals.started = _FIRST_BACKOFF, False
-        ending = describe_exit(status)
-        log.warning("worker process %d %s; restarting in %g s", process.pid, ending, place.backoff)
-        place.starts_at = now + place.backoff
-        place.backoff = min(place.backoff * 2, _LONGEST_BACKOFF)
+            place.backoff.reset()
+            place.vitals.started = False
+        ending, delay = describe_exit(status), place.backoff.next_delay()
+        log.warning("worker process %d %s; restarting in %g s", process.pid, ending, delay)
+        place.starts_at = now + delay
         return True
 
     def _spawn(self, vitals: _Vitals) -> tuple[BaseProcess, Connection]:
