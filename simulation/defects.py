@@ -19,15 +19,15 @@ from wakeline_broker.contract import Change, ClockMark, LeaseStatus, Reason, Sta
 from wakeline_broker.core import dates, flow, isolation, machine, worker_turns
 from wakeline_broker.core.limits import INT63
 from wakeline_broker.core.queue_picker import QueuePicker
+from wakeline_broker.operations import queues
 from wakeline_broker.shell.claiming.claim_loop import ClaimLoop
+from wakeline_broker.shell.enqueues import Enqueues
 from wakeline_broker.shell.health import Health
-from wakeline_broker.shell.jobs import Jobs
 from wakeline_broker.shell.maintenance.retention import Purge
 from wakeline_broker.shell.maintenance.ticker import Ticker
 from wakeline_broker.shell.maintenance.timekeeper import Timekeeper
 from wakeline_broker.shell.observing.consumer import Consumer
 from wakeline_broker.shell.observing.positions import RewindDetector
-from wakeline_broker.shell.queues import Queues
 from wakeline_broker.shell.writing.line import Line, Stage
 from wakeline_broker.shell.writing.resends import Resends
 from wakeline_stores.sql.admin import audit, schedule_jobs
@@ -81,8 +81,8 @@ def no_compare_before_set(real: Any, change: Change, current: Any) -> bool:
     return current.state is change.before.state
 
 
-@_defect(Jobs, "_write")
-async def enqueue_acknowledged_after_a_fault(real: Any, part: Jobs, jobs: Any) -> Any:
+@_defect(Enqueues, "_write")
+async def enqueue_acknowledged_after_a_fault(real: Any, part: Enqueues, jobs: Any) -> Any:
     try:
         return await real(part, jobs)
     except Exception:
@@ -217,9 +217,9 @@ async def delete_always_refused(real: Any, store: SqlStore, seqs: Any, _: Any) -
     return [False] * len(seqs)
 
 
-@_defect(Queues, "pause")
-def pause_of_another_queue(real: Any, queues: Queues, actor: str, _: str, seconds: Any) -> Any:
-    return real(queues, actor, "another", seconds)
+@_defect(queues, "pause_queue")
+def pause_of_another_queue(real: Any, caller: Any, _: str, seconds: Any) -> Any:
+    return real(caller, "another", seconds)
 
 
 @_defect(Dispatcher, "enforce_timeouts")

@@ -5,10 +5,10 @@ from contextlib import ExitStack
 from unittest.mock import patch
 
 _SIZES = {
+    "wakeline_broker.operations.bulk.BATCH": 2,
+    "wakeline_broker.operations.enqueueing.PART": 2,
     "wakeline_broker.rpc.claims._MESSAGE_BYTES": 1,
-    "wakeline_broker.rpc.jobs._PART": 2,
     "wakeline_broker.rpc.streams._PIPELINE": 1,
-    "wakeline_broker.shell.actions.BATCH": 2,
     "wakeline_broker.shell.claiming.leasing.CLAIM_BYTES": 3,
     "wakeline_broker.shell.claiming.claim_loop._FEW": 1,
     "wakeline_broker.shell.dependencies._EDGES": 1,

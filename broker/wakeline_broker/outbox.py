@@ -4,14 +4,13 @@ import asyncio
 import logging
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
-from typing import cast
+from functools import partial
 
 from wakeline.errors import WakelineError
 from wakeline.outbox import JOBS_TOPIC, Relay, SqlOutbox, WakelinePublisher
 from wakeline_broker.contract import SqlConnections, Store, StoreError
-from wakeline_broker.rpc.jobs import JobService
-from wakeline_broker.rpc.routing import Context
-from wakeline_broker.rpc.streams import Streams
+from wakeline_broker.operations.caller import Caller
+from wakeline_broker.rpc.jobs import enqueue
 from wakeline_broker.shell.broker import Broker
 
 log = logging.getLogger("wakeline.outbox")
@@ -45,11 +44,10 @@ async def relaying(broker: Broker, outbox: SqlOutbox, auto_migrate: bool) -> Asy
 
 
 async def _relay(broker: Broker, outbox: SqlOutbox) -> None:
-    runtime, service = broker.runtime, JobService(broker, Streams())
-    publisher = WakelinePublisher(lambda request: service.Enqueue(request, cast(Context, None)))
+    runtime = broker.runtime
     relay = Relay(
         outbox,
-        {JOBS_TOPIC: publisher},
+        {JOBS_TOPIC: WakelinePublisher(partial(enqueue, Caller(broker)))},
         batch=2_000,
         lease=min(max(runtime.lease_seconds, 1), 10),
         poll=max(runtime.poll_interval / 10, 0.01),

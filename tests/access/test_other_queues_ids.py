@@ -11,7 +11,9 @@ from wakeline_broker.access import Permission, Principal
 from wakeline_broker.contract import JobFilter, Origin, Parent
 from wakeline_broker.dashboard.operations import Operations
 from wakeline_broker.dashboard.reads import Reads
-from wakeline_broker.shell.actions import Selection
+from wakeline_broker.operations import bulk
+from wakeline_broker.operations.bulk import Selection
+from wakeline_broker.operations.caller import Caller
 from wakeline_broker.shell.broker import Broker
 from wakeline_broker.stores import open_store
 from wakeline_stores.conformance.moves import new
@@ -131,15 +133,15 @@ async def test_the_dashboard_does_not_name_a_failed_parent_in_another_queue():
     broker, parent = Broker(store), new("parent", queue="theirs")
     child = new("child", queue="mine", origin=Origin(parents=1), parents=(Parent(parent.id, True),))
     await store.enqueue_graph([parent, child], 1.0)
-    await broker.actions.cancel("me", Selection([parent.id]))
+    await bulk.cancel_jobs(Caller(broker), Selection([parent.id]))
     await broker.dependencies.release()
     viewer = Principal("narrow", frozenset(Permission), frozenset({"mine"}))
-    reads = Reads(broker, None, viewer)
+    reads = Reads(Caller(broker, viewer), None)
 
     for shown in (await reads.job(child.id), await reads.jobs(JobFilter())):
         assert "ParentFailed" in str(shown)
         assert parent.id not in str(shown)
     guess = JobFilter(error=parent.id[:8])
     assert not (await reads.jobs(guess)).jobs
-    assert not (await Operations(broker, viewer).requeue(guess)).changed
+    assert not (await Operations(Caller(broker, viewer)).requeue(guess)).changed
     await store.close()

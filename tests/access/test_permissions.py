@@ -14,7 +14,8 @@ from wakeline.v1 import job_pb2, types_pb2
 from wakeline.v1 import worker_pb2 as pb
 from wakeline.v1.worker_pb2_grpc import WorkerServiceStub
 from wakeline_broker.access import Permission
-from wakeline_broker.rpc.rules import RULES
+from wakeline_broker.rpc.routing import permissions_for
+from wakeline_broker.rpc.services import SERVICES
 
 CALLS = {
     call.name: call
@@ -53,9 +54,11 @@ def report(site, token, held, **outcome):
 
 
 def test_every_call_is_denied_without_a_token_and_without_its_permission(site):
-    assert RULES.keys() == CALLS.keys()
-    for name, rule in RULES.items():
-        site.grant(f"not-{name}", [each for each in Permission if each not in rule.any_of])
+    assert {call.name for service in SERVICES for call in service.methods} == CALLS.keys()
+    for name in CALLS:
+        site.grant(
+            f"not-{name}", [each for each in Permission if each not in permissions_for(name)]
+        )
     site.start()
     for name in CALLS:
         assert call(site, None, name) is Code.UNAUTHENTICATED, name
@@ -88,11 +91,11 @@ def test_every_call_keeps_to_a_tokens_queues(site):
         "GetWorkflow CancelWorkflow RetryWorkflow DeleteWorkflow": [{"id": flow}],
         "CancelJobs RequeueJobs DeleteJobs": [
             {"selection": {"ids": {"ids": [job]}}},
-            {"selection": {"filter": {}}},
             {"selection": {"filter": {"queue": "theirs"}}},
         ],
         "ListJobs Tail": [{"filter": {"queue": "theirs"}}],
-        "PauseQueue ResumeQueue LimitQueue ListErrorGroups": [{"queue": "theirs"}, {}],
+        "PauseQueue ResumeQueue LimitQueue": [{"queue": "theirs"}, {}],
+        "ListErrorGroups": [{"queue": "theirs"}],
         "TriggerSchedule PauseSchedule ResumeSchedule RemoveSchedule": [{"schedule_id": "theirs"}],
         "ListDeadDeliveries ReplayDeadDeliveries ResetObserver RemoveObserver": [
             {"observer_id": "theirs"}
@@ -118,6 +121,10 @@ def test_every_call_keeps_to_a_tokens_queues(site):
         for name in names.split():
             for request in requests:
                 assert call(site, "narrow", name, **request) is Code.PERMISSION_DENIED, name
+    for name in ("CancelJobs", "RequeueJobs", "DeleteJobs"):
+        everything = {"selection": {"filter": {"states": ["STATE_LEASED"]}, "dry_run": True}}
+        assert call(site, "root", name, **everything).outcome.ByteSize(), name
+        assert not call(site, "narrow", name, **everything).outcome.ByteSize(), name
     for name in lists.split():
         assert call(site, "root", name).ByteSize(), name
         assert not call(site, "narrow", name).ByteSize(), name

@@ -23,9 +23,12 @@ from wakeline_broker.contract import (
     TransitionFilter,
 )
 from wakeline_broker.core.cursors import Subscription
+from wakeline_broker.operations.caller import Caller
+from wakeline_broker.operations.schedules import declare_schedules, pause_schedule, resume_schedule
 from wakeline_broker.shell.broker import Broker
 from wakeline_broker.shell.clock import Clock
 from wakeline_broker.shell.maintenance.retention import Retention
+from wakeline_broker.shell.observing.consumer import Consumer
 from wakeline_broker.shell.runtime import Timing
 from wakeline_broker.testing.loop import VirtualLoop
 from wakeline_stores.conformance.moves import new, success, take, wanting
@@ -143,7 +146,7 @@ async def test_a_dead_workers_job_is_due_again_within_two_leases(jump, when):
 @virtual
 async def test_a_schedule_keeps_its_pace_and_repeats_no_tick(jump, when, timing):
     site = await Site().start()
-    await site.brokers[0].schedules.declare([Recurrence(id="s", job=new_job(), **timing)])
+    await declare_schedules(Caller(site.brokers[0]), [Recurrence(id="s", job=new_job(), **timing)])
     before = await site.ticks(130, step=5)
     await site.jump(jump, when)
     after = await site.ticks(300, step=5)
@@ -154,7 +157,9 @@ async def test_a_schedule_keeps_its_pace_and_repeats_no_tick(jump, when, timing)
 @virtual
 async def test_a_time_of_day_that_the_date_passes_twice_fires_once_and_is_kept_to():
     site = await Site().start()
-    await site.brokers[0].schedules.declare([Recurrence(id="s", job=new_job(), cron="1 0,1 * * *")])
+    await declare_schedules(
+        Caller(site.brokers[0]), [Recurrence(id="s", job=new_job(), cron="1 0,1 * * *")]
+    )
     assert len(await site.ticks(300, step=10)) == 1
     await site.jump(-1800)
     [(date, tick)] = await site.ticks(5300, step=10)
@@ -166,17 +171,19 @@ async def test_a_time_of_day_that_the_date_passes_twice_fires_once_and_is_kept_t
 @virtual
 async def test_a_time_of_day_that_is_asked_for_after_a_jump_back_is_not_passed_over(how):
     site = await Site().start()
-    schedules = site.brokers[0].schedules
+    caller = Caller(site.brokers[0])
     wanted = Recurrence(id="s", job=new_job(), cron="5 0 * * *")
     if how == "resumed":
-        await schedules.declare([wanted])
-        await schedules.pause("me", "s")
+        await declare_schedules(caller, [wanted])
+        await pause_schedule(caller, "s")
     elif how == "changed":
-        await schedules.declare([Recurrence(id="s", job=new_job(), cron="0 9 * * *")])
+        await declare_schedules(caller, [Recurrence(id="s", job=new_job(), cron="0 9 * * *")])
     await asyncio.sleep(400)
     await site.jump(-400)
     await asyncio.sleep(10)
-    await (schedules.resume("me", "s") if how == "resumed" else schedules.declare([wanted]))
+    await (
+        resume_schedule(caller, "s") if how == "resumed" else declare_schedules(caller, [wanted])
+    )
     [(date, tick)] = await site.ticks(400, step=10)
     assert MIDNIGHT + 300 == tick <= date < tick + 15
 
@@ -190,12 +197,12 @@ async def test_cron_goes_by_the_date_again_after_the_clock_was_a_year_ahead(
 ):
     site, recurrence = await Site().start(), Recurrence(id="s", job=new_job(), cron=cron)
     if declared == "before":
-        await site.brokers[-1].schedules.declare([recurrence])
+        await declare_schedules(Caller(site.brokers[-1]), [recurrence])
     await site.jump(365 * DAY + 7 * HOUR + 77, when)
     await asyncio.sleep(60)
     await site.jump(-365 * DAY - 7 * HOUR - 77, when)
     await asyncio.sleep(10)
-    await site.brokers[-1].schedules.declare([recurrence])
+    await declare_schedules(Caller(site.brokers[-1]), [recurrence])
     made = await site.ticks(700, step=10)
     assert [tick - MIDNIGHT for _, tick in made] == ticks
     assert all(tick <= date < tick + 15 for date, tick in made)
@@ -267,7 +274,7 @@ async def test_a_cursor_stays_with_a_live_consumer_and_leaves_a_dead_one(jump):
             active.extend([name] * is_active)
 
         wish = Subscription("observer", name, TransitionFilter(), False, Retry(3, 1, 1))
-        consumer = site.brokers[0].consumer(wish)
+        consumer = Consumer(site.brokers[0].runtime, site.brokers[0].feed, wish)
         task = asyncio.create_task(consumer.run(send))
         task.add_done_callback(lambda _: task.cancelled() or task.exception())
         return consumer

@@ -15,7 +15,9 @@ from wakeline.v1 import admin_pb2, job_pb2, types_pb2
 from wakeline_broker import server
 from wakeline_broker.contract import Recurrence, Schedule, State
 from wakeline_broker.core.refusal import Cause
-from wakeline_broker.shell.actions import Selection
+from wakeline_broker.operations import bulk
+from wakeline_broker.operations.bulk import Selection
+from wakeline_broker.operations.caller import Caller
 from wakeline_broker.shell.broker import Broker
 from wakeline_broker.stores import open_store
 from wakeline_stores.conformance.moves import take, wanting
@@ -128,7 +130,7 @@ async def test_a_job_that_is_purged_during_an_action_is_answered_as_not_found(ac
     store = open_store("memory://")
     broker, [job] = Broker(store), jobs(1)
     await store.enqueue([job], NOW)
-    await broker.actions.cancel("operator", Selection([job.id]))
+    await bulk.cancel_jobs(Caller(broker), Selection([job.id]))
     load = store.load
 
     async def purge_after_loading(**which):
@@ -137,7 +139,7 @@ async def test_a_job_that_is_purged_during_an_action_is_answered_as_not_found(ac
         return loaded
 
     store.load = purge_after_loading
-    done = await getattr(broker.actions, action)("operator", Selection([job.id]))
+    done = await getattr(bulk, f"{action}_jobs")(Caller(broker), Selection([job.id]))
     await store.close()
     assert {job_id: each.cause for job_id, each in done.refused.items()} == {
         job.id: Cause.NOT_FOUND

@@ -8,7 +8,9 @@ from harness.specimen import NOW, new_job
 from wakeline_broker.contract import Recurrence
 from wakeline_broker.core import machine
 from wakeline_broker.core.refusal import Refusal
-from wakeline_broker.shell.actions import Selection
+from wakeline_broker.operations import bulk, schedules
+from wakeline_broker.operations.bulk import Selection
+from wakeline_broker.operations.caller import Caller
 from wakeline_broker.shell.broker import Broker
 from wakeline_broker.shell.clock import Clock
 from wakeline_broker.stores import open_store
@@ -40,19 +42,21 @@ async def test_a_tick_is_skipped_while_any_job_of_the_schedule_is_unfinished(
         [schedule] = await store.schedules()
         return schedule.last_job_id
 
-    await broker.schedules.declare([Recurrence(id="s", every=60, job=new_job(), no_overlap=True)])
+    await schedules.declare_schedules(
+        Caller(broker), [Recurrence(id="s", every=60, job=new_job(), no_overlap=True)]
+    )
     ids = [await tick(), str(uuid.uuid4()), str(uuid.uuid4())]
     for job_id in ids[1:]:
-        await broker.schedules.trigger("me", "s", job_id)
+        await schedules.trigger_schedule(Caller(broker), "s", job_id)
 
-    await broker.actions.cancel("me", Selection([id for id in ids if id != ids[running]]))
+    await bulk.cancel_jobs(Caller(broker), Selection([id for id in ids if id != ids[running]]))
     if requeued:
-        await broker.actions.cancel("me", Selection([ids[running]]))
+        await bulk.cancel_jobs(Caller(broker), Selection([ids[running]]))
         ids.append(await tick())
-        await broker.actions.cancel("me", Selection([ids[-1]]))
-        await broker.actions.requeue("me", Selection([ids[running]]))
+        await bulk.cancel_jobs(Caller(broker), Selection([ids[-1]]))
+        await bulk.requeue_jobs(Caller(broker), Selection([ids[running]]))
     assert await tick() == ids[-1]
-    await broker.actions.cancel("me", Selection([ids[running]]))
+    await bulk.cancel_jobs(Caller(broker), Selection([ids[running]]))
     assert await tick() not in ids
 
 
@@ -65,17 +69,17 @@ class Timeline:
 
     async def declare(self, no_overlap=True):
         job = new("template")
-        await self.broker.schedules.declare(
-            [Recurrence(id="s", every=60, job=job, no_overlap=no_overlap)]
+        await schedules.declare_schedules(
+            Caller(self.broker), [Recurrence(id="s", every=60, job=job, no_overlap=no_overlap)]
         )
 
     async def trigger(self):
-        await self.broker.schedules.trigger("me", "s", job_id := str(uuid.uuid4()))
+        await schedules.trigger_schedule(Caller(self.broker), "s", job_id := str(uuid.uuid4()))
         return job_id
 
     async def act(self, action, *ids):
         assert len(
-            (await getattr(self.broker.actions, action)("me", Selection(ids))).changed
+            (await getattr(bulk, f"{action}_jobs")(Caller(self.broker), Selection(ids))).changed
         ) == len(ids)
 
     async def ticks(self):
@@ -108,7 +112,7 @@ async def test_a_tick_waits_for_a_requeue_whose_broker_fails_as_it_commits(timel
 
     monkeypatch.setattr(timeline.store, "apply", apply_and_fail)
     with pytest.raises(Refusal):
-        await Broker(timeline.store).actions.requeue("me", Selection([job_id]))
+        await bulk.requeue_jobs(Caller(Broker(timeline.store)), Selection([job_id]))
 
     assert not await timeline.ticks()
 
@@ -133,7 +137,7 @@ async def test_a_tick_waits_for_jobs_from_before_a_change_of_the_schedule(timeli
     first = await timeline.trigger()
     await timeline.act("cancel", await timeline.trigger())
     if "removed" in change:
-        await timeline.broker.schedules.remove("me", "s")
+        await schedules.remove_schedule(Caller(timeline.broker), "s")
     await timeline.declare()
 
     assert not await timeline.ticks()

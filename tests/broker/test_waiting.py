@@ -71,7 +71,7 @@ async def crowd(store, looked_up):
 
 async def run_one(store, waits_on, runs_on):
     [job] = jobs(1)
-    await runs_on.jobs.enqueue([{0: job}])
+    await runs_on.enqueues.write([{0: job}])
     wait = asyncio.create_task(waits_on.results.wait(job.id, 3600))
     [lease] = await take(store, now=time.time())
     await asyncio.sleep(0.005)

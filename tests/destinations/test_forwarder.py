@@ -39,11 +39,11 @@ def faults(monkeypatch):
     """The codes with which the broker ends its next streams."""
     observe, codes = ObserverService.Observe, []
 
-    async def failing(self, requests, context):
+    async def failing(self, requests):
         if codes:
             await anext(requests)  # Or the forwarder's write may fail first, as INTERNAL.
-            await context.abort(codes.pop(), "planted")
-        await observe(self, requests, context)
+            await self.context.abort(codes.pop(), "planted")
+        await observe(self, requests)
 
     monkeypatch.setattr(ObserverService, "Observe", failing)
     return codes

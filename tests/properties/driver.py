@@ -28,7 +28,19 @@ from wakeline_broker.contract import (
 )
 from wakeline_broker.core import cursors, flow
 from wakeline_broker.core.machine import Outcome
-from wakeline_broker.shell.actions import Selection
+from wakeline_broker.operations import (
+    audit_log,
+    bulk,
+    observers,
+    queues,
+    schedules,
+    search,
+    workers,
+    workflows,
+)
+from wakeline_broker.operations.bulk import Selection
+from wakeline_broker.operations.caller import Caller
+from wakeline_broker.operations.jobs import get_job, get_payload
 from wakeline_broker.shell.broker import Broker
 from wakeline_broker.shell.clock import Clock
 from wakeline_broker.shell.maintenance.retention import Retention
@@ -48,6 +60,7 @@ class Driver:
             clock=Clock(lambda: self.now, lambda: self.now),
             rng=types.SimpleNamespace(random=lambda: self.chance),
         )
+        self.caller = Caller(self.broker)
         self.ids, self.workflows, self.held, self.spent = [], [], [], []
         self.marks = [0]  # Positions in the feed that lie between commits.
 
@@ -56,14 +69,14 @@ class Driver:
 
     async def enqueue(self, jobs, copies):
         batch = [self._job(**job) for job in jobs * copies]
-        return await self.broker.jobs.enqueue([dict(enumerate(batch))])
+        return await self.broker.enqueues.write([dict(enumerate(batch))])
 
     async def enqueue_workflow(self, steps, resent):
         if not (resent and self.workflows):
             id = str(uuid.UUID(int=1000 + len(self.workflows)))
             jobs = (self._job(**step | {"unique_key": ""}, workflow_id=id) for step in steps)
             self.workflows.append((id, "flow", list({job.id: job for job in jobs}.values())))
-        return await self.broker.workflows.enqueue(*self.workflows[-1])
+        return await workflows.enqueue_workflow(self.caller, *self.workflows[-1])
 
     async def claim(self, worker, worker_kind, slots):
         names = tuple(each.name for each in worker_kind.declarations)
@@ -106,33 +119,35 @@ class Driver:
         if not isinstance(jobs, JobFilter):
             jobs = sorted({self._id(back) for back in jobs})
         chosen = Selection(jobs, dry_run=selection["dry_run"])
-        done = await getattr(self.broker.actions, action)("me", chosen)
+        done = await getattr(bulk, f"{action}_jobs")(self.caller, chosen)
         return done.changed, done.refused
 
     async def act_on_workflow(self, action, workflow):
         if self.workflows:
             id = _back(self.workflows, workflow)[0]
-            return await getattr(self.broker.workflows, action)("me", id)
+            return await getattr(workflows, f"{action}_workflow")(self.caller, id)
         return None
 
     async def limit(self, queue, limits, how):
         if how == "declare":
-            return await self.broker.queues.declare({queue: limits})
-        return await self.broker.queues.limit("me", queue, limits, clear=how == "replace")
+            return await queues.declare_queues(self.caller, {queue: limits})
+        return await queues.limit_queue(self.caller, queue, limits, clear=how == "replace")
 
     async def pause(self, queue, seconds):
-        return await self.broker.queues.pause("me", queue, seconds)
+        return await queues.pause_queue(self.caller, queue, seconds or 0)
 
     async def resume(self, queue):
-        return await self.broker.queues.resume("me", queue)
+        return await queues.resume_queue(self.caller, queue)
 
     async def declare_schedule(self, timing, job, **fields):
         template = self._job(**job | {"parents": (), "unique_key": "", "resent": 0})
-        await self.broker.schedules.declare([Recurrence(job=template, **timing, **fields)])
+        await schedules.declare_schedules(
+            self.caller, [Recurrence(job=template, **timing, **fields)]
+        )
 
     async def act_on_schedule(self, action, id):
         job_id = [self._new_id()] if action == "trigger" else []
-        await getattr(self.broker.schedules, action)("me", id, *job_id)
+        await getattr(schedules, f"{action}_schedule")(self.caller, id, *job_id)
 
     async def tick(self):
         return await self.broker.ticker.tick()
@@ -163,8 +178,11 @@ class Driver:
         return batch._replace(transitions=_by_job(batch.transitions)), replays
 
     async def act_on_observer(self, action, id):
-        arguments = {"replay": [None], "reset": [self.marks[-1], False], "remove": []}[action]
-        return await getattr(self.broker.observers, action)("me", id, *arguments)
+        if action == "replay":
+            return await observers.replay_dead_deliveries(self.caller, id, None)
+        if action == "reset":
+            return await observers.reset_observer(self.caller, id, self.marks[-1])
+        return await observers.remove_observer(self.caller, id)
 
     async def read_feed(self, mark, filter):
         page = await self.store.read_feed(_back(self.marks, mark), filter, 10_000)
@@ -174,35 +192,36 @@ class Driver:
     async def search(self, filter, oldest_first, limit):
         jobs, span = [], Span(oldest_first=oldest_first)
         while span:
-            found = await self.broker.jobs.find(filter, span, limit)
+            found = await search.list_jobs(self.caller, filter, span, limit)
             jobs, span = jobs + found.jobs, found.rest
         return jobs
 
     async def describe(self, job):
         id = self._id(job)
         return (
-            await self.broker.jobs.describe(id),
-            await self.broker.jobs.payload(id),
+            await get_job(self.caller, id),
+            await get_payload(self.caller, id),
             await self.broker.results.wait(id, 0),
             await self.broker.dependencies.parents(id, 0),
         )
 
     async def survey(self):
-        broker = self.broker
-        observers = await broker.observers.all()
+        caller = self.caller
+        views = await observers.list_observers(caller)
         return {
             "jobs": await self.search(JobFilter(), True, 1000),
             "counts": sorted(await self.store.counts(), key=repr),
             "due": await self.store.due(["a"]),
             "openings": await self.store.openings(["a"], (), flow, self.now, math.inf),
-            "queues": await broker.overview.queues(),
-            "errors": await broker.overview.error_groups(""),
-            "workers": await broker.overview.workers(),
-            "workflows": await broker.workflows.find("", 2**62, 100),
-            "schedules": await broker.schedules.all(),
-            "observers": observers,
-            "dead": [await self.store.dead_deliveries(o.observer.id, 0, 99) for o in observers],
-            "audit": await broker.overview.audit(2**62, 1000),
+            "queues": await queues.list_queues(caller),
+            "errors": await search.list_error_groups(caller),
+            "workers": await workers.list_workers(caller),
+            "workflows": await workflows.list_workflows(caller, "", 2**62, 100),
+            "schedules": await schedules.list_schedules(caller),
+            "stored schedules": sorted(await self.store.schedules(), key=repr),
+            "observers": views,
+            "dead": [await self.store.dead_deliveries(o.observer.id, 0, 99) for o in views],
+            "audit": await audit_log.list_audit(caller, 2**62, 1000),
             "feed": await self.read_feed(len(self.marks) - 1, TransitionFilter()),
         }
 

@@ -22,9 +22,9 @@ def streams(monkeypatch):
     """The streams that brokers in this process have been asked for."""
     opened, serve = [], JobService.EnqueueStream
 
-    async def counted(self, requests, context):
-        opened.append(context)
-        await serve(self, requests, context)
+    async def counted(self, requests):
+        opened.append(self.context)
+        await serve(self, requests)
 
     monkeypatch.setattr(JobService, "EnqueueStream", counted)
     return opened

@@ -11,8 +11,8 @@ from wakeline.client.declarations import declare
 from wakeline.v1 import worker_pb2
 from wakeline_broker.contract import DeadDelivery, Failure, Observer, TransitionFilter
 from wakeline_broker.core.refusal import Cause, Refusal
+from wakeline_broker.operations import bulk
 from wakeline_broker.rpc.admin import AdminService
-from wakeline_broker.shell import actions
 from wakeline_broker.shell.writing import resends
 from wakeline_broker.stores import open_store
 
@@ -177,7 +177,7 @@ def test_a_retry_that_breaks_off_between_batches_goes_on_where_it_was(app, fail,
     flow.add_many([app.call("job")] * 5)
     run = flow.enqueue()
     fail(5)
-    apply, pending = actions.changes.apply, [lambda: fail(2)]
+    apply, pending = bulk.changes.apply, [lambda: fail(2)]
 
     async def apply_and_fail(runtime, changes, now, audit=None):
         applied = await apply(runtime, changes, now, audit)
@@ -186,8 +186,8 @@ def test_a_retry_that_breaks_off_between_batches_goes_on_where_it_was(app, fail,
             raise Refusal(Cause.STORE_UNAVAILABLE, "the broker failed")
         return applied
 
-    monkeypatch.setattr(actions, "BATCH", 2)
-    monkeypatch.setattr(actions.changes, "apply", apply_and_fail)
+    monkeypatch.setattr(bulk, "BATCH", 2)
+    monkeypatch.setattr(bulk.changes, "apply", apply_and_fail)
 
     assert run.retry() == 5
     assert [step.state for step in run.steps()] == [State.DEAD_LETTERED] * 2 + [State.SCHEDULED] * 3

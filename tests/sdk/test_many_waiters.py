@@ -12,8 +12,8 @@ from wakeline.client.jobs import shared_waits, waiting
 from wakeline.client.workflows import waiting as workflow_waiting
 from wakeline.transport import polling
 from wakeline_broker.core.refusal import Cause, Refusal
+from wakeline_broker.operations import workflows
 from wakeline_broker.shell.results import Results
-from wakeline_broker.shell.workflows import Workflows
 
 CALLERS = 40
 
@@ -27,7 +27,7 @@ def calls(monkeypatch):
     monkeypatch.setattr(shared_waits, "_SETTLING", 0)
     monkeypatch.setattr(workflow_waiting, "_LONG_WAIT", 0)
     counts = Counter()
-    for owner, name in ((Results, "wait"), (Results, "watch"), (Workflows, "get")):
+    for owner, name in ((Results, "wait"), (Results, "watch"), (workflows, "get_workflow")):
 
         def counted(*arguments, name=name, real=getattr(owner, name)):  # noqa: B008
             counts[name] += 1
@@ -116,7 +116,7 @@ def test_a_long_wait_for_a_workflow_rests_on_a_step_instead_of_polling(
         wait = handle.wait if blocking else lambda time: asyncio.run(handle.await_end(time))
         waited = threads.submit(wait, PATIENCE)
         eventually(lambda: calls["wait"] > 5)
-        polls = calls["get"]
+        polls = calls["get_workflow"]
         worker = raw.worker("add")
         worker.finish(*worker.claim(), output=b"2")
 

@@ -66,10 +66,10 @@ def test_a_call_that_a_proxy_resets_is_sent_again(start_quick_broker, make_app, 
     """gRPC reports a reset stream as INTERNAL."""
     enqueue, codes = JobService.Enqueue, [grpc.StatusCode.INTERNAL]
 
-    async def reset_once(self, request, context):
+    async def reset_once(self, request):
         if codes:
-            await context.abort(codes.pop(), "Received RST_STREAM with error code 2")
-        return await enqueue(self, request, context)
+            await self.context.abort(codes.pop(), "Received RST_STREAM with error code 2")
+        return await enqueue(self, request)
 
     monkeypatch.setattr(JobService, "Enqueue", reset_once)
     app = make_app(start_quick_broker().address)

@@ -1,12 +1,8 @@
-"""The dashboard, and the seam that its extensions use."""
+"""The dashboard, and the API that its extensions use."""
 
 from wakeline_broker.access import Permission, Principal
 from wakeline_broker.core.refusal import Refusal
-from wakeline_broker.dashboard.extensions import ExtensionError
-from wakeline_broker.dashboard.mounting import Dashboard
-from wakeline_broker.dashboard.operations import Operations
-from wakeline_broker.dashboard.reads import Reads
-from wakeline_broker.dashboard.seam import (
+from wakeline_broker.dashboard.extension_api import (
     Action,
     Banner,
     Extension,
@@ -16,6 +12,10 @@ from wakeline_broker.dashboard.seam import (
     Values,
     Visit,
 )
+from wakeline_broker.dashboard.extensions import ExtensionError
+from wakeline_broker.dashboard.mounting import Dashboard
+from wakeline_broker.dashboard.operations import Operations
+from wakeline_broker.dashboard.reads import Reads
 
 __all__ = [
     "Action",

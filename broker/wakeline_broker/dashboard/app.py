@@ -14,7 +14,7 @@ from starlette.types import Message, Receive, Scope, Send
 
 from wakeline_broker.core.refusal import Refusal
 from wakeline_broker.dashboard import guards, pages
-from wakeline_broker.dashboard.seam import Extension
+from wakeline_broker.dashboard.extension_api import Extension
 from wakeline_broker.dashboard.sessions import Sessions
 from wakeline_broker.dashboard.site import Authorize, Site
 from wakeline_broker.shell.broker import Broker

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from importlib.metadata import entry_points
 
 from wakeline_broker.access import Permission
-from wakeline_broker.dashboard.seam import Extension, NavEntry
+from wakeline_broker.dashboard.extension_api import Extension, NavEntry
 
 _PATH = re.compile(r"/|(/([\w-][\w.-]*|\{[a-z_]\w*\}))+", re.ASCII)
 _RESERVED = ("static", "sign-in", "sign-out", "metrics", "livez", "readyz")

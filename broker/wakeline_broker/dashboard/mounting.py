@@ -9,8 +9,8 @@ from starlette.types import Receive, Scope, Send
 
 from wakeline_broker.contract import DEFAULT_SCHEMA, HistoryPolicy
 from wakeline_broker.dashboard.app import App
+from wakeline_broker.dashboard.extension_api import Extension
 from wakeline_broker.dashboard.extensions import installed
-from wakeline_broker.dashboard.seam import Extension
 from wakeline_broker.dashboard.site import Authorize
 from wakeline_broker.shell.broker import Broker
 from wakeline_broker.stores import open_store

@@ -11,8 +11,8 @@ from starlette.requests import Request
 
 from wakeline.escaping import escape_lines
 from wakeline_broker.dashboard import guards, wording
+from wakeline_broker.dashboard.extension_api import Banner, NavEntry, Values
 from wakeline_broker.dashboard.extensions import ExtensionError
-from wakeline_broker.dashboard.seam import Banner, NavEntry, Values
 
 _SHARED = Path(__file__).parent / "templates"
 # `submission` is new with each page, so a form that comes twice with it was sent twice.

@@ -17,12 +17,20 @@ from starlette.routing import Route
 from wakeline_broker.access import Permission, Principal
 from wakeline_broker.core.refusal import Cause, Refusal
 from wakeline_broker.dashboard import extensions, guards, live
+from wakeline_broker.dashboard.extension_api import (
+    Action,
+    Banner,
+    Extension,
+    Page,
+    Submission,
+    Visit,
+)
 from wakeline_broker.dashboard.operations import Operations
 from wakeline_broker.dashboard.reads import Reads
 from wakeline_broker.dashboard.rendering import Frame, Templates, here, render
-from wakeline_broker.dashboard.seam import Action, Banner, Extension, Page, Submission, Visit
 from wakeline_broker.dashboard.sessions import Sessions
 from wakeline_broker.dashboard.trends import Trends
+from wakeline_broker.operations.caller import Caller
 from wakeline_broker.shell.broker import Broker
 
 log = logging.getLogger("wakeline.dashboard")
@@ -97,7 +105,7 @@ class Site:
         viewer = await self._authorize(request)
         if viewer is None or not viewer.may(Permission.VIEW):
             raise Refusal(Cause.PERMISSION_DENIED, "you may not view this dashboard")
-        reads = Reads(self._broker, self._trends, viewer)
+        reads = Reads(Caller(self._broker, viewer), self._trends)
         return Visit(request, request.path_params, viewer, reads, guards.base_of(request))
 
     async def _show(self, page: Page, template: Template, visit: Visit) -> Response:
@@ -132,7 +140,7 @@ class Site:
         form = await guards.read_form(request)
 
         async def run() -> bytes:
-            operations = Operations(self._broker, viewer)
+            operations = Operations(Caller(self._broker, viewer))
             submission = Submission(**vars(visit), form=form, operations=operations)
             path = await action.run(submission)
             return json.dumps([path, " ".join(submission.notices)[:300]]).encode()

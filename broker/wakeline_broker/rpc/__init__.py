@@ -1,1 +1,1 @@
-"""The protocol's services: they check requests, call the shell, and spell its answers."""
+"""The gRPC services. They translate the protocol onto `operations`, and spell its answers."""

@@ -5,144 +5,100 @@ from functools import partial
 
 from msgspec.structs import asdict
 
-from wakeline.v1 import admin_pb2, observer_pb2
+from wakeline.v1 import admin_pb2 as pb
+from wakeline.v1 import observer_pb2
 from wakeline_broker.contract import Audit, DeadDelivery, Worker
 from wakeline_broker.core import limits
-from wakeline_broker.rpc import job_cursors, job_messages, messages
-from wakeline_broker.rpc.paging import PAGE, fitting, page_by_name
-from wakeline_broker.rpc.routing import Context, actor_of, scope_of
-from wakeline_broker.shell.actions import BATCH, Done, Selection
-from wakeline_broker.shell.broker import Broker
-from wakeline_broker.shell.observing.observers import ObserverView
+from wakeline_broker.operations import audit_log, bulk, observers, search, workers
+from wakeline_broker.operations.caller import Caller
+from wakeline_broker.rpc import job_messages, messages, paging
+from wakeline_broker.rpc.service import Service
 
 _AUDIT_PAGE = 200
 
 
-class AdminService:
-    def __init__(self, broker: Broker) -> None:
-        self._broker = broker
-        self._overview = broker.overview
-        self._actions = broker.actions
-        self._observers = broker.observers
+class AdminService(Service):
+    async def CancelJobs(self, request: pb.CancelJobsRequest) -> pb.CancelJobsResponse:
+        return pb.CancelJobsResponse(outcome=await self._act(bulk.cancel_jobs, request.selection))
 
-    async def CancelJobs(
-        self, request: admin_pb2.CancelJobsRequest, context: Context
-    ) -> admin_pb2.CancelJobsResponse:
-        outcome = await self._act(self._actions.cancel, request.selection, context)
-        return admin_pb2.CancelJobsResponse(outcome=outcome)
+    async def RequeueJobs(self, request: pb.RequeueJobsRequest) -> pb.RequeueJobsResponse:
+        requeue = partial(bulk.requeue_jobs, spread=request.spread_seconds)
+        return pb.RequeueJobsResponse(outcome=await self._act(requeue, request.selection))
 
-    async def RequeueJobs(
-        self, request: admin_pb2.RequeueJobsRequest, context: Context
-    ) -> admin_pb2.RequeueJobsResponse:
-        spread = limits.duration("spread_seconds", request.spread_seconds)
-        requeue = partial(self._actions.requeue, spread=spread)
-        outcome = await self._act(requeue, request.selection, context)
-        return admin_pb2.RequeueJobsResponse(outcome=outcome)
-
-    async def DeleteJobs(
-        self, request: admin_pb2.DeleteJobsRequest, context: Context
-    ) -> admin_pb2.DeleteJobsResponse:
-        outcome = await self._act(self._actions.delete, request.selection, context)
-        return admin_pb2.DeleteJobsResponse(outcome=outcome)
+    async def DeleteJobs(self, request: pb.DeleteJobsRequest) -> pb.DeleteJobsResponse:
+        return pb.DeleteJobsResponse(outcome=await self._act(bulk.delete_jobs, request.selection))
 
     async def ListErrorGroups(
-        self, request: admin_pb2.ListErrorGroupsRequest, context: Context
-    ) -> admin_pb2.ListErrorGroupsResponse:
-        groups = await self._overview.error_groups(limits.label("queue", request.queue))
-        return admin_pb2.ListErrorGroupsResponse(
-            groups=(admin_pb2.ErrorGroup(**asdict(group)) for group in groups)
-        )
+        self, request: pb.ListErrorGroupsRequest
+    ) -> pb.ListErrorGroupsResponse:
+        groups = await search.list_error_groups(self.caller, request.queue)
+        return pb.ListErrorGroupsResponse(groups=(pb.ErrorGroup(**asdict(g)) for g in groups))
 
-    async def ListAudit(
-        self, request: admin_pb2.ListAuditRequest, context: Context
-    ) -> admin_pb2.ListAuditResponse:
-        before = messages.read_cursor(request.cursor) or limits.INT63
-        records = await scope_of(self._broker, context).audit(before, _AUDIT_PAGE + 1)
-        page = fitting(map(_audit, records), _AUDIT_PAGE)
-        cursor = str(records[len(page) - 1].seq) if len(page) < len(records) else ""
-        return admin_pb2.ListAuditResponse(records=page, next_cursor=cursor)
+    async def ListAudit(self, request: pb.ListAuditRequest) -> pb.ListAuditResponse:
+        before = paging.read_cursor(request.cursor) or limits.INT63
+        records = await audit_log.list_audit(self.caller, before, _AUDIT_PAGE + 1)
+        page, cursor = paging.page(records, lambda record: record.seq, _audit, _AUDIT_PAGE)
+        return pb.ListAuditResponse(records=page, next_cursor=cursor)
 
-    async def ListWorkers(
-        self, request: admin_pb2.ListWorkersRequest, context: Context
-    ) -> admin_pb2.ListWorkersResponse:
-        workers = await scope_of(self._broker, context).workers()
-        page, cursor = page_by_name(workers, request.cursor, lambda worker: worker.id, _worker)
-        return admin_pb2.ListWorkersResponse(workers=page, next_cursor=cursor)
+    async def ListWorkers(self, request: pb.ListWorkersRequest) -> pb.ListWorkersResponse:
+        found = await workers.list_workers(self.caller)
+        page, cursor = paging.page_after(request.cursor, found, lambda worker: worker.id, _worker)
+        return pb.ListWorkersResponse(workers=page, next_cursor=cursor)
 
-    async def ListObservers(
-        self, request: admin_pb2.ListObserversRequest, context: Context
-    ) -> admin_pb2.ListObserversResponse:
-        views = await scope_of(self._broker, context).observers()
-        spell = partial(_observer, head=await self._broker.feed.newest())
-        page, cursor = page_by_name(views, request.cursor, lambda view: view.observer.id, spell)
-        return admin_pb2.ListObserversResponse(observers=page, next_cursor=cursor)
+    async def ListObservers(self, request: pb.ListObserversRequest) -> pb.ListObserversResponse:
+        views = await observers.list_observers(self.caller)
+        spell = partial(_observer, head=await self.caller.broker.feed.newest())
+        page, cursor = paging.page_after(request.cursor, views, lambda v: v.observer.id, spell)
+        return pb.ListObserversResponse(observers=page, next_cursor=cursor)
 
     async def ListDeadDeliveries(
-        self, request: admin_pb2.ListDeadDeliveriesRequest, context: Context
-    ) -> admin_pb2.ListDeadDeliveriesResponse:
-        observer_id = limits.required_label("observer_id", request.observer_id)
-        after = messages.read_cursor(request.cursor)
-        dead = await self._observers.dead_deliveries(observer_id, after, PAGE + 1)
-        page = fitting(map(_dead_delivery, dead))
-        cursor = str(page[-1].transition.position) if len(page) < len(dead) else ""
-        return admin_pb2.ListDeadDeliveriesResponse(dead_deliveries=page, next_cursor=cursor)
+        self, request: pb.ListDeadDeliveriesRequest
+    ) -> pb.ListDeadDeliveriesResponse:
+        dead = await observers.list_dead_deliveries(
+            self.caller, request.observer_id, paging.read_cursor(request.cursor), paging.PAGE + 1
+        )
+        page, cursor = paging.page(dead, lambda each: each.transition.position, _dead_delivery)
+        return pb.ListDeadDeliveriesResponse(dead_deliveries=page, next_cursor=cursor)
 
     async def ReplayDeadDeliveries(
-        self, request: admin_pb2.ReplayDeadDeliveriesRequest, context: Context
-    ) -> admin_pb2.ReplayDeadDeliveriesResponse:
-        count = await self._observers.replay(
-            actor_of(context),
-            limits.required_label("observer_id", request.observer_id),
-            limits.integer("position", request.position, 0, limits.INT63) or None,
-        )
-        return admin_pb2.ReplayDeadDeliveriesResponse(count=count)
+        self, request: pb.ReplayDeadDeliveriesRequest
+    ) -> pb.ReplayDeadDeliveriesResponse:
+        position = request.position or None
+        count = await observers.replay_dead_deliveries(self.caller, request.observer_id, position)
+        return pb.ReplayDeadDeliveriesResponse(count=count)
 
-    async def ResetObserver(
-        self, request: admin_pb2.ResetObserverRequest, context: Context
-    ) -> admin_pb2.ResetObserverResponse:
-        position = await self._observers.reset(
-            actor_of(context),
-            limits.required_label("observer_id", request.observer_id),
-            request.after if request.HasField("after") else None,
-            request.from_start,
+    async def ResetObserver(self, request: pb.ResetObserverRequest) -> pb.ResetObserverResponse:
+        after = request.after if request.HasField("after") else None
+        at = await observers.reset_observer(
+            self.caller, request.observer_id, after, request.from_start
         )
-        return admin_pb2.ResetObserverResponse(position=position)
+        return pb.ResetObserverResponse(position=at)
 
-    async def RemoveObserver(
-        self, request: admin_pb2.RemoveObserverRequest, context: Context
-    ) -> admin_pb2.RemoveObserverResponse:
-        observer_id = limits.required_label("observer_id", request.observer_id)
-        await self._observers.remove(actor_of(context), observer_id)
-        return admin_pb2.RemoveObserverResponse()
+    async def RemoveObserver(self, request: pb.RemoveObserverRequest) -> pb.RemoveObserverResponse:
+        await observers.remove_observer(self.caller, request.observer_id)
+        return pb.RemoveObserverResponse()
 
     async def _act(
-        self,
-        action: Callable[[str, Selection], Awaitable[Done]],
-        message: admin_pb2.Selection,
-        context: Context,
-    ) -> admin_pb2.BatchOutcome:
-        done = await action(actor_of(context), await self._read_selection(message, context))
+        self, act: Callable[[Caller, bulk.Selection], Awaitable[bulk.Done]], message: pb.Selection
+    ) -> pb.BatchOutcome:
+        feed = self.caller.broker.feed
+        selection = bulk.Selection(list(message.ids.ids), dry_run=message.dry_run)
+        if message.HasField("filter"):
+            filter = job_messages.read_filter(message.filter)
+            span = await paging.read_span(feed, message.cursor)
+            selection = bulk.Selection(filter, span, message.dry_run)
+        done = await act(self.caller, selection)
         refused = done.refused if message.HasField("ids") else {}
-        return admin_pb2.BatchOutcome(
-            changed=len(done.changed_ids),
+        return pb.BatchOutcome(
+            changed=len(done.earlier | {job.id for job in done.changed}),
             skipped=len(done.refused),
             refusals={job_id: messages.refusal(refusal) for job_id, refusal in refused.items()},
-            next_cursor=await job_cursors.make(self._broker.feed, done.rest),
+            next_cursor=await paging.span_cursor(feed, done.rest),
         )
 
-    async def _read_selection(self, message: admin_pb2.Selection, context: Context) -> Selection:
-        if message.HasField("filter"):
-            scope = scope_of(self._broker, context)
-            filter = scope.without_guessing(job_messages.read_filter(message.filter))
-            span = await job_cursors.read(self._broker.feed, message.cursor)
-            return Selection(filter, span, message.dry_run)
-        limits.integer("the number of ids, if there is no filter,", len(message.ids.ids), 1, BATCH)
-        ids = dict.fromkeys(limits.job_id("ids", job_id) for job_id in message.ids.ids)
-        return Selection(list(ids), dry_run=message.dry_run)
 
-
-def _audit(record: Audit) -> admin_pb2.AuditRecord:
-    return admin_pb2.AuditRecord(
+def _audit(record: Audit) -> pb.AuditRecord:
+    return pb.AuditRecord(
         time=record.time,
         actor=record.actor,
         action=record.action,
@@ -152,8 +108,8 @@ def _audit(record: Audit) -> admin_pb2.AuditRecord:
     )
 
 
-def _worker(worker: Worker) -> admin_pb2.Worker:
-    return admin_pb2.Worker(
+def _worker(worker: Worker) -> pb.Worker:
+    return pb.Worker(
         id=worker.id,
         names=worker.names,
         queues=worker.queues,
@@ -163,9 +119,9 @@ def _worker(worker: Worker) -> admin_pb2.Worker:
     )
 
 
-def _observer(view: ObserverView, head: int) -> admin_pb2.Observer:
+def _observer(view: observers.ObserverView, head: int) -> pb.Observer:
     observer, filter = view.observer, view.observer.filter
-    return admin_pb2.Observer(
+    return pb.Observer(
         id=observer.id,
         filter=observer_pb2.TransitionFilter(
             states=sorted(messages.STATES[state] for state in filter.states),
@@ -182,8 +138,8 @@ def _observer(view: ObserverView, head: int) -> admin_pb2.Observer:
     )
 
 
-def _dead_delivery(dead: DeadDelivery) -> admin_pb2.DeadDelivery:
-    return admin_pb2.DeadDelivery(
+def _dead_delivery(dead: DeadDelivery) -> pb.DeadDelivery:
+    return pb.DeadDelivery(
         transition=messages.transition(dead.transition),
         failure=messages.failure(dead.failure),
         failed_at=dead.failed_at,

@@ -7,8 +7,7 @@ from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
 from wakeline_broker.access import Tls, Tokens
-from wakeline_broker.rpc.guard import Guard
-from wakeline_broker.rpc.routing import Context
+from wakeline_broker.rpc.requests import Context
 from wakeline_broker.rpc.services import SERVICES, handlers
 from wakeline_broker.rpc.streams import Streams
 from wakeline_broker.shell.broker import Broker
@@ -40,12 +39,11 @@ class Endpoint:
         self._streams = streams = Streams()
         self._health = health.aio.HealthServicer()
         self._server = server = grpc.aio.server(options=list(OPTIONS.items()))
-        guard = Guard(broker, tokens) if tokens else None
-        for service, calls in handlers(broker, streams, guard).items():
+        for service, calls in handlers(broker, streams, tokens).items():
             calls = {name: _headers_first(handler) for name, handler in calls.items()}
             server.add_generic_rpc_handlers([grpc.method_handlers_generic_handler(service, calls)])
         health_pb2_grpc.add_HealthServicer_to_server(self._health, server)
-        if not guard:  # Only health checks are answered without a token.
+        if not tokens:  # Only health checks are answered without a token.
             reflection.enable_server_reflection(
                 [*_NAMES, health.SERVICE_NAME, reflection.SERVICE_NAME], server
             )

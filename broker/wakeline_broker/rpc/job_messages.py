@@ -1,14 +1,19 @@
-"""Between the messages about jobs and the contract's records. What comes in is checked here."""
+"""Every field of a job, between the protocol's messages and the contract's records, both ways.
 
+A new job is checked as it is read, so that a batch is gone through only once.
+"""
+
+import uuid
 from collections.abc import Callable
 
 from msgspec.structs import replace
 
-from wakeline.v1 import job_pb2, types_pb2
+from wakeline.v1 import job_pb2, types_pb2, worker_pb2
 from wakeline_broker.contract import (
     Failure,
     Job,
     JobFilter,
+    Lease,
     NewJob,
     Origin,
     Parent,
@@ -18,7 +23,11 @@ from wakeline_broker.core import limits
 from wakeline_broker.core.refusal import invalid, too_large
 from wakeline_broker.rpc import messages
 
-_ERROR_GROUP = 200
+LEASE_BYTES = 200 + 6 * limits.LABEL_BYTES
+"""The most that a lease's message takes, without its payload and its origin."""
+ORIGIN_BYTES = 100 + limits.LABEL_BYTES + limits.HEADER_BYTES + 10 * limits.HEADERS
+
+_PER_TICK = {"id", "delay_seconds", "due_at", "after", "after_end", "unique_key", "step"}
 
 
 def read_job(
@@ -92,37 +101,50 @@ def _read_parents(message: job_pb2.NewJob) -> tuple[Parent, ...]:
     return tuple(Parent(job_id, must_succeed) for job_id, must_succeed in strict.items())
 
 
+def read_template(message: job_pb2.NewJob) -> NewJob:
+    """A schedule's job."""
+    for field, value in message.ListFields():
+        if field.name in _PER_TICK:
+            raise invalid(f"job.{field.name}", str(value), "unset in a schedule")
+    whole = job_pb2.NewJob(id=str(uuid.UUID(int=0)))
+    whole.MergeFrom(message)
+    return read_job(whole, now=0.0)
+
+
 def read_filter(message: job_pb2.JobFilter) -> JobFilter:
-    since = limits.instant("filter.since", message.since)
-    until = limits.instant("filter.until", message.until)
-    if until and until <= since:
-        raise invalid("filter.until", until, f"after filter.since, which is {since}")
-    if len(message.error_group) > _ERROR_GROUP or "\0" in message.error_group:
-        raise invalid("filter.error_group", message.error_group, "the error of a listed group")
     return JobFilter(
         messages.read_states(message.states),
-        limits.label("filter.queue", message.queue),
-        limits.label("filter.name", message.name),
-        limits.label("filter.key", message.key),
-        limits.label("filter.tag", message.tag),
-        limits.label("filter.error", message.error),
+        message.queue,
+        message.name,
+        message.key,
+        message.tag,
+        message.error,
         message.error_group,
-        since,
-        until,
-        message.workflow_id and limits.job_id("filter.workflow_id", message.workflow_id),
+        message.since,
+        message.until,
+        message.workflow_id,
     )
 
 
-def origin(source: Origin | None) -> types_pb2.Origin | None:
-    if source is None:
-        return None
-    return types_pb2.Origin(
-        schedule_id=source.schedule_id,
-        tick=source.tick,
-        workflow_id=source.workflow_id,
-        step=source.step,
-        has_parents=source.parents > 0,
-        headers=dict(source.headers),
+def template(job: NewJob) -> job_pb2.NewJob:
+    return job_pb2.NewJob(
+        name=job.name, queue=job.queue, key=job.key, priority=job.priority, tags=job.tags
+    )
+
+
+def add_lease(response: worker_pb2.ClaimResponse, lease: Lease, token: str) -> None:
+    response.leases.add(
+        token=token,
+        job_id=lease.job_id,
+        name=lease.name,
+        queue=lease.queue,
+        key=lease.key,
+        attempt=lease.attempt,
+        payload=lease.payload,
+        content_type=lease.content_type,
+        encoding=lease.encoding,
+        timeout_seconds=lease.timeout or 0,
+        origin=_origin(lease.origin) if lease.origin else None,
     )
 
 
@@ -152,5 +174,16 @@ def job(job: Job, *, traceback: bool = True) -> job_pb2.Job:
             else None
         ),
         failure=messages.failure(failure),
-        origin=origin(job.origin),
+        origin=_origin(job.origin) if job.origin else None,
+    )
+
+
+def _origin(source: Origin) -> types_pb2.Origin:
+    return types_pb2.Origin(
+        schedule_id=source.schedule_id,
+        tick=source.tick,
+        workflow_id=source.workflow_id,
+        step=source.step,
+        has_parents=source.parents > 0,
+        headers=dict(source.headers),
     )

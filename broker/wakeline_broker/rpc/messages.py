@@ -10,7 +10,6 @@ from wakeline_broker.contract import (
     Retry,
     State,
     Transition,
-    TransitionFilter,
 )
 from wakeline_broker.core import limits
 from wakeline_broker.core.refusal import Refusal, invalid
@@ -32,23 +31,6 @@ def read_retry(message: types_pb2.RetryPolicy) -> Retry:
 
 def read_failure(message: types_pb2.Failure) -> Failure:
     return limits.failure(message.type, message.message, message.traceback)
-
-
-def read_filter(message: observer_pb2.TransitionFilter) -> TransitionFilter:
-    return TransitionFilter(
-        read_states(message.states),
-        limits.label("filter.name", message.name),
-        limits.label("filter.queue", message.queue),
-    )
-
-
-def read_cursor(cursor: str) -> int:
-    """A page's cursor that is a seq or a position. 0 if there is none."""
-    if not cursor:
-        return 0
-    if not (cursor.isascii() and cursor.isdigit() and len(cursor) < 19):
-        raise invalid("cursor", cursor, "the next_cursor of an earlier page")
-    return int(cursor)
 
 
 def refusal(refused: Refusal) -> types_pb2.Refusal:

@@ -7,34 +7,33 @@ response. A request with nothing in it has no response.
 from collections.abc import Awaitable, Callable
 from functools import partial
 
-from wakeline.v1 import worker_pb2
+from wakeline.v1 import worker_pb2 as pb
 from wakeline_broker.contract import Beat, Failure, LeaseStatus, Reason, Success
 from wakeline_broker.core import limits
 from wakeline_broker.core.machine import Outcome, Verdict
 from wakeline_broker.core.refusal import Refusal, invalid
-from wakeline_broker.rpc import messages, tokens
-from wakeline_broker.shell.broker import Broker
+from wakeline_broker.operations import workers
+from wakeline_broker.operations.caller import Caller
+from wakeline_broker.rpc import lease_tokens, messages
 
-_STATUSES = {
-    each: worker_pb2.LeaseStatus.Value(f"LEASE_STATUS_{each.name}") for each in LeaseStatus
-}
-_VERDICTS = {each: worker_pb2.Verdict.Value(f"VERDICT_{each.name}") for each in Verdict}
-_FAILURES = {
-    worker_pb2.OUTCOME_KIND_FAILED: Reason.FAILED,
-    worker_pb2.OUTCOME_KIND_TIMED_OUT: Reason.TIMED_OUT,
-    worker_pb2.OUTCOME_KIND_ABORTED: Reason.ABORTED,
-    worker_pb2.OUTCOME_KIND_UNDECODABLE: Reason.UNDECODABLE,
+_STATUSES = {each: pb.LeaseStatus.Value(f"LEASE_STATUS_{each.name}") for each in LeaseStatus}
+_VERDICTS = {each: pb.Verdict.Value(f"VERDICT_{each.name}") for each in Verdict}
+# Each kind of outcome is the reason of the same name. Unless it is named below, it is a failure.
+_REASONS = {
+    kind: Reason[name.removeprefix("OUTCOME_KIND_")]
+    for name, kind in pb.OutcomeKind.items()
+    if kind
 }
 
 
 def begin_heartbeat(
-    broker: Broker, request: worker_pb2.HeartbeatRequest
-) -> Callable[[], Awaitable[worker_pb2.HeartbeatResponse]] | None:
+    caller: Caller, request: pb.HeartbeatRequest
+) -> Callable[[], Awaitable[pb.HeartbeatResponse]] | None:
     if not request.beats:
         return None
-    worker_id = limits.required_label("worker_id", request.worker_id)
+    worker_id = caller.own_id("worker_id", request.worker_id)
     limits.batch("beats", request.beats)
-    response = worker_pb2.HeartbeatResponse(lease_seconds=broker.runtime.lease_seconds)
+    response = pb.HeartbeatResponse(lease_seconds=caller.runtime.lease_seconds)
     beats = []
     for index, beat in enumerate(request.beats):
         progress = checkpoint = None
@@ -45,11 +44,11 @@ def begin_heartbeat(
                 checkpoint = limits.content("checkpoint", beat.checkpoint)
             except Refusal as refusal:
                 response.refusals[index].CopyFrom(messages.refusal(refusal))
-        seq, attempt, stamp = tokens.read(beat.token)
+        seq, attempt, stamp = lease_tokens.read(beat.token)
         beats.append(Beat(seq, attempt, worker_id, progress, checkpoint, stamp))
-    statuses = broker.leases.heartbeat(beats, request.ByteSize())
+    statuses = workers.heartbeat(caller, beats, request.ByteSize())
 
-    async def finish() -> worker_pb2.HeartbeatResponse:
+    async def finish() -> pb.HeartbeatResponse:
         response.statuses.extend(_STATUSES[status] for status in await statuses)
         return response
 
@@ -57,11 +56,11 @@ def begin_heartbeat(
 
 
 def begin_report(
-    broker: Broker, request: worker_pb2.ReportRequest
-) -> Callable[[], Awaitable[worker_pb2.ReportResponse]] | None:
+    caller: Caller, request: pb.ReportRequest
+) -> Callable[[], Awaitable[pb.ReportResponse]] | None:
     if not request.outcomes:
         return None
-    worker_id = limits.required_label("worker_id", request.worker_id)
+    worker_id = caller.own_id("worker_id", request.worker_id)
     limits.batch("outcomes", request.outcomes)
     claim_id = request.regrant.claim_id
     slots = limits.integer("regrant.slots", request.regrant.slots, 0, len(request.outcomes))
@@ -74,48 +73,45 @@ def begin_report(
                 limits.content("output", message.output)
         except Refusal as refusal:
             refusals[index] = refusal
-    decided = broker.leases.report(list(outcomes.values()), request.ByteSize())
+    decided = workers.report(caller, list(outcomes.values()), request.ByteSize())
     count = len(request.outcomes)
 
-    async def finish() -> worker_pb2.ReportResponse:
-        response = worker_pb2.ReportResponse()
-        verdicts = [worker_pb2.VERDICT_RECORDED] * count
+    async def finish() -> pb.ReportResponse:
+        response = pb.ReportResponse()
+        verdicts = [pb.VERDICT_RECORDED] * count
         for index, verdict in zip(outcomes, await decided, strict=True):
             if verdict is not Verdict.RECORDED:
                 verdicts[index] = _VERDICTS[verdict]
         for index, refusal in refusals.items():
-            if verdicts[index] == worker_pb2.VERDICT_RECORDED:
-                verdicts[index] = worker_pb2.VERDICT_REFUSED
+            if verdicts[index] == pb.VERDICT_RECORDED:
+                verdicts[index] = pb.VERDICT_REFUSED
                 response.refusals[index].CopyFrom(messages.refusal(refusal))
         response.verdicts.extend(verdicts)
-        response.regranted = broker.claims.regrant(worker_id, claim_id, slots)
+        response.regranted = caller.broker.claims.regrant(worker_id, claim_id, slots)
         return response
 
     return finish
 
 
-def _read_outcome(message: worker_pb2.Outcome, worker_id: str) -> Success | Outcome:
-    seq, attempt, stamp = tokens.read(message.token)
+def _read_outcome(message: pb.Outcome, worker_id: str) -> Success | Outcome:
+    seq, attempt, stamp = lease_tokens.read(message.token)
     kind, output = message.kind, message.output
-    if kind == worker_pb2.OUTCOME_KIND_SUCCEEDED and len(output) <= limits.CONTENT_BYTES:
+    if kind == pb.OUTCOME_KIND_SUCCEEDED and len(output) <= limits.CONTENT_BYTES:
         content_type = limits.label("content_type", message.content_type)
         encoding = limits.label("encoding", message.encoding)
         return Success(seq, attempt, worker_id, output, content_type, encoding, stamp)
 
+    if (reason := _REASONS.get(kind)) is None:
+        raise invalid("kind", kind, "a known outcome kind")
     outcome = partial(Outcome, seq, attempt, worker_id, stamp=stamp)
-    match kind:
-        case worker_pb2.OUTCOME_KIND_SUCCEEDED | worker_pb2.OUTCOME_KIND_OUTPUT_TOO_LARGE:
+    match reason:
+        case Reason.SUCCEEDED | Reason.OUTPUT_TOO_LARGE:
             refusal = limits.oversized("output", len(output) or message.output_size)
             return outcome(Reason.OUTPUT_TOO_LARGE, Failure("OutputTooLarge", str(refusal)))
-        case worker_pb2.OUTCOME_KIND_SNOOZED:
-            snooze = limits.duration("snooze_seconds", message.snooze_seconds)
-            return outcome(Reason.SNOOZED, snooze=snooze)
-        case worker_pb2.OUTCOME_KIND_HANDED_BACK:
-            return outcome(Reason.HANDED_BACK)
-        case worker_pb2.OUTCOME_KIND_CANCELLED:
-            return outcome(Reason.CANCELLED)
-    if kind not in _FAILURES:
-        raise invalid("kind", kind, "a known outcome kind")
+        case Reason.SNOOZED:
+            return outcome(reason, snooze=limits.duration("snooze_seconds", message.snooze_seconds))
+        case Reason.HANDED_BACK | Reason.CANCELLED:
+            return outcome(reason)
     if not message.HasField("failure"):
-        return outcome(_FAILURES[kind], Failure(_FAILURES[kind], "no detail was given"))
-    return outcome(_FAILURES[kind], messages.read_failure(message.failure))
+        return outcome(reason, Failure(reason, "no detail was given"))
+    return outcome(reason, messages.read_failure(message.failure))

@@ -5,7 +5,7 @@ for the next one, or the call ends.
 """
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from typing import Any, Self
 
 import grpc
@@ -39,6 +39,11 @@ _LARGE_WORKFLOW_BYTES = 1536 * 1024
 _NEXT_PART_SECONDS = 60.0
 
 
+def header(context: Context, name: str) -> str:
+    said = dict(context.invocation_metadata() or ()).get(name, "")
+    return said.decode(errors="replace") if isinstance(said, bytes) else said
+
+
 def parse(kind: Descriptor, data: bytes) -> Message:
     """An empty entry takes two bytes to send and up to 250 to hold, so they are counted first."""
     try:
@@ -59,7 +64,7 @@ class Requests:
         context: Context,
         intake: Intake,
         cargo: Cargo | None,
-        before_waiting: Callable[[bytes], Awaitable[asyncio.Task[None] | None]],
+        before_waiting: Callable[[Message], asyncio.Task[None]] | None,
     ) -> None:
         self._kind = kind
         self._context = context
@@ -83,7 +88,8 @@ class Requests:
         if cargo and (turn := self._join(cargo, data)) and turn[1].stage is not Stage.SERVED:
             meanwhile = None
             try:
-                meanwhile = await self._before_waiting(data)
+                if self._before_waiting:
+                    meanwhile = self._before_waiting(parse(self._kind, data))
                 if turn[1].stage not in (Stage.KEPT, Stage.SERVED):
                     data = b""
                 await self._intake.wait(cargo, *turn, self._context.time_remaining())

@@ -1,26 +1,27 @@
-"""The one door through which every call comes: it parses, guards and spells refusals."""
+"""The one door through which every call comes: it authenticates, parses and spells refusals."""
 
-from collections.abc import Awaitable, Callable
+import re
+from collections.abc import Callable
 from contextlib import closing
-from typing import Any, cast
+from functools import partial
+from typing import Any
 
 import grpc
-from google.protobuf.descriptor import MethodDescriptor, ServiceDescriptor
+from google.protobuf.descriptor import MethodDescriptor
 from google.protobuf.message import Message
 from google.protobuf.message_factory import GetMessageClass
 
-from wakeline_broker.access import LOCAL, Scope
-from wakeline_broker.core import limits
+from wakeline_broker.access import LOCAL, Permission, Tokens
 from wakeline_broker.core.refusal import Refusal, violation
-from wakeline_broker.rpc.guard import Guard, Guarded
-from wakeline_broker.rpc.requests import CARGOES, Requests, parse
-from wakeline_broker.rpc.rules import RULES
+from wakeline_broker.operations.caller import Caller
+from wakeline_broker.operations.permissions import NEEDS
+from wakeline_broker.rpc.authentication import authenticate, claimed_name, while_granted
+from wakeline_broker.rpc.requests import CARGOES, Context, Requests, parse
+from wakeline_broker.rpc.resends import ACTIONS, Method, answered_once
+from wakeline_broker.rpc.service import Service
 from wakeline_broker.rpc.status import abort
+from wakeline_broker.rpc.streams import Streams
 from wakeline_broker.shell.broker import Broker
-from wakeline_broker.shell.writing.intake import Intake
-
-Context = grpc.aio.ServicerContext[Any, Any]
-Method = Callable[[Any, Context], Awaitable[Message | None]]
 
 _WAITS = ("WaitJob", "WatchJobs")
 _SHAPES: dict[tuple[bool, bool], Callable[..., Any]] = {
@@ -31,66 +32,54 @@ _SHAPES: dict[tuple[bool, bool], Callable[..., Any]] = {
 }
 
 
+def permissions_for(call: str) -> tuple[Permission, ...]:
+    """Those of the operation of the same name. A broker does not start while a call has none."""
+    return NEEDS["_".join(re.findall("[A-Z][a-z]+", call.removesuffix("Stream"))).lower()]
+
+
 def route(
-    service: ServiceDescriptor, servicer: object, intake: Intake, guard: Guard | None
-) -> dict[str, "grpc.RpcMethodHandler[Any, Any]"]:
-    """Serve each call with the servicer's method of that name.
+    call: MethodDescriptor,
+    service: type[Service],
+    broker: Broker,
+    streams: Streams,
+    tokens: Tokens | None,
+) -> Any:
+    """Serve the call with the service's method of that name.
 
     A method gets a request, or an iterator of them. It returns its response or, if it streams,
     writes to its context. If there is a `while_NAME_waits`, it sees each request that must wait,
     and gives a task that is cancelled when the wait ends.
     """
-    return {call.name: _handler(call, servicer, intake, guard) for call in service.methods}
-
-
-def scope_of(broker: Broker, context: Context) -> Scope:
-    return context.scope if isinstance(context, Guarded) else Scope(broker, LOCAL)
-
-
-def actor_of(context: Context) -> str:
-    """For the audit log: the token's name or, without tokens, who the caller says that it is."""
-    if isinstance(context, Guarded):
-        return context.scope.principal.name
-    said = dict(context.invocation_metadata() or ()).get("wakeline-actor-bin", b"")
-    name = said.decode(errors="replace") if isinstance(said, bytes) else said
-    return limits.label("wakeline-actor-bin", name) or "anonymous"
-
-
-def _handler(call: MethodDescriptor, servicer: Any, intake: Intake, guard: Guard | None) -> Any:
-    method: Method = getattr(servicer, call.name)
-    meanwhile = getattr(servicer, f"while_{call.name}_waits", None)
-    rule, cargo, kind = RULES[call.name], CARGOES.get(call.name), call.input_type
+    method: Method = getattr(service, call.name)
+    if is_action := call.name in ACTIONS:
+        method = answered_once(call, method)
+    meanwhile = getattr(service, f"while_{call.name}_waits", None)
+    any_of, cargo, kind = permissions_for(call.name), CARGOES.get(call.name), call.input_type
     lasts = call.client_streaming or call.server_streaming or call.name in _WAITS
     # gRPC reads a unary request before it calls the handler, and keeps the bytes to the end. On
     # the wire it is a stream of one, which the handler can read when it likes.
     reads = call.client_streaming or cargo is not None
 
-    async def serve(data: Any, context: Context, guarded: Guarded | None) -> Message | None:
-        async def before_waiting(data: bytes) -> Any:
-            if not meanwhile:
-                return None
-            request = parse(kind, data)
-            return meanwhile(await guarded.admit(request) if guarded else request)
-
-        with closing(Requests(kind, context, intake, cargo, before_waiting)) as requests:
-            request: Any
+    async def serve(data: Any, context: Context, caller: Caller) -> Message:
+        servicer = service(caller, context, streams)
+        waiting = partial(meanwhile, servicer) if meanwhile else None
+        with closing(Requests(kind, context, broker.runtime.intake, cargo, waiting)) as requests:
             if call.client_streaming:
-                request = guarded.admit_each(requests) if guarded else requests
-            else:
-                request = await anext(requests, None) if reads else parse(kind, data)
-                if request is None:
-                    raise violation("", f"the call ended without a {kind.name}")
-                request = await guarded.admit(request) if guarded else request
-            response = await method(request, cast(Context, guarded or context))
-        return await guarded.disclose(response) if guarded and response is not None else response
+                return await method(servicer, requests)
+            request = await anext(requests, None) if reads else parse(kind, data)
+            if request is None:
+                raise violation("", f"the call ended without a {kind.name}")
+            return await method(servicer, request)
 
     async def handle(data: Any, context: Context) -> Message | None:
         try:
-            guarded = guard.enter(rule, context) if guard else None
-            serving = serve(data, context, guarded)
-            if guard and guarded and lasts:
-                return await guard.while_granted(guarded.scope.principal, serving)
-            return await serving
+            principal = authenticate(tokens, context) if tokens else LOCAL
+            principal.require(*any_of)  # Its operation would too, but only after a wait in line.
+            actor = claimed_name(context) if is_action and not tokens else ""
+            serving = serve(data, context, Caller(broker, principal, actor))
+            return await (
+                while_granted(tokens, principal, serving) if tokens and lasts else serving
+            )
         except Refusal as refusal:
             await abort(context, refusal)
 

@@ -4,59 +4,27 @@ from typing import Any
 
 import grpc
 
-from wakeline.v1 import (
-    admin_pb2,
-    job_pb2,
-    observer_pb2,
-    queue_pb2,
-    schedule_pb2,
-    worker_pb2,
-    workflow_pb2,
-)
-from wakeline_broker.rpc.admin import AdminService
-from wakeline_broker.rpc.guard import Guard
-from wakeline_broker.rpc.jobs import JobService
-from wakeline_broker.rpc.observers import ObserverService
-from wakeline_broker.rpc.queues import QueueService
-from wakeline_broker.rpc.resends import answer_actions_once
+from wakeline_broker.access import Tokens
+from wakeline_broker.rpc import admin, jobs, observers, queues, schedules, workers, workflows
 from wakeline_broker.rpc.routing import route
-from wakeline_broker.rpc.schedules import ScheduleService
 from wakeline_broker.rpc.streams import Streams
-from wakeline_broker.rpc.workers import WorkerService
-from wakeline_broker.rpc.workflows import WorkflowService
 from wakeline_broker.shell.broker import Broker
 
-SERVICES = [
-    service
-    for module in (
-        job_pb2,
-        worker_pb2,
-        observer_pb2,
-        admin_pb2,
-        queue_pb2,
-        schedule_pb2,
-        workflow_pb2,
-    )
-    for service in module.DESCRIPTOR.services_by_name.values()
-]
+SERVICES = {
+    service: getattr(module, service.name)
+    for module in (jobs, workers, observers, admin, queues, schedules, workflows)
+    for service in module.pb.DESCRIPTOR.services_by_name.values()
+}
+"""Each service of the protocol, with the class of the same name that serves it."""
 
 
 def handlers(
-    broker: Broker, streams: Streams, guard: Guard | None = None
+    broker: Broker, streams: Streams, tokens: Tokens | None = None
 ) -> dict[str, dict[str, "grpc.RpcMethodHandler[Any, Any]"]]:
     """By the service's full name, and then by the call's."""
-    servicers = (
-        JobService(broker, streams),
-        WorkerService(broker, streams),
-        ObserverService(broker, streams),
-        AdminService(broker),
-        QueueService(broker),
-        ScheduleService(broker),
-        WorkflowService(broker, streams),
-    )
-    for service, servicer in zip(SERVICES, servicers, strict=True):
-        answer_actions_once(service, servicer, broker.runtime.resends)
     return {
-        service.full_name: route(service, servicer, broker.runtime.intake, guard)
-        for service, servicer in zip(SERVICES, servicers, strict=True)
+        service.full_name: {
+            call.name: route(call, servicer, broker, streams, tokens) for call in service.methods
+        }
+        for service, servicer in SERVICES.items()
     }

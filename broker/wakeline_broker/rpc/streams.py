@@ -7,7 +7,7 @@ from typing import Any, Generic, TypeVar
 from google.protobuf.message import Message
 
 from wakeline_broker.core.refusal import Cause, Refusal
-from wakeline_broker.rpc.routing import Context
+from wakeline_broker.rpc.requests import Context
 
 T = TypeVar("T")
 Request = TypeVar("Request", bound=Message)
@@ -18,7 +18,7 @@ _PIPELINE = 8
 _PIPELINED_BYTES = 32 * 1024
 
 
-class Outlet(Generic[Response]):
+class Responses(Generic[Response]):
     """The sending side of a stream. `filler` makes the message that a quiet stream carries."""
 
     def __init__(self, context: Context, filler: Callable[[], Response | None]) -> None:
@@ -54,7 +54,7 @@ class Streams:
         main: Coroutine[Any, Any, T],
         *,
         beside: Coroutine[Any, Any, None] | None = None,
-        outlet: Outlet[Any] | None = None,
+        responses: Responses[Any] | None = None,
     ) -> T:
         """Run `main` until it ends, `beside` fails, or the broker shuts down or stays unready."""
         end: asyncio.Future[None] = asyncio.get_running_loop().create_future()
@@ -78,8 +78,8 @@ class Streams:
                     # A waiting claim meets no fault of its own, and another broker may have work.
                     message = "the broker cannot reach its store just now; try again"
                     raise Refusal(Cause.STORE_UNAVAILABLE, message)
-                if outlet and not done:
-                    await outlet.fill()
+                if responses and not done:
+                    await responses.fill()
             return result.result()
         finally:
             del self._ends[end]
@@ -87,11 +87,21 @@ class Streams:
                 task.cancel()
             await asyncio.gather(*tasks, return_exceptions=True)
 
+    async def first(
+        self, requests: AsyncIterator[Request], responses: Responses[Any] | None = None
+    ) -> Request | None:
+        """None if the stream ends without a request."""
+
+        async def read() -> Request | None:
+            return await anext(requests, None)
+
+        return await self.run(read(), responses=responses)
+
     async def answer_each(
         self,
         requests: AsyncIterator[Request],
         begin: Callable[[Request], Callable[[], Awaitable[Response]] | None],
-        outlet: Outlet[Response],
+        responses: Responses[Response],
     ) -> None:
         """Begin on each request as it arrives, and send the responses in the same order.
 
@@ -114,6 +124,6 @@ class Streams:
                 response = await finish()
                 del finish
                 begun.task_done()
-                await outlet.send(response)
+                await responses.send(response)
 
-        await self.run(write(), beside=read(), outlet=outlet)
+        await self.run(write(), beside=read(), responses=responses)

@@ -4,13 +4,11 @@ import asyncio
 import random
 
 from wakeline_broker.contract import HistoryPolicy, Store, StoreError, StoreFull
-from wakeline_broker.core.cursors import Subscription
-from wakeline_broker.shell.actions import Actions
 from wakeline_broker.shell.claiming.claims import Claims
 from wakeline_broker.shell.claiming.suspects import SuspectCache
 from wakeline_broker.shell.clock import Clock
 from wakeline_broker.shell.dependencies import Dependencies
-from wakeline_broker.shell.jobs import Jobs
+from wakeline_broker.shell.enqueues import Enqueues
 from wakeline_broker.shell.leases import Leases
 from wakeline_broker.shell.maintenance.expiry import Expiry
 from wakeline_broker.shell.maintenance.outbox_backlog import OutboxBacklog
@@ -19,15 +17,9 @@ from wakeline_broker.shell.maintenance.retention import Purge, Retention
 from wakeline_broker.shell.maintenance.ticker import Ticker
 from wakeline_broker.shell.maintenance.tidying import Tidying
 from wakeline_broker.shell.maintenance.timekeeper import Timekeeper
-from wakeline_broker.shell.observing.consumer import Consumer
 from wakeline_broker.shell.observing.feed import Feed
-from wakeline_broker.shell.observing.observers import Observers
-from wakeline_broker.shell.overview import Overview
-from wakeline_broker.shell.queues import Queues
 from wakeline_broker.shell.results import Results
 from wakeline_broker.shell.runtime import Runtime, Timing
-from wakeline_broker.shell.schedules import ScheduleAdmin
-from wakeline_broker.shell.workflows import Workflows
 
 _START_PAUSES = (0.1, 0.5, 2.0)
 
@@ -47,28 +39,19 @@ class Broker:
         runtime = Runtime(store, timing or Timing(), clock or Clock(), rng or random.Random())
         self.runtime = runtime
         self.dependencies = Dependencies(runtime)
-        self.jobs = Jobs(runtime, self.dependencies)
+        self.enqueues = Enqueues(runtime, self.dependencies)
         self.ticker = Ticker(runtime)
-        self.actions = Actions(runtime)
-        self.queues = Queues(runtime)
-        self.workflows = Workflows(runtime, self.actions)
-        self.schedules = ScheduleAdmin(runtime, self.ticker)
         self.results = Results(runtime)
         self.leases = Leases(runtime)
         suspects = SuspectCache(runtime)
         self.claims = Claims(runtime, self.leases, suspects)
         self.presence = Presence(runtime)
         self.feed = Feed(runtime)
-        self.overview = Overview(runtime)
-        self.observers = Observers(runtime, self.feed)
         self.expiry = Expiry(runtime, suspects)
         self.outbox_backlog = OutboxBacklog()
         self.purge = Purge(runtime, self.feed, retention or Retention(), self.outbox_backlog)
         self.tidying = Tidying(runtime)
         self.timekeeper = Timekeeper(runtime)
-
-    def consumer(self, subscription: Subscription) -> Consumer:
-        return Consumer(self.runtime, self.feed, subscription)
 
     async def start(self) -> None:
         await self.prepare()

@@ -10,6 +10,8 @@ from prometheus_client import Metric, ProcessCollector, generate_latest
 from prometheus_client.core import GaugeMetricFamily
 
 from wakeline_broker.core.refusal import Refusal
+from wakeline_broker.operations.caller import Caller
+from wakeline_broker.operations.queues import list_queues
 from wakeline_broker.shell.broker import Broker
 from wakeline_broker.telemetry import counted, stored
 
@@ -31,7 +33,7 @@ class Metrics:
     """Scrapes share one reading of the store, and go without it if it is slow or fails."""
 
     def __init__(self, broker: Broker) -> None:
-        self._broker = broker
+        self._caller = Caller(broker)
         self._runtime = broker.runtime
         self._process = ProcessCollector(registry=None)
         self._reading: asyncio.Task[list[Metric]] | None = None
@@ -59,8 +61,8 @@ class Metrics:
         families: list[Metric] = []
         fresh_for = _FRESH_SECONDS
         with suppress(Refusal):
-            queues = await self._broker.overview.queues()
-            families = await stored.families(self._broker, queues)
+            queues = await list_queues(self._caller)
+            families = await stored.families(self._caller, queues)
             fresh_for *= max(1, len(queues) / _FRESH_QUEUES)
         self._stale_at = self._runtime.clock.monotonic() + fresh_for
         return families

@@ -9,25 +9,26 @@ from prometheus_client.core import GaugeMetricFamily
 
 from wakeline_broker.contract import State
 from wakeline_broker.core.refusal import Refusal
-from wakeline_broker.shell.broker import Broker
-from wakeline_broker.shell.observing.observers import ObserverView
-from wakeline_broker.shell.overview import QueueView
+from wakeline_broker.operations.caller import Caller
+from wakeline_broker.operations.observers import ObserverView, list_observers
+from wakeline_broker.operations.queues import QueueView, oldest_transaction
+from wakeline_broker.operations.workers import list_workers
 from wakeline_broker.shell.runtime import Runtime
 
 
-async def families(broker: Broker, queues: list[QueueView]) -> list[Metric]:
-    workers = await broker.overview.workers()
+async def families(caller: Caller, queues: list[QueueView]) -> list[Metric]:
+    broker, workers = caller.broker, await list_workers(caller)
     slots = sum(worker.concurrency for worker in workers)
     for queue in queues:
         for name in sorted(queue.names):
             broker.runtime.stats.meet(queue.settings.name, name)  # Its counters start at zero.
     found = [
         *_queues(broker.runtime, queues),
-        *_observers(broker.runtime, await broker.observers.all()),
+        *_observers(broker.runtime, await list_observers(caller)),
         GaugeMetricFamily("wakeline_workers", "Live workers.", len(workers)),
         GaugeMetricFamily("wakeline_worker_slots", "Their concurrency, added up.", slots),
     ]
-    if (age := await broker.overview.oldest_transaction()) is not None:
+    if (age := await oldest_transaction(caller)) is not None:
         text = "The age of the database's oldest transaction or snapshot."
         found.append(GaugeMetricFamily("wakeline_oldest_transaction_age_seconds", text, age))
     if broker.outbox_backlog.outbox:

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
+from wakeline_broker.dashboard.extension_api import Extension, NavEntry
 from wakeline_broker.dashboard.pages import jobs, lists, overview, queues, search
-from wakeline_broker.dashboard.seam import Extension, NavEntry
 
 _SECTIONS = ("Queues", "Jobs", "Failures", "Workers", "Schedules", "Observers")
 

@@ -4,17 +4,17 @@ from collections.abc import Mapping, Sequence
 
 from wakeline_broker.core import limits
 from wakeline_broker.core.refusal import invalid
+from wakeline_broker.dashboard.extension_api import Values, Visit
 from wakeline_broker.dashboard.rendering import link
-from wakeline_broker.dashboard.seam import Values, Visit
 
 PAGE = 50
 
 
-def whole(fields: Mapping[str, str], name: str, most: int = limits.INT63) -> int | None:
+def whole(fields: Mapping[str, str], name: str) -> int | None:
     if not (text := fields.get(name, "").strip()):
         return None
     try:
-        return limits.integer(name, int(text), 0, most)
+        return limits.integer(name, int(text), 0, limits.INT63)
     except ValueError:
         raise invalid(name, text, "a whole number") from None
 

@@ -11,7 +11,7 @@ from wakeline_broker.access import Permission
 from wakeline_broker.contract import TERMINAL, Content, State
 from wakeline_broker.core.machine import REQUEUEABLE
 from wakeline_broker.core.waiting import WAITING_FOR
-from wakeline_broker.dashboard.seam import Page, Values, Visit
+from wakeline_broker.dashboard.extension_api import Page, Values, Visit
 from wakeline_broker.dashboard.wording import counted
 
 _PREVIEW = 20_000

@@ -1,18 +1,16 @@
 """Workers, schedules, observers and the audit log."""
 
 from functools import partial
-from typing import Literal
 
 from wakeline_broker.access import Permission
 from wakeline_broker.core import limits
+from wakeline_broker.dashboard.extension_api import Action, Page, Submission, Values, Visit
+from wakeline_broker.dashboard.operations import ScheduleVerb
 from wakeline_broker.dashboard.pages.fields import PAGE, paged, whole
 from wakeline_broker.dashboard.rendering import link
-from wakeline_broker.dashboard.seam import Action, Page, Submission, Values, Visit
 from wakeline_broker.dashboard.wording import counted
 
-Verb = Literal["trigger", "pause", "resume", "remove"]
-
-_DONE: dict[Verb, str] = {
+_DONE: dict[ScheduleVerb, str] = {
     "trigger": "Enqueued a job for",
     "pause": "Paused",
     "resume": "Resumed",
@@ -48,7 +46,7 @@ async def audit(visit: Visit) -> Values:
     return {"records": records[:PAGE], "later": later}
 
 
-async def change_schedule(verb: Verb, submission: Submission) -> str:
+async def change_schedule(verb: ScheduleVerb, submission: Submission) -> str:
     await submission.operations.change_schedule(name := submission.form.get("schedule", ""), verb)
     submission.notify(f"{_DONE[verb]} the schedule {name}.")
     return "/schedules"

@@ -4,12 +4,12 @@ from collections import Counter
 from collections.abc import Iterator
 
 from wakeline_broker.contract import State
+from wakeline_broker.dashboard.extension_api import Banner, Page, Values, Visit
 from wakeline_broker.dashboard.pages import charts
 from wakeline_broker.dashboard.rendering import link
-from wakeline_broker.dashboard.seam import Banner, Page, Values, Visit
 from wakeline_broker.dashboard.wording import counted, duration, shorten
-from wakeline_broker.shell.observing.observers import ObserverView
-from wakeline_broker.shell.overview import QueueView
+from wakeline_broker.operations.observers import ObserverView
+from wakeline_broker.operations.queues import QueueView
 
 _QUEUES = 20
 _ALERTS = 5

@@ -2,11 +2,9 @@
 
 from wakeline_broker.access import Permission
 from wakeline_broker.contract import Limits, Rate
-from wakeline_broker.core.limits import COUNT
-from wakeline_broker.core.refusal import invalid
+from wakeline_broker.dashboard.extension_api import Action, Page, Submission, Values, Visit
 from wakeline_broker.dashboard.pages.fields import paged, seconds, whole
 from wakeline_broker.dashboard.rendering import link
-from wakeline_broker.dashboard.seam import Action, Page, Submission, Values, Visit
 
 
 async def queues(visit: Visit) -> Values:
@@ -34,14 +32,10 @@ async def resume(submission: Submission) -> str:
 
 async def limit(submission: Submission) -> str:
     form, rate = submission.form, None
-    if (starts := whole(form, "rate", COUNT)) is not None:
-        if (per := seconds(form, "per")) < 0.001:
-            raise invalid("per", per, "at least 0.001 seconds")
-        rate = Rate(starts, per, whole(form, "burst", COUNT) or 0)
+    if (starts := whole(form, "rate")) is not None:
+        rate = Rate(starts, seconds(form, "per"), whole(form, "burst") or 0)
     ordered = {"yes": True, "no": False}.get(form.get("ordered", ""))
-    override = Limits(
-        whole(form, "concurrency", COUNT), rate, whole(form, "per_key", COUNT), ordered
-    )
+    override = Limits(whole(form, "concurrency"), rate, whole(form, "per_key"), ordered)
     await submission.operations.limit_queue(name := form.get("queue", ""), override)
     submission.notify("Saved the override.")
     return link("/queues/settings", queue=name)

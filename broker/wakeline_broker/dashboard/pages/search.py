@@ -7,11 +7,11 @@ from wakeline_broker.access import Permission
 from wakeline_broker.contract import FAILED, JobFilter, Span, State
 from wakeline_broker.core import limits
 from wakeline_broker.core.refusal import invalid
+from wakeline_broker.dashboard.extension_api import Action, Page, Submission, Values, Visit
 from wakeline_broker.dashboard.operations import Jobs, Outcome
 from wakeline_broker.dashboard.pages.fields import PAGE, paged, seconds, whole
 from wakeline_broker.dashboard.pages.jobs import verbs_for
 from wakeline_broker.dashboard.rendering import link
-from wakeline_broker.dashboard.seam import Action, Page, Submission, Values, Visit
 from wakeline_broker.dashboard.wording import counted
 
 _TEXTS = ("queue", "name", "key", "tag", "error", "error_group", "workflow_id")
@@ -43,13 +43,7 @@ async def search(visit: Visit) -> Values:
 
 async def failures(visit: Visit) -> Values:
     queue, sensitive = visit.query.get("queue", ""), visit.viewer.may(Permission.VIEW_SENSITIVE)
-    queues = [queue] if queue or visit.viewer.queues is None else sorted(visit.viewer.queues)
-    groups = [
-        (each, group)
-        for each in (queues if sensitive else ())
-        for group in await visit.reads.error_groups(each)
-    ]
-    groups.sort(key=lambda pair: -pair[1].jobs)
+    groups = await visit.reads.error_groups(queue) if sensitive else []
     page = paged(visit, "/failures", "groups", groups, queue=queue)
     return {**page, "queue": queue, "sensitive": sensitive}
 
@@ -74,7 +68,7 @@ def _filter(fields: Mapping[str, str], now: float) -> JobFilter:
         raise invalid("state", state, f"one of {', '.join(State)}")
     return JobFilter(
         frozenset([State(state)] if state else []),
-        since=now - within if within else 0.0,
+        since=max(0.0, now - within) if within else 0.0,
         until=0.0,
         hides_parents=False,
         **{name: fields.get(name, "") for name in _TEXTS},

@@ -1,0 +1,134 @@
+"""Reading a job, and waiting for it."""
+
+import asyncio
+from collections.abc import Sequence
+from functools import partial
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from wakeline_broker.access import Permission
+from wakeline_broker.contract import (
+    Content,
+    FlowControl,
+    Job,
+    Meter,
+    ParentOutput,
+    Queue,
+    Standing,
+    State,
+    Transition,
+)
+from wakeline_broker.core import limits
+from wakeline_broker.core.refusal import Cause, Refusal, no_such_job
+from wakeline_broker.core.waiting import waiting_for
+from wakeline_broker.operations import redaction, scope
+from wakeline_broker.operations.caller import Caller
+from wakeline_broker.operations.permissions import needs
+
+_TIMELINE = 100
+_LONGEST_WAIT = 10.0
+_LONGEST_WATCH = 30.0
+_RELAY_WAIT = 0.05
+
+
+class Description(NamedTuple):
+    job: Job
+    timeline: list[Transition]
+    waiting_for: str
+
+
+@needs(Permission.VIEW, Permission.ENQUEUE)
+async def get_job(caller: Caller, job_id: str) -> Description:
+    store, read, now = caller.store, caller.runtime.operator_read, caller.runtime.now()
+    [job] = await redaction.failures(caller, [await load(caller, job_id)])
+    timeline = await redaction.failures(
+        caller, await read(lambda: store.timeline(job_id, _TIMELINE))
+    )
+    workers, queue, standing = [], Queue(job.queue), (Meter(), 0, Standing())
+    if job.state is State.SCHEDULED:
+        workers = await read(lambda: store.workers(now))
+        if isinstance(store, FlowControl):
+            [queue] = await read(partial(store.queues, job.queue)) or [queue]
+            standing = await read(partial(store.standing, job.queue, job.key))
+    return Description(job, timeline, waiting_for(job, workers, queue, standing, now))
+
+
+@needs(Permission.VIEW_SENSITIVE)
+async def get_payload(caller: Caller, job_id: str) -> Content:
+    await scope.require_jobs(caller, "id", [job_id])
+    payload = await caller.runtime.operator_read(lambda: caller.store.content(job_id, "payload"))
+    if payload is None:
+        raise no_such_job(job_id)
+    return payload
+
+
+@needs(Permission.VIEW_SENSITIVE)
+async def get_output(caller: Caller, job_id: str) -> Content | None:
+    """None unless the job has succeeded."""
+    await scope.require_jobs(caller, "id", [job_id])
+    return await caller.runtime.operator_read(lambda: caller.store.content(job_id, "output"))
+
+
+@needs(Permission.VIEW, Permission.ENQUEUE)
+async def wait_job(
+    caller: Caller, job_id: str, seconds: float
+) -> tuple[Job | None, Content | None]:
+    """The job once it has ended or the time is up, with its output if it succeeded.
+
+    Soon gives no job if it is still in the outbox.
+    """
+    await scope.require_jobs(caller, "id", [job_id])
+    broker, seconds = caller.broker, min(limits.duration("wait_seconds", seconds), _LONGEST_WAIT)
+    try:
+        job, output = await broker.results.wait(job_id, seconds)
+    except Refusal as refusal:
+        if refusal.cause is not Cause.NOT_FOUND:
+            raise
+        if await broker.outbox_backlog.is_pending(job_id):
+            await asyncio.sleep(min(seconds, _RELAY_WAIT))
+            return None, None
+        # Its row may have been relayed since the first look.
+        job, output = await broker.results.wait(job_id, seconds)
+    if not caller.principal.reaches(job.queue):
+        raise caller.principal.beyond(f"job {job_id}")  # It arrived during the wait.
+    [job] = await redaction.failures(caller, [job])
+    return job, redaction.content(caller, output)
+
+
+@needs(Permission.VIEW, Permission.ENQUEUE)
+async def watch_jobs(caller: Caller, job_ids: Sequence[str], seconds: float) -> list[str]:
+    """Those of these jobs that have ended or are gone, once there is one or the time is up."""
+    limits.batch("ids", job_ids, limits.WATCHED)
+    await scope.require_jobs(caller, "ids", job_ids)
+    seconds = min(limits.duration("wait_seconds", seconds), _LONGEST_WATCH)
+    return await caller.broker.results.watch(job_ids, seconds)
+
+
+@needs(Permission.VIEW, Permission.WORK)
+async def list_parents(caller: Caller, job_id: str, start: int) -> tuple[list[ParentOutput], int]:
+    """Some of a job's parents, from the one at `start` on, and how many it has in all."""
+    principal, job = caller.principal, await load(caller, job_id)
+    count = job.origin.parents if job.origin else 0
+    parents = await caller.broker.dependencies.parents(job_id, start) if start < count else []
+    # A worker may read the outputs of the parents of a job that it holds, in any queue.
+    held = job.state is State.LEASED and job.worker_id.startswith(f"{principal.name}/")
+    if held and principal.may(Permission.WORK):
+        return parents, count
+    principal.require(Permission.VIEW)
+    beyond = await scope.jobs_beyond(caller, (parent.job_id for parent in parents))
+    return [
+        ParentOutput("", state=each.state, output=each.output and redaction.WITHHELD_CONTENT)
+        if each.job_id in beyond
+        else replace(each, output=redaction.content(caller, each.output))
+        for each in parents
+    ], count
+
+
+async def load(caller: Caller, job_id: str) -> Job:
+    """A job that is within the caller's reach. It is not redacted."""
+    await scope.require_jobs(caller, "id", [job_id])
+    jobs = await caller.runtime.guard(caller.store.load(ids=[job_id]))
+    if not jobs:
+        raise no_such_job(job_id)
+    return jobs[0]

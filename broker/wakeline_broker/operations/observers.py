@@ -1,0 +1,128 @@
+"""What operators see of named observers, and do to them."""
+
+from functools import partial
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from wakeline_broker.access import Permission
+from wakeline_broker.contract import DeadDelivery, Observer
+from wakeline_broker.core import cursors, limits
+from wakeline_broker.core.refusal import Cause, Refusal, invalid, no_such
+from wakeline_broker.operations import redaction
+from wakeline_broker.operations.caller import Caller
+from wakeline_broker.operations.permissions import needs
+from wakeline_broker.shell.writing.resends import done_before
+
+
+class ObserverView(NamedTuple):
+    observer: Observer
+    lag: int
+
+
+@needs(Permission.VIEW, Permission.OBSERVE)
+async def list_observers(caller: Caller) -> list[ObserverView]:
+    stored = await caller.runtime.operator_read(caller.store.observers)
+    observers = [each for each in stored if caller.principal.reaches(each.filter.queue)]
+    observers.sort(key=lambda observer: observer.id)
+    feed, now = await caller.broker.feed.bounds(), caller.runtime.now()
+    lags = await caller.broker.feed.lags([observer.position for observer in observers], feed.head)
+    return [
+        ObserverView(
+            replace(
+                observer,
+                position=position,
+                consumer_id=cursors.holder(observer, now),
+                lost=cursors.lost(observer.position, feed) or observer.lost,
+            ),
+            lag,
+        )
+        for observer, (position, lag) in zip(observers, lags, strict=True)
+    ]
+
+
+@needs(Permission.VIEW)
+async def list_dead_deliveries(
+    caller: Caller, observer_id: str, after: int, limit: int
+) -> list[DeadDelivery]:
+    """Fewer than `limit` only if there are no more."""
+    await _get(caller, observer_id)
+    dead: list[DeadDelivery] = []
+    while (wanted := limit - len(dead)) > 0:
+        read = partial(caller.store.dead_deliveries, observer_id, after, limit)
+        page = await caller.runtime.operator_read(read)
+        # Some may be from when the observer's filter was wider.
+        dead += [each for each in page if caller.principal.reaches(each.transition.queue)][:wanted]
+        if len(page) < limit:
+            break
+        after = page[-1].transition.position
+    transitions = await redaction.failures(caller, [each.transition for each in dead])
+    pairs = zip(await redaction.failures(caller, dead), transitions, strict=True)
+    return [replace(each, transition=transition) for each, transition in pairs]
+
+
+@needs(Permission.MANAGE_OBSERVERS)
+async def replay_dead_deliveries(caller: Caller, observer_id: str, position: int | None) -> int:
+    """All of them, or the one at this position. Gives how many."""
+    if position is not None:
+        limits.integer("position", position, 1, limits.INT63)
+    if receipt := done_before("observer.replay", observer_id):
+        return receipt.count
+    await _get(caller, observer_id)
+    detail = f"position {position}" if position else "all"
+    audit = caller.audit("observer.replay", observer_id, detail)
+    return await caller.runtime.guard(caller.store.replay(observer_id, position, audit))
+
+
+@needs(Permission.MANAGE_OBSERVERS)
+async def reset_observer(
+    caller: Caller, observer_id: str, after: int | None = None, from_start: bool = False
+) -> int:
+    """Without `after` or `from_start`, it goes on from now. Gives its new position."""
+    observer = await _get(caller, observer_id)
+    if done_before("observer.reset", observer_id):
+        return observer.position
+    feed = await caller.broker.feed.bounds()
+    if after is None:
+        after = feed.after if from_start else feed.head
+    elif not feed.after <= after <= feed.head:
+        raise invalid("after", after, f"a retained position, from {feed.after} to {feed.head}")
+    else:
+        after = await caller.broker.feed.place(after)
+    while True:
+        detail = f"from position {observer.position} to {after}"
+        audit = caller.audit("observer.reset", observer_id, detail)
+        moved = cursors.reset(observer, after)
+        if await caller.runtime.guard(caller.store.save_observer(moved, audit=audit)):
+            return after
+        observer = await _get(caller, observer_id)
+
+
+@needs(Permission.MANAGE_OBSERVERS)
+async def remove_observer(caller: Caller, observer_id: str) -> None:
+    while not done_before("observer.remove", observer_id):
+        observer = await _get(caller, observer_id)
+        if consumer_id := cursors.holder(observer, caller.runtime.now()):
+            message = (
+                f"observer {observer_id!r} is in use by {consumer_id!r}, which would register "
+                "it again; stop that first"
+            )
+            raise Refusal(Cause.WRONG_STATE, message, field="observer_id")
+        audit = caller.audit("observer.remove", observer_id)
+        if await caller.runtime.guard(caller.store.remove_observer(observer, audit)):
+            return
+
+
+async def find(caller: Caller, observer_id: str) -> Observer | None:
+    """Refuses a malformed id, and that of an observer of other queues."""
+    limits.required_label("observer_id", observer_id)
+    found = await caller.runtime.guard(caller.store.observers(observer_id))
+    if found and not caller.principal.reaches(found[0].filter.queue):
+        raise caller.principal.beyond(f"observer {observer_id!r}")
+    return found[0] if found else None
+
+
+async def _get(caller: Caller, observer_id: str) -> Observer:
+    if (observer := await find(caller, observer_id)) is None:
+        raise no_such("observer", "observer_id", observer_id)
+    return observer

@@ -1,0 +1,127 @@
+"""Listing, declaring, limiting and pausing queues."""
+
+from collections import Counter
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import partial
+
+import msgspec
+from msgspec.structs import replace
+
+from wakeline_broker.access import Permission
+from wakeline_broker.contract import Audit, FlowControl, Limits, Queue, Rate, State, TransactionAge
+from wakeline_broker.core import limits
+from wakeline_broker.core.refusal import invalid, unsupported
+from wakeline_broker.operations import scope
+from wakeline_broker.operations.caller import Caller
+from wakeline_broker.operations.permissions import needs
+from wakeline_broker.shell.hints import anything_in
+from wakeline_broker.shell.writing.resends import done_before
+
+
+@dataclass
+class QueueView:
+    settings: Queue
+    jobs: Counter[State] = field(default_factory=Counter)
+    names: set[str] = field(default_factory=set)
+    names_without_worker: list[str] = field(default_factory=list)
+    oldest_due_at: float | None = None
+    """When the job that has waited longest became due. None if no scheduled job is due."""
+
+
+@needs(Permission.VIEW, Permission.WORK)
+async def list_queues(caller: Caller) -> list[QueueView]:
+    store, read, now = caller.store, caller.runtime.operator_read, caller.runtime.now
+    counts = await read(store.counts)
+    # Thousands of workers are of a few kinds.
+    workers = {(w.names, w.queues): w for w in await read(lambda: store.workers(now()))}.values()
+    queues = {
+        each.name: QueueView(each)
+        for each in (await read(store.queues) if isinstance(store, FlowControl) else [])
+        if each.paused_until > now() or each.override.over(each.declared) != Limits()
+    }
+    for count in sorted(counts, key=lambda count: (count.queue, count.name)):
+        queue = queues.setdefault(count.queue, QueueView(Queue(count.queue)))
+        queue.jobs[count.state] += count.jobs
+        queue.names.add(count.name)
+        waiting = count.state is State.SCHEDULED
+        if waiting and not any(worker.takes(count.name, count.queue) for worker in workers):
+            queue.names_without_worker.append(count.name)
+    oldest = await read(lambda: store.oldest_due(now()))
+    for name, queue in queues.items():
+        queue.oldest_due_at = oldest.get(name)
+    return [queues[name] for name in sorted(queues) if caller.principal.reaches(name)]
+
+
+@needs(Permission.VIEW, Permission.WORK)
+async def oldest_transaction(caller: Caller) -> float | None:
+    """Its age in seconds, if the store can tell. Claims slow down while an old one is open."""
+    if isinstance(caller.store, TransactionAge):
+        return await caller.runtime.operator_read(caller.store.oldest_transaction)
+    return None
+
+
+@needs(Permission.WORK, Permission.LIMIT_QUEUES)
+async def declare_queues(caller: Caller, declarations: Mapping[str, Limits]) -> None:
+    limits.batch("queues", declarations, limits.DECLARATIONS)
+    for name in declarations:
+        scope.require_queue(caller, name, "queues")
+    for name, declared in sorted((name, _checked(each)) for name, each in declarations.items()):
+        await _change(caller, name, partial(replace, declared=declared))
+
+
+@needs(Permission.PAUSE_QUEUES)
+async def pause_queue(caller: Caller, name: str, seconds: float = 0.0) -> Queue:
+    """Without `seconds`, until it is resumed."""
+    limits.duration("seconds", seconds)
+    until = caller.runtime.now() + seconds if seconds else limits.LAST_INSTANT
+    audit = caller.audit("queue.pause", name, f"for {seconds:g} s" if seconds else "")
+    return await _change(caller, name, partial(replace, paused_until=until), audit)
+
+
+@needs(Permission.PAUSE_QUEUES)
+async def resume_queue(caller: Caller, name: str) -> Queue:
+    audit = caller.audit("queue.resume", name)
+    return await _change(caller, name, partial(replace, paused_until=0.0), audit)
+
+
+@needs(Permission.LIMIT_QUEUES)
+async def limit_queue(caller: Caller, name: str, override: Limits, clear: bool) -> Queue:
+    """With `clear`, it replaces the whole override, and not only the limits that it sets."""
+    override = _checked(override)
+
+    def change(queue: Queue) -> Queue:
+        return replace(queue, override=override if clear else override.over(queue.override))
+
+    detail = ("clear, then " if clear else "") + msgspec.json.encode(override).decode()
+    audit = caller.audit("queue.limit", name, detail.removesuffix(", then {}"))
+    return await _change(caller, name, change, audit)
+
+
+def _checked(given: Limits) -> Limits:
+    limits.integer("concurrency", given.concurrency or 0, 0, limits.COUNT)
+    limits.integer("per_key", given.per_key or 0, 0, limits.COUNT)
+    if rate := given.rate:
+        if not limits.integer("rate.count", rate.count, 0, limits.COUNT):
+            return replace(given, rate=Rate(0, 1.0))
+        if limits.duration("rate.per_seconds", rate.per) < 0.001:
+            raise invalid("rate.per_seconds", rate.per, "at least 0.001")
+        limits.integer("rate.burst", rate.burst, 0, limits.COUNT)
+    return given
+
+
+async def _change(
+    caller: Caller, name: str, change: Callable[[Queue], Queue], audit: Audit | None = None
+) -> Queue:
+    scope.require_queue(caller, name)
+    runtime, store = caller.runtime, caller.store
+    if not isinstance(store, FlowControl):
+        raise unsupported("pauses and limits")
+    while True:
+        [before] = await runtime.guard(store.queues(name)) or [Queue(name)]
+        if (after := change(before)) == before or (audit and done_before(audit.action, name)):
+            return before
+        after = replace(after, revision=before.revision + 1)
+        if await runtime.guard(store.save_queue(after, audit)):
+            runtime.hints.committed(anything_in([name]))
+            return after

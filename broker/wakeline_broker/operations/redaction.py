@@ -1,0 +1,51 @@
+"""Takes out of an answer what its caller may not see: sensitive data, and other queues' ids."""
+
+import re
+from collections.abc import Sequence
+from typing import TypeVar
+
+from msgspec.structs import replace
+
+from wakeline.errors import WITHHELD_TYPE
+from wakeline_broker.access import Permission
+from wakeline_broker.contract import Content, DeadDelivery, Failure, Job, Transition
+from wakeline_broker.core.machine import PARENT_FAILED
+from wakeline_broker.operations import scope
+from wakeline_broker.operations.caller import Caller
+
+Failing = TypeVar("Failing", Job, Transition, DeadDelivery)
+
+WITHHELD_CONTENT = Content(b"", WITHHELD_TYPE)
+
+_WITHHELD = Failure("Withheld", f"the detail needs the permission {Permission.VIEW_SENSITIVE}")
+_PARENT = re.compile(r"^parent ([0-9a-f]{8}(?:-[0-9a-f]{4}){4}[0-9a-f]{8})")
+
+
+def content(caller: Caller, body: Content | None) -> Content | None:
+    return body and (body if caller.principal.may(Permission.VIEW_SENSITIVE) else WITHHELD_CONTENT)
+
+
+async def failures(caller: Caller, records: Sequence[Failing]) -> list[Failing]:
+    """The records, each with as much of its failure as the caller may see."""
+    if not caller.principal.may(Permission.VIEW_SENSITIVE):
+        return [replace(each, failure=_WITHHELD) if each.failure else each for each in records]
+    if not caller.limited:
+        return list(records)
+    named = [_parent_named_by(each.failure) for each in records]
+    beyond = await scope.jobs_beyond(caller, filter(None, named))
+    return [
+        replace(each, failure=_without_parent(each.failure))
+        if each.failure and parent_id in beyond
+        else each
+        for each, parent_id in zip(records, named, strict=True)
+    ]
+
+
+def _parent_named_by(failure: Failure | None) -> str:
+    """The id of the parent for whose sake a job was cancelled, if the failure has one."""
+    named = _PARENT.match(failure.message) if failure and failure.type == PARENT_FAILED else None
+    return named[1] if named else ""
+
+
+def _without_parent(failure: Failure) -> Failure:
+    return replace(failure, message=_PARENT.sub("a parent in another queue", failure.message))

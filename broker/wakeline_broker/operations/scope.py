@@ -1,0 +1,50 @@
+"""Keeps a caller to its queues. Lists leave out what lies beyond them, and the rest is refused."""
+
+from collections.abc import Iterable, Sequence
+from functools import partial
+
+from wakeline_broker.core import limits
+from wakeline_broker.operations.caller import Caller
+
+TAKEN = "00000000-0000-8000-8000-000000000000"
+"""The id that stands for any job in another queue that holds a unique key. It is out of reach."""
+
+_BATCH = 1000
+
+
+def require_queue(caller: Caller, name: str, field: str = "queue") -> None:
+    caller.principal.require_queue(name, field)
+    limits.required_label(field, name)
+
+
+def queues_meant(caller: Caller, names: Sequence[str], field: str) -> Sequence[str]:
+    """To name none is to mean every queue, which for a limited caller is every one of its own."""
+    for name in names:
+        caller.principal.require_queue(name, field)
+    return names or sorted(caller.principal.queues or ())
+
+
+async def require_jobs(caller: Caller, field: str, job_ids: Iterable[str]) -> None:
+    """Refuses a malformed id, and that of a job in another queue."""
+    if beyond := await jobs_beyond(caller, [limits.job_id(field, each) for each in job_ids]):
+        first = min(beyond)
+        what = "the job that holds the unique key" if first == TAKEN else f"job {first}"
+        raise caller.principal.beyond(what)
+
+
+async def jobs_beyond(caller: Caller, job_ids: Iterable[str]) -> set[str]:
+    """Those of these jobs that are stored in other queues."""
+    ids = set(job_ids) if caller.limited else set()
+    reached = await jobs_reached(caller, ids)
+    return {job_id for job_id in ids if job_id == TAKEN or reached.get(job_id) is False}
+
+
+async def jobs_reached(caller: Caller, job_ids: Iterable[str]) -> dict[str, bool]:
+    """For each of these jobs that is stored, whether it is in one of the caller's queues."""
+    ids = list(job_ids)
+    reached: dict[str, bool] = {}
+    for start in range(0, len(ids), _BATCH):
+        load = partial(caller.store.load, ids=ids[start : start + _BATCH])
+        jobs = await caller.runtime.operator_read(load)
+        reached |= {job.id: caller.principal.reaches(job.queue) for job in jobs}
+    return reached
