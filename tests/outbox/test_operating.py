@@ -10,6 +10,7 @@ import psycopg
 import pytest
 
 from harness import aeventually, eventually
+from harness.postgres import query
 from wakeline import App
 from wakeline.outbox import JOBS_TOPIC, Envelope, MemoryOutbox, MemoryPublisher, Relay, SqlOutbox
 from wakeline.outbox.jobs.envelopes import to_job
@@ -195,3 +196,15 @@ async def test_an_outage_as_the_relay_starts_is_said_to_have_ended(caplog):
         relaying.cancel()
         await asyncio.wait([relaying])
     assert caplog.text.count("is out of reach") == 1
+
+
+async def test_an_outbox_works_in_an_encoding_that_a_store_refuses(postgres_cluster):
+    query(postgres_cluster.url, "CREATE DATABASE latin_app ENCODING 'LATIN1' TEMPLATE template0")
+    outbox = SqlOutbox(f"{postgres_cluster.url}?dbname=latin_app")
+    try:
+        await outbox.migrate()
+        await outbox.database.write("INSERT INTO wl.outbox (type) VALUES ('é')")
+        assert [each.type for each in await outbox.claim("a", None, 1, 60)] == ["é"]
+    finally:
+        await outbox.close()
+        query(postgres_cluster.url, "DROP DATABASE latin_app WITH (FORCE)")
