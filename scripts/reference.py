@@ -17,7 +17,7 @@ import wakeline
 from wakeline import codec
 from wakeline.client import schedules
 from wakeline.client.workflows import builder
-from wakeline.codec import footprint
+from wakeline.codec import decoded_size
 from wakeline.declarations import definitions
 from wakeline.transport import backoff
 from wakeline.v1.job_pb2 import NewJob
@@ -83,7 +83,7 @@ def limits() -> str:
         "Payload, output, checkpoint": f"{most.CONTENT_BYTES // MIB} MiB each, after compression",
         "Payload or output before compression": f"{codec.MAX_EXPANDED_BYTES // MIB} MiB",
         "Memory to [decode](../guides/codecs.md#limits) a compressed payload or output": (
-            f"{footprint.FREE_BYTES // MIB} MiB, and {footprint.PER_COMPRESSED_BYTE} bytes more "
+            f"{decoded_size.FREE_BYTES // MIB} MiB, and {decoded_size.PER_COMPRESSED_BYTE} bytes more "
             "for each compressed byte"
         ),
         "Failure detail": (

@@ -7,7 +7,7 @@ import pytest
 from google.protobuf.message import DecodeError
 
 from harness import PATIENCE
-from wakeline.codec import wire
+from wakeline.codec import protobuf_counts
 from wakeline.v1 import job_pb2
 from wakeline_broker.rpc.services import SERVICES
 
@@ -40,8 +40,8 @@ METHODS = [method for service in SERVICES for method in service.methods]
 )
 def test_every_list_of_every_request_is_counted(method):
     for name, flood in floods(method.input_type, 3000):
-        assert wire.overfull(method.input_type, flood, 1000, 2000) == name
-        assert wire.overfull(method.input_type, flood, 4000, 4000) is None
+        assert protobuf_counts.overfull(method.input_type, flood, 1000, 2000) == name
+        assert protobuf_counts.overfull(method.input_type, flood, 4000, 4000) is None
 
 
 @pytest.mark.parametrize("name", ["Enqueue", "EnqueueWorkflow", "Claim", "Report", "ListJobs"])
@@ -55,16 +55,21 @@ def test_a_million_empty_entries_are_refused_before_they_are_parsed(quick_broker
 
 
 def test_an_entry_counts_however_its_tag_is_spelled():
-    assert wire.overfull(job_pb2.EnqueueRequest.DESCRIPTOR, b"\x8a\0\0" * 999, 500, 9999) == "jobs"
+    assert (
+        protobuf_counts.overfull(job_pb2.EnqueueRequest.DESCRIPTOR, b"\x8a\0\0" * 999, 500, 9999)
+        == "jobs"
+    )
 
 
 def test_one_long_list_ends_the_count_early():
-    assert wire.overfull(job_pb2.NewJob.DESCRIPTOR, b"j\0" * 999, 500, 9999) == "tags"
+    assert protobuf_counts.overfull(job_pb2.NewJob.DESCRIPTOR, b"j\0" * 999, 500, 9999) == "tags"
 
 
 def test_damage_does_not_end_the_count_with_a_pass():
     with pytest.raises(DecodeError):
-        wire.overfull(job_pb2.EnqueueRequest.DESCRIPTOR, b"\n\2\n\x7f" + b"\n\0" * 999, 500, 9999)
+        protobuf_counts.overfull(
+            job_pb2.EnqueueRequest.DESCRIPTOR, b"\n\2\n\x7f" + b"\n\0" * 999, 500, 9999
+        )
 
 
 @pytest.mark.drill

@@ -11,7 +11,7 @@ import pytest
 from google.protobuf import struct_pb2
 
 from wakeline import App, Refused, State, Undecodable
-from wakeline.codec import JSON, MESSAGEPACK, Codec, compressor_named, decode_plain, footprint
+from wakeline.codec import JSON, MESSAGEPACK, Codec, compressor_named, decode_plain, decoded_size
 from wakeline.worker import Worker
 
 
@@ -40,8 +40,8 @@ def repeated(item, count, content_type):
 )
 def test_both_formats_are_estimated_alike(item, each, content_type):
     data = repeated(item, 300, content_type)
-    assert footprint.exceeds(data, content_type, 300 * each)
-    assert not footprint.exceeds(data, content_type, 300 * (each + 8) + 300)
+    assert decoded_size.exceeds(data, content_type, 300 * each)
+    assert not decoded_size.exceeds(data, content_type, 300 * (each + 8) + 300)
 
 
 @pytest.mark.parametrize(("content_type", "encoding"), [(JSON, "gzip"), (MESSAGEPACK, "zstd")])
@@ -75,8 +75,8 @@ def test_a_result_of_ten_million_empty_objects_is_not_built(app, raw, add):
 def test_a_one_byte_number_that_becomes_an_object_counts_as_one(item):
     each = 40 if item == -32 else 100 * 56
     data = repeated(item, 1000, MESSAGEPACK)
-    assert footprint.exceeds(data, MESSAGEPACK, 1000 * each)
-    assert not footprint.exceeds(data, MESSAGEPACK, 1000 * each * 21 // 20)
+    assert decoded_size.exceeds(data, MESSAGEPACK, 1000 * each)
+    assert not decoded_size.exceeds(data, MESSAGEPACK, 1000 * each * 21 // 20)
 
 
 def test_a_writer_refuses_what_no_reader_would_decode(app):

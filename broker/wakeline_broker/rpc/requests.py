@@ -13,7 +13,7 @@ from google.protobuf.descriptor import Descriptor
 from google.protobuf.message import DecodeError, Message
 from google.protobuf.message_factory import GetMessageClass
 
-from wakeline.codec import wire
+from wakeline.codec import protobuf_counts
 from wakeline_broker.core.refusal import Cause, Refusal, violation
 from wakeline_broker.shell.writing.intake import Cargo, Intake
 from wakeline_broker.shell.writing.line import Line, Place, Stage
@@ -47,7 +47,7 @@ def header(context: Context, name: str) -> str:
 def parse(kind: Descriptor, data: bytes) -> Message:
     """An empty entry takes two bytes to send and up to 250 to hold, so they are counted first."""
     try:
-        if field := wire.overfull(kind, data, _RECORDS, _FIELDS):
+        if field := protobuf_counts.overfull(kind, data, _RECORDS, _FIELDS):
             message = f"{field} has far more entries than one request may hold; send fewer"
             raise Refusal(Cause.TOO_LARGE, message, field=field)
         return GetMessageClass(kind).FromString(data)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import msgspec
 
 from wakeline import Undecodable
-from wakeline.codec import JSON, compressor_named, decode_plain, footprint, serializer_named
+from wakeline.codec import JSON, compressor_named, decode_plain, decoded_size, serializer_named
 from wakeline_broker.access import Permission
 from wakeline_broker.contract import TERMINAL, Content, State
 from wakeline_broker.core.machine import REQUEUEABLE
@@ -80,7 +80,7 @@ def _decode(content: Content) -> object:
     enough = 4 * (_PREVIEW + 1)  # In UTF-8, for more characters than are shown.
     if content_type == JSON and len(data) > enough:
         return _Start(data[:enough].decode(errors="replace"))
-    if footprint.exceeds(data, content_type, _DECODED_BYTES):
+    if decoded_size.exceeds(data, content_type, _DECODED_BYTES):
         return data
     return decode_plain(data, content_type)
 

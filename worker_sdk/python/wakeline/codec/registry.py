@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from wakeline.codec.compressors import MAX_EXPANDED_BYTES, Compressor, Gzip, Uncompressed, Zstd
-from wakeline.codec.footprint import allowance, is_too_dense
+from wakeline.codec.decoded_size import allowance, is_too_dense
 from wakeline.codec.serializers import (
     JSON,
     MESSAGEPACK,

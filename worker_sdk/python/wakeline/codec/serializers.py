@@ -11,7 +11,7 @@ import msgspec
 from google.protobuf.descriptor import Descriptor
 from google.protobuf.message import DecodeError, Message
 
-from wakeline.codec import wire
+from wakeline.codec import protobuf_counts
 from wakeline.codec.roundtrip import find_non_finite
 from wakeline.errors import Undecodable
 
@@ -148,7 +148,9 @@ class Protobuf:
 
         try:
             descriptor = (kind if is_message(kind) else struct_pb2.Value).DESCRIPTOR
-            if wire.overfull(cast(Descriptor, descriptor), data, MAX_MESSAGES, len(data)):
+            if protobuf_counts.overfull(
+                cast(Descriptor, descriptor), data, MAX_MESSAGES, len(data)
+            ):
                 raise Undecodable(
                     f"the bytes hold over {MAX_MESSAGES:,} protobuf messages or entries; "
                     "store the data elsewhere and pass a reference"
