@@ -83,8 +83,8 @@ def limits() -> str:
         "Payload, output, checkpoint": f"{most.CONTENT_BYTES // MIB} MiB each, after compression",
         "Payload or output before compression": f"{codec.MAX_EXPANDED_BYTES // MIB} MiB",
         "Memory to [decode](../guides/codecs.md#limits) a compressed payload or output": (
-            f"{decoded_size.FREE_BYTES // MIB} MiB, and {decoded_size.PER_COMPRESSED_BYTE} bytes more "
-            "for each compressed byte"
+            f"{decoded_size.FREE_BYTES // MIB} MiB, and {decoded_size.PER_COMPRESSED_BYTE} "
+            "bytes more for each compressed byte"
         ),
         "Failure detail": (
             f"{most.FAILURE_BYTES // KIB} KiB. It is cut in the middle, never refused. "
