@@ -30,7 +30,7 @@ from wakeline_broker.shell.observing.consumer import Consumer
 from wakeline_broker.shell.observing.positions import RewindDetector
 from wakeline_broker.shell.writing.line import Line, Stage
 from wakeline_broker.shell.writing.resends import Resends
-from wakeline_stores.sql.admin import audit, schedule_jobs
+from wakeline_stores.sql.admin import audit_log, schedule_jobs
 from wakeline_stores.sql.jobs import deletion, moves
 from wakeline_stores.sql.store import SqlStore
 
@@ -180,7 +180,7 @@ async def claims_depend_on_hints(real: Any, claim_loop: Any) -> None:
     claim_loop._poll_at = math.inf
 
 
-@_defect(audit, "record")
+@_defect(audit_log, "record")
 async def action_without_audit(real: Any, *args: Any) -> None:
     return None
 

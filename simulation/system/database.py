@@ -9,9 +9,8 @@ from simulation.events import Rewound, Snapshot
 from simulation.system.mirror import Mirror
 from simulation.world import LEASE, World
 from wakeline_broker.contract import Floor, HintChannel, HintListener, Job
-from wakeline_stores.sql.database import Session
+from wakeline_stores.sql.schema import Schema
 from wakeline_stores.sqlite import MemoryStore
-from wakeline_stores.sqlite.hot import SqliteStatements
 from wakeline_stores.sqlite.memory import InlineConnection
 from wakeline_stores.sqlite.session import SqliteSession
 
@@ -77,15 +76,16 @@ class Database:
         self._backup.close()
 
 
-class _SharedStatements(SqliteStatements):
+class _SharedSession(SqliteSession):
     """As PostgreSQL does, it knows whether the feed's last jump was made on this server."""
 
-    def __init__(self, mirror: Mirror) -> None:
+    def __init__(self, connection: _Connection, schema: Schema, mirror: Mirror) -> None:
+        super().__init__(connection, schema)
         self._mirror = mirror
 
-    async def number_feed(self, db: Session, floor: Floor) -> tuple[int, int]:
+    async def number_feed(self, floor: Floor) -> tuple[int, int]:
         sure = self._mirror.jumped_since_rewind
-        return await super().number_feed(db, floor if sure else Floor(floor.position))
+        return await super().number_feed(floor if sure else Floor(floor.position))
 
 
 class Link(_Direct):
@@ -97,7 +97,7 @@ class Link(_Direct):
         self._world = database.world
         self._broker = broker
         if database.shared:
-            self._hot = _SharedStatements(database.mirror)
+            self._session = _SharedSession(database.connection, self.schema, database.mirror)
         self.down_until = 0.0
         self.frozen_until = 0.0
 

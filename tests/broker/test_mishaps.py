@@ -48,7 +48,7 @@ def test_a_search_that_times_out_fails_alone(postgres_url, start_quick_broker, c
     thread = start_quick_broker(postgres_url)
     client, store = connect(thread.address), thread.server.broker.runtime.store
     too_slow = "SET LOCAL statement_timeout = 1; SELECT pg_sleep(5)"
-    store.find = lambda *_: store._read(lambda db: db.execute(too_slow))
+    store.find = lambda *_: store.read(lambda db: db.execute(too_slow))
 
     with pytest.raises(grpc.RpcError) as refusal:
         client.jobs.ListJobs(job_pb2.ListJobsRequest())
@@ -86,7 +86,7 @@ async def test_a_connection_lost_during_the_start_is_made_again(unstarted):
 
     async def cut_once():
         store.time = time
-        await store._read(lambda db: db.fetch("SELECT pg_terminate_backend(pg_backend_pid())"))
+        await store.read(lambda db: db.fetch("SELECT pg_terminate_backend(pg_backend_pid())"))
 
     store.time = cut_once
     await unstarted.start()

@@ -16,7 +16,7 @@ from wakeline_broker.shell.clock import Clock
 from wakeline_broker.stores import open_store
 from wakeline_stores.conformance.flow_moves import drain
 from wakeline_stores.conformance.moves import new, success
-from wakeline_stores.sql.admin.schedules import SqlSchedules
+from wakeline_stores.sql.store import SqlStore
 from wakeline_stores.sqlite import MemoryStore
 
 
@@ -163,7 +163,7 @@ async def test_a_tick_has_only_unfinished_jobs_to_look_at(timeline, store):
     async def remembered():
         while await timeline.broker.dependencies.release():
             pass
-        return len(await store._read(lambda db: db.fetch("SELECT seq FROM wl.schedule_jobs")))
+        return len(await store.read(lambda db: db.fetch("SELECT seq FROM wl.schedule_jobs")))
 
     await timeline.declare()
     ids = [await timeline.trigger() for _ in range(5)]
@@ -177,7 +177,7 @@ async def test_a_tick_has_only_unfinished_jobs_to_look_at(timeline, store):
 
 
 async def test_a_store_that_cannot_say_whether_a_schedule_is_busy_is_searched(monkeypatch):
-    monkeypatch.delattr(SqlSchedules, "is_busy")
+    monkeypatch.delattr(SqlStore, "is_busy")
     timeline = Timeline(type("Plain", (MemoryStore,), {})())  # A class that isinstance has not met.
     job_id = await timeline.old_job()
     await timeline.store.enqueue([new("unrelated")], NOW)

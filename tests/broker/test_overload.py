@@ -11,6 +11,8 @@ from harness import PATIENCE, Stream, eventually
 from harness.stalls import Stall
 from wakeline.v1 import job_pb2, types_pb2, worker_pb2, workflow_pb2, workflow_pb2_grpc
 from wakeline_broker.shell.writing import intake
+from wakeline_stores.postgres.session import PostgresSession
+from wakeline_stores.sqlite.session import SqliteSession
 
 MIB = 1024 * 1024
 LARGE = bytes(2 * MIB)
@@ -190,14 +192,14 @@ def test_a_large_workflow_goes_to_the_store_in_small_statements(
     store_url, start_quick_broker, connect, monkeypatch
 ):
     broker = start_quick_broker(store_url)
-    hot, sizes = broker.server.broker.runtime.store._hot, []
-    insert = hot.insert
+    session = SqliteSession if store_url.startswith("sqlite") else PostgresSession
+    insert, sizes = session.insert_jobs, []
 
     def measured(db, jobs, *others):
         sizes.append(len(jobs))
         return insert(db, jobs, *others)
 
-    monkeypatch.setattr(hot, "insert", measured)
+    monkeypatch.setattr(session, "insert_jobs", measured)
     part = workflow_pb2.EnqueueWorkflowRequest
     parts = [part(id=str(uuid.uuid4()), name="w", steps=[job()]) for _ in range(4)]
     client = connect(broker.address)

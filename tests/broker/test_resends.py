@@ -13,7 +13,7 @@ from wakeline_broker.contract import StoreFull
 from wakeline_broker.shell.broker import Broker
 from wakeline_broker.shell.clock import Clock
 from wakeline_broker.stores import open_store
-from wakeline_stores.sql.admin.receipts import SqlReceipts
+from wakeline_stores.sql.store import SqlStore
 
 
 @pytest.fixture
@@ -111,5 +111,5 @@ def test_a_delete_whose_answer_finds_no_room_is_still_answered_alike(apps, monke
         raise StoreFull("the disk is full")
 
     ids = cancelled(apps[0], 2)
-    monkeypatch.setattr(SqlReceipts, "save_answer", refuse)
+    monkeypatch.setattr(SqlStore, "save_answer", refuse)
     assert [send(app, "Delete", "1", *ids) for app in apps] == [pb.BatchOutcome(changed=2)] * 2

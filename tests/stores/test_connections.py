@@ -28,20 +28,20 @@ async def test_concurrent_first_uses_share_one_pool_that_closes(postgres_url, ma
 
 async def test_a_cancelled_or_refused_read_keeps_its_connection(postgres_url, make_store):
     store = make_store(postgres_url)
-    before = await store._read(backend)
+    before = await store.read(backend)
     started = asyncio.Event()
 
     async def slow(db):
         started.set()
         await db.fetch("SELECT pg_sleep(0.1)")
 
-    reading = asyncio.create_task(store._read(slow))
+    reading = asyncio.create_task(store.read(slow))
     await started.wait()
     reading.cancel()
     await aeventually(lambda: not store._pool._running)
     with pytest.raises(asyncpg.DivisionByZeroError):
-        await store._read(lambda db: db.fetch("SELECT 1 / 0"))
-    assert await store._read(backend) == before
+        await store.read(lambda db: db.fetch("SELECT 1 / 0"))
+    assert await store.read(backend) == before
 
 
 async def test_a_deadlock_is_run_again_whole(postgres_url, make_store):
@@ -51,13 +51,13 @@ async def test_a_deadlock_is_run_again_whole(postgres_url, make_store):
 
     async def cross(db, first, second):
         runs.append(first)
-        await store._hot.lock(db, locks.queues([first]))
+        await db.lock(locks.queues([first]))
         holding[first].set()
         await holding[second].wait()
-        await store._hot.lock(db, locks.queues([second]))
+        await db.lock(locks.queues([second]))
 
     await asyncio.gather(
-        store._write(lambda db: cross(db, "a", "b")), store._write(lambda db: cross(db, "b", "a"))
+        store.write(lambda db: cross(db, "a", "b")), store.write(lambda db: cross(db, "b", "a"))
     )
     assert len(runs) == 3
 
@@ -69,14 +69,14 @@ async def test_a_broker_that_stalls_with_a_lock_loses_it(mid_statement, postgres
     locked, thawed = asyncio.Event(), asyncio.Event()
 
     async def stall(db):
-        await frozen._hot.lock(db, locks.queues(["default"]))
+        await db.lock(locks.queues(["default"]))
         if mid_statement:
             # The server now waits for the arguments, and no timeout of its own applies.
             await db._connection.prepare("SELECT $1::int")
         locked.set()
         await thawed.wait()
 
-    stalled = asyncio.create_task(frozen._write(stall))
+    stalled = asyncio.create_task(frozen.write(stall))
     await locked.wait()
     assert len(await specimen.claim(other)) == 1
     thawed.set()
@@ -94,7 +94,7 @@ async def test_someone_elses_lock_is_waited_out_and_never_broken(postgres_url, m
         await db.execute("SET LOCAL lock_timeout = '3200ms'; SELECT FROM wl.jobs")
 
     with pytest.raises(asyncpg.LockNotAvailableError) as fault:
-        await store._write(impatient)
+        await store.write(impatient)
     assert store.is_transient(fault.value)
     await operator.execute("COMMIT")
     await operator.close()

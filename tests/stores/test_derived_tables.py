@@ -23,7 +23,7 @@ def migrate_again(store, url, *statements):
 
 
 async def rows(store, table):
-    return len(await store._read(lambda db: db.fetch(f"SELECT seq FROM wl.{table}")))
+    return len(await store.read(lambda db: db.fetch(f"SELECT seq FROM wl.{table}")))
 
 
 async def test_a_parent_that_version_1_deleted_succeeded_only_if_a_child_got_past_it(

@@ -115,7 +115,7 @@ async def test_a_session_ended_between_two_statements_is_reported_in_words(
             await asyncio.sleep(0)
 
     with pytest.raises(StoreError, match="PostgreSQL ended the connection") as caught:
-        await store._write(frozen)
+        await store.write(frozen)
     assert store.is_transient(caught.value)
 
 
@@ -131,7 +131,7 @@ def test_an_unknown_fault_stops_the_broker_with_a_failure(broker):
 
 async def test_a_full_sqlite_file_refuses_writes_whole_and_keeps_the_rest(sqlite_url, make_store):
     store, acknowledged = make_store(sqlite_url), []
-    await store._write(lambda db: db.execute("PRAGMA max_page_count = 200"))
+    await store.write(lambda db: db.execute("PRAGMA max_page_count = 200"))
     with suppress(StoreFull):
         while len(acknowledged) < 100:
             jobs = [new_job(payload=bytes(50_000)) for _ in range(3)]
@@ -142,7 +142,7 @@ async def test_a_full_sqlite_file_refuses_writes_whole_and_keeps_the_rest(sqlite
         ::-1
     ]
 
-    await store._write(lambda db: db.execute("PRAGMA max_page_count = 10000"))
+    await store.write(lambda db: db.execute("PRAGMA max_page_count = 10000"))
     assert await store.enqueue(jobs, NOW) == [None] * 3
     assert len(await specimen.claim(store)) == 1
 

@@ -22,6 +22,7 @@ from wakeline_stores.conformance.moves import (
 )
 from wakeline_stores.postgres import PostgresStore, vacuum
 from wakeline_stores.postgres.session import PostgresSession
+from wakeline_stores.sql.claiming.claim import claim as claim_by_rules
 
 BACKLOG = 20_000
 PAGES = """
@@ -64,7 +65,7 @@ def round_trips(monkeypatch):
 def pages(store, monkeypatch):
     """Awaits a call of the store, and gives its result with the pages that it read."""
     counts = []
-    write = store._write
+    write = store.write
 
     async def counted(work):
         async def measure(db):
@@ -78,7 +79,7 @@ def pages(store, monkeypatch):
 
     async def measure(call):
         with monkeypatch.context() as patch:
-            for name in ("_read", "_write", "_write_hot"):
+            for name in ("read", "write", "write_at_once"):
                 patch.setattr(store, name, counted)
             counts.clear()
             return await call, sum(counts)
@@ -140,7 +141,7 @@ async def test_a_claim_reads_few_pages_whatever_else_waits(store, pages, obstacl
         await take(store)
     await store.enqueue(jobs(1), NOW)
 
-    claimed, read = await pages(store._claim_by_rules(wanting(), NOW))
+    claimed, read = await pages(claim_by_rules(store, wanting(), NOW))
 
     assert len(claimed.leases) == 1
     assert 0 < read < 150
@@ -163,7 +164,7 @@ async def test_finished_jobs_add_no_pages_to_a_count_or_a_claim(store, pages, po
     query(postgres_url, "VACUUM")
 
     counts, counting = await pages(store.counts())
-    claimed, claiming = await pages(store._claim_by_rules(wanting(), NOW))
+    claimed, claiming = await pages(claim_by_rules(store, wanting(), NOW))
 
     assert max(count.jobs for count in counts) > BACKLOG
     assert len(claimed.leases) == 1

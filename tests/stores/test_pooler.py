@@ -61,7 +61,7 @@ async def test_a_stricter_default_isolation_is_overridden_or_behind_a_pooler_ref
     [(name,)] = query(postgres_url, "SELECT current_database()")
     query(postgres_url, f"ALTER DATABASE {name} SET default_transaction_isolation = serializable")
     store = make_store(postgres_url)
-    [(level,)] = await store._write_hot(lambda db: db.fetch("SHOW transaction_isolation"))
+    [(level,)] = await store.write_at_once(lambda db: db.fetch("SHOW transaction_isolation"))
     assert level == "read committed"
     with pytest.raises(StoreError, match="ALTER ROLE"):
         await make_store(cleanup.enter_context(pgbouncer(postgres_url))).verify()

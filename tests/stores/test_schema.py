@@ -37,7 +37,7 @@ async def test_first_use_of_an_empty_store_gives_the_command_to_run(store_url, m
 
 async def test_a_newer_schema_is_refused_with_both_versions(store_url, make_store):
     store = make_store(store_url)
-    await store._write(lambda db: db.execute("INSERT INTO wl.schema_version VALUES (99)"))
+    await store.write(lambda db: db.execute("INSERT INTO wl.schema_version VALUES (99)"))
     for action in (engine(store_url).verify, engine(store_url).migrate):
         with pytest.raises(SchemaError, match=r"version 99.*needs version 2; upgrade"):
             await action(store_url)
@@ -67,7 +67,7 @@ async def migrate_to_3(store, oldest):
         await db.execute(f"INSERT INTO wl.schema_compatibility VALUES (3, {oldest})")
         await db.execute("INSERT INTO wl.schema_version VALUES (3)")
 
-    await store._write(script)
+    await store.write(script)
 
 
 async def test_ten_migrations_at_once_all_succeed(store_url, make_store):
@@ -77,7 +77,7 @@ async def test_ten_migrations_at_once_all_succeed(store_url, make_store):
             await make_store(store_url).enqueue([new_job()], NOW)
 
     await asyncio.gather(*(migrate_and_work() for _ in range(10)))
-    heads = await make_store(store_url)._read(lambda db: db.fetch("SELECT 1 FROM wl.feed_head"))
+    heads = await make_store(store_url).read(lambda db: db.fetch("SELECT 1 FROM wl.feed_head"))
     assert len(heads) == 1
 
 
@@ -152,7 +152,7 @@ async def test_migrating_a_current_schema_writes_nothing_and_waits_for_no_one(
     await reader.close()
 
     serving = make_store(sqlite_url)
-    await serving._write(lambda _: sqlite.migrate(sqlite_url))
+    await serving.write(lambda _: sqlite.migrate(sqlite_url))
 
 
 async def test_migrating_leaves_no_warning_in_the_servers_log(stoppable_postgres, postgres_cluster):
@@ -235,11 +235,11 @@ async def test_two_names_share_no_jobs_locks_or_hints(postgres_url, make_store):
     await one.enqueue([new_job()], NOW)
 
     async def claim_in_other_while_locked(db):
-        await one._hot.lock(db, locks.queues(["default"]))
+        await db.lock(locks.queues(["default"]))
         return await specimen.claim(other)
 
     await other.verify()
-    assert await one._write(claim_in_other_while_locked) == []
+    assert await one.write(claim_in_other_while_locked) == []
 
     twin_heard, other_heard = [], []
     channels = [

@@ -13,7 +13,7 @@ TABLES = ("audit", "ended", "jobs")
 
 
 async def test_sqlite_syncs_each_commit(sqlite_url, make_store):
-    [(level,)] = await make_store(sqlite_url)._write(lambda db: db.fetch("PRAGMA synchronous"))
+    [(level,)] = await make_store(sqlite_url).write(lambda db: db.fetch("PRAGMA synchronous"))
     assert level == 2  # FULL
 
 

@@ -1,18 +1,34 @@
-"""Runs the shared SQL's joins in the order written, each as an index probe.
+"""PostgreSQL's spellings. Lists and batches travel as arrays."""
 
-Told that a table is empty, as its statistics often say, the planner would scan it once for every
-row instead.
-"""
-
-import re
-from functools import lru_cache
-
-from wakeline_stores.sql.schema import Schema
-
-_JOIN = re.compile(r"JOIN (wl\.\w+) (\w+) ON (.*)")
+from wakeline_stores.sql.dialect import Dialect
 
 
-@lru_cache(maxsize=1024)
-def translate(sql: str, schema: Schema) -> str:
-    probe = r"JOIN LATERAL (SELECT ctid, * FROM \1 \2 WHERE \3 OFFSET 0) \2 ON true"
-    return schema.render(_JOIN.sub(probe, sql))
+class PostgresDialect(Dialect):
+    row_id = "ctid"
+    greatest = "greatest"
+    strpos = "strpos"
+    for_update = "FOR UPDATE"
+    skip_locked = "FOR UPDATE SKIP LOCKED"
+
+    def each(self, parameter: str, kind: str) -> str:
+        return f"unnest({parameter}::{kind}[]) AS value"
+
+    def in_list(self, parameter: str) -> str:
+        return f"= ANY({parameter})"
+
+    def in_query(self, query: str) -> str:
+        return f"= ANY(ARRAY({query}))"
+
+    def join(self, table: str, alias: str, on: str) -> str:
+        """Told that a table is empty, as statistics often say, the planner would scan it once for
+        every row of a plain join. It cannot merge a subquery with an OFFSET into such a plan.
+        """
+        probe = f"SELECT ctid, * FROM {table} {alias} WHERE {on} OFFSET 0"
+        return f"JOIN LATERAL ({probe}) {alias} ON true"
+
+    def left_join(self, table: str, alias: str, on: str) -> str:
+        return f"LEFT {self.join(table, alias, on)}"
+
+    def batch(self, **columns: str) -> str:
+        arrays = ", ".join(f"${n}::{kind}[]" for n, kind in enumerate(columns.values(), 1))
+        return f"unnest({arrays}) AS new ({', '.join(columns)})"

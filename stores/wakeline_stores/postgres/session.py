@@ -1,11 +1,13 @@
 """Runs the shared SQL on a PostgreSQL connection."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import TypeVar
 
+from wakeline_broker.contract import Floor, HistoryPolicy
 from wakeline_database.postgres.connector import Connection
-from wakeline_stores.postgres.dialect import translate
-from wakeline_stores.sql.database import Row, Work
+from wakeline_stores.postgres.dialect import PostgresDialect
+from wakeline_stores.postgres.statements import claim, enqueue, leases
+from wakeline_stores.sql.database import Row, Session, Work, as_sent
 from wakeline_stores.sql.schema import Schema
 
 T = TypeVar("T")
@@ -25,25 +27,56 @@ _EVICT = """
 """
 
 
-class PostgresSession:
-    def __init__(self, connection: Connection, schema: Schema) -> None:
+class PostgresSession(Session):
+    sql = PostgresDialect()
+
+    insert_jobs = enqueue.insert_jobs
+    lease_next = claim.lease_next
+    lease_chosen = claim.lease_chosen
+    renew = leases.renew
+    succeed = leases.succeed
+
+    def __init__(
+        self, connection: Connection, schema: Schema, history_policy: HistoryPolicy
+    ) -> None:
         self._connection = connection
         self._schema = schema
+        self.history_policy = history_policy
 
-    async def fetch(self, sql: str, *args: object) -> Sequence[Row]:
-        rows: list[Row] = await self._connection.fetch(translate(sql, self._schema), *args)
+    async def fetch(self, statement: str, *args: object) -> Sequence[Row]:
+        rows: list[Row] = await self._connection.fetch(as_sent(statement, self._schema), *args)
         return rows
 
-    async def execute(self, sql: str, *args: object) -> None:
-        await self._connection.execute(translate(sql, self._schema), *args)
+    async def execute(self, statement: str, *args: object) -> None:
+        await self._connection.execute(as_sent(statement, self._schema), *args)
 
-    async def execute_many(self, sql: str, rows: Iterable[Sequence[object]]) -> None:
-        if not (rows := list(rows)):
-            return
-        if "unnest(" in sql:
-            await self.execute(sql, *zip(*rows, strict=True))
-        else:
-            await self._connection.executemany(translate(sql, self._schema), rows)
+    async def execute_many(self, statement: str, rows: Iterable[Sequence[object]]) -> None:
+        if rows := list(rows):
+            await self._connection.executemany(as_sent(statement, self._schema), rows)
+
+    async def execute_batch(self, statement: str, rows: Iterable[Sequence[object]]) -> None:
+        if columns := list(zip(*rows, strict=True)):
+            await self.execute(statement, *columns)
+
+    async def lock(self, names: Collection[str]) -> None:
+        if names:
+            await self.execute("SELECT wl.take_locks($1)", list(names))
+
+    async def lock_graph(self) -> None:
+        await self.execute("SELECT pg_advisory_xact_lock(hashtext('wakeline locks {schema}'), -1)")
+
+    async def lock_rows(self, table: str, seqs: list[int]) -> None:
+        if seqs:
+            lock = f"SELECT FROM wl.{table} WHERE seq = ANY($1) ORDER BY seq FOR UPDATE"
+            await self.execute(lock, seqs)
+
+    async def draw_seqs(self, count: int) -> list[int]:
+        query = "SELECT nextval('wl.jobs_seq_seq') FROM generate_series(1, $1::int)"
+        return [seq for (seq,) in await self.fetch(query, count)]
+
+    async def number_feed(self, floor: Floor) -> tuple[int, int]:
+        [row] = await self.fetch("SELECT * FROM wl.number_feed($1, $2, {version})", *floor)
+        return row["before"], row["head"]
 
     async def transact(self, work: Work[T]) -> T:
         """After a failure, the pool rolls back."""

@@ -22,9 +22,9 @@ from wakeline_database.postgres.pool import Pool
 from wakeline_database.postgres.url import parse
 from wakeline_stores.postgres.connector import StoreConnector
 from wakeline_stores.postgres.hints import NotifyChannel
-from wakeline_stores.postgres.hot import PostgresStatements
 from wakeline_stores.postgres.migration import store_schema
 from wakeline_stores.postgres.session import PostgresSession
+from wakeline_stores.postgres.statements.claim import claim_at_once
 from wakeline_stores.postgres.vacuum import OLDEST_TRANSACTION, Vacuum
 from wakeline_stores.sql.database import Work
 from wakeline_stores.sql.store import SqlStore
@@ -50,7 +50,6 @@ class PostgresStore(SqlStore):
         auto_migrate: bool = False,
     ) -> None:
         super().__init__(store_schema(schema), history_policy, auto_migrate)
-        self._hot = self._statements = PostgresStatements()
         self._connector = StoreConnector(parse(url))
         self._pool = Pool(self._connector, _CONNECTIONS)
         self._vacuum = Vacuum(self._connector, self.schema)
@@ -63,8 +62,7 @@ class PostgresStore(SqlStore):
         await self._pool.close()
 
     async def claim(self, claim: Claim, now: float) -> Claimed:
-        at_once = self._statements.claim_at_once
-        claimed = await self._write_hot(lambda db: at_once(db, claim, now, self._history))
+        claimed = await self.write_at_once(lambda db: claim_at_once(db, claim, now))
         claimed = claimed or await super().claim(claim, now)
         self._vacuum.note(len(claimed.leases))
         return claimed
@@ -92,13 +90,13 @@ class PostgresStore(SqlStore):
     async def _version(self) -> int | None:
         return await self._pool.run(lambda each: migration.read_version(each, self.schema))
 
-    async def _read(self, work: Work[T]) -> T:
-        return await self._write(work)
+    async def read(self, work: Work[T]) -> T:
+        return await self.write(work)
 
-    async def _write(self, work: Work[T]) -> T:
+    async def write(self, work: Work[T]) -> T:
         return await self._run(lambda db: db.transact(work))
 
-    async def _write_hot(self, work: Work[T]) -> T:
+    async def write_at_once(self, work: Work[T]) -> T:
         return await self._run(work)
 
     async def _run(self, work: Callable[[PostgresSession], Awaitable[T]]) -> T:
@@ -124,4 +122,4 @@ class PostgresStore(SqlStore):
         raise AssertionError
 
     def _session(self, connection: Connection) -> PostgresSession:
-        return PostgresSession(connection, self.schema)
+        return PostgresSession(connection, self.schema, self.history_policy)

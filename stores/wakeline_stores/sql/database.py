@@ -1,8 +1,9 @@
-"""What an engine gives the shared SQL: sessions, transactions, and its own hot statements."""
+"""What an engine gives the shared SQL: a database that runs work, and a session to do it with."""
 
+import logging
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Collection, Coroutine, Iterable, Sequence
-from functools import wraps
+from functools import lru_cache, wraps
 from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar
 
 from wakeline_broker.contract import (
@@ -17,11 +18,15 @@ from wakeline_broker.contract import (
     Succeeded,
     Success,
 )
+from wakeline_stores.sql.dialect import Dialect
+from wakeline_stores.sql.schema import Schema
+
+log = logging.getLogger("wakeline.sql")
 
 T = TypeVar("T")
 P = ParamSpec("P")
 Row = Any
-"""A result row, to be unpacked like a tuple."""
+"""A result row. It gives its columns by name, and unpacks like a tuple."""
 Fence = tuple[int, int, str, int]
 
 
@@ -29,121 +34,111 @@ def fence_of(each: Beat | Success) -> Fence:
     return each.seq, each.attempt, each.worker_id, each.stamp
 
 
+@lru_cache(maxsize=1024)
+def as_sent(statement: str, schema: Schema) -> str:
+    """The statement with the schema's name in place of `wl.`."""
+    statement = schema.render(statement)
+    log.debug("%s", statement)
+    return statement
+
+
 class Session(Protocol):
-    async def fetch(self, sql: str, *args: object) -> Sequence[Row]: ...
+    """One connection. Statements name their parameters $1, $2 and so on."""
 
-    async def execute(self, sql: str, *args: object) -> None: ...
+    sql: Dialect
+    history_policy: HistoryPolicy
 
-    async def execute_many(self, sql: str, rows: Iterable[Sequence[object]]) -> None:
-        """If the statement reads its parameters with one `unnest`, an engine may run it once."""
+    @property
+    def history(self) -> bool:
+        """Whether to record transitions."""
+        return self.history_policy is not HistoryPolicy.OFF
 
+    async def fetch(self, statement: str, *args: object) -> Sequence[Row]: ...
 
-Work = Callable[[Session], Awaitable[T]]
+    async def execute(self, statement: str, *args: object) -> None: ...
 
+    async def execute_many(self, statement: str, rows: Iterable[Sequence[object]]) -> None:
+        """Run the statement with each row as its parameters."""
 
-class HotStatements(Protocol):
-    """The statements on every job's path. `history` says whether to write the feed."""
+    async def execute_batch(self, statement: str, rows: Iterable[Sequence[object]]) -> None:
+        """Run a statement that reads the rows from the dialect's `batch`."""
 
-    async def insert(
-        self, db: Session, jobs: Sequence[NewJob], now: float, history: bool
-    ) -> Collection[str] | None:
+    async def lock(self, names: Collection[str]) -> None:
+        """Hold these locks until the transaction ends. See `locks` for their names."""
+
+    async def lock_graph(self) -> None:
+        """Keep edges from being resolved or unresolved by others. Taken before any other lock."""
+
+    async def lock_rows(self, table: str, seqs: list[int]) -> None:
+        """Lock leases before ended: that is the way in which a success moves."""
+
+    async def draw_seqs(self, count: int) -> list[int]:
+        """Rising numbers that no job has as its seq: above every stored one, below every later."""
+
+    async def insert_jobs(self, jobs: Sequence[NewJob], now: float) -> Collection[str] | None:
         """Store the jobs whose ids are new. Gives those ids, or None if that was all of them."""
 
-    async def take(
-        self, db: Session, claim: Claim, limited: bool, now: float, history: bool
-    ) -> Claimed:
+    async def lease_next(self, claim: Claim, limited: bool, now: float) -> Claimed:
         """Lease the next jobs without keys. `limited` says that they count against a limit."""
 
-    async def lease(
-        self, db: Session, claim: Claim, seqs: list[int], limited: bool, now: float, history: bool
+    async def lease_chosen(
+        self, claim: Claim, seqs: list[int], limited: bool, now: float
     ) -> list[Lease]:
         """Lease these waiting jobs, in this order."""
 
     async def renew(
-        self, db: Session, beats: Sequence[Beat], lease_seconds: float, now: float
+        self, beats: Sequence[Beat], lease_seconds: float, now: float
     ) -> list[LeaseStatus]: ...
 
-    async def succeed(
-        self, db: Session, successes: Sequence[Success], now: float, history: bool
-    ) -> Succeeded: ...
+    async def succeed(self, successes: Sequence[Success], now: float) -> Succeeded: ...
 
-    async def number_feed(self, db: Session, floor: Floor) -> tuple[int, int]:
+    async def number_feed(self, floor: Floor) -> tuple[int, int]:
         """Give positions to the committed runs that have none, in order.
 
         Gives the newest position before and after that.
         """
 
-    async def draw_seqs(self, db: Session, count: int) -> list[int]:
-        """Rising numbers that no job has as its seq: above every stored one, below every later."""
 
-    async def lock(self, db: Session, names: Collection[str]) -> None:
-        """Hold these locks until the transaction ends. See `locks` for their names."""
-
-    async def lock_graph(self, db: Session) -> None:
-        """Keep edges from being resolved or unresolved by others. Taken before any other lock."""
+Work = Callable[[Session], Awaitable[T]]
 
 
 class Database(ABC):
-    """The base of each part of the shared store. `work` may be run again after a deadlock."""
-
-    history_policy: HistoryPolicy
-    _hot: HotStatements
+    """`work` may be run again after a deadlock."""
 
     @abstractmethod
-    async def _read(self, work: Work[T]) -> T:
+    async def read(self, work: Work[T]) -> T:
         """Run queries. Each may see later commits than the one before."""
 
     @abstractmethod
-    async def _write(self, work: Work[T]) -> T:
+    async def write(self, work: Work[T]) -> T:
         """Run a transaction."""
 
-    @abstractmethod
-    async def _write_hot(self, work: Work[T]) -> T:
-        """Run one hot statement atomically, as cheaply as the engine can."""
+    async def write_at_once(self, work: Work[T]) -> T:
+        """Run one of the engine's own `statements` atomically, as cheaply as the engine can."""
+        return await self.write(work)
 
-    async def _write_freeing(self, work: Work[T]) -> T:
+    async def write_freeing(self, work: Work[T]) -> T:
         """Run a transaction that frees space, with whatever the engine keeps back for that."""
-        return await self._write(work)
-
-    @property
-    def _history(self) -> bool:
-        return self.history_policy is not HistoryPolicy.OFF
+        return await self.write(work)
 
 
-D = TypeVar("D", bound=Database)
+class _InSession:
+    """Decorates a function that takes a session, so that it takes the database instead."""
+
+    def __init__(self, run: Callable[[Database, Work[Any]], Awaitable[Any]]) -> None:
+        self._run = run
+
+    def __call__(
+        self, function: Callable[Concatenate[Session, P], Awaitable[T]]
+    ) -> Callable[Concatenate[Database, P], Coroutine[Any, Any, T]]:
+        @wraps(function)
+        async def run(store: Database, /, *args: P.args, **kwargs: P.kwargs) -> Any:
+            return await self._run(store, lambda db: function(db, *args, **kwargs))
+
+        return run
 
 
-def reads(
-    method: Callable[Concatenate[D, Session, P], Awaitable[T]],
-) -> Callable[Concatenate[D, P], Coroutine[Any, Any, T]]:
-    """Give the method a session to read with, as its first argument."""
-
-    @wraps(method)
-    async def run(self: D, /, *args: P.args, **kwargs: P.kwargs) -> T:
-        return await self._read(lambda db: method(self, db, *args, **kwargs))
-
-    return run
-
-
-def writes(
-    method: Callable[Concatenate[D, Session, P], Awaitable[T]],
-) -> Callable[Concatenate[D, P], Coroutine[Any, Any, T]]:
-    """Run the method as one transaction, whose session is its first argument."""
-
-    @wraps(method)
-    async def run(self: D, /, *args: P.args, **kwargs: P.kwargs) -> T:
-        return await self._write(lambda db: method(self, db, *args, **kwargs))
-
-    return run
-
-
-def frees(
-    method: Callable[Concatenate[D, Session, P], Awaitable[T]],
-) -> Callable[Concatenate[D, P], Coroutine[Any, Any, T]]:
-    """As `writes`, for a deletion that must work on a full disk."""
-
-    @wraps(method)
-    async def run(self: D, /, *args: P.args, **kwargs: P.kwargs) -> T:
-        return await self._write_freeing(lambda db: method(self, db, *args, **kwargs))
-
-    return run
+reads = _InSession(lambda store, work: store.read(work))
+writes = _InSession(lambda store, work: store.write(work))
+frees = _InSession(lambda store, work: store.write_freeing(work))
+"""As `writes`, for a deletion that must work on a full disk."""

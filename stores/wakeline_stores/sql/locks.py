@@ -2,8 +2,6 @@
 
 from collections.abc import Iterable
 
-from wakeline_stores.sql.database import Session
-
 AGENDA = frozenset({"agenda"})
 """Lets one review at a time change `totals` and `agenda`. Its holder takes no other lock."""
 
@@ -20,11 +18,3 @@ def orders(queue_names: Iterable[str]) -> set[str]:
 
 def uniques(job_names: Iterable[str]) -> set[str]:
     return {f"unique {name}" for name in job_names}
-
-
-async def rows(db: Session, table: str, seqs: list[int]) -> None:
-    """Lock leases before ended: that is the way in which a success moves."""
-    if seqs:
-        await db.execute(
-            f"SELECT FROM wl.{table} WHERE seq = ANY($1) ORDER BY seq FOR UPDATE", seqs
-        )

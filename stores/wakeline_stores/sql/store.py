@@ -1,57 +1,93 @@
-"""The shared store: its parts put together, behind the check of the schema."""
+"""The shared store: where each method of the contract is written, and the check of the schema."""
 
 import asyncio
 from abc import abstractmethod
 
 from wakeline_broker.contract import HistoryPolicy
-from wakeline_stores.sql.admin.audit import SqlAudit
-from wakeline_stores.sql.admin.clock import SqlClock
-from wakeline_stores.sql.admin.receipts import SqlReceipts
-from wakeline_stores.sql.admin.schedules import SqlSchedules
-from wakeline_stores.sql.admin.workers import SqlWorkers
-from wakeline_stores.sql.claiming.agenda import SqlAgenda
-from wakeline_stores.sql.claiming.backlog import SqlBacklog
-from wakeline_stores.sql.claiming.leases import SqlLeases
-from wakeline_stores.sql.claiming.queues import SqlQueues
-from wakeline_stores.sql.claiming.suspects import SqlSuspects
-from wakeline_stores.sql.claiming.tidying import SqlUpkeep
-from wakeline_stores.sql.graphs.edges import SqlGraphs
-from wakeline_stores.sql.history.feed import SqlFeed
-from wakeline_stores.sql.history.observers import SqlObservers
-from wakeline_stores.sql.history.surveys import SqlSurveys
-from wakeline_stores.sql.history.timelines import SqlTimelines
-from wakeline_stores.sql.jobs.deletion import SqlDeletion
-from wakeline_stores.sql.jobs.enqueue import SqlAdmission
-from wakeline_stores.sql.jobs.lookup import SqlJobs
-from wakeline_stores.sql.jobs.search import SqlSearch
-from wakeline_stores.sql.jobs.tallies import SqlTallies
+from wakeline_stores.sql.admin import audit_log, clock, receipts, schedule_jobs, schedules, workers
+from wakeline_stores.sql.claiming import agenda, claim, due_times, leases, queues, suspects, tidying
+from wakeline_stores.sql.database import Database
+from wakeline_stores.sql.graphs import edges, workflows
+from wakeline_stores.sql.history import feed, observers, timelines
+from wakeline_stores.sql.jobs import changes, deletion, enqueue, lookup, search, tallies
 from wakeline_stores.sql.schema import Schema
 
 
-class SqlStore(
-    SqlJobs,
-    SqlAdmission,
-    SqlAgenda,
-    SqlAudit,
-    SqlBacklog,
-    SqlSuspects,
-    SqlClock,
-    SqlDeletion,
-    SqlGraphs,
-    SqlQueues,
-    SqlReceipts,
-    SqlSchedules,
-    SqlSearch,
-    SqlSurveys,
-    SqlUpkeep,
-    SqlTimelines,
-    SqlTallies,
-    SqlLeases,
-    SqlFeed,
-    SqlObservers,
-    SqlWorkers,
-):
+class SqlStore(Database):
+    """A method that has its module's name hides the module here, so it comes after the others."""
+
     supports_transactional_enqueue = False
+
+    # jobs/
+    enqueue_graph = enqueue.enqueue_graph
+    enqueue = enqueue.enqueue
+    load = lookup.load
+    finished = lookup.finished
+    content = lookup.content
+    find = search.find
+    error_groups = search.error_groups
+    counts = tallies.counts
+    apply = changes.apply
+    purge = deletion.purge
+    purge_workflows = deletion.purge_workflows
+    delete = deletion.delete
+    delete_workflow = deletion.delete_workflow
+    depended_on = deletion.depended_on
+
+    # claiming/
+    claim = claim.claim
+    renew = leases.renew
+    succeed = leases.succeed
+    succeed_many = leases.succeed_many
+    expired = leases.expired
+    due = due_times.due
+    oldest_due = due_times.oldest_due
+    openings = agenda.openings
+    review = agenda.review
+    save_queue = queues.save_queue
+    standing = queues.standing
+    queues = queues.queues
+    claim_suspects = suspects.claim_suspects
+    holdings = suspects.holdings
+    suspects = suspects.suspects
+    tidy = tidying.tidy
+
+    # graphs/
+    resolve_edges = edges.resolve_edges
+    edges_among = edges.edges_among
+    parents = edges.parents
+    steps = workflows.steps
+    workflows = workflows.workflows
+
+    # history/
+    read_feed = feed.read_feed
+    read_feed_above = feed.read_feed_above
+    note_rewind = feed.note_rewind
+    lags = feed.lags
+    stretches = feed.stretches
+    trim_feed = feed.trim_feed
+    timeline = timelines.timeline
+    save_observer = observers.save_observer
+    remove_observer = observers.remove_observer
+    dead_deliveries = observers.dead_deliveries
+    replay = observers.replay
+    observers = observers.observers
+
+    # admin/
+    save_schedule = schedules.save_schedule
+    remove_schedule = schedules.remove_schedule
+    schedules = schedules.schedules
+    is_busy = schedule_jobs.is_busy
+    audit = audit_log.audit
+    trim_audit = audit_log.trim_audit
+    save_answer = receipts.save_answer
+    trim_receipts = receipts.trim_receipts
+    receipts = receipts.receipts
+    save_workers = workers.save_workers
+    workers = workers.workers
+    clock_mark = clock.clock_mark
+    save_clock_mark = clock.save_clock_mark
+    extend_timeouts = clock.extend_timeouts
 
     def __init__(self, schema: Schema, history_policy: HistoryPolicy, auto_migrate: bool) -> None:
         self.schema = schema

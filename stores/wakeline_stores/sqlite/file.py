@@ -123,15 +123,15 @@ class SqliteStore(BaseSqliteStore):
                 raise StoreFull(FULL) from error
             raise StoreError(f"cannot read {self.path}: {error}; check --store") from error
 
-    async def _write(self, work: Work[T]) -> T:
+    async def write(self, work: Work[T]) -> T:
         await self._verify_once()
         return await self._with_writer(lambda db: self._room.transact(db, work, frees=False))
 
-    async def _write_freeing(self, work: Work[T]) -> T:
+    async def write_freeing(self, work: Work[T]) -> T:
         await self._verify_once()
         return await self._with_writer(lambda db: self._room.transact(db, work, frees=True))
 
-    async def _read(self, work: Work[T]) -> T:
+    async def read(self, work: Work[T]) -> T:
         await self._verify_once()
         return await self._with_reader(work)
 
@@ -142,7 +142,8 @@ class SqliteStore(BaseSqliteStore):
                     db = self._idle_readers.pop()
                 else:
                     self._require_open()
-                    db = SqliteSession(await self._connect("PRAGMA query_only = on"), self.schema)
+                    connection = await self._connect("PRAGMA query_only = on")
+                    db = SqliteSession(connection, self.schema, self.history_policy)
                 try:
                     return await work(db)
                 finally:
@@ -187,6 +188,7 @@ class SqliteStore(BaseSqliteStore):
 
     async def _open(self, pragmas: str) -> Connection:
         connection = await sqlite.connect(self.path)
+        connection.row_factory = sqlite3.Row
         try:
             await connection.executescript(pragmas)
         except BaseException:

@@ -16,8 +16,10 @@ class InlineConnection:
     def __init__(self, connection: sqlite3.Connection) -> None:
         self._connection = connection
 
-    async def execute_fetchall(self, sql: str, parameters: Iterable[Any]) -> Iterable[Any]:
-        return self._connection.execute(sql, list(parameters)).fetchall()
+    async def execute_fetchall(self, sql: str, parameters: Any) -> Iterable[Any]:
+        cursor = self._connection.cursor()
+        cursor.row_factory = sqlite3.Row
+        return cursor.execute(sql, parameters).fetchall()
 
     async def executemany(self, sql: str, parameters: Iterable[Any]) -> object:
         return self._connection.executemany(sql, parameters)
@@ -51,6 +53,6 @@ class MemoryStore(BaseSqliteStore):
     async def _version(self) -> int | None:
         return await self._with_writer(read_version)
 
-    async def _read(self, work: Work[T]) -> T:
+    async def read(self, work: Work[T]) -> T:
         await self._verify_once()
         return await self._with_writer(work)

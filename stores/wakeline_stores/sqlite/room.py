@@ -83,10 +83,7 @@ class Room:
         """Measuring costs a query, and far from a full disk the sizes of the files are enough."""
         self._committed = None
         await self.top_up()
-        await db.execute("BEGIN IMMEDIATE")
-        result = await work(db)
-        await db.execute("COMMIT")
-        return result
+        return await db.transact(work)
 
     async def _commit(
         self, db: SqliteSession, work: Work[T], frees: bool, log: int | None = None

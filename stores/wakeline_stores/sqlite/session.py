@@ -1,34 +1,19 @@
 """Runs the shared SQL on a SQLite connection."""
 
-import re
-from collections.abc import Callable, Iterable, Sequence
-from functools import lru_cache
-from typing import Any, Protocol
+from collections.abc import Collection, Iterable, Sequence
+from typing import Any, Protocol, TypeVar
 
+from wakeline_broker.contract import HistoryPolicy
 from wakeline_stores.sql.columns import pack
-from wakeline_stores.sql.database import Row
+from wakeline_stores.sql.database import Row, Session, Work, as_sent
 from wakeline_stores.sql.schema import Schema
+from wakeline_stores.sqlite.dialect import SqliteDialect
+from wakeline_stores.sqlite.statements import claim, enqueue, feed, leases
 
-# Arrays travel as JSON. There is one writer, so there is nothing to lock.
-_SPELLINGS: list[tuple[str, str | Callable[[re.Match[str]], str]]] = [
-    (r"::\w+(\[\])?", ""),
-    (r"unnest\(\$1,[^)]*\)\s+AS new \(([^)]*)\)", lambda match: _one_row(match[1])),
-    (r"\bunnest\(", "json_each("),
-    (r"= ANY\((\$\d+)\)", r"IN (SELECT value FROM json_each(\1))"),
-    (r"= ANY\(ARRAY\(", "IN (SELECT * FROM ("),
-    (r"(?m)^(\s*)JOIN ", r"\1CROSS JOIN "),
-    (r"\bctid\b", "rowid"),
-    (r"\bgreatest\(", "max("),
-    (r"\bstrpos\(", "instr("),
-    (r"^SELECT FROM .* FOR UPDATE$", ""),
-    (r" FOR UPDATE( SKIP LOCKED)?", ""),
-    (r"\$(\d+)", r"?\1"),
-]
+T = TypeVar("T")
 
-
-def _one_row(columns: str) -> str:
-    named = (f"${n} AS {column.strip()}" for n, column in enumerate(columns.split(","), 1))
-    return f"(SELECT {', '.join(named)}) AS new"
+# To SQLite, $1 is a parameter with the name "1", and so is given in a dict.
+_NAMES = [str(n) for n in range(1, 33)]
 
 
 class Connection(Protocol):
@@ -45,27 +30,65 @@ class Connection(Protocol):
     async def close(self) -> None: ...
 
 
-@lru_cache(maxsize=1024)
-def _translate(sql: str, schema: Schema) -> str:
-    for postgres, sqlite in _SPELLINGS:
-        sql = re.sub(postgres, sqlite, sql)
-    return schema.render(sql)
+class SqliteSession(Session):
+    sql = SqliteDialect()
 
+    insert_jobs = enqueue.insert_jobs
+    lease_next = claim.lease_next
+    lease_chosen = claim.lease_chosen
+    renew = leases.renew
+    succeed = leases.succeed
+    number_feed = feed.number_feed
 
-class SqliteSession:
-    def __init__(self, connection: Connection, schema: Schema) -> None:
+    def __init__(
+        self,
+        connection: Connection,
+        schema: Schema,
+        history_policy: HistoryPolicy = HistoryPolicy.FAILURE_DETAIL,
+    ) -> None:
         self.connection = connection
         self.schema = schema
+        self.history_policy = history_policy
 
-    async def fetch(self, sql: str, *args: object) -> Sequence[Row]:
-        if not (sql := _translate(sql, self.schema)):
-            return []
-        values = [pack(arg) if isinstance(arg, list) else arg for arg in args]
-        return list(await self.connection.execute_fetchall(sql, values))
+    async def fetch(self, statement: str, *args: object) -> Sequence[Row]:
+        statement = as_sent(statement, self.schema)
+        return list(await self.connection.execute_fetchall(statement, _named(args)))
 
-    async def execute(self, sql: str, *args: object) -> None:
-        await self.fetch(sql, *args)
+    async def execute(self, statement: str, *args: object) -> None:
+        await self.fetch(statement, *args)
 
-    async def execute_many(self, sql: str, rows: Iterable[Sequence[object]]) -> None:
+    async def execute_many(self, statement: str, rows: Iterable[Sequence[object]]) -> None:
+        await self.execute_batch(statement, map(_named, rows))
+
+    async def execute_batch(self, statement: str, rows: Iterable[Iterable[object]]) -> None:
         if rows := list(rows):
-            await self.connection.executemany(_translate(sql, self.schema), rows)
+            await self.connection.executemany(as_sent(statement, self.schema), rows)
+
+    async def lock(self, names: Collection[str]) -> None:
+        """The transaction holds the whole database already."""
+
+    async def lock_graph(self) -> None:
+        """Likewise."""
+
+    async def lock_rows(self, table: str, seqs: list[int]) -> None:
+        """Likewise."""
+
+    async def draw_seqs(self, count: int) -> list[int]:
+        draw = """UPDATE sqlite_sequence SET seq = seq + $1 WHERE name = 'wl.jobs' COLLATE NOCASE
+                  RETURNING seq"""
+        [(last,)] = await self.fetch(draw, count)
+        return list(range(last - count + 1, last + 1))
+
+    async def transact(self, work: Work[T]) -> T:
+        """After a failure, the caller rolls back."""
+        await self.execute("BEGIN IMMEDIATE")
+        result = await work(self)
+        await self.execute("COMMIT")
+        return result
+
+
+def _named(values: Sequence[object]) -> dict[str, object]:
+    return {
+        name: pack(value) if isinstance(value, list) else value
+        for name, value in zip(_NAMES, values, strict=False)
+    }

@@ -13,7 +13,6 @@ from wakeline_stores.sql.database import Work
 from wakeline_stores.sql.schema import Schema, check_name
 from wakeline_stores.sql.store import SqlStore
 from wakeline_stores.sqlite.hints import LocalChannel
-from wakeline_stores.sqlite.hot import SqliteStatements
 from wakeline_stores.sqlite.session import Connection, SqliteSession
 
 T = TypeVar("T")
@@ -27,7 +26,6 @@ class BaseSqliteStore(SqlStore):
 
     def __init__(self, schema: str, history_policy: HistoryPolicy, auto_migrate: bool) -> None:
         super().__init__(store_schema(schema), history_policy, auto_migrate)
-        self._hot = SqliteStatements()
         self._writer: SqliteSession | None = None
         self._writing = asyncio.Lock()
         self._channels: list[LocalChannel] = []
@@ -52,25 +50,17 @@ class BaseSqliteStore(SqlStore):
     async def open_hints(self, listener: HintListener) -> HintChannel:
         return LocalChannel(self._channels, listener)
 
-    async def _write(self, work: Work[T]) -> T:
-        async def transaction(db: SqliteSession) -> T:
-            await db.execute("BEGIN IMMEDIATE")
-            result = await work(db)
-            await db.execute("COMMIT")
-            return result
-
+    async def write(self, work: Work[T]) -> T:
         await self._verify_once()
-        return await self._with_writer(transaction)
-
-    async def _write_hot(self, work: Work[T]) -> T:
-        return await self._write(work)
+        return await self._with_writer(lambda db: db.transact(work))
 
     async def _with_writer(self, work: Callable[[SqliteSession], Awaitable[T]]) -> T:
         async def run() -> T:
             async with self._writing:
                 try:
                     if self._writer is None:
-                        self._writer = SqliteSession(await self._connect_writer(), self.schema)
+                        connection = await self._connect_writer()
+                        self._writer = SqliteSession(connection, self.schema, self.history_policy)
                     return await work(self._writer)
                 except BaseException as error:
                     if self._writer:

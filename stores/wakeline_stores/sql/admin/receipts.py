@@ -2,7 +2,7 @@
 
 from wakeline_broker.contract import Overtaken, Receipt, Sending
 from wakeline_stores.sql.columns import pack, unpack_labels
-from wakeline_stores.sql.database import Database, Session, frees, reads, writes
+from wakeline_stores.sql.database import Session, frees, reads, writes
 
 _LAST = "SELECT step, sending FROM wl.receipts WHERE request = $1 ORDER BY step DESC LIMIT 1"
 _ADD = """
@@ -20,32 +20,29 @@ async def add(db: Session, sending: Sending, receipt: Receipt, now: float) -> No
         raise Overtaken
 
 
-class SqlReceipts(Database):
-    @reads
-    async def receipts(self, db: Session, request: str) -> list[Receipt]:
-        rows = await db.fetch(
-            """SELECT action, target, count, job_ids, answer FROM wl.receipts
-               WHERE request = $1 ORDER BY step""",
-            request,
-        )
-        return [
-            Receipt(action, target, count, unpack_labels(job_ids), answer)
-            for action, target, count, job_ids, answer in rows
-        ]
+@reads
+async def receipts(db: Session, request: str) -> list[Receipt]:
+    rows = await db.fetch(
+        """SELECT action, target, count, job_ids, answer FROM wl.receipts
+           WHERE request = $1 ORDER BY step""",
+        request,
+    )
+    return [
+        Receipt(action, target, count, unpack_labels(job_ids), answer)
+        for action, target, count, job_ids, answer in rows
+    ]
 
-    @writes
-    async def save_answer(self, db: Session, sending: Sending, answer: bytes, now: float) -> None:
-        await add(db, sending, Receipt(answer=answer), now)
-        await db.execute(
-            "UPDATE wl.receipts SET job_ids = NULL WHERE request = $1", sending.request
-        )
 
-    @frees
-    async def trim_receipts(self, db: Session, older_than: float, limit: int) -> int:
-        """A request's receipts go together, since a copy counts them to find its place."""
-        old = "SELECT request FROM wl.receipts WHERE time < $1 ORDER BY time LIMIT $2"
-        requests = sorted({request for (request,) in await db.fetch(old, older_than, limit)})
-        gone = await db.fetch(
-            "DELETE FROM wl.receipts WHERE request = ANY($1) RETURNING 1", requests
-        )
-        return len(gone)
+@writes
+async def save_answer(db: Session, sending: Sending, answer: bytes, now: float) -> None:
+    await add(db, sending, Receipt(answer=answer), now)
+    await db.execute("UPDATE wl.receipts SET job_ids = NULL WHERE request = $1", sending.request)
+
+
+@frees
+async def trim_receipts(db: Session, older_than: float, limit: int) -> int:
+    """A request's receipts go together, since a copy counts them to find its place."""
+    old = "SELECT request FROM wl.receipts WHERE time < $1 ORDER BY time LIMIT $2"
+    requests = sorted({request for (request,) in await db.fetch(old, older_than, limit)})
+    delete = f"DELETE FROM wl.receipts WHERE request {db.sql.in_list('$1')} RETURNING 1"
+    return len(await db.fetch(delete, requests))

@@ -6,24 +6,22 @@ would, so the end leaves a marker in `endings`, and a success needs no extra sta
 
 from collections.abc import Sequence
 
-import msgspec
 from msgspec.structs import replace
 
 from wakeline_broker.contract import Job, Schedule
-from wakeline_stores.sql.columns import pack
-from wakeline_stores.sql.database import Session
+from wakeline_stores.sql.columns import pack, unpack
+from wakeline_stores.sql.database import Session, reads
+from wakeline_stores.sql.jobs.rows import unfinished
 
-_UNFINISHED = """coalesce((SELECT true FROM wl.waiting WHERE seq = noted.seq),
-                          (SELECT true FROM wl.leases WHERE seq = noted.seq), false)"""
 _NOTE = """
-    INSERT INTO wl.schedule_jobs (seq, schedule_id)
-    SELECT * FROM unnest($1::bigint[], $2::text[]) AS new (seq, schedule_id)
-    WHERE true ON CONFLICT (seq) DO NOTHING
+    INSERT INTO wl.schedule_jobs (seq, schedule_id) VALUES ($1, $2) ON CONFLICT (seq) DO NOTHING
 """
 
 
-async def any_unfinished(db: Session, schedule_id: str) -> bool:
-    query = f"SELECT 1 FROM wl.schedule_jobs noted WHERE schedule_id = $1 AND {_UNFINISHED} LIMIT 1"
+@reads
+async def is_busy(db: Session, schedule_id: str) -> bool:
+    query = f"""SELECT 1 FROM wl.schedule_jobs noted
+                WHERE schedule_id = $1 AND {unfinished("noted.seq")} LIMIT 1"""
     return bool(await db.fetch(query, schedule_id))
 
 
@@ -33,7 +31,7 @@ async def note_created(db: Session, schedule_id: str, job_id: str) -> None:
            WHERE seq = (SELECT seq FROM wl.jobs WHERE id = $1) RETURNING seq""",
         job_id,
     )
-    await db.execute_many(_NOTE, [(seq, schedule_id)])
+    await db.execute(_NOTE, seq, schedule_id)
 
 
 async def note_requeued(db: Session, jobs: Sequence[Job]) -> None:
@@ -46,10 +44,10 @@ async def note_requeued(db: Session, jobs: Sequence[Job]) -> None:
     await db.execute_many(_NOTE, noted)
     # A new revision drops any tick that was decided while these jobs had ended.
     for (record,) in await db.fetch(
-        "SELECT record FROM wl.schedules WHERE id = ANY($1) FOR UPDATE",
+        f"SELECT record FROM wl.schedules WHERE id {db.sql.in_list('$1')} {db.sql.for_update}",
         sorted({schedule_id for _, schedule_id in noted}),
     ):
-        schedule = msgspec.json.decode(record, type=Schedule)
+        schedule = unpack(record, Schedule)
         if schedule.recurrence.no_overlap:
             schedule = replace(schedule, revision=schedule.revision + 1)
             await db.execute(
@@ -63,5 +61,7 @@ async def note_requeued(db: Session, jobs: Sequence[Job]) -> None:
 async def forget_ended(db: Session, seqs: list[int]) -> None:
     """The lock on dependencies keeps these jobs from being requeued meanwhile."""
     await db.execute(
-        f"DELETE FROM wl.schedule_jobs AS noted WHERE seq = ANY($1) AND NOT {_UNFINISHED}", seqs
+        f"""DELETE FROM wl.schedule_jobs AS noted
+            WHERE seq {db.sql.in_list("$1")} AND NOT {unfinished("noted.seq")}""",
+        seqs,
     )

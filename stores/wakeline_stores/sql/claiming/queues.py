@@ -1,13 +1,11 @@
 """Queues' settings."""
 
-import msgspec
-
 from wakeline_broker.contract import Audit, Limits, Meter, Queue, Standing
 from wakeline_stores.sql import locks
-from wakeline_stores.sql.admin import audit as audit_log
+from wakeline_stores.sql.admin import audit_log
 from wakeline_stores.sql.claiming import lanes
 from wakeline_stores.sql.columns import pack, unpack
-from wakeline_stores.sql.database import Database, Session, reads, writes
+from wakeline_stores.sql.database import Session, reads, writes
 from wakeline_stores.sql.jobs import tallies
 from wakeline_stores.sql.jobs.rows import ALL_LEASES
 
@@ -30,37 +28,39 @@ async def state(db: Session, name: str) -> tuple[Queue, Meter, int]:
     return unpack(queue, Queue) or Queue(name), unpack(meter, Meter) or Meter(), running
 
 
-class SqlQueues(Database):
-    @reads
-    async def queues(self, db: Session, name: str | None = None) -> list[Queue]:
-        if name is None:
-            rows = await db.fetch("SELECT record FROM wl.queues")
-        else:
-            rows = await db.fetch("SELECT record FROM wl.queues WHERE name = $1", name)
-        return [msgspec.json.decode(record, type=Queue) for (record,) in rows]
+@reads
+async def queues(db: Session, name: str | None = None) -> list[Queue]:
+    if name is None:
+        rows = await db.fetch("SELECT record FROM wl.queues")
+    else:
+        rows = await db.fetch("SELECT record FROM wl.queues WHERE name = $1", name)
+    return [unpack(record, Queue) for (record,) in rows]
 
-    @writes
-    async def save_queue(self, db: Session, queue: Queue, audit: Audit | None = None) -> bool:
-        await self._hot.lock(db, locks.queues([queue.name]))
-        stored, _, _ = await state(db, queue.name)
-        if stored.revision != queue.revision - 1:
-            return False
-        limits = queue.limits
-        limited, ceiling = limits != Limits(), 0 if limits.rate else limits.concurrency
-        await db.execute(_SAVE, queue.name, pack(queue), queue.paused_until, limited, ceiling)
-        if limits != stored.limits:
-            # Leases granted before there was a limit count against it too.
-            held = await db.fetch(f"SELECT seq FROM {ALL_LEASES} AND queue = $1", queue.name)
-            await db.execute(
-                "UPDATE wl.leases SET limited = true WHERE seq = ANY($1)", [seq for (seq,) in held]
-            )
-            await lanes.reconsider(db, queue.name)
-        await tallies.stir(db, [queue.name])
-        await audit_log.record(db, audit)
-        return True
 
-    @reads
-    async def standing(self, db: Session, queue: str, key: str) -> tuple[Meter, int, Standing]:
-        _, meter, running = await state(db, queue)
-        standings = await lanes.standings(db, queue, [key], ordered=True)
-        return meter, running, standings[key]
+@writes
+async def save_queue(db: Session, queue: Queue, audit: Audit | None = None) -> bool:
+    await db.lock(locks.queues([queue.name]))
+    stored, _, _ = await state(db, queue.name)
+    if stored.revision != queue.revision - 1:
+        return False
+    limits = queue.limits
+    limited, ceiling = limits != Limits(), 0 if limits.rate else limits.concurrency
+    await db.execute(_SAVE, queue.name, pack(queue), queue.paused_until, limited, ceiling)
+    if limits != stored.limits:
+        # Leases granted before there was a limit count against it too.
+        held = await db.fetch(f"SELECT seq FROM {ALL_LEASES} AND queue = $1", queue.name)
+        await db.execute(
+            f"UPDATE wl.leases SET limited = true WHERE seq {db.sql.in_list('$1')}",
+            [seq for (seq,) in held],
+        )
+        await lanes.reconsider(db, queue.name)
+    await tallies.stir(db, [queue.name])
+    await audit_log.record(db, audit)
+    return True
+
+
+@reads
+async def standing(db: Session, queue: str, key: str) -> tuple[Meter, int, Standing]:
+    _, meter, running = await state(db, queue)
+    standings = await lanes.standings(db, queue, [key], ordered=True)
+    return meter, running, standings[key]

@@ -1,15 +1,59 @@
 """Works out when a claim could first find a job of each name in a queue, at a few probes each."""
 
+from functools import cache
 from typing import NamedTuple
 
 from wakeline_broker.contract import FlowRules, Meter, Queue
 from wakeline_stores.sql.columns import unpack
 from wakeline_stores.sql.database import Session
+from wakeline_stores.sql.dialect import Dialect
 
-# Hops from one priority to the next, among the jobs without keys and among the lanes. A wake-up
-# that is yet to be folded counts from its job's due time. One without a job counts at once, as do
-# more than 100: a claim then folds them. Neither counts once the jobs with keys are gone.
-_OPENINGS = """
+
+class StartTime(NamedTuple):
+    queue: str
+    name: str
+    opens_at: float
+
+
+async def find(
+    db: Session, kinds: str, *args: object, rules: FlowRules, now: float
+) -> list[StartTime]:
+    """For the queues and names that the query `kinds` gives. Those with none are left out."""
+    found = []
+    rows = await db.fetch(_query(db.sql, kinds), *args)
+    for name_of_queue, name, due_at, settings, meter, running in rows:
+        if due_at is None:
+            continue
+        allowed_at: float | None = due_at
+        if queue := unpack(settings, Queue):
+            allowed_at = _allowed_at(rules, queue, unpack(meter, Meter) or Meter(), running, now)
+        if allowed_at is not None:
+            found.append(StartTime(name_of_queue, name, max(due_at, allowed_at)))
+    return found
+
+
+def _allowed_at(
+    rules: FlowRules, queue: Queue, meter: Meter, running: int, now: float
+) -> float | None:
+    """Looks past a pause, since a limit may still hold when that ends."""
+    allowed, changes_at = rules.allowance(queue, meter, running, max(now, queue.paused_until))
+    return queue.paused_until if allowed else changes_at
+
+
+@cache
+def _query(sql: Dialect, kinds: str) -> str:
+    """Hops from one priority to the next, among the jobs without keys and among the lanes.
+
+    A wake-up that is yet to be folded counts from its job's due time. One without a job counts at
+    once, as do more than 100: a claim then folds them. Neither counts once the jobs with keys are
+    gone.
+    """
+    unkeyed = "wl.waiting WHERE NOT awaiting AND key = ''"
+    lanes = "wl.lanes WHERE NOT blocked"
+    kind = "name = kind.name AND queue = kind.queue"
+    level = "name = level.name AND queue = level.queue"
+    highest = "ORDER BY priority DESC LIMIT 1"
+    return f"""
     WITH RECURSIVE
     kind (queue, name) AS ({kinds}),
     level (queue, name, keyed, priority) AS (
@@ -24,7 +68,7 @@ _OPENINGS = """
                   {highest}) END
         FROM level WHERE priority IS NOT NULL
     ),
-    head AS (
+    first_due AS (
         SELECT queue, name, min(CASE
             WHEN NOT keyed THEN (SELECT due_at FROM {unkeyed} AND {level}
                                  AND priority = level.priority ORDER BY due_at LIMIT 1)
@@ -38,49 +82,11 @@ _OPENINGS = """
             END) AS due_at
         FROM level WHERE priority IS NOT NULL GROUP BY queue, name
     )
-    SELECT head.queue, head.name, head.due_at, q.record,
+    SELECT first_due.queue, first_due.name, first_due.due_at, q.record,
            CASE WHEN q.limited
-                THEN (SELECT record FROM wl.meters WHERE queue = head.queue) END,
+                THEN (SELECT record FROM wl.meters WHERE queue = first_due.queue) END,
            CASE WHEN q.ceiling IS NULL THEN 0
-                ELSE (SELECT count(*) FROM wl.leases WHERE limited AND queue = head.queue) END
-    FROM head
-    LEFT JOIN wl.queues q ON q.name = head.queue
-""".format(
-    kinds="{kinds}",
-    unkeyed="wl.waiting WHERE NOT awaiting AND key = ''",
-    lanes="wl.lanes WHERE NOT blocked",
-    kind="name = kind.name AND queue = kind.queue",
-    level="name = level.name AND queue = level.queue",
-    highest="ORDER BY priority DESC LIMIT 1",
-)
-
-
-class Opening(NamedTuple):
-    queue: str
-    name: str
-    opens_at: float
-
-
-async def find(
-    db: Session, kinds: str, *args: object, rules: FlowRules, now: float
-) -> list[Opening]:
-    """For the queues and names that the query `kinds` gives. Those with none are left out."""
-    found = []
-    rows = await db.fetch(_OPENINGS.format(kinds=kinds), *args)
-    for name_of_queue, name, due_at, settings, meter, running in rows:
-        if due_at is None:
-            continue
-        allowed_at: float | None = due_at
-        if queue := unpack(settings, Queue):
-            allowed_at = _allowed_at(rules, queue, unpack(meter, Meter) or Meter(), running, now)
-        if allowed_at is not None:
-            found.append(Opening(name_of_queue, name, max(due_at, allowed_at)))
-    return found
-
-
-def _allowed_at(
-    rules: FlowRules, queue: Queue, meter: Meter, running: int, now: float
-) -> float | None:
-    """Looks past a pause, since a limit may still hold when that ends."""
-    allowed, changes_at = rules.allowance(queue, meter, running, max(now, queue.paused_until))
-    return queue.paused_until if allowed else changes_at
+                ELSE (SELECT count(*) FROM wl.leases WHERE limited AND queue = first_due.queue) END
+    FROM first_due
+    {sql.left_join("wl.queues", "q", "q.name = first_due.queue")}
+    """

@@ -8,33 +8,12 @@ from collections.abc import Collection, Sequence
 
 from msgspec.structs import astuple, replace
 
-from wakeline_broker.contract import Change, Claim, Claimed, Holding, Job, Suspects
-from wakeline_stores.sql.claiming.claim import SqlClaims
+from wakeline_broker.contract import Change, Claim, Claimed, Holding, Job, LeaseStore, Suspects
 from wakeline_stores.sql.database import Session, reads
-from wakeline_stores.sql.jobs.rows import ALL_LEASES
+from wakeline_stores.sql.jobs.rows import ALL_LEASES, unfinished
 
 _MARK = "\x1f"  # Labels hold no control characters.
 
-_WAITING = """
-    SELECT min(s.since), w.queue, w.name, s.group_size, max(q.paused_until)
-    FROM wl.suspects s
-    JOIN wl.waiting w ON w.seq = s.seq
-    LEFT JOIN wl.queues q ON q.name = w.queue
-    GROUP BY w.queue, w.name, s.group_size
-"""
-_ANY = """
-    SELECT 1 FROM wl.suspects s
-    WHERE coalesce((SELECT true FROM wl.waiting WHERE seq = s.seq),
-                   (SELECT true FROM wl.leases WHERE seq = s.seq), false)
-    LIMIT 1
-"""
-_HOLDINGS = f"""
-    SELECT l.worker_id, count(*), min(l.started_at), count(s.seq), min(s.group_size),
-           max(CASE WHEN s.group_size = 0 THEN l.started_at + s.alone_for ELSE 0 END)
-    FROM (SELECT seq, worker_id, started_at FROM {ALL_LEASES} AND ($1 OR worker_id = ANY($2))) l
-    LEFT JOIN wl.suspects s ON s.seq = l.seq
-    GROUP BY l.worker_id
-"""
 _SAVE = """
     INSERT INTO wl.suspects (seq, group_size, since, alone_for, strikes) VALUES ($1, $2, $3, $4, $5)
 """
@@ -45,27 +24,40 @@ SUCCEEDED = """
 """
 
 
-class SqlSuspects(SqlClaims):
-    @reads
-    async def suspects(self, db: Session, now: float) -> list[Suspects] | None:
-        if not await db.fetch(_ANY):
-            return None
-        return [
-            Suspects(since, queue, name.partition(_MARK)[0], group)
-            for since, queue, name, group, paused_until in await db.fetch(_WAITING)
-            if (paused_until or 0) <= now
-        ]
+@reads
+async def suspects(db: Session, now: float) -> list[Suspects] | None:
+    if not await db.fetch(f"SELECT 1 FROM wl.suspects s WHERE {unfinished('s.seq')} LIMIT 1"):
+        return None
+    query = f"""
+        SELECT min(s.since), w.queue, w.name, s.group_size, max(q.paused_until) FROM wl.suspects s
+        {db.sql.join("wl.waiting", "w", "w.seq = s.seq")}
+        {db.sql.left_join("wl.queues", "q", "q.name = w.queue")}
+        GROUP BY w.queue, w.name, s.group_size
+    """
+    return [
+        Suspects(since, queue, name.partition(_MARK)[0], group)
+        for since, queue, name, group, paused_until in await db.fetch(query)
+        if (paused_until or 0) <= now
+    ]
 
-    @reads
-    async def holdings(
-        self, db: Session, worker_ids: Collection[str] | None = None
-    ) -> dict[str, Holding]:
-        rows = await db.fetch(_HOLDINGS, worker_ids is None, list(worker_ids or ()))
-        return {worker_id: Holding(*columns) for worker_id, *columns in rows}
 
-    async def claim_suspects(self, claim: Claim, group: int, now: float) -> Claimed:
-        marked = tuple(replace(each, name=_marked(each.name, group)) for each in claim.declarations)
-        return await self.claim(replace(claim, declarations=marked), now)
+@reads
+async def holdings(db: Session, worker_ids: Collection[str] | None = None) -> dict[str, Holding]:
+    query = f"""
+        SELECT l.worker_id, count(*), min(l.started_at), count(s.seq), min(s.group_size),
+               max(CASE WHEN s.group_size = 0 THEN l.started_at + s.alone_for ELSE 0 END)
+        FROM (SELECT seq, worker_id, started_at FROM {ALL_LEASES}
+              AND ($1 OR worker_id {db.sql.in_list("$2")})) l
+        {db.sql.left_join("wl.suspects", "s", "s.seq = l.seq")}
+        GROUP BY l.worker_id
+    """
+    rows = await db.fetch(query, worker_ids is None, list(worker_ids or ()))
+    return {worker_id: Holding(*columns) for worker_id, *columns in rows}
+
+
+async def claim_suspects(store: LeaseStore, claim: Claim, group: int, now: float) -> Claimed:
+    marked = tuple(replace(each, name=_marked(each.name, group)) for each in claim.declarations)
+    return await store.claim(replace(claim, declarations=marked), now)
 
 
 def waiting_name(job: Job) -> str:
@@ -74,10 +66,14 @@ def waiting_name(job: Job) -> str:
 
 async def save(db: Session, changes: Sequence[Change]) -> None:
     if changed := [c.after for c in changes if c.after.suspicion != c.before.suspicion]:
-        await db.execute("DELETE FROM wl.suspects WHERE seq = ANY($1)", [j.seq for j in changed])
+        await forget(db, [job.seq for job in changed])
         await db.execute_many(
             _SAVE, [(job.seq, *astuple(job.suspicion)) for job in changed if job.suspicion]
         )
+
+
+async def forget(db: Session, seqs: list[int]) -> None:
+    await db.execute(f"DELETE FROM wl.suspects WHERE seq {db.sql.in_list('$1')}", seqs)
 
 
 def _marked(name: str, group: int) -> str:

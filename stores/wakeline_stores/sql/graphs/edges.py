@@ -1,143 +1,115 @@
-"""Resolving edges, and reading parents and workflows."""
+"""The edges from parents to children: resolving them, and reading a job's parents."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from itertools import accumulate, takewhile
 
 from wakeline_broker.contract import (
     Change,
     Content,
     Edge,
-    Origin,
     ParentOutput,
     Resolver,
     State,
-    Workflow,
 )
 from wakeline_stores.sql import locks
 from wakeline_stores.sql.admin import schedule_jobs
-from wakeline_stores.sql.columns import unpack
-from wakeline_stores.sql.database import Session, reads, writes
-from wakeline_stores.sql.graphs.workflows import SqlSteps
-from wakeline_stores.sql.jobs.changes import SqlChanges
-from wakeline_stores.sql.jobs.rows import BY_SEQ, STATE, STATE_JOINS, select_jobs
-
-_RESOLVABLE = """
-    SELECT edge.child, edge.place, edge.parent_id::text, edge.must_succeed,
-           coalesce(e.state, (SELECT 'succeeded' FROM wl.succeeded_parents WHERE seq = value)),
-           child.queue
-    FROM unnest($1::bigint[]) AS value
-    LEFT JOIN wl.ended e ON e.seq = value
-    JOIN wl.edges edge ON edge.parent = value AND NOT edge.resolved
-    JOIN wl.jobs child ON child.seq = edge.child
-    WHERE e.seq IS NOT NULL OR (SELECT true FROM wl.jobs WHERE seq = value) IS NULL
-    LIMIT $2
-"""
-_PARENTS = f"""
-    SELECT edge.place, edge.parent, edge.parent_id::text, j.name, j.origin, {STATE},
-           coalesce(length(e.output), 0)
-    FROM wl.jobs child
-    JOIN wl.edges edge ON edge.child = child.seq AND edge.place >= $2 AND edge.place < $3
-    LEFT JOIN wl.jobs j ON j.seq = edge.parent
-    {STATE_JOINS}
-    WHERE child.id = $1
-"""
-_STEPS = f"""
-    SELECT j.workflow_id, {STATE}, count(*), max(e.ended_at)
-    FROM unnest($1::text[]) AS value
-    JOIN wl.steps j ON j.workflow_id = value
-    {STATE_JOINS}
-    GROUP BY 1, 2
-"""
+from wakeline_stores.sql.columns import unpack_origin
+from wakeline_stores.sql.database import Database, Session, reads, writes
+from wakeline_stores.sql.dialect import Dialect
+from wakeline_stores.sql.jobs.changes import save
+from wakeline_stores.sql.jobs.rows import (
+    STATE,
+    by_seq,
+    state_joins,
+)
 
 
-class SqlGraphs(SqlChanges, SqlSteps):
-    async def resolve_edges(
-        self, resolver: Resolver, limit: int, now: float
-    ) -> list[Change] | None:
-        if not await self._read(lambda db: db.fetch("SELECT id FROM wl.endings LIMIT 1")):
-            return None
-        return await self._resolve(resolver, limit, now)
+async def resolve_edges(
+    store: Database, resolver: Resolver, limit: int, now: float
+) -> list[Change] | None:
+    if not await store.read(lambda db: db.fetch("SELECT id FROM wl.endings LIMIT 1")):
+        return None
+    return await _resolve(store, resolver, limit, now)
 
-    @writes
-    async def _resolve(
-        self, db: Session, resolver: Resolver, limit: int, now: float
-    ) -> list[Change]:
-        await self._hot.lock_graph(db)
-        endings = await db.fetch("SELECT id, seq FROM wl.endings ORDER BY id LIMIT $1", limit)
-        seqs = sorted({seq for _, seq in endings})
-        await schedule_jobs.forget_ended(db, seqs)
-        rows = await db.fetch(_RESOLVABLE, seqs, limit)
-        if len(rows) < limit:
-            await db.execute("DELETE FROM wl.endings WHERE id = ANY($1)", [id for id, _ in endings])
-        if not rows:
-            return []
 
-        await self._hot.lock(db, locks.queues(row[5] for row in rows))
-        await db.execute_many(
-            "UPDATE wl.edges SET resolved = true WHERE child = $1 AND place = $2",
-            [(row[0], row[1]) for row in rows],
+@writes
+async def _resolve(db: Session, resolver: Resolver, limit: int, now: float) -> list[Change]:
+    await db.lock_graph()
+    endings = await db.fetch("SELECT id, seq FROM wl.endings ORDER BY id LIMIT $1", limit)
+    seqs = sorted({seq for _, seq in endings})
+    await schedule_jobs.forget_ended(db, seqs)
+    rows = await db.fetch(_resolvable(db.sql), seqs, limit)
+    if len(rows) < limit:
+        delete = f"DELETE FROM wl.endings WHERE id {db.sql.in_list('$1')}"
+        await db.execute(delete, [id for id, _ in endings])
+    if not rows:
+        return []
+
+    await db.lock(locks.queues(row["queue"] for row in rows))
+    await db.execute_many(
+        "UPDATE wl.edges SET resolved = true WHERE child = $1 AND place = $2",
+        [(row["child"], row["place"]) for row in rows],
+    )
+    edges: defaultdict[int, list[Edge]] = defaultdict(list)
+    for child, _, parent_id, must_succeed, state, _ in rows:
+        edges[child].append(Edge(parent_id, bool(must_succeed), state and State(state)))
+    changes = [
+        resolver(child, edges[child.seq], now)
+        for child in await by_seq(db, sorted(edges))
+        if child.state is State.AWAITING_PARENT
+    ]
+    await save(db, changes, now)
+    return changes
+
+
+def _resolvable(sql: Dialect) -> str:
+    """The unresolved edges of those parents $1 that have ended or are gone."""
+    return f"""
+        SELECT edge.child, edge.place, CAST(edge.parent_id AS text), edge.must_succeed,
+               coalesce(e.state, (SELECT 'succeeded' FROM wl.succeeded_parents WHERE seq = value)),
+               child.queue
+        FROM {sql.each("$1", "bigint")}
+        {sql.left_join("wl.ended", "e", "e.seq = value")}
+        {sql.join("wl.edges", "edge", "edge.parent = value AND NOT edge.resolved")}
+        {sql.join("wl.jobs", "child", "child.seq = edge.child")}
+        WHERE e.seq IS NOT NULL OR (SELECT true FROM wl.jobs WHERE seq = value) IS NULL
+        LIMIT $2
+    """
+
+
+@reads
+async def parents(
+    db: Session, job_id: str, start: int, limit: int, max_bytes: int
+) -> list[ParentOutput]:
+    sql, its_edges = db.sql, "edge.child = child.seq AND edge.place >= $2 AND edge.place < $3"
+    query = f"""
+        SELECT edge.place, edge.parent, CAST(edge.parent_id AS text) AS id, j.name, j.origin,
+               {STATE} AS state, coalesce(length(e.output), 0) AS size
+        FROM wl.jobs child
+        {sql.join("wl.edges", "edge", its_edges)}
+        {sql.left_join("wl.jobs", "j", "j.seq = edge.parent")}
+        {state_joins(sql)}
+        WHERE child.id = $1
+    """
+    rows = sorted(await db.fetch(query, job_id, start, start + limit), key=lambda row: row["place"])
+    before = accumulate((row["size"] for row in rows), initial=0)
+    rows = rows[: len(list(takewhile(lambda size: size < max_bytes, before)))]
+    succeeded = await db.fetch(
+        f"SELECT seq, output, content_type, encoding FROM wl.ended WHERE seq {sql.in_list('$1')}",
+        [row["parent"] for row in rows if row["state"] == State.SUCCEEDED],
+    )
+    outputs = {seq: Content(*content) for seq, *content in succeeded}
+    return [
+        ParentOutput(
+            id, name or "", unpack_origin(origin).step, state and State(state), outputs.get(seq)
         )
-        edges: defaultdict[int, list[Edge]] = defaultdict(list)
-        for child, _, parent_id, must_succeed, state, _ in rows:
-            edges[child].append(Edge(parent_id, bool(must_succeed), state and State(state)))
-        changes = [
-            resolver(child, edges[child.seq], now)
-            for child in await select_jobs(db, BY_SEQ, sorted(edges))
-            if child.state is State.AWAITING_PARENT
-        ]
-        await self._make(db, changes, now)
-        return changes
+        for _, seq, id, name, origin, state, _ in rows
+    ]
 
-    @reads
-    async def parents(
-        self, db: Session, job_id: str, start: int, limit: int, max_bytes: int
-    ) -> list[ParentOutput]:
-        rows = sorted(map(tuple, await db.fetch(_PARENTS, job_id, start, start + limit)))
-        before = accumulate((row[6] for row in rows), initial=0)
-        rows = rows[: len(list(takewhile(lambda size: size < max_bytes, before)))]
-        outputs = {
-            seq: Content(output, content_type, encoding)
-            for seq, output, content_type, encoding in await db.fetch(
-                "SELECT seq, output, content_type, encoding FROM wl.ended WHERE seq = ANY($1)",
-                [row[1] for row in rows if row[5] == State.SUCCEEDED],
-            )
-        }
-        return [
-            ParentOutput(
-                parent_id,
-                name or "",
-                (unpack(origin, Origin) or Origin()).step,
-                state and State(state),
-                outputs.get(seq),
-            )
-            for _, seq, parent_id, name, origin, state, _ in rows
-        ]
 
-    @reads
-    async def workflows(
-        self,
-        db: Session,
-        *,
-        workflow_id: str = "",
-        name: str = "",
-        before: int = 2**63 - 1,
-        limit: int = 1,
-    ) -> list[Workflow]:
-        which = "id = $1" if workflow_id else "name = $1" if name else "$1 = ''"
-        rows = await db.fetch(
-            f"""SELECT id, name, enqueued_at, seq FROM wl.workflows
-                WHERE {which} AND seq < $2 {"" if workflow_id else "ORDER BY seq DESC"} LIMIT $3""",
-            workflow_id or name,
-            before,
-            limit,
-        )
-        steps: defaultdict[str, dict[State, int]] = defaultdict(dict)
-        ends: defaultdict[str, list[float]] = defaultdict(list)
-        for id, state, count, ended_at in await db.fetch(_STEPS, [row[0] for row in rows]):
-            steps[id][State(state)] = count
-            ends[id] += [] if ended_at is None else [ended_at]
-        return [
-            Workflow(id, own_name, enqueued_at, seq, steps[id], max(ends[id], default=None))
-            for id, own_name, enqueued_at, seq in rows
-            if steps[id] and name in ("", own_name)
-        ]
+@reads
+async def edges_among(db: Session, seqs: Sequence[int]) -> list[tuple[int, int]]:
+    among = set(seqs)
+    query = f"SELECT parent, child FROM wl.edges WHERE child {db.sql.in_list('$1')}"
+    return [(parent, child) for parent, child in await db.fetch(query, [*among]) if parent in among]

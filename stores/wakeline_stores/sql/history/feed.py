@@ -25,10 +25,11 @@ from wakeline_broker.contract import (
     Reading,
     Reason,
     State,
+    Stretch,
     Transition,
     TransitionFilter,
 )
-from wakeline_stores.sql.admin import audit as audit_log
+from wakeline_stores.sql.admin import audit_log
 from wakeline_stores.sql.columns import pack, unpack
 from wakeline_stores.sql.database import Database, Session, reads, writes
 from wakeline_stores.sql.history import positions
@@ -36,16 +37,6 @@ from wakeline_stores.sql.history import positions
 REWOUND = "rewound"
 """The reason of a run that is no transition but a notice. Its `failure` is the LostRange."""
 
-# A row's `position` is the ordinal of its last transition.
-_RUNS = f"""
-    SELECT f.position - size, {positions.of("f.position")}, size, state, reason, time, failure,
-           CASE WHEN $4 OR state = ANY($5) THEN entries END
-    FROM wl.feed f
-    WHERE f.position > $1
-      AND f.position <= coalesce((SELECT min(position) FROM wl.feed WHERE position >= $2), $3)
-      AND f.position <= $3
-    ORDER BY f.position
-"""
 _NOTICE = f"""
     INSERT INTO wl.feed (size, state, reason, time, failure, entries)
     VALUES (1, '', '{REWOUND}', $1, $2, '')
@@ -87,76 +78,90 @@ def runs_of(moves: Sequence[Change], detail: bool) -> list[Run]:
     ]
 
 
-async def append(db: Session, runs: Iterable[Run], now: float, history: bool) -> None:
+async def append(db: Session, runs: Iterable[Run], now: float) -> None:
     # An observer that registered through a broker with history on must miss nothing from this one.
     await db.execute_many(
         """INSERT INTO wl.feed (size, state, reason, time, failure, entries)
-           SELECT $1::int, $2::text, $3::text, $4::float8, $5::text, $6::text
-           WHERE $7 OR EXISTS (SELECT 1 FROM wl.observers)""",
+           SELECT $1, $2, $3, $4, $5, $6 WHERE $7 OR EXISTS (SELECT 1 FROM wl.observers)""",
         [
-            (len(entries), state, reason, now, pack(failure), "\n".join(entries), history)
+            (len(entries), state, reason, now, pack(failure), "\n".join(entries), db.history)
             for state, reason, entries, failure in runs
             if entries
         ],
     )
 
 
-class SqlFeed(Database):
-    async def read_feed(self, after: int, filter: TransitionFilter, limit: int) -> FeedPage:
-        page = (await self.read_feed_above(Floor(), after, filter, limit)).page
-        return page if after <= page.head else FeedPage([], after, after, page.head)
+async def read_feed(store: Database, after: int, filter: TransitionFilter, limit: int) -> FeedPage:
+    page = (await read_feed_above(store, Floor(), after, filter, limit)).page
+    return page if after <= page.head else FeedPage([], after, after, page.head)
 
-    async def read_feed_above(
-        self, floor: Floor, after: int, filter: TransitionFilter, limit: int
-    ) -> Reading:
-        earlier, head = await self._write_hot(lambda db: self._hot.number_feed(db, floor))
-        if after == head:
-            return Reading(FeedPage([], head, head, head), earlier)
-        page, rewound = await self._read(lambda db: _read_on(db, after, filter, limit))
-        return Reading(page, earlier, rewound)
 
-    async def note_rewind(self, seen: int, floor: int, audit: Audit) -> LostRange | None:
-        if (await self._read(lambda db: positions.locate(db, seen))).position == seen:
-            return None
-        return await self._add_notice(seen, floor, audit)
+async def read_feed_above(
+    store: Database, floor: Floor, after: int, filter: TransitionFilter, limit: int
+) -> Reading:
+    earlier, head = await store.write_at_once(lambda db: db.number_feed(floor))
+    if after == head:
+        return Reading(FeedPage([], head, head, head), earlier)
+    page, rewound = await store.read(lambda db: _read_on(db, after, filter, limit))
+    return Reading(page, earlier, rewound)
 
-    @writes
-    async def _add_notice(
-        self, db: Session, seen: int, floor: int, audit: Audit
-    ) -> LostRange | None:
-        place = await positions.locate(db, seen)
-        if place.ordinal < (await positions.trimmed(db))[0]:
-            return None
-        new = "INSERT INTO wl.rewinds VALUES ($1) ON CONFLICT DO NOTHING RETURNING 1"
-        if not await db.fetch(new, place.ordinal):
-            return None
-        lost = LostRange(
-            place.position + 1, place.onward if place.onward > seen else floor, rewound=True
-        )
-        await db.execute(_NOTICE, audit.time, pack(lost))
-        await audit_log.record(db, replace(audit, detail=f"positions {lost.first} to {lost.last}"))
-        return lost
 
-    @reads
-    async def lags(self, db: Session, after: Sequence[int]) -> list[tuple[int, int]]:
-        places = await positions.locate_all(db, after)
-        return [(place.onward, place.head_ordinal - place.ordinal) for place in places]
+async def note_rewind(store: Database, seen: int, floor: int, audit: Audit) -> LostRange | None:
+    if (await store.read(lambda db: positions.locate(db, seen))).position == seen:
+        return None
+    return await _add_notice(store, seen, floor, audit)
 
-    @writes
-    async def trim_feed(self, db: Session, older_than: float, up_to: int, limit: int) -> int:
-        oldest = await db.fetch(
-            """SELECT position, size, time FROM wl.feed
-               WHERE position <= $1
-                 AND position < (SELECT min(position) FROM wl.feed WHERE position > 0) + $2
-               ORDER BY position""",
-            (await positions.locate(db, up_to)).ordinal,
-            limit,
-        )
-        runs = list(takewhile(lambda run: run[2] < older_than, oldest))
-        if runs:
-            await db.execute("DELETE FROM wl.feed WHERE position <= $1", runs[-1][0])
-            await positions.forget(db, runs[-1][0])
-        return sum(size for _, size, _ in runs)
+
+@writes
+async def _add_notice(db: Session, seen: int, floor: int, audit: Audit) -> LostRange | None:
+    place = await positions.locate(db, seen)
+    if place.ordinal < (await positions.trimmed(db))[0]:
+        return None
+    new = "INSERT INTO wl.rewinds VALUES ($1) ON CONFLICT DO NOTHING RETURNING 1"
+    if not await db.fetch(new, place.ordinal):
+        return None
+    lost = LostRange(
+        place.position + 1, place.onward if place.onward > seen else floor, rewound=True
+    )
+    await db.execute(_NOTICE, audit.time, pack(lost))
+    await audit_log.record(db, replace(audit, detail=f"positions {lost.first} to {lost.last}"))
+    return lost
+
+
+@reads
+async def lags(db: Session, after: Sequence[int]) -> list[tuple[int, int]]:
+    places = await positions.locate_all(db, after)
+    return [(place.onward, place.head_ordinal - place.ordinal) for place in places]
+
+
+@reads
+async def stretches(db: Session, after: int, up_to: int, limit: int) -> list[Stretch]:
+    runs = await db.fetch(
+        f"""SELECT {positions.of("f.position")}, size, reason, time FROM wl.feed f
+            WHERE f.position > $1 AND f.position <= $2 AND reason <> '{REWOUND}'
+            ORDER BY f.position DESC LIMIT $3""",
+        (await positions.locate(db, after)).ordinal,
+        (await positions.locate(db, up_to)).ordinal,
+        limit,
+    )
+    return [Stretch(last, size, Reason(reason), time) for last, size, reason, time in runs]
+
+
+@writes
+async def trim_feed(db: Session, older_than: float, up_to: int, limit: int) -> int:
+    oldest = await db.fetch(
+        """SELECT position, size, time FROM wl.feed
+           WHERE position <= $1
+             AND position < (SELECT min(position) FROM wl.feed WHERE position > 0) + $2
+           ORDER BY position""",
+        (await positions.locate(db, up_to)).ordinal,
+        limit,
+    )
+    runs = list(takewhile(lambda run: run["time"] < older_than, oldest))
+    if runs:
+        await db.execute("DELETE FROM wl.feed WHERE position <= $1", runs[-1]["position"])
+        await positions.forget(db, runs[-1]["position"])
+    return sum(run["size"] for run in runs)
 
 
 async def _read_on(
@@ -164,9 +169,19 @@ async def _read_on(
 ) -> tuple[FeedPage, LostRange | None]:
     place = await positions.locate(db, after)
     ordinal, head, states = place.ordinal, place.head, list(filter.states)
+    # A row's `position` is the ordinal of its last transition.
+    query = f"""
+        SELECT f.position - size, {positions.of("f.position")}, size, state, reason, time, failure,
+               CASE WHEN $4 OR state {db.sql.in_list("$5")} THEN entries END
+        FROM wl.feed f
+        WHERE f.position > $1
+          AND f.position <= coalesce((SELECT min(position) FROM wl.feed WHERE position >= $2), $3)
+          AND f.position <= $3
+        ORDER BY f.position
+    """
     while True:
         bounds = (ordinal, ordinal + limit, place.head_ordinal)
-        rows = await db.fetch(_RUNS, *bounds, not states, states) if limit else ()
+        rows = await db.fetch(query, *bounds, not states, states) if limit else ()
         runs = [_Stored(*row) for row in rows]
         if runs and runs[0].after_ordinal <= ordinal:
             break

@@ -1,7 +1,5 @@
 """Named observers' cursors, and the deliveries that they gave up on."""
 
-import msgspec
-
 from wakeline_broker.contract import (
     Audit,
     DeadDelivery,
@@ -11,9 +9,9 @@ from wakeline_broker.contract import (
     Transition,
     TransitionFilter,
 )
-from wakeline_stores.sql.admin import audit as audit_log
+from wakeline_stores.sql.admin import audit_log
 from wakeline_stores.sql.columns import pack, unpack
-from wakeline_stores.sql.database import Database, Row, Session, reads, writes
+from wakeline_stores.sql.database import Row, Session, reads, writes
 
 _CREATE = """
     INSERT INTO wl.observers
@@ -23,103 +21,101 @@ _CREATE = """
 """
 _UPDATE = """
     UPDATE wl.observers
-    SET revision = $2::bigint, filter = $3, position = $4, consumer_id = $5, expires_at = $6,
-        failures = $7, retry_at = $8, lost = $9
-    WHERE id = $1 AND revision = $2::bigint - 1 AND expires_at = coalesce($10, expires_at)
-    RETURNING id
+    SET revision = CAST($2 AS bigint), filter = $3, position = $4, consumer_id = $5,
+        expires_at = $6, failures = $7, retry_at = $8, lost = $9
+    WHERE id = $1 AND revision = CAST($2 AS bigint) - 1
+      AND expires_at = coalesce($10, expires_at) RETURNING id
 """
 
 
-class SqlObservers(Database):
-    @reads
-    async def observers(self, db: Session, observer_id: str | None = None) -> list[Observer]:
-        rows = await db.fetch(
-            """SELECT id, revision, filter, position, consumer_id, expires_at, failures, retry_at,
-                      lost, dead_deliveries
-               FROM wl.observers WHERE id = coalesce($1, id)""",
-            observer_id,
-        )
-        return [_observer(row) for row in rows]
+@reads
+async def observers(db: Session, observer_id: str | None = None) -> list[Observer]:
+    rows = await db.fetch(
+        """SELECT id, revision, filter, position, consumer_id, expires_at, failures, retry_at,
+                  lost, dead_deliveries
+           FROM wl.observers WHERE id = coalesce($1, id)""",
+        observer_id,
+    )
+    return [_observer(row) for row in rows]
 
-    @writes
-    async def save_observer(
-        self,
-        db: Session,
-        observer: Observer,
-        *,
-        dead: DeadDelivery | None = None,
-        settled: int | None = None,
-        audit: Audit | None = None,
-    ) -> bool:
-        saved = await db.fetch(
-            _UPDATE if observer.revision else _CREATE,
-            observer.id,
-            observer.revision,
-            pack(observer.filter),
-            observer.position,
-            observer.consumer_id,
-            observer.expires_at,
-            observer.failures,
-            observer.retry_at,
-            pack(observer.lost),
-            *([observer.follows] if observer.revision else []),
-        )
-        if saved and (dead or settled):
-            await _replace_dead(db, observer.id, dead, settled)
-        await audit_log.record(db, audit, len(saved))
-        return bool(saved)
 
-    @writes
-    async def remove_observer(self, db: Session, observer: Observer, audit: Audit) -> bool:
-        removed = await db.fetch(
-            "DELETE FROM wl.observers WHERE id = $1 AND revision = $2 RETURNING 1",
-            observer.id,
-            observer.revision,
-        )
-        if removed:
-            await db.execute("DELETE FROM wl.dead_deliveries WHERE observer_id = $1", observer.id)
-            await audit_log.record(db, audit)
-        return bool(removed)
+@writes
+async def save_observer(
+    db: Session,
+    observer: Observer,
+    *,
+    dead: DeadDelivery | None = None,
+    settled: int | None = None,
+    audit: Audit | None = None,
+) -> bool:
+    saved = await db.fetch(
+        _UPDATE if observer.revision else _CREATE,
+        observer.id,
+        observer.revision,
+        pack(observer.filter),
+        observer.position,
+        observer.consumer_id,
+        observer.expires_at,
+        observer.failures,
+        observer.retry_at,
+        pack(observer.lost),
+        *([observer.follows] if observer.revision else []),
+    )
+    if saved and (dead or settled):
+        await _replace_dead(db, observer.id, dead, settled)
+    await audit_log.record(db, audit, len(saved))
+    return bool(saved)
 
-    @reads
-    async def dead_deliveries(
-        self, db: Session, observer_id: str, after: int, limit: int, *, only_replaying: bool = False
-    ) -> list[DeadDelivery]:
-        rows = await db.fetch(
-            f"""SELECT transition, failure, failed_at, replaying FROM wl.dead_deliveries
-                WHERE observer_id = $1 AND position > $2 {"AND replaying" if only_replaying else ""}
-                ORDER BY position LIMIT $3""",
-            observer_id,
-            after,
-            limit,
-        )
-        return [
-            DeadDelivery(
-                msgspec.json.decode(transition, type=Transition),
-                msgspec.json.decode(failure, type=Failure),
-                failed_at,
-                bool(replaying),
-            )
-            for transition, failure, failed_at, replaying in rows
-        ]
 
-    @writes
-    async def replay(
-        self, db: Session, observer_id: str, position: int | None, audit: Audit
-    ) -> int:
-        which = "observer_id = $1 AND position BETWEEN $2 AND $3"
-        args = (observer_id, position or 0, position or 2**63 - 1)
-        await db.execute(f"UPDATE wl.dead_deliveries SET replaying = true WHERE {which}", *args)
-        [(count,)] = await db.fetch(f"SELECT count(*) FROM wl.dead_deliveries WHERE {which}", *args)
-        await audit_log.record(db, audit, count)
-        return int(count)
+@writes
+async def remove_observer(db: Session, observer: Observer, audit: Audit) -> bool:
+    removed = await db.fetch(
+        "DELETE FROM wl.observers WHERE id = $1 AND revision = $2 RETURNING 1",
+        observer.id,
+        observer.revision,
+    )
+    if removed:
+        await db.execute("DELETE FROM wl.dead_deliveries WHERE observer_id = $1", observer.id)
+        await audit_log.record(db, audit)
+    return bool(removed)
+
+
+@reads
+async def dead_deliveries(
+    db: Session, observer_id: str, after: int, limit: int, *, only_replaying: bool = False
+) -> list[DeadDelivery]:
+    rows = await db.fetch(
+        f"""SELECT transition, failure, failed_at, replaying FROM wl.dead_deliveries
+            WHERE observer_id = $1 AND position > $2 {"AND replaying" if only_replaying else ""}
+            ORDER BY position LIMIT $3""",
+        observer_id,
+        after,
+        limit,
+    )
+    return [
+        DeadDelivery(
+            unpack(transition, Transition), unpack(failure, Failure), failed_at, bool(replaying)
+        )
+        for transition, failure, failed_at, replaying in rows
+    ]
+
+
+@writes
+async def replay(db: Session, observer_id: str, position: int | None, audit: Audit) -> int:
+    which = "observer_id = $1 AND position BETWEEN $2 AND $3"
+    args = (observer_id, position or 0, position or 2**63 - 1)
+    await db.execute(f"UPDATE wl.dead_deliveries SET replaying = true WHERE {which}", *args)
+    [(count,)] = await db.fetch(f"SELECT count(*) FROM wl.dead_deliveries WHERE {which}", *args)
+    await audit_log.record(db, audit, count)
+    return int(count)
 
 
 async def _replace_dead(
     db: Session, observer_id: str, dead: DeadDelivery | None, settled: int | None
 ) -> None:
     removed = await db.fetch(
-        "DELETE FROM wl.dead_deliveries WHERE observer_id = $1 AND position = ANY($2) RETURNING 1",
+        f"""DELETE FROM wl.dead_deliveries
+            WHERE observer_id = $1 AND position {db.sql.in_list("$2")} RETURNING 1""",
         observer_id,
         [settled or 0, dead.transition.position if dead else 0],
     )
@@ -143,15 +139,5 @@ async def _replace_dead(
 
 
 def _observer(row: Row) -> Observer:
-    return Observer(
-        id=row[0],
-        revision=row[1],
-        filter=msgspec.json.decode(row[2], type=TransitionFilter),
-        position=row[3],
-        consumer_id=row[4],
-        expires_at=row[5],
-        failures=row[6],
-        retry_at=row[7],
-        lost=unpack(row[8], LostRange),
-        dead_deliveries=row[9],
-    )
+    filter, lost = unpack(row["filter"], TransitionFilter), unpack(row["lost"], LostRange)
+    return Observer(**dict(row, filter=filter, lost=lost))

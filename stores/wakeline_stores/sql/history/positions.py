@@ -5,9 +5,11 @@ have gone back in time, and `feed_jumps` has a row for each jump.
 """
 
 from collections.abc import Sequence
+from functools import cache
 from typing import NamedTuple
 
 from wakeline_stores.sql.database import Row, Session
+from wakeline_stores.sql.dialect import Dialect
 
 
 def of(ordinal: str) -> str:
@@ -19,14 +21,6 @@ def of(ordinal: str) -> str:
 
 HEAD = f"SELECT h.position, {of('h.position')} FROM wl.feed_head h"
 
-_LOCATE = f"""
-    SELECT value, h.position, {of("h.position")},
-           coalesce((SELECT position - ordinal FROM wl.feed_jumps WHERE position <= value
-                     ORDER BY position DESC LIMIT 1), 0),
-           (SELECT ordinal FROM wl.feed_jumps WHERE position > value ORDER BY position LIMIT 1),
-           (SELECT position FROM wl.feed_jumps WHERE position > value ORDER BY position LIMIT 1)
-    FROM wl.feed_head h, unnest($1::bigint[]) AS value
-"""
 _TRIMMED = f"""
     SELECT trimmed.ordinal, {of("trimmed.ordinal")}
     FROM (SELECT coalesce((SELECT position - size FROM wl.feed WHERE position > 0
@@ -52,8 +46,23 @@ async def locate(db: Session, position: int) -> Place:
 
 
 async def locate_all(db: Session, positions: Sequence[int]) -> list[Place]:
-    places = {row[0]: _place(row) for row in await db.fetch(_LOCATE, list(set(positions)))}
+    rows = await db.fetch(_locate(db.sql), list(set(positions)))
+    places = {row["value"]: _place(row) for row in rows}
     return [places[position] for position in positions]
+
+
+@cache
+def _locate(sql: Dialect) -> str:
+    return f"""
+        SELECT value, h.position, {of("h.position")},
+               coalesce((SELECT position - ordinal FROM wl.feed_jumps WHERE position <= value
+                         ORDER BY position DESC LIMIT 1), 0),
+               (SELECT ordinal FROM wl.feed_jumps WHERE position > value
+                ORDER BY position LIMIT 1),
+               (SELECT position FROM wl.feed_jumps WHERE position > value
+                ORDER BY position LIMIT 1)
+        FROM wl.feed_head h, {sql.each("$1", "bigint")}
+    """
 
 
 def _place(row: Row) -> Place:

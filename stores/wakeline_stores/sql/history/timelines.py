@@ -8,8 +8,18 @@ from collections.abc import Sequence
 
 from wakeline_broker.contract import Change, Failure, Job, Reason, State, Transition
 from wakeline_stores.sql.columns import pack, unpack
-from wakeline_stores.sql.database import Database, Session, reads
-from wakeline_stores.sql.jobs.rows import BY_ID, select_jobs
+from wakeline_stores.sql.database import Session, reads
+from wakeline_stores.sql.jobs.rows import by_id
+
+_COLUMNS = {
+    "seq": "bigint",
+    "step": "bigint",
+    "state": "text",
+    "attempt": "int",
+    "time": "float8",
+    "reason": "text",
+    "failure": "text",
+}
 
 
 async def append(db: Session, moves: Sequence[Change], detail: bool, now: float) -> None:
@@ -21,40 +31,33 @@ async def append(db: Session, moves: Sequence[Change], detail: bool, now: float)
             rows.append((after.seq, step - 1, *claim))
         failure = pack(move.failure) if detail else None
         rows.append((after.seq, step, after.state, after.attempt, now, move.reason, failure))
-    await db.execute_many(
-        """INSERT INTO wl.timelines (seq, step, state, attempt, time, reason, failure)
-           SELECT * FROM unnest($1::bigint[], $2::bigint[], $3::text[], $4::int[], $5::float8[],
-                                $6::text[], $7::text[])
-                    AS new (seq, step, state, attempt, time, reason, failure)""",
-        rows,
+    await db.execute_batch(db.sql.insert_batch("wl.timelines", **_COLUMNS), rows)
+
+
+@reads
+async def timeline(db: Session, job_id: str, limit: int) -> list[Transition]:
+    jobs = await by_id(db, [job_id]) if db.history else []
+    if not jobs:
+        return []
+    [job] = jobs
+    rows = await db.fetch(
+        """SELECT state, attempt, time, reason, failure FROM wl.timelines
+           WHERE seq = $1 AND step <= $2 ORDER BY step DESC LIMIT $3""",
+        job.seq,
+        2 * job.revision,
+        limit,
     )
-
-
-class SqlTimelines(Database):
-    @reads
-    async def timeline(self, db: Session, job_id: str, limit: int) -> list[Transition]:
-        jobs = await select_jobs(db, BY_ID, [job_id]) if self._history else []
-        if not jobs:
-            return []
-        [job] = jobs
-        rows = await db.fetch(
-            """SELECT state, attempt, time, reason, failure FROM wl.timelines
-               WHERE seq = $1 AND step <= $2 ORDER BY step DESC LIMIT $3""",
-            job.seq,
-            2 * job.revision,
-            limit,
-        )
-        first = State.AWAITING_PARENT if job.origin and job.origin.parents else State.SCHEDULED
-        steps = [_step(job, first, 0, job.enqueued_at, Reason.ENQUEUED)]
-        steps += [
-            _step(job, State(state), attempt, time, Reason(reason), unpack(failure, Failure))
-            for state, attempt, time, reason, failure in reversed(rows)
-        ]
-        if job.state in (State.LEASED, State.SUCCEEDED) and job.started_at is not None:
-            steps.append(_step(job, State.LEASED, job.attempt, job.started_at, Reason.CLAIMED))
-        if job.state is State.SUCCEEDED and job.ended_at is not None:
-            steps.append(_step(job, job.state, job.attempt, job.ended_at, Reason.SUCCEEDED))
-        return steps[-limit:]
+    first = State.AWAITING_PARENT if job.origin and job.origin.parents else State.SCHEDULED
+    steps = [_step(job, first, 0, job.enqueued_at, Reason.ENQUEUED)]
+    steps += [
+        _step(job, State(state), attempt, time, Reason(reason), unpack(failure, Failure))
+        for state, attempt, time, reason, failure in reversed(rows)
+    ]
+    if job.state in (State.LEASED, State.SUCCEEDED) and job.started_at is not None:
+        steps.append(_step(job, State.LEASED, job.attempt, job.started_at, Reason.CLAIMED))
+    if job.state is State.SUCCEEDED and job.ended_at is not None:
+        steps.append(_step(job, job.state, job.attempt, job.ended_at, Reason.SUCCEEDED))
+    return steps[-limit:]
 
 
 def _step(

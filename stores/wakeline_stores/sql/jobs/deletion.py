@@ -4,32 +4,15 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from wakeline_broker.contract import Audit, Origin, State
-from wakeline_stores.sql import locks
-from wakeline_stores.sql.admin import audit as audit_log
-from wakeline_stores.sql.columns import unpack, unpack_labels
-from wakeline_stores.sql.database import Database, Session, frees, reads
+from wakeline_stores.sql.admin import audit_log
+from wakeline_stores.sql.columns import unpack_labels, unpack_origin
+from wakeline_stores.sql.database import Session, frees, reads
 from wakeline_stores.sql.jobs.tallies import tally
 
 _NEVER = 1e300
 _WORKFLOWS = 20
 _PASSES = 8
 _PARENTS = 100_000
-
-# A job is needed by an unfinished child. For retention ($2) a failed or cancelled one counts too,
-# since it may be requeued, unless it is a step of the workflow ($3) that would go with its parent.
-_ENDED = """
-    SELECT e.seq, j.id::text, e.queue, e.name, e.state, e.ended_at, j.tags, j.origin,
-           EXISTS (SELECT 1 FROM wl.edges edge
-                   LEFT JOIN wl.ended child ON child.seq = edge.child
-                   WHERE edge.parent = e.seq
-                     AND (child.seq IS NULL
-                          OR ($2 AND child.state <> 'succeeded'
-                              AND (SELECT true FROM wl.steps
-                                   WHERE workflow_id = $3 AND seq = edge.child) IS NULL)))
-    FROM unnest($1::bigint[]) AS value
-    JOIN wl.ended e ON e.seq = value
-    JOIN wl.jobs j ON j.seq = value
-"""
 
 
 class _Ended(NamedTuple):
@@ -39,80 +22,69 @@ class _Ended(NamedTuple):
     name: str
     state: State
     ended_at: float
-    tags: str | None
-    origin: str | None
     needed: bool
-
-    @property
-    def workflow_id(self) -> str:
-        return _workflow_id(self.origin)
-
-    @property
-    def has_parents(self) -> bool:
-        return bool((unpack(self.origin, Origin) or Origin()).parents)
+    tags: tuple[str, ...]
+    origin: Origin
 
 
-class SqlDeletion(Database):
-    @frees
-    async def purge(self, db: Session, state: State, ended_before: float, limit: int) -> int:
-        purged = 0
-        for _ in range(_PASSES):
-            freed, spared = await _purge_oldest(db, state, ended_before, limit - purged)
-            purged += freed
-            if purged == limit or not (freed or spared):
-                break
-        return purged
+@frees
+async def purge(db: Session, state: State, ended_before: float, limit: int) -> int:
+    purged = 0
+    for _ in range(_PASSES):
+        freed, spared = await _purge_oldest(db, state, ended_before, limit - purged)
+        purged += freed
+        if purged == limit or not (freed or spared):
+            break
+    return purged
 
-    @frees
-    async def delete(self, db: Session, seqs: Sequence[int], audit: Audit) -> list[bool]:
-        distinct = list(set(seqs))
-        await locks.rows(db, "ended", distinct)  # Now none of them can gain a child.
-        free = {
-            job.seq: job
-            for job in await _ended(db, distinct)
-            if not (job.workflow_id or job.needed)
-        }
-        await _remove(db, list(free.values()))
-        await _remember_successes(db, list(free.values()))
-        await audit_log.record(db, audit, len(free), (job.id for job in free.values()))
-        return [free.pop(seq, None) is not None for seq in seqs]
 
-    @reads
-    async def depended_on(self, db: Session, seqs: Sequence[int]) -> set[int]:
-        return {job.seq for job in await _ended(db, list(seqs)) if job.needed}
+@frees
+async def delete(db: Session, seqs: Sequence[int], audit: Audit) -> list[bool]:
+    distinct = list(set(seqs))
+    await db.lock_rows("ended", distinct)  # Now none of them can gain a child.
+    free = {
+        job.seq: job
+        for job in await _ended(db, distinct)
+        if not (job.origin.workflow_id or job.needed)
+    }
+    await _remove(db, list(free.values()))
+    await _remember_successes(db, list(free.values()))
+    await audit_log.record(db, audit, len(free), (job.id for job in free.values()))
+    return [free.pop(seq, None) is not None for seq in seqs]
 
-    @frees
-    async def delete_workflow(self, db: Session, workflow_id: str, audit: Audit) -> bool:
-        if steps := await _finished_steps(db, workflow_id):
+
+@reads
+async def depended_on(db: Session, seqs: Sequence[int]) -> set[int]:
+    return {job.seq for job in await _ended(db, list(seqs)) if job.needed}
+
+
+@frees
+async def delete_workflow(db: Session, workflow_id: str, audit: Audit) -> bool:
+    if steps := await _finished_steps(db, workflow_id):
+        await _remove_workflow(db, workflow_id, steps)
+        await _remember_successes(db, steps)
+        await audit_log.record(db, audit, len(steps))
+    return bool(steps)
+
+
+@frees
+async def purge_workflows(db: Session, ended_before: Mapping[State, float], now: float) -> int:
+    cutoff, purged = max(ended_before.values()), 0
+    for workflow_id, enqueued_at in await db.fetch(
+        f"""SELECT id, enqueued_at FROM wl.workflows WHERE kept_from < $1
+            ORDER BY kept_from LIMIT $2 {db.sql.skip_locked}""",
+        cutoff,
+        _WORKFLOWS,
+    ):
+        steps = await _finished_steps(db, workflow_id, retaining=True)
+        if steps and all(step.ended_at < ended_before.get(step.state, -_NEVER) for step in steps):
             await _remove_workflow(db, workflow_id, steps)
-            await _remember_successes(db, steps)
-            await audit_log.record(db, audit, len(steps))
-        return bool(steps)
-
-    @frees
-    async def purge_workflows(
-        self, db: Session, ended_before: Mapping[State, float], now: float
-    ) -> int:
-        cutoff, purged = max(ended_before.values()), 0
-        for workflow_id, enqueued_at in await db.fetch(
-            """SELECT id, enqueued_at FROM wl.workflows WHERE kept_from < $1
-               ORDER BY kept_from LIMIT $2 FOR UPDATE SKIP LOCKED""",
-            cutoff,
-            _WORKFLOWS,
-        ):
-            steps = await _finished_steps(db, workflow_id, retaining=True)
-            if steps and all(
-                step.ended_at < ended_before.get(step.state, -_NEVER) for step in steps
-            ):
-                await _remove_workflow(db, workflow_id, steps)
-                purged += 1
-                continue
-            last_end = max((step.ended_at for step in steps), default=0.0)
-            again = last_end if last_end >= cutoff else _later(enqueued_at, cutoff)
-            await db.execute(
-                "UPDATE wl.workflows SET kept_from = $2 WHERE id = $1", workflow_id, again
-            )
-        return purged
+            purged += 1
+            continue
+        last_end = max((step.ended_at for step in steps), default=0.0)
+        again = last_end if last_end >= cutoff else _later(enqueued_at, cutoff)
+        await db.execute("UPDATE wl.workflows SET kept_from = $2 WHERE id = $1", workflow_id, again)
+    return purged
 
 
 async def _purge_oldest(
@@ -120,15 +92,15 @@ async def _purge_oldest(
 ) -> tuple[int, int]:
     """Delete the jobs that nothing needs and put off the others. Counts both."""
     old = await db.fetch(
-        """SELECT seq FROM wl.ended WHERE state = $1 AND kept_from < $2
-           ORDER BY kept_from LIMIT $3 FOR UPDATE SKIP LOCKED""",
+        f"""SELECT seq FROM wl.ended WHERE state = $1 AND kept_from < $2
+            ORDER BY kept_from LIMIT $3 {db.sql.skip_locked}""",
         state,
         ended_before,
         limit,
     )
     free, spared = [], []
     for job in await _ended(db, [seq for (seq,) in old], retaining=True):
-        if job.workflow_id:
+        if job.origin.workflow_id:
             spared.append((job.seq, _NEVER))
         elif job.needed:
             spared.append((job.seq, _later(job.ended_at, ended_before)))
@@ -147,9 +119,30 @@ def _later(first: float, cutoff: float) -> float:
 async def _ended(
     db: Session, seqs: list[int], *, retaining: bool = False, workflow_id: str = ""
 ) -> list[_Ended]:
-    """Those of the jobs that have ended."""
-    rows = await db.fetch(_ENDED, seqs, retaining, workflow_id) if seqs else ()
-    return [_Ended(*row) for row in rows]
+    """Those of the jobs that have ended.
+
+    A job is needed by an unfinished child. When `retaining`, a failed or cancelled one counts too,
+    since it may be requeued, unless it is a step of the workflow that would go with its parent.
+    """
+    query = f"""
+        SELECT e.seq, CAST(j.id AS text), e.queue, e.name, e.state, e.ended_at,
+               EXISTS (SELECT 1 FROM wl.edges edge
+                       {db.sql.left_join("wl.ended", "child", "child.seq = edge.child")}
+                       WHERE edge.parent = e.seq
+                         AND (child.seq IS NULL
+                              OR ($2 AND child.state <> 'succeeded'
+                                  AND (SELECT true FROM wl.steps
+                                       WHERE workflow_id = $3 AND seq = edge.child) IS NULL))),
+               j.tags, j.origin
+        FROM {db.sql.each("$1", "bigint")}
+        {db.sql.join("wl.ended", "e", "e.seq = value")}
+        {db.sql.join("wl.jobs", "j", "j.seq = value")}
+    """
+    rows = await db.fetch(query, seqs, retaining, workflow_id) if seqs else ()
+    return [
+        _Ended._make((*plain, unpack_labels(tags), unpack_origin(origin)))
+        for *plain, tags, origin in rows
+    ]
 
 
 async def _finished_steps(
@@ -158,10 +151,11 @@ async def _finished_steps(
     """A workflow's steps, locked, if all have ended and none is needed."""
     rows = await db.fetch("SELECT seq FROM wl.steps WHERE workflow_id = $1", workflow_id)
     seqs = [seq for (seq,) in rows]
-    [(ended,)] = await db.fetch("SELECT count(*) FROM wl.ended WHERE seq = ANY($1)", seqs)
+    count = f"SELECT count(*) FROM wl.ended WHERE seq {db.sql.in_list('$1')}"
+    [(ended,)] = await db.fetch(count, seqs)
     if ended < len(seqs):
         return []
-    await locks.rows(db, "ended", seqs)
+    await db.lock_rows("ended", seqs)
     steps = await _ended(db, seqs, retaining=retaining, workflow_id=workflow_id)
     return steps if len(steps) == len(seqs) and not any(step.needed for step in steps) else []
 
@@ -177,13 +171,13 @@ async def _remove(db: Session, jobs: Sequence[_Ended]) -> None:
         return
     seqs = [job.seq for job in jobs]
     for table in ("ended", "details", "timelines", "uniques", "jobs"):
-        await db.execute(f"DELETE FROM wl.{table} WHERE seq = ANY($1)", seqs)
-    if children := [job.seq for job in jobs if job.has_parents]:
+        await db.execute(f"DELETE FROM wl.{table} WHERE seq {db.sql.in_list('$1')}", seqs)
+    if children := [job.seq for job in jobs if job.origin.parents]:
         await _free_parents(db, children)
         await _remove_edges(db, children)
     await db.execute_many(
         "DELETE FROM wl.tags WHERE tag = $1 AND seq = $2",
-        [(tag, job.seq) for job in jobs if job.tags for tag in unpack_labels(job.tags)],
+        [(tag, job.seq) for job in jobs for tag in job.tags],
     )
     await tally(db, removed=((job.queue, job.name, job.state) for job in jobs))
 
@@ -191,24 +185,22 @@ async def _remove(db: Session, jobs: Sequence[_Ended]) -> None:
 async def _remember_successes(db: Session, removed: Sequence[_Ended]) -> None:
     """For children that may be requeued. A purge leaves no such child without its parent."""
     await db.execute(
-        """INSERT INTO wl.succeeded_parents (seq) SELECT value FROM unnest($1::bigint[]) AS value
-           WHERE (SELECT true FROM wl.edges WHERE parent = value LIMIT 1)""",
+        f"""INSERT INTO wl.succeeded_parents (seq) SELECT value FROM {db.sql.each("$1", "bigint")}
+            WHERE (SELECT true FROM wl.edges WHERE parent = value LIMIT 1)""",
         [job.seq for job in removed if job.state == State.SUCCEEDED],
     )
 
 
 async def _remove_edges(db: Session, children: list[int]) -> None:
-    remembered = await db.fetch(
-        """SELECT seq FROM wl.succeeded_parents WHERE seq = ANY(ARRAY(
-               SELECT DISTINCT parent FROM wl.edges WHERE child = ANY($1)))
-           ORDER BY seq FOR UPDATE""",
-        children,
-    )
-    await db.execute("DELETE FROM wl.edges WHERE child = ANY($1)", children)
+    sql, listed = db.sql, db.sql.in_list("$1")
+    parents = sql.in_query(f"SELECT DISTINCT parent FROM wl.edges WHERE child {listed}")
+    query = f"SELECT seq FROM wl.succeeded_parents WHERE seq {parents} ORDER BY seq"
+    remembered = await db.fetch(f"{query} {sql.for_update}", children)
+    await db.execute(f"DELETE FROM wl.edges WHERE child {listed}", children)
     if remembered:
         await db.execute(
-            """DELETE FROM wl.succeeded_parents AS gone WHERE seq = ANY($1)
-               AND (SELECT true FROM wl.edges WHERE parent = gone.seq LIMIT 1) IS NULL""",
+            f"""DELETE FROM wl.succeeded_parents AS gone WHERE seq {listed}
+                AND (SELECT true FROM wl.edges WHERE parent = gone.seq LIMIT 1) IS NULL""",
             [seq for (seq,) in remembered],
         )
 
@@ -218,27 +210,15 @@ async def _free_parents(db: Session, children: list[int]) -> None:
 
     Others lock a parent before its child, so one that is locked is left to wait.
     """
-    parents = await db.fetch(
-        """SELECT seq, origin FROM wl.jobs WHERE seq = ANY(ARRAY(
-               SELECT DISTINCT parent FROM wl.edges WHERE child = ANY($1) LIMIT $2))""",
-        children,
-        _PARENTS,
-    )
-    workflows = {seq: _workflow_id(origin) for seq, origin in parents}
+    sql, listed = db.sql, db.sql.in_list("$1")
+    parents = sql.in_query(f"SELECT DISTINCT parent FROM wl.edges WHERE child {listed} LIMIT $2")
+    query = f"SELECT seq, origin FROM wl.jobs WHERE seq {parents}"
+    rows = await db.fetch(query, children, _PARENTS)
+    workflows = {seq: unpack_origin(origin).workflow_id for seq, origin in rows}
     if seqs := [seq for seq, workflow_id in workflows.items() if not workflow_id]:
-        await db.execute(
-            """UPDATE wl.ended SET kept_from = ended_at WHERE seq = ANY(ARRAY(
-                   SELECT seq FROM wl.ended WHERE seq = ANY($1) AND kept_from > ended_at
-                   FOR UPDATE SKIP LOCKED))""",
-            seqs,
-        )
+        put_off = f"SELECT seq FROM wl.ended WHERE seq {listed} AND kept_from > ended_at"
+        free = sql.in_query(f"{put_off} {sql.skip_locked}")
+        await db.execute(f"UPDATE wl.ended SET kept_from = ended_at WHERE seq {free}", seqs)
     if ids := list(set(workflows.values()) - {""}):
-        await db.execute(
-            """UPDATE wl.workflows SET kept_from = enqueued_at WHERE id = ANY(ARRAY(
-                   SELECT id FROM wl.workflows WHERE id = ANY($1) FOR UPDATE SKIP LOCKED))""",
-            ids,
-        )
-
-
-def _workflow_id(origin: str | None) -> str:
-    return (unpack(origin, Origin) or Origin()).workflow_id
+        free = sql.in_query(f"SELECT id FROM wl.workflows WHERE id {listed} {sql.skip_locked}")
+        await db.execute(f"UPDATE wl.workflows SET kept_from = enqueued_at WHERE id {free}", ids)

@@ -12,25 +12,6 @@ from wakeline_stores.sql.database import Database, Session, writes
 _CHUNK = 10_000
 _CHUNK_BYTES = 1024 * 1024
 
-_HOLDERS = """
-    SELECT u.label, j.id::text FROM unnest($1::text[]) AS value
-    JOIN wl.uniques u ON u.label = value
-    JOIN wl.jobs j ON j.seq = u.seq
-    LEFT JOIN wl.waiting w ON w.seq = u.seq
-    LEFT JOIN wl.leases l ON l.seq = u.seq
-    WHERE w.attempt = 0 OR (u.to_end AND coalesce(w.seq, l.seq) IS NOT NULL)
-"""
-_HOLD = """
-    INSERT INTO wl.uniques (label, seq, to_end)
-    SELECT * FROM unnest($1::text[], $2::bigint[], $3::boolean[]) AS new (label, seq, to_end)
-    WHERE true ON CONFLICT (label) DO UPDATE SET seq = excluded.seq, to_end = excluded.to_end
-"""
-_EDGES = """
-    INSERT INTO wl.edges (child, place, parent, parent_id, must_succeed)
-    SELECT * FROM unnest($1::bigint[], $2::int[], $3::bigint[], $4::uuid[], $5::boolean[])
-             AS new (child, place, parent, parent_id, must_succeed)
-"""
-
 
 class _Undo(Exception):
     """Rolls the transaction back."""
@@ -39,69 +20,72 @@ class _Undo(Exception):
         self.rejected = rejected
 
 
-class SqlAdmission(Database):
-    async def enqueue(self, jobs: Sequence[NewJob], now: float) -> list[str | None]:
-        if any(job.unique_key for job in jobs):
-            return await self._admit(jobs, now, None)
-        created = await self._write_hot(lambda db: self._hot.insert(db, jobs, now, self._history))
-        return [None] * len(jobs) if created is None else _answers(jobs, created, {})
+async def enqueue(store: Database, jobs: Sequence[NewJob], now: float) -> list[str | None]:
+    if any(job.unique_key for job in jobs):
+        return await _enqueue_with_locks(store, jobs, now, None)
+    created = await store.write_at_once(lambda db: db.insert_jobs(jobs, now))
+    return [None] * len(jobs) if created is None else _answers(jobs, created, {})
 
-    async def enqueue_graph(
-        self, jobs: Sequence[NewJob], now: float, workflow: Workflow | None = None
-    ) -> list[str | None] | Rejected:
-        try:
-            return await self._admit(jobs, now, workflow)
-        except _Undo as undo:
-            return undo.rejected
 
-    @writes
-    async def _admit(
-        self, db: Session, jobs: Sequence[NewJob], now: float, workflow: Workflow | None
-    ) -> list[str | None]:
-        if workflow and not await _open(db, workflow):
-            return [job.id for job in jobs]
-        stored = await self._lock_for(db, jobs)
-        holders = await _holders(db, jobs)
-        wanted = [job for job in jobs if job.id not in holders]
-        if any(parent.id in holders for job in wanted for parent in job.parents):
-            # These locks come out of order. That is rare, and a deadlock only runs this again.
-            wanted = [_after_holders(job, holders) for job in wanted]
-            stored = await self._lock_for(db, wanted)
-        created: set[str] = set()
-        for chunk in _chunks(wanted):
-            ids = await self._hot.insert(db, chunk, now, self._history)
-            created.update((job.id for job in chunk) if ids is None else ids)
-        if workflow and (taken := frozenset(job.id for job in jobs) - created):
-            raise _Undo(Rejected(taken_ids=taken))
+async def enqueue_graph(
+    store: Database, jobs: Sequence[NewJob], now: float, workflow: Workflow | None = None
+) -> list[str | None] | Rejected:
+    try:
+        return await _enqueue_with_locks(store, jobs, now, workflow)
+    except _Undo as undo:
+        return undo.rejected
 
-        new = {job.id: job for job in reversed(wanted) if job.id in created}
-        # Looked up again, since a parent may have been purged before its row was locked.
-        seqs = {id: seq for id, (seq, _) in (await _locate(db, [*stored, *new])).items()}
-        await db.execute_many(
-            _HOLD, [(_label(j), seqs[j.id], j.unique_to_end) for j in new.values() if j.unique_key]
+
+@writes
+async def _enqueue_with_locks(
+    db: Session, jobs: Sequence[NewJob], now: float, workflow: Workflow | None
+) -> list[str | None]:
+    if workflow and not await _open(db, workflow):
+        return [job.id for job in jobs]
+    stored = await _lock_for(db, jobs)
+    holders = await _holders(db, jobs)
+    wanted = [job for job in jobs if job.id not in holders]
+    if any(parent.id in holders for job in wanted for parent in job.parents):
+        # These locks come out of order. That is rare, and a deadlock only runs this again.
+        wanted = [_after_holders(job, holders) for job in wanted]
+        stored = await _lock_for(db, wanted)
+    created: set[str] = set()
+    for chunk in _chunks(wanted):
+        ids = await db.insert_jobs(chunk, now)
+        created.update((job.id for job in chunk) if ids is None else ids)
+    if workflow and (taken := frozenset(job.id for job in jobs) - created):
+        raise _Undo(Rejected(taken_ids=taken))
+
+    new = {job.id: job for job in reversed(wanted) if job.id in created}
+    # Looked up again, since a parent may have been purged before its row was locked.
+    seqs = {id: seq for id, (seq, _) in (await _locate(db, [*stored, *new])).items()}
+    await db.execute_batch(
+        f"""{db.sql.insert_batch("wl.uniques", label="text", seq="bigint", to_end="boolean")}
+            ON CONFLICT (label) DO UPDATE SET seq = excluded.seq, to_end = excluded.to_end""",
+        [(_label(j), seqs[j.id], j.unique_to_end) for j in new.values() if j.unique_key],
+    )
+    await _link(db, new.values(), seqs, list(stored.values()))
+    if workflow:
+        await db.execute(
+            f"""INSERT INTO wl.steps (workflow_id, seq)
+                SELECT CAST($1 AS text), value FROM {db.sql.each("$2", "bigint")}""",
+            workflow.id,
+            [seqs[job_id] for job_id in new],
         )
-        await _link(db, new.values(), seqs, list(stored.values()))
-        if workflow:
-            await db.execute(
-                """INSERT INTO wl.steps (workflow_id, seq)
-                   SELECT $1::text, value FROM unnest($2::bigint[]) AS value""",
-                workflow.id,
-                [seqs[job_id] for job_id in new],
-            )
-        return _answers(jobs, created, holders)
+    return _answers(jobs, created, holders)
 
-    async def _lock_for(self, db: Session, jobs: Sequence[NewJob]) -> dict[str, int]:
-        """Take every lock that storing the jobs needs. Gives the seqs of their stored parents."""
-        stored = await _locate(db, {parent.id for job in jobs for parent in job.parents})
-        await self._hot.lock(
-            db,
-            locks.queues(queue for _, queue in stored.values())
-            | locks.orders(job.queue for job in jobs if job.key)
-            | locks.uniques(job.name for job in jobs if job.unique_key),
-        )
-        for table in ("leases", "ended"):
-            await locks.rows(db, table, [seq for seq, _ in stored.values()])
-        return {id: seq for id, (seq, _) in stored.items()}
+
+async def _lock_for(db: Session, jobs: Sequence[NewJob]) -> dict[str, int]:
+    """Take every lock that storing the jobs needs. Gives the seqs of their stored parents."""
+    stored = await _locate(db, {parent.id for job in jobs for parent in job.parents})
+    await db.lock(
+        locks.queues(queue for _, queue in stored.values())
+        | locks.orders(job.queue for job in jobs if job.key)
+        | locks.uniques(job.name for job in jobs if job.unique_key),
+    )
+    for table in ("leases", "ended"):
+        await db.lock_rows(table, [seq for seq, _ in stored.values()])
+    return {id: seq for id, (seq, _) in stored.items()}
 
 
 def _chunks(jobs: Sequence[NewJob]) -> Iterator[Sequence[NewJob]]:
@@ -148,7 +132,7 @@ async def _open(db: Session, workflow: Workflow) -> bool:
 
 async def _locate(db: Session, ids: Collection[str]) -> dict[str, tuple[int, str]]:
     """The seq and the queue of each of these jobs that exists."""
-    query = "SELECT id::text, seq, queue FROM wl.jobs WHERE id = ANY($1)"
+    query = f"SELECT CAST(id AS text), seq, queue FROM wl.jobs WHERE id {db.sql.in_list('$1')}"
     wanted, found = list(ids), {}
     for start in range(0, len(wanted), 2 * _CHUNK):
         for id, seq, queue in await db.fetch(query, wanted[start : start + 2 * _CHUNK]):
@@ -158,11 +142,19 @@ async def _locate(db: Session, ids: Collection[str]) -> dict[str, tuple[int, str
 
 async def _holders(db: Session, jobs: Sequence[NewJob]) -> dict[str, str]:
     """For each job whose unique key another holds, that other's id."""
-    unique = [job for job in jobs if job.unique_key]
+    sql, unique = db.sql, [job for job in jobs if job.unique_key]
     if not unique:
         return {}
     known = await _locate(db, [job.id for job in unique])
-    held = {row[0]: row[1] for row in await db.fetch(_HOLDERS, [_label(job) for job in unique])}
+    query = f"""
+        SELECT u.label, CAST(j.id AS text) FROM {sql.each("$1", "text")}
+        {sql.join("wl.uniques", "u", "u.label = value")}
+        {sql.join("wl.jobs", "j", "j.seq = u.seq")}
+        {sql.left_join("wl.waiting", "w", "w.seq = u.seq")}
+        {sql.left_join("wl.leases", "l", "l.seq = u.seq")}
+        WHERE w.attempt = 0 OR (u.to_end AND coalesce(w.seq, l.seq) IS NOT NULL)
+    """
+    held: dict[str, str] = dict(await db.fetch(query, [_label(job) for job in unique]))
     pairs = ((j.id, held.setdefault(_label(j), j.id)) for j in unique if j.id not in known)
     return {job_id: holder for job_id, holder in pairs if holder != job_id}
 
@@ -178,14 +170,22 @@ async def _link(
         for child in children
         for place, parent in enumerate(child.parents)
     ]
+    insert = db.sql.insert_batch(
+        "wl.edges",
+        child="bigint",
+        place="int",
+        parent="bigint",
+        parent_id="uuid",
+        must_succeed="boolean",
+    )
     for start in range(0, len(edges), 2 * _CHUNK):
-        await db.execute_many(_EDGES, edges[start : start + 2 * _CHUNK])
+        await db.execute_batch(insert, edges[start : start + 2 * _CHUNK])
     if edges:
-        parents = [seqs[parent_id] for parent_id in parent_ids]
+        parents, listed = [seqs[parent_id] for parent_id in parent_ids], db.sql.in_list("$1")
         for table in ("waiting", "leases"):
             await db.execute(
-                f"UPDATE wl.{table} SET has_children = true WHERE seq = ANY($1)", parents
+                f"UPDATE wl.{table} SET has_children = true WHERE seq {listed}", parents
             )
         await db.execute(
-            "INSERT INTO wl.endings (seq) SELECT seq FROM wl.ended WHERE seq = ANY($1)", older
+            f"INSERT INTO wl.endings (seq) SELECT seq FROM wl.ended WHERE seq {listed}", older
         )

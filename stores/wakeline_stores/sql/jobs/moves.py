@@ -14,33 +14,18 @@ TABLES = {
     **dict.fromkeys(TERMINAL, "ended"),
 }
 
-# Whether a child or a schedule waits for the end of the job with this seq.
-_AWAITED = """coalesce((SELECT true FROM wl.edges WHERE parent = {0} LIMIT 1),
-                       (SELECT true FROM wl.schedule_jobs WHERE seq = {0}), false)"""
-_WAIT = f"""
-    INSERT INTO wl.waiting
-        (seq, name, queue, key, priority, due_at, attempt, awaiting, size, place, has_children)
-    SELECT j.seq, new.name, j.queue, j.key, j.priority, new.due_at, new.attempt, new.awaiting,
-           length(j.payload) + coalesce(length(d.checkpoint), 0),
-           CASE WHEN j.key <> '' THEN coalesce(d.place, j.seq) END,
-           {_AWAITED.format("j.seq")}
-    FROM unnest($1::bigint[], $2::float8[], $3::int[], $4::boolean[], $5::text[])
-         AS new (seq, due_at, attempt, awaiting, name)
-    JOIN wl.jobs j ON j.seq = new.seq
-    LEFT JOIN wl.details d ON d.seq = new.seq
-"""
-_END = """
-    INSERT INTO wl.ended
-        (seq, name, queue, state, attempt, worker_id, started_at, ended_at, error_group, kept_from)
-    SELECT *, ended_at
-    FROM unnest($1::bigint[], $2::text[], $3::text[], $4::text[], $5::int[], $6::text[],
-                $7::float8[], $8::float8[], $9::text[])
-         AS new (seq, name, queue, state, attempt, worker_id, started_at, ended_at, error_group)
-"""
-_MARK_ENDINGS = f"""
-    INSERT INTO wl.endings (seq) SELECT value FROM unnest($1::bigint[]) AS value
-    WHERE {_AWAITED.format("value")}
-"""
+_ENDED = {
+    "seq": "bigint",
+    "name": "text",
+    "queue": "text",
+    "state": "text",
+    "attempt": "int",
+    "worker_id": "text",
+    "started_at": "float8",
+    "ended_at": "float8",
+    "kept_from": "float8",
+    "error_group": "text",
+}
 _WAKE = """
     INSERT INTO wl.wakeups (queue, key, name, priority, due_at, seq) VALUES ($1, $2, $3, $4, $5, $6)
 """
@@ -55,19 +40,48 @@ _DROP_EMPTY_LANE = """
 async def move(db: Session, moves: Sequence[Change]) -> None:
     for table in ("waiting", "leases", "ended"):
         if seqs := [each.before.seq for each in moves if TABLES[each.before.state] == table]:
-            await db.execute(f"DELETE FROM wl.{table} WHERE seq = ANY($1)", seqs)
-    waiting = [each.after for each in moves if each.after.state not in TERMINAL]
-    ended = [each.after for each in moves if each.after.state in TERMINAL]
-    await db.execute_many(_WAIT, map(_waiting_row, waiting))
-    await db.execute_many(_END, map(_ended_row, ended))
-    if ended:
-        await db.execute(_MARK_ENDINGS, [job.seq for job in ended])
+            await db.execute(f"DELETE FROM wl.{table} WHERE seq {db.sql.in_list('$1')}", seqs)
+    if waiting := [each.after for each in moves if each.after.state not in TERMINAL]:
+        await _add_waiting(db, waiting)
+    if ended := [each.after for each in moves if each.after.state in TERMINAL]:
+        await _add_ended(db, ended)
     await _wake_keys(db, [each for each in moves if each.after.key])
     await tally(
         db,
         added=((job.queue, job.name, job.state) for job in waiting + ended),
         removed=((m.before.queue, m.before.name, m.before.state) for m in moves),
     )
+
+
+async def _add_waiting(db: Session, jobs: list[Job]) -> None:
+    sql = db.sql
+    new = sql.batch(seq="bigint", due_at="float8", attempt="int", awaiting="boolean", name="text")
+    await db.execute_batch(
+        f"""INSERT INTO wl.waiting (seq, name, queue, key, priority, due_at, attempt, awaiting,
+                                    size, place, has_children)
+            SELECT j.seq, new.name, j.queue, j.key, j.priority, new.due_at, new.attempt,
+                   new.awaiting, length(j.payload) + coalesce(length(d.checkpoint), 0),
+                   CASE WHEN j.key <> '' THEN coalesce(d.place, j.seq) END, {_awaited("j.seq")}
+            FROM {new}
+            {sql.join("wl.jobs", "j", "j.seq = new.seq")}
+            {sql.left_join("wl.details", "d", "d.seq = new.seq")}""",
+        map(_waiting_row, jobs),
+    )
+
+
+async def _add_ended(db: Session, jobs: list[Job]) -> None:
+    await db.execute_batch(db.sql.insert_batch("wl.ended", **_ENDED), map(_ended_row, jobs))
+    await db.execute(
+        f"""INSERT INTO wl.endings (seq) SELECT value FROM {db.sql.each("$1", "bigint")}
+            WHERE {_awaited("value")}""",
+        [job.seq for job in jobs],
+    )
+
+
+def _awaited(seq: str) -> str:
+    """The SQL for whether a child or a schedule waits for the end of the job with this seq."""
+    return f"""coalesce((SELECT true FROM wl.edges WHERE parent = {seq} LIMIT 1),
+                        (SELECT true FROM wl.schedule_jobs WHERE seq = {seq}), false)"""
 
 
 def _waiting_row(job: Job) -> tuple[object, ...]:
@@ -81,7 +95,7 @@ def _lane(job: Job) -> tuple[object, ...]:
 def _ended_row(job: Job) -> tuple[object, ...]:
     group = (job.failure.group if job.failure else "") if job.state in FAILED else None
     attempt = (job.attempt, job.worker_id, job.started_at)
-    return (job.seq, job.name, job.queue, job.state, *attempt, job.ended_at, group)
+    return (job.seq, job.name, job.queue, job.state, *attempt, job.ended_at, job.ended_at, group)
 
 
 async def _wake_keys(db: Session, moves: Sequence[Change]) -> None:

@@ -4,29 +4,8 @@ from collections.abc import Sequence
 
 from wakeline_broker.contract import Job, State
 from wakeline_stores.sql import locks
-from wakeline_stores.sql.database import HotStatements, Row, Session
+from wakeline_stores.sql.database import Row, Session
 from wakeline_stores.sql.jobs import tallies
-
-_DESCENDANTS = """
-    WITH RECURSIVE below (seq) AS (
-        SELECT value FROM unnest($1::bigint[]) AS value
-        UNION
-        SELECT edge.child FROM below
-        JOIN wl.edges edge ON edge.parent = below.seq AND NOT edge.resolved
-        JOIN wl.waiting w ON w.seq = edge.child
-    )
-    SELECT w.seq, w.queue, w.key FROM below
-    JOIN wl.waiting w ON w.seq = below.seq AND w.awaiting
-"""
-_PLACE = """
-    INSERT INTO wl.details (seq, place)
-    SELECT * FROM unnest($1::bigint[], $2::bigint[]) AS new (seq, place)
-    WHERE true ON CONFLICT (seq) DO UPDATE SET place = excluded.place
-"""
-_TAKE_PLACES = """
-    UPDATE wl.waiting AS w SET place = (SELECT place FROM wl.details WHERE seq = w.seq)
-    WHERE seq = ANY($1)
-"""
 
 
 async def locks_for(db: Session, jobs: Sequence[Job]) -> set[str]:
@@ -35,48 +14,66 @@ async def locks_for(db: Session, jobs: Sequence[Job]) -> set[str]:
     return own | _locks_of(await _descendants(db, jobs))
 
 
-async def start_over(db: Session, hot: HotStatements, jobs: Sequence[Job], held: set[str]) -> None:
+async def start_over(db: Session, jobs: Sequence[Job], held: set[str]) -> None:
     """Call this before the jobs' rows move, with the locks that are held."""
-    await db.execute("DELETE FROM wl.uniques WHERE seq = ANY($1)", [job.seq for job in jobs])
+    listed = db.sql.in_list("$1")
+    await db.execute(f"DELETE FROM wl.uniques WHERE seq {listed}", [job.seq for job in jobs])
     if children := [job.seq for job in jobs if job.state is State.AWAITING_PARENT]:
-        await db.execute("UPDATE wl.edges SET resolved = false WHERE child = ANY($1)", children)
+        await db.execute(f"UPDATE wl.edges SET resolved = false WHERE child {listed}", children)
         await db.execute(
-            "INSERT INTO wl.endings (seq) SELECT parent FROM wl.edges WHERE child = ANY($1)",
+            f"INSERT INTO wl.endings (seq) SELECT parent FROM wl.edges WHERE child {listed}",
             children,
         )
-    await _send_to_the_end(db, hot, jobs, held)
+    await _send_to_the_end(db, jobs, held)
 
 
-async def _send_to_the_end(
-    db: Session, hot: HotStatements, jobs: Sequence[Job], held: set[str]
-) -> None:
+async def _send_to_the_end(db: Session, jobs: Sequence[Job], held: set[str]) -> None:
     """The jobs that wait for these go too: ahead of a parent, one would block its key for ever."""
-    rows = await _lock_descendants(db, hot, jobs, held)
+    rows = await _lock_descendants(db, jobs, held)
     descendants = {seq: (queue, key) for seq, queue, key in rows if key}
     # A parent's seq is always below its child's.
     if seqs := sorted([*descendants, *(job.seq for job in jobs if job.key)]):
-        await db.execute_many(_PLACE, zip(seqs, await hot.draw_seqs(db, len(seqs)), strict=True))
+        await db.execute_batch(
+            f"""{db.sql.insert_batch("wl.details", seq="bigint", place="bigint")}
+                ON CONFLICT (seq) DO UPDATE SET place = excluded.place""",
+            zip(seqs, await db.draw_seqs(len(seqs)), strict=True),
+        )
     if descendants:
-        await db.execute(_TAKE_PLACES, list(descendants))
+        await db.execute(
+            f"""UPDATE wl.waiting AS w SET place = (SELECT place FROM wl.details WHERE seq = w.seq)
+                WHERE seq {db.sql.in_list("$1")}""",
+            list(descendants),
+        )
         await db.execute_many(
             "INSERT INTO wl.wakeups (queue, key) VALUES ($1, $2)", set(descendants.values())
         )
         await tallies.stir(db, {queue for queue, _ in descendants.values()})
 
 
-async def _lock_descendants(
-    db: Session, hot: HotStatements, jobs: Sequence[Job], held: set[str]
-) -> Sequence[Row]:
+async def _lock_descendants(db: Session, jobs: Sequence[Job], held: set[str]) -> Sequence[Row]:
     """Once its queue is locked, a job gains no child. It may have gained one since `locks_for`."""
     while missing := _locks_of(rows := await _descendants(db, jobs)) - held:
         # These come out of order. That is rare, and a deadlock only runs the work again.
-        await hot.lock(db, missing)
+        await db.lock(missing)
         held = held | missing
     return rows
 
 
 async def _descendants(db: Session, jobs: Sequence[Job]) -> Sequence[Row]:
-    return await db.fetch(_DESCENDANTS, [job.seq for job in jobs]) if jobs else []
+    if not jobs:
+        return []
+    query = f"""
+        WITH RECURSIVE below (seq) AS (
+            SELECT value FROM {db.sql.each("$1", "bigint")}
+            UNION
+            SELECT edge.child FROM below
+            {db.sql.join("wl.edges", "edge", "edge.parent = below.seq AND NOT edge.resolved")}
+            {db.sql.join("wl.waiting", "w", "w.seq = edge.child")}
+        )
+        SELECT w.seq, w.queue, w.key FROM below
+        {db.sql.join("wl.waiting", "w", "w.seq = below.seq AND w.awaiting")}
+    """
+    return await db.fetch(query, [job.seq for job in jobs])
 
 
 def _locks_of(descendants: Sequence[Row]) -> set[str]:

@@ -1,73 +1,132 @@
-"""Reads whole jobs out of the tables that hold their parts."""
+"""A job's fields as columns: those stored at enqueue, those that changes write, and the whole."""
 
-from wakeline_broker.contract import Failure, Job, Origin, Progress, Retry, State, Suspicion
-from wakeline_stores.sql.columns import unpack, unpack_labels
+from collections.abc import Callable, Sequence
+from functools import lru_cache, partial
+from typing import Any
+
+from wakeline_broker.contract import Failure, Job, NewJob, Origin, Progress, Retry, State, Suspicion
+from wakeline_stores.sql.columns import pack, unpack, unpack_labels
 from wakeline_stores.sql.database import Row, Session
-
-STATE_JOINS = """
-    LEFT JOIN wl.waiting w ON w.seq = j.seq
-    LEFT JOIN wl.leases l ON l.seq = j.seq
-    LEFT JOIN wl.ended e ON e.seq = j.seq
-"""
-STATE = """CASE WHEN w.awaiting THEN 'awaiting_parent' WHEN w.seq IS NOT NULL THEN 'scheduled'
-                WHEN l.seq IS NOT NULL THEN 'leased' ELSE e.state END"""
-
-_JOBS = f"""
-    SELECT j.seq, j.id::text, j.name, j.queue, j.key, j.priority, j.tags, j.enqueued_at, {STATE},
-           coalesce(w.attempt, l.attempt, e.attempt),
-           coalesce(d.revision, 0), coalesce(d.failures, 0), coalesce(d.expiries, 0),
-           coalesce(d.receipt, ''), d.failure, d.progress,
-           coalesce(w.due_at, l.due_at), e.ended_at,
-           coalesce(l.worker_id, e.worker_id, ''), coalesce(l.started_at, e.started_at),
-           l.expires_at, l.timeout_at, l.retry, l.cancel_requested,
-           j.origin, coalesce(d.parents_left, j.parents), coalesce(l.stamp, 0),
-           s.group_size, s.since, s.alone_for, s.strikes
-    FROM ({{chosen}}) chosen
-    JOIN wl.jobs j ON j.seq = chosen.seq
-    {STATE_JOINS}
-    LEFT JOIN wl.details d ON d.seq = j.seq
-    LEFT JOIN wl.suspects s ON s.seq = j.seq AND e.seq IS NULL
-"""
+from wakeline_stores.sql.dialect import Dialect
 
 # Through the index: after a long drain, the table itself can be mostly empty pages.
 ALL_LEASES = "wl.leases WHERE seq > 0"
-BY_SEQ = "SELECT seq FROM wl.jobs WHERE seq = ANY($1)"
-BY_ID = "SELECT seq FROM wl.jobs WHERE id = ANY($1)"
+STATE = """CASE WHEN w.awaiting THEN 'awaiting_parent' WHEN w.seq IS NOT NULL THEN 'scheduled'
+                WHEN l.seq IS NOT NULL THEN 'leased' ELSE e.state END"""
+"""The state of the job `j`, in a query that has `state_joins`."""
+
+_DETAILS = {
+    "revision": "bigint",
+    "failures": "int",
+    "expiries": "int",
+    "parents_left": "int",
+    "receipt": "text",
+}
+"""The fields that a change writes to `details` just as they are, with their types."""
+
+# Each column has the name of Job's field, but for the last four, which make its Suspicion.
+_FIELDS = f"""
+    j.seq, CAST(j.id AS text) AS id, j.name, j.queue, j.key, j.priority, j.tags, j.origin,
+    j.enqueued_at, {STATE} AS state,
+    coalesce(w.attempt, l.attempt, e.attempt) AS attempt,
+    coalesce(d.revision, 0) AS revision,
+    coalesce(d.failures, 0) AS failures,
+    coalesce(d.expiries, 0) AS expiries,
+    coalesce(d.parents_left, j.parents) AS parents_left,
+    coalesce(d.receipt, '') AS receipt,
+    coalesce(w.due_at, l.due_at) AS due_at,
+    coalesce(l.worker_id, e.worker_id, '') AS worker_id,
+    coalesce(l.started_at, e.started_at) AS started_at,
+    coalesce(l.cancel_requested, false) AS cancel_requested,
+    coalesce(l.stamp, 0) AS stamp,
+    d.failure, d.progress, e.ended_at, l.expires_at, l.timeout_at, l.retry,
+    s.group_size, s.since, s.alone_for, s.strikes
+"""
+_DECODERS: dict[str, Callable[[Any], object]] = {
+    "state": State,
+    "cancel_requested": bool,
+    "tags": unpack_labels,
+    "origin": partial(unpack, kind=Origin),
+    "failure": partial(unpack, kind=Failure),
+    "progress": partial(unpack, kind=Progress),
+    "retry": partial(unpack, kind=Retry),
+}
+
+
+def new_columns(jobs: Sequence[NewJob]) -> dict[str, list[Any]]:
+    """Each column of `jobs` with its values, in the order that PostgreSQL's wl.enqueue takes."""
+    return {
+        "id": [job.id for job in jobs],
+        "name": [job.name for job in jobs],
+        "queue": [job.queue for job in jobs],
+        "due_at": [job.due_at for job in jobs],
+        "payload": [job.payload for job in jobs],
+        "key": [job.key for job in jobs],
+        "priority": [job.priority for job in jobs],
+        "timeout": [job.timeout for job in jobs],
+        "retry": [job.retry and pack(job.retry) for job in jobs],
+        "tags": [pack(job.tags) if job.tags else None for job in jobs],
+        "origin": [job.origin and pack(job.origin) for job in jobs],
+        "parents": [len(job.parents) for job in jobs],
+        "content_type": [job.content_type for job in jobs],
+        "encoding": [job.encoding for job in jobs],
+    }
+
+
+async def save_details(db: Session, jobs: Sequence[Job]) -> None:
+    columns = {"failure": "text", "error": "text", **_DETAILS}
+    await db.execute_batch(
+        f"""{db.sql.insert_batch("wl.details", seq="bigint", **columns)}
+            ON CONFLICT (seq) DO UPDATE
+            SET {", ".join(f"{name} = excluded.{name}" for name in columns)}""",
+        map(_details, jobs),
+    )
+
+
+async def by_seq(db: Session, seqs: list[int]) -> list[Job]:
+    return await select_jobs(db, f"SELECT seq FROM wl.jobs WHERE seq {db.sql.in_list('$1')}", seqs)
+
+
+async def by_id(db: Session, ids: list[str]) -> list[Job]:
+    return await select_jobs(db, f"SELECT seq FROM wl.jobs WHERE id {db.sql.in_list('$1')}", ids)
 
 
 async def select_jobs(db: Session, chosen: str, *args: object) -> list[Job]:
     """The jobs whose seqs the query `chosen` gives, as of one moment, in any order."""
-    return [_job(row) for row in await db.fetch(_JOBS.format(chosen=chosen), *args)]
+    return [_job(row) for row in await db.fetch(_whole_jobs(db.sql, chosen), *args)]
+
+
+def state_joins(sql: Dialect) -> str:
+    return f"""{sql.left_join("wl.waiting", "w", "w.seq = j.seq")}
+               {sql.left_join("wl.leases", "l", "l.seq = j.seq")}
+               {sql.left_join("wl.ended", "e", "e.seq = j.seq")}"""
+
+
+def unfinished(seq: str) -> str:
+    """The SQL for whether the job with this seq exists and has yet to end."""
+    return f"""coalesce((SELECT true FROM wl.waiting WHERE seq = {seq}),
+                        (SELECT true FROM wl.leases WHERE seq = {seq}), false)"""
+
+
+@lru_cache(maxsize=1024)
+def _whole_jobs(sql: Dialect, chosen: str) -> str:
+    return f"""
+        SELECT {_FIELDS} FROM ({chosen}) chosen
+        {sql.join("wl.jobs", "j", "j.seq = chosen.seq")}
+        {state_joins(sql)}
+        {sql.left_join("wl.details", "d", "d.seq = j.seq")}
+        {sql.left_join("wl.suspects", "s", "s.seq = j.seq AND e.seq IS NULL")}
+    """
+
+
+def _details(job: Job) -> tuple[object, ...]:
+    error = job.failure and job.failure.searchable
+    return job.seq, pack(job.failure), error, *(getattr(job, name) for name in _DETAILS)
 
 
 def _job(row: Row) -> Job:
-    return Job(
-        seq=row[0],
-        id=row[1],
-        name=row[2],
-        queue=row[3],
-        key=row[4],
-        priority=row[5],
-        tags=unpack_labels(row[6]),
-        enqueued_at=row[7],
-        state=State(row[8]),
-        attempt=row[9],
-        revision=row[10],
-        failures=row[11],
-        expiries=row[12],
-        receipt=row[13],
-        failure=unpack(row[14], Failure),
-        progress=unpack(row[15], Progress),
-        due_at=row[16],
-        ended_at=row[17],
-        worker_id=row[18],
-        started_at=row[19],
-        expires_at=row[20],
-        timeout_at=row[21],
-        retry=unpack(row[22], Retry),
-        cancel_requested=bool(row[23]),
-        origin=unpack(row[24], Origin),
-        parents_left=row[25],
-        stamp=row[26],
-        suspicion=None if row[27] is None else Suspicion(*row[27:31]),
-    )
+    fields = dict(zip(row.keys(), row, strict=True))
+    for name, decode in _DECODERS.items():
+        fields[name] = decode(fields[name])
+    suspicion = [fields.pop(name) for name in ("group_size", "since", "alone_for", "strikes")]
+    return Job(**fields, suspicion=None if suspicion[0] is None else Suspicion(*suspicion))

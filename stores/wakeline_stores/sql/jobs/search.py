@@ -4,18 +4,20 @@ A search walks the narrowest index that its filter allows, and checks the rest o
 row. It reads only so many rows in one call, so that no filter can make a call slow.
 """
 
-from wakeline_broker.contract import FAILED, ErrorGroup, Found, JobFilter, Span, State
+from wakeline_broker.contract import FAILED, TERMINAL, ErrorGroup, Found, JobFilter, Span, State
 from wakeline_broker.contract.search import ID_LENGTH, NAMES_A_PARENT
-from wakeline_stores.sql.database import Database, Session, reads
-from wakeline_stores.sql.jobs.rows import STATE, STATE_JOINS, select_jobs
+from wakeline_stores.sql.database import Session, reads
+from wakeline_stores.sql.dialect import Dialect
+from wakeline_stores.sql.jobs.rows import STATE, select_jobs, state_joins
 
 _BUDGET = 10_000
 
 # Every statement takes the whole filter, which `f` names; $11 to $13 are the span and the limit.
 _FILTER = """(
-    SELECT $1::text AS queue, $2::text AS name, $3::text AS key, $4::text AS tag, $5::text AS error,
-           $6::text AS error_group, $7::float8 AS since, $8::float8 AS until,
-           $9::text AS workflow_id, $10::text AS states, $13::int AS most
+    SELECT CAST($1 AS text) AS queue, CAST($2 AS text) AS name, CAST($3 AS text) AS key,
+           CAST($4 AS text) AS tag, CAST($5 AS text) AS error, CAST($6 AS text) AS error_group,
+           CAST($7 AS float8) AS since, CAST($8 AS float8) AS until,
+           CAST($9 AS text) AS workflow_id, CAST($10 AS text) AS states, CAST($13 AS int) AS most
 ) f"""
 _STATES = {
     State.AWAITING_PARENT: "wl.waiting WHERE awaiting",
@@ -24,72 +26,75 @@ _STATES = {
     State.SUCCEEDED: "wl.ended WHERE true",
     **{
         state: f"wl.ended WHERE state <> 'succeeded' AND state = '{state}'"
-        for state in (State.DEAD_LETTERED, State.QUARANTINED, State.CANCELLED)
+        for state in sorted(TERMINAL - {State.SUCCEEDED})
     },
 }
-_CHECKS = {
-    "queue": "j.queue = f.queue",
-    "name": "j.name = f.name",
-    "key": "j.key = f.key",
-    "since": "j.enqueued_at >= f.since",
-    "until": "j.enqueued_at < f.until",
-    "tag": "(SELECT true FROM wl.tags WHERE tag = f.tag AND seq = j.seq)",
-    "error": "(SELECT strpos(error, f.error) > 0 FROM wl.details WHERE seq = j.seq)",
-    "error_group": "(SELECT error_group FROM wl.ended WHERE seq = j.seq) = f.error_group",
-    "states": f"strpos(f.states, {STATE}) > 0",
-}
 _PAST_THE_ID = len(NAMES_A_PARENT) + ID_LENGTH + 1
-_ERROR_WITHOUT_PARENT = f"""(
-    SELECT strpos(CASE WHEN strpos(error, '{NAMES_A_PARENT}') = 1
-                       THEN '{NAMES_A_PARENT}' || substr(error, {_PAST_THE_ID})
-                       ELSE error END, f.error) > 0
-    FROM wl.details WHERE seq = j.seq)"""
-_GROUPS = """
-    SELECT g.name, g.error_group, g.jobs, j.id::text, e.ended_at
-    FROM (SELECT error_group, name, count(*) AS jobs, max(seq) AS seq FROM wl.ended
-          WHERE error_group IS NOT NULL AND $1 IN ('', queue)
-          GROUP BY error_group, name ORDER BY 3 DESC, 4 DESC LIMIT $2) g
-    JOIN wl.jobs j ON j.seq = g.seq
-    JOIN wl.ended e ON e.seq = g.seq
-"""
 
 
-class SqlSearch(Database):
-    @reads
-    async def find(self, db: Session, filter: JobFilter, span: Span, limit: int) -> Found:
-        sources, order = _sources(filter), "ASC" if span.oldest_first else "DESC"
-        walk = "SELECT seq FROM {} AND seq BETWEEN $11 AND $12 ORDER BY seq " + order
-        known = _CHECKS | {"error": _ERROR_WITHOUT_PARENT} if filter.hides_parents else _CHECKS
-        checks = [check for field, check in known.items() if getattr(filter, field)]
+@reads
+async def find(db: Session, filter: JobFilter, span: Span, limit: int) -> Found:
+    sources, order = _sources(filter), "ASC" if span.oldest_first else "DESC"
+    walk = "SELECT seq FROM {} AND seq BETWEEN $11 AND $12 ORDER BY seq " + order
+    checks = _checks(db.sql, filter)
 
-        searched = span
-        for source in sources if checks else ():
-            edge = f"SELECT seq FROM {_FILTER}, ({walk.format(source)} LIMIT 1 OFFSET {_BUDGET}) s"
-            for (seq,) in await db.fetch(edge, *_arguments(filter, searched, limit)):
-                searched = searched.through(seq)
+    searched = span
+    for source in sources if checks else ():
+        edge = f"SELECT seq FROM {_FILTER}, ({walk.format(source)} LIMIT 1 OFFSET {_BUDGET}) s"
+        for (seq,) in await db.fetch(edge, *_arguments(filter, searched, limit)):
+            searched = searched.through(seq)
 
-        pages = " UNION ".join(
-            f"""SELECT seq FROM (
-                    SELECT s.seq FROM ({walk.format(source)} LIMIT {_BUDGET + 1000}) s
-                    JOIN wl.jobs j ON j.seq = s.seq
-                    {STATE_JOINS if filter.states else ""}
-                    CROSS JOIN {_FILTER}
-                    WHERE {" AND ".join(checks) or "true"} ORDER BY s.seq {order} LIMIT $13
-                ) page"""
-            for source in sources
-        )
-        chosen = f"{pages} ORDER BY seq {order} LIMIT $13"
-        jobs = await select_jobs(db, chosen, *_arguments(filter, searched, limit + 1))
-        jobs.sort(key=lambda job: job.seq, reverse=not span.oldest_first)
-        if len(jobs) > limit:
-            return Found(jobs[:limit], span.beyond(jobs[limit - 1].seq))
-        end = searched.high if span.oldest_first else searched.low
-        return Found(jobs, None if searched == span else span.beyond(end))
+    pages = " UNION ".join(
+        f"""SELECT seq FROM (
+                SELECT s.seq FROM ({walk.format(source)} LIMIT {_BUDGET + 1000}) s
+                {db.sql.join("wl.jobs", "j", "j.seq = s.seq")}
+                {state_joins(db.sql) if filter.states else ""}
+                CROSS JOIN {_FILTER}
+                WHERE {" AND ".join(checks) or "true"} ORDER BY s.seq {order} LIMIT $13
+            ) page"""
+        for source in sources
+    )
+    chosen = f"{pages} ORDER BY seq {order} LIMIT $13"
+    jobs = await select_jobs(db, chosen, *_arguments(filter, searched, limit + 1))
+    jobs.sort(key=lambda job: job.seq, reverse=not span.oldest_first)
+    if len(jobs) > limit:
+        return Found(jobs[:limit], span.beyond(jobs[limit - 1].seq))
+    end = searched.high if span.oldest_first else searched.low
+    return Found(jobs, None if searched == span else span.beyond(end))
 
-    @reads
-    async def error_groups(self, db: Session, queue: str, limit: int) -> list[ErrorGroup]:
-        groups = [ErrorGroup(*row) for row in await db.fetch(_GROUPS, queue, limit)]
-        return sorted(groups, key=lambda group: -group.jobs)
+
+@reads
+async def error_groups(db: Session, queue: str, limit: int) -> list[ErrorGroup]:
+    query = f"""
+        SELECT g.name, g.error_group, g.jobs, CAST(j.id AS text), e.ended_at
+        FROM (SELECT error_group, name, count(*) AS jobs, max(seq) AS seq FROM wl.ended
+              WHERE error_group IS NOT NULL AND $1 IN ('', queue)
+              GROUP BY error_group, name ORDER BY 3 DESC, 4 DESC LIMIT $2) g
+        {db.sql.join("wl.jobs", "j", "j.seq = g.seq")}
+        {db.sql.join("wl.ended", "e", "e.seq = g.seq")}
+    """
+    groups = [ErrorGroup(*row) for row in await db.fetch(query, queue, limit)]
+    return sorted(groups, key=lambda group: -group.jobs)
+
+
+def _checks(sql: Dialect, filter: JobFilter) -> list[str]:
+    """A condition on the job `j` for each field that the filter sets."""
+    strpos, error = sql.strpos, "error"
+    if filter.hides_parents:
+        error = f"""CASE WHEN {strpos}(error, '{NAMES_A_PARENT}') = 1
+                    THEN '{NAMES_A_PARENT}' || substr(error, {_PAST_THE_ID}) ELSE error END"""
+    checks = {
+        "queue": "j.queue = f.queue",
+        "name": "j.name = f.name",
+        "key": "j.key = f.key",
+        "since": "j.enqueued_at >= f.since",
+        "until": "j.enqueued_at < f.until",
+        "tag": "(SELECT true FROM wl.tags WHERE tag = f.tag AND seq = j.seq)",
+        "error": f"(SELECT {strpos}({error}, f.error) > 0 FROM wl.details WHERE seq = j.seq)",
+        "error_group": "(SELECT error_group FROM wl.ended WHERE seq = j.seq) = f.error_group",
+        "states": f"{strpos}(f.states, {STATE}) > 0",
+    }
+    return [check for field, check in checks.items() if getattr(filter, field)]
 
 
 def _sources(filter: JobFilter) -> list[str]:

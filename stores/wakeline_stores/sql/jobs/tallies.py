@@ -15,28 +15,12 @@ Kind = tuple[str, str, State]
 """Queue, name and state."""
 
 SUMS = """
-    SELECT queue, name, state, sum(jobs)::bigint AS jobs
+    SELECT queue, name, state, CAST(sum(jobs) AS bigint) AS jobs
     FROM (SELECT queue, name, state, jobs FROM wl.totals
           UNION ALL SELECT queue, name, state, jobs FROM wl.tallies) AS part
     GROUP BY 1, 2, 3
 """
 _APPEND = "INSERT INTO wl.tallies (queue, name, state, jobs) VALUES ($1, $2, $3, $4)"
-_TAKE = """
-    DELETE FROM wl.tallies WHERE ctid = ANY(ARRAY(SELECT ctid FROM wl.tallies LIMIT $1))
-    RETURNING queue, name, state, jobs
-"""
-_ADD = """
-    INSERT INTO wl.totals AS total (queue, name, state, jobs)
-    SELECT * FROM unnest($1::text[], $2::text[], $3::text[], $4::bigint[])
-             AS new (queue, name, state, jobs)
-    WHERE true ON CONFLICT (queue, name, state) DO UPDATE SET jobs = total.jobs + excluded.jobs
-"""
-_DROP_ZEROS = """
-    DELETE FROM wl.totals WHERE ctid = ANY(ARRAY(
-        SELECT t.ctid FROM unnest($1::text[]) AS value
-        JOIN wl.totals t ON t.queue = value AND t.jobs = 0
-    ))
-"""
 
 
 async def tally(db: Session, added: Iterable[Kind] = (), removed: Iterable[Kind] = ()) -> None:
@@ -52,16 +36,24 @@ async def stir(db: Session, queues: Iterable[str]) -> None:
 
 async def fold(db: Session, limit: int) -> list[str]:
     """Fold up to `limit` rows, and give their queues. The caller holds the agenda's lock."""
+    sql = db.sql
+    some = sql.in_query(f"SELECT {sql.row_id} FROM wl.tallies LIMIT $1")
+    take = f"DELETE FROM wl.tallies WHERE {sql.row_id} {some} RETURNING queue, name, state, jobs"
     net: Counter[Kind] = Counter()
-    for queue, name, state, jobs in await db.fetch(_TAKE, limit):
+    for queue, name, state, jobs in await db.fetch(take, limit):
         net[queue, name, state] += jobs
+    await db.execute_batch(
+        f"""{sql.insert_batch("wl.totals", queue="text", name="text", state="text", jobs="bigint")}
+            ON CONFLICT (queue, name, state) DO UPDATE SET jobs = wl.totals.jobs + excluded.jobs""",
+        [(*kind, jobs) for kind, jobs in net.items() if jobs],
+    )
     queues = sorted({queue for queue, _, _ in net})
-    await db.execute_many(_ADD, [(*kind, jobs) for kind, jobs in net.items() if jobs])
-    await db.execute(_DROP_ZEROS, queues)
+    zeros = f"""SELECT t.{sql.row_id} FROM {sql.each("$1", "text")}
+                {sql.join("wl.totals", "t", "t.queue = value AND t.jobs = 0")}"""
+    await db.execute(f"DELETE FROM wl.totals WHERE {sql.row_id} {sql.in_query(zeros)}", queues)
     return queues
 
 
-class SqlTallies(Database):
-    async def counts(self) -> list[Count]:
-        sums = await self._read(lambda db: db.fetch(SUMS))
-        return [Count(queue, name, State(state), jobs) for queue, name, state, jobs in sums if jobs]
+async def counts(store: Database) -> list[Count]:
+    sums = await store.read(lambda db: db.fetch(SUMS))
+    return [Count(queue, name, State(state), jobs) for queue, name, state, jobs in sums if jobs]

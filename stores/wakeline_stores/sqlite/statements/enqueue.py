@@ -1,19 +1,14 @@
-"""SQLite's statements for storing jobs."""
+"""Storing jobs on SQLite."""
 
 from collections.abc import Collection, Sequence
 from itertools import groupby
 
 from wakeline_broker.contract import NewJob, Reason, State
-from wakeline_stores.sql.columns import pack
 from wakeline_stores.sql.database import Session
 from wakeline_stores.sql.history import feed
+from wakeline_stores.sql.jobs.rows import new_columns
 from wakeline_stores.sql.jobs.tallies import tally
 
-_INSERT = """
-    INSERT INTO wl.jobs (id, name, queue, key, priority, enqueued_at, due_at, timeout, retry, tags,
-                         origin, parents, content_type, encoding, payload)
-    VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15)
-"""
 _NEWEST = "(SELECT * FROM wl.jobs WHERE seq > (SELECT max(seq) FROM wl.jobs) - $1)"
 _WAIT = f"""
     INSERT INTO wl.waiting (seq, name, queue, key, priority, due_at, attempt, size, awaiting, place)
@@ -32,33 +27,27 @@ _TAG = f"""
 """
 
 
-async def insert(db: Session, jobs: Sequence[NewJob], now: float, history: bool) -> Collection[str]:
-    ids = [job.id for job in jobs]
-    known = {row[0] for row in await db.fetch("SELECT id FROM wl.jobs WHERE id = ANY($1)", ids)}
+async def insert_jobs(db: Session, jobs: Sequence[NewJob], now: float) -> Collection[str]:
+    query = "SELECT id FROM wl.jobs WHERE id IN (SELECT value FROM json_each($1))"
+    known = {id for (id,) in await db.fetch(query, [job.id for job in jobs])}
     firsts: dict[str, NewJob] = {}
     for job in jobs:
         if job.id not in known:
             firsts.setdefault(job.id, job)
-    new = firsts.values()
-    await db.execute_many(
-        _INSERT,
-        [
-            (j.id, j.name, j.queue, j.key, j.priority, now, j.due_at, j.timeout, pack(j.retry),
-             pack(j.tags or None), pack(j.origin), len(j.parents), j.content_type, j.encoding,
-             j.payload)
-            for j in new
-        ],
-    )  # fmt: skip
+    new = list(firsts.values())
+    columns = new_columns(new) | {"enqueued_at": [now] * len(new)}
+    insert = f"INSERT INTO wl.jobs ({', '.join(columns)}) VALUES ({', '.join('?' * len(columns))})"
+    await db.execute_batch(insert, zip(*columns.values(), strict=True))
     await db.execute(_WAIT, len(new))
-    if any(job.key for job in new):
+    if any(columns["key"]):
         await db.execute(_WAKE, len(new))
-    if any(job.tags for job in new):
+    if any(columns["tags"]):
         await db.execute(_TAG, len(new))
     runs = [
         feed.Run(state, Reason.ENQUEUED, [feed.entry(j.id, j.name, j.queue, j.key, 0) for j in run])
         for state, run in groupby(new, _first_state)
     ]
-    await feed.append(db, runs, now, history)
+    await feed.append(db, runs, now)
     await tally(db, added=((job.queue, job.name, _first_state(job)) for job in new))
     return firsts.keys()
 

@@ -1,4 +1,4 @@
-"""SQLite's statements for leasing jobs."""
+"""Leasing jobs on SQLite."""
 
 from itertools import groupby
 
@@ -27,30 +27,30 @@ _CHOSEN = """
 _HOLD = """
     INSERT INTO wl.leases (seq, attempt, worker_id, id, name, queue, key, retry, due_at, started_at,
                            expires_at, timeout_at, limited, has_children, stamp)
-    VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15)
+    VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)
 """
 
 
-async def take(db: Session, claim: Claim, limited: bool, now: float, history: bool) -> Claimed:
+async def lease_next(db: Session, claim: Claim, limited: bool, now: float) -> Claimed:
     first = await due_times.unkeyed(db, claim.queue, claim.names)
     chosen, full = await _choose(db, claim, first, now)
-    leases = await lease(db, claim, chosen, limited, now, history) if chosen else []
+    leases = await lease_chosen(db, claim, chosen, limited, now) if chosen else []
     if full:
         return Claimed(leases, now)
     if leases:
         first = await due_times.unkeyed(db, claim.queue, claim.names)
-    return Claimed(leases, min((head.due_at for head in first), default=None))
+    return Claimed(leases, min((each.due_at for each in first), default=None))
 
 
 async def _choose(
-    db: Session, claim: Claim, first: list[due_times.Head], now: float
+    db: Session, claim: Claim, first: list[due_times.FirstDue], now: float
 ) -> tuple[list[int], bool]:
     """The seqs to lease, and whether they use up the claim's slots or bytes."""
     chosen: list[int] = []
     room = claim.max_bytes
-    due = sorted((head for head in first if head.due_at <= now), reverse=True)
-    for priority, level in groupby(due, lambda head: head.priority):
-        names = [head.name for head in level]
+    due = sorted((each for each in first if each.due_at <= now), reverse=True)
+    for priority, level in groupby(due, lambda each: each.priority):
+        names = [each.name for each in level]
         wanted = len(claim.slots) - len(chosen)
         for seq, size in await db.fetch(_CANDIDATES, claim.queue, names, priority, now, wanted):
             chosen.append(seq)
@@ -62,8 +62,8 @@ async def _choose(
     return chosen, False
 
 
-async def lease(
-    db: Session, claim: Claim, seqs: list[int], limited: bool, now: float, history: bool
+async def lease_chosen(
+    db: Session, claim: Claim, seqs: list[int], limited: bool, now: float
 ) -> list[Lease]:
     declared = {each.name: (pack(each.retry), each.timeout) for each in claim.declarations}
     queue, expires_at = claim.queue, now + claim.lease_seconds
@@ -80,10 +80,10 @@ async def lease(
             (seq, attempt, worker_id, id, name, queue, key, retry, due_at, now, expires_at,
              timeout and now + timeout, limited, has_children, claim.stamp)
         )  # fmt: skip
-    await db.execute("DELETE FROM wl.waiting WHERE seq = ANY($1)", seqs)
-    await db.execute_many(_HOLD, rows)
+    await db.execute("DELETE FROM wl.waiting WHERE seq IN (SELECT value FROM json_each($1))", seqs)
+    await db.execute_batch(_HOLD, rows)
     entries = [feed.entry(e.job_id, e.name, queue, e.key, e.attempt) for e in leases]
-    await feed.append(db, [feed.Run(State.LEASED, Reason.CLAIMED, entries)], now, history)
+    await feed.append(db, [feed.Run(State.LEASED, Reason.CLAIMED, entries)], now)
     await tally(
         db,
         added=((queue, each.name, State.LEASED) for each in leases),

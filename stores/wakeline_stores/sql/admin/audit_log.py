@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from wakeline_broker.contract import Audit, Receipt, SentAudit
 from wakeline_stores.sql.admin import receipts
-from wakeline_stores.sql.database import Database, Session, reads, writes
+from wakeline_stores.sql.database import Session, reads, writes
 
 
 async def record(
@@ -27,25 +27,19 @@ async def record(
         )
 
 
-class SqlAudit(Database):
-    @reads
-    async def audit(self, db: Session, before: int, limit: int) -> list[Audit]:
-        rows = await db.fetch(
-            """SELECT time, actor, action, target, detail, count, seq FROM wl.audit
-               WHERE seq < $1 ORDER BY seq DESC LIMIT $2""",
-            before,
-            limit,
-        )
-        return [Audit(*row) for row in rows]
+@reads
+async def audit(db: Session, before: int, limit: int) -> list[Audit]:
+    rows = await db.fetch(
+        """SELECT time, actor, action, target, detail, count, seq FROM wl.audit
+           WHERE seq < $1 ORDER BY seq DESC LIMIT $2""",
+        before,
+        limit,
+    )
+    return [Audit(**row) for row in rows]
 
-    @writes
-    async def trim_audit(self, db: Session, older_than: float, limit: int) -> int:
-        rows = await db.fetch(
-            """DELETE FROM wl.audit WHERE seq = ANY(ARRAY(
-                   SELECT seq FROM wl.audit WHERE time < $1
-                   ORDER BY time LIMIT $2 FOR UPDATE SKIP LOCKED
-               )) RETURNING 1""",
-            older_than,
-            limit,
-        )
-        return len(rows)
+
+@writes
+async def trim_audit(db: Session, older_than: float, limit: int) -> int:
+    old = f"SELECT seq FROM wl.audit WHERE time < $1 ORDER BY time LIMIT $2 {db.sql.skip_locked}"
+    delete = f"DELETE FROM wl.audit WHERE seq {db.sql.in_query(old)} RETURNING 1"
+    return len(await db.fetch(delete, older_than, limit))

@@ -1,0 +1,23 @@
+"""Storing jobs on PostgreSQL. The SQL is in `../schema/0002/60_enqueue.sql`."""
+
+from collections.abc import Collection, Sequence
+
+from wakeline_broker.contract import (
+    NewJob,
+)
+from wakeline_stores.postgres.statements import parameters
+from wakeline_stores.sql import locks
+from wakeline_stores.sql.database import Session
+from wakeline_stores.sql.jobs.rows import new_columns
+
+_REQUIRED = ("id", "name", "queue", "due_at", "payload")
+"""Any other column is sent empty if it holds only defaults."""
+
+
+async def insert_jobs(db: Session, jobs: Sequence[NewJob], now: float) -> Collection[str] | None:
+    columns = new_columns(jobs)
+    arrays = [each if name in _REQUIRED or any(each) else [] for name, each in columns.items()]
+    orders = locks.orders(job.queue for job in jobs if job.key) if any(columns["key"]) else ()
+    call = f"SELECT wl.enqueue({parameters(len(arrays) + 3)}, {{version}})"
+    [(created,)] = await db.fetch(call, *arrays, list(orders), now, db.history)
+    return None if created is None else list(created)

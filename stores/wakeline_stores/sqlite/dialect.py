@@ -1,0 +1,29 @@
+"""SQLite's spellings. A list travels as JSON, and a batch's statement runs once for each row."""
+
+from wakeline_stores.sql.dialect import Dialect
+
+
+class SqliteDialect(Dialect):
+    row_id = "rowid"
+    greatest = "max"
+    strpos = "instr"
+    for_update = skip_locked = ""  # There is one writer, so there is nothing to lock.
+
+    def each(self, parameter: str, kind: str) -> str:
+        return f"json_each({parameter}) AS value"
+
+    def in_list(self, parameter: str) -> str:
+        return f"IN (SELECT value FROM json_each({parameter}))"
+
+    def in_query(self, query: str) -> str:
+        return f"IN ({query})"
+
+    def join(self, table: str, alias: str, on: str) -> str:
+        """The planner never reorders a CROSS JOIN."""
+        return f"CROSS JOIN {table} {alias} ON {on}"
+
+    def left_join(self, table: str, alias: str, on: str) -> str:
+        return f"LEFT JOIN {table} {alias} ON {on}"
+
+    def batch(self, **columns: str) -> str:
+        return f"(SELECT {', '.join(f'? AS {name}' for name in columns)}) AS new"
