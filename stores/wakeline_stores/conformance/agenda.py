@@ -8,8 +8,8 @@ from typing import Protocol, runtime_checkable
 from wakeline_broker.contract import Agenda, FlowControl, Rate, Store
 from wakeline_broker.core import flow
 from wakeline_stores.conformance.fixtures import Fixtures
-from wakeline_stores.conformance.flow_moves import BOTH, FlowStore, finish, limit, run
-from wakeline_stores.conformance.moves import NOW, cancel, get, new, retried
+from wakeline_stores.conformance.flow_moves import FlowStore, finish, limit, run
+from wakeline_stores.conformance.moves import BOTH, NOW, cancel, new, retry
 from wakeline_stores.conformance.walk import Walk
 
 
@@ -108,7 +108,7 @@ class FlowAgendaTests(Fixtures):
         await store.enqueue([new("a", key="k"), new("b", key="k")], NOW)
         assert await run(store) == "a"
         assert await _openings(store) == {}
-        await store.apply([retried(await get(store, "a"), NOW + 60)], NOW)
+        await retry(store, "a", NOW + 60)
         await store.review(flow, NOW)
         assert await run(store) == ""
         assert await _openings(store) == {"main": NOW + 60}

@@ -10,6 +10,7 @@ from wakeline_broker.contract import (
     ClockMemory,
     DiskRoom,
     FaultClassifier,
+    HintChannel,
     SchemaError,
     SchemaScripts,
     SharedClock,
@@ -20,33 +21,33 @@ from wakeline_broker.contract import (
     WakeUpHints,
 )
 from wakeline_stores.conformance.fixtures import Fixtures, OpenStore
-from wakeline_stores.conformance.moves import (
-    NOW,
-    new,
-    take,
-    tallies,
-    wanting,
-)
+from wakeline_stores.conformance.moves import NOW, new, take, tallies, wanting
 
 _PATIENCE = 60.0
+
+
+async def _send_until_heard(sender: HintChannel, store: WakeUpHints) -> None:
+    """Hints may be dropped, or widened to any queue, while a channel connects."""
+    heard: list[Collection[str] | None] = []
+    receiver = await store.open_hints(heard.append)
+    try:
+        async with asyncio.timeout(_PATIENCE):
+            while not any(queues and "main" in queues for queues in heard):
+                sender.send(["main"])
+                await asyncio.sleep(0.01)
+    finally:
+        await receiver.close()
 
 
 class HintTests(Fixtures):
     async def test_a_hint_reaches_another_channel(
         self, store: WakeUpHints, peer: WakeUpHints
     ) -> None:
-        heard: list[Collection[str] | None] = []
         sender = await store.open_hints(lambda queues: None)
-        receiver = await peer.open_hints(heard.append)
         try:
-            # Hints may be dropped, or widened to any queue, while a channel connects.
-            async with asyncio.timeout(_PATIENCE):
-                while not any(queues and "main" in queues for queues in heard):
-                    sender.send(["main"])
-                    await asyncio.sleep(0.01)
+            await _send_until_heard(sender, peer)
         finally:
             await sender.close()
-            await receiver.close()
 
     async def test_sending_a_hint_never_raises_and_a_closed_channel_hears_none(
         self, store: WakeUpHints
@@ -56,6 +57,7 @@ class HintTests(Fixtures):
         await closed.close()
         heard.clear()
         channel = await store.open_hints(lambda queues: None)
+        await _send_until_heard(channel, store)  # By now a channel that was open would have heard.
         channel.send([])
         channel.send([f"queue-{n}" for n in range(5000)])
         await channel.close()

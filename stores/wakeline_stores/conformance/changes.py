@@ -3,12 +3,7 @@
 import pytest
 from msgspec.structs import replace
 
-from wakeline_broker.contract import (
-    Progress,
-    Reason,
-    State,
-    Store,
-)
+from wakeline_broker.contract import Progress, Reason, State, Store
 from wakeline_stores.conformance.fixtures import Fixtures
 from wakeline_stores.conformance.moves import (
     FAILURE,
@@ -19,7 +14,7 @@ from wakeline_stores.conformance.moves import (
     cancelled,
     get,
     id_of,
-    label_of,
+    labels_of,
     move,
     new,
     read_on,
@@ -61,7 +56,7 @@ class ChangeTests(Fixtures):
         changes = [cancelled(job) for job in (c, a, absent, b, c)]
         assert await store.apply(changes, NOW) == [True, False, False, True, False]
         assert await tallies(store) == {State.LEASED: 1, State.CANCELLED: 2}
-        assert sorted(label_of(each.job_id) for each in await read_on(store, 4)) == ["b", "c"]
+        assert sorted(labels_of(await read_on(store, 4))) == ["b", "c"]
 
     async def test_a_change_fails_on_another_revision_or_attempt(self, store: Store) -> None:
         await start(store)

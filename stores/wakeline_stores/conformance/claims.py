@@ -3,30 +3,23 @@
 import pytest
 from msgspec.structs import replace
 
-from wakeline_broker.contract import (
-    Claimed,
-    Declaration,
-    Lease,
-    Retry,
-    State,
-    Store,
-)
+from wakeline_broker.contract import Claimed, Declaration, Lease, Retry, State, Store
 from wakeline_stores.conformance.fixtures import Fixtures
 from wakeline_stores.conformance.moves import (
+    BOTH,
     LEASE,
     NOW,
     RETRY,
     beat,
     get,
-    label_of,
+    labels_of,
     new,
     retried,
+    retry,
     start,
     take,
     wanting,
 )
-
-BOTH = (Declaration("job", RETRY), Declaration("other", RETRY))
 
 
 class ClaimTests(Fixtures):
@@ -49,23 +42,9 @@ class ClaimTests(Fixtures):
     async def test_a_claim_leases_the_job_to_its_worker(self, store: Store) -> None:
         await store.enqueue([new("a", key="k", payload=b"in")], NOW)
         job = await get(store, "a")
-        assert await take(store, now=NOW + 2) == [
-            Lease(
-                job.seq,
-                1,
-                "worker",
-                job.id,
-                "job",
-                "main",
-                "k",
-                b"in",
-                "",
-                "",
-                None,
-                None,
-                due_at=NOW,
-            )
-        ]
+        held = (job.seq, 1, "worker", job.id, "job", "main", "k")
+        lease = Lease(*held, b"in", "", "", timeout=None, checkpoint=None, due_at=NOW)
+        assert await take(store, now=NOW + 2) == [lease]
         assert await get(store, "a") == replace(
             job,
             state=State.LEASED,
@@ -88,18 +67,9 @@ class ClaimTests(Fixtures):
         ]
         await store.enqueue(jobs, NOW)
         first = await take(store, wanting(slots=["z", "x", "z", "y"], declarations=BOTH))
-        assert [label_of(each.job_id) + each.worker_id for each in first] == [
-            "az",
-            "bx",
-            "cz",
-            "dy",
-        ]
-        assert [
-            label_of(each.job_id) for each in await take(store, wanting(9, declarations=BOTH))
-        ] == [
-            "e",
-            "f",
-        ]
+        assert labels_of(first) == list("abcd")
+        assert [each.worker_id for each in first] == list("zxzy")
+        assert labels_of(await take(store, wanting(9, declarations=BOTH))) == ["e", "f"]
 
     async def test_a_claim_passes_over_other_queues_other_names_and_later_jobs(
         self, store: Store
@@ -110,7 +80,7 @@ class ClaimTests(Fixtures):
             new("c", priority=1, due_at=NOW + 1),
         ]
         await store.enqueue([*others, new("d")], NOW)
-        assert [label_of(each.job_id) for each in await take(store)] == ["d"]
+        assert labels_of(await take(store)) == ["d"]
         assert await take(store) == []
 
     @pytest.mark.parametrize("due_at", [NOW, 4 * NOW], ids=["past", "future"])
@@ -147,10 +117,10 @@ class ClaimTests(Fixtures):
     async def test_a_claim_stops_after_the_job_that_fills_its_bytes(self, store: Store) -> None:
         lease = await start(store, "a", payload=bytes(10))
         await store.renew([beat(lease, checkpoint=bytes(90))], LEASE, NOW)
-        await store.apply([retried(await get(store, "a"))], NOW)
+        await retry(store, "a")
         await store.enqueue([new(label, payload=bytes(100)) for label in "bcdef"], NOW)
         for max_bytes, expected in ((200, "ab"), (1, "c"), (101, "de")):
             claimed = await store.claim(wanting(9, max_bytes=max_bytes), NOW)
-            assert "".join(label_of(each.job_id) for each in claimed.leases) == expected
+            assert "".join(labels_of(claimed.leases)) == expected
             assert claimed.next_due is not None
             assert claimed.next_due <= NOW

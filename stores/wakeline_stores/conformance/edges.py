@@ -2,21 +2,17 @@
 
 import asyncio
 
-from wakeline_broker.contract import (
-    Content,
-    Origin,
-    ParentOutput,
-    Rejected,
-    State,
-)
+from wakeline_broker.contract import Content, Origin, ParentOutput, Rejected, State
 from wakeline_stores.conformance.fixtures import Fixtures
 from wakeline_stores.conformance.flow_moves import (
     GraphStore,
     after,
     drain,
     finish,
+    release_child,
     resolve,
     run,
+    run_in_order,
     states,
 )
 from wakeline_stores.conformance.moves import (
@@ -24,10 +20,9 @@ from wakeline_stores.conformance.moves import (
     NOW,
     bury,
     cancel,
-    cancelled,
+    complete,
     get,
     id_of,
-    label_of,
     new,
     requeue,
     search,
@@ -41,7 +36,7 @@ class EdgeTests(Fixtures):
     async def test_a_child_is_released_once_all_its_parents_succeed(
         self, store: GraphStore
     ) -> None:
-        await finish(store, label_of((await start(store, "a")).job_id))
+        await complete(store, "a")
         await start(store, "b")
         await store.enqueue([new("c")], NOW)
         assert await store.enqueue_graph([new("d"), after("e", *"abcd")], NOW) == [None, None]
@@ -68,10 +63,7 @@ class EdgeTests(Fixtures):
         assert await states(store, "b") == [State.CANCELLED]
         await cancel(store, "d")
         await requeue(store, "a", "b", "c")
-        for label in "abc":
-            await resolve(store)
-            assert await run(store) == label
-            await finish(store, label)
+        await run_in_order(store, "abc")
 
     async def test_a_deleted_parent_counts_as_it_ended(self, store: GraphStore) -> None:
         await store.enqueue_graph([*map(new, "ab"), after("y", "a"), after("z", "b")], NOW)
@@ -106,11 +98,8 @@ class EdgeTests(Fixtures):
 
     async def test_a_parent_is_kept_while_a_child_may_need_it(self, store: GraphStore) -> None:
         await store.enqueue_graph([new("a"), after("b", "a")], NOW)
-        [parent] = await take(store)
-        await finish(store, "a")
-        await resolve(store)
-        await take(store)
-        assert await store.delete([parent.seq], AUDIT) == [False]
+        await release_child(store, "a")
+        assert await store.delete([(await get(store, "a")).seq], AUDIT) == [False]
         assert await store.purge(State.SUCCEEDED, NOW + 1, 9) == 0
         await bury(store, "b")
         assert await store.purge(State.SUCCEEDED, NOW + 10, 9) == 0
@@ -121,10 +110,7 @@ class EdgeTests(Fixtures):
         self, store: GraphStore
     ) -> None:
         await store.enqueue_graph([new("a"), after("b", "a")], NOW)
-        await take(store)
-        await finish(store, "a")
-        await resolve(store)
-        [child] = await take(store)
+        child = await release_child(store, "a")
         assert await store.purge(State.SUCCEEDED, NOW + 100, 9) == 0
         await store.succeed(success(child), NOW + 101)
         assert sum([await store.purge(State.SUCCEEDED, NOW + 102, 9) for _ in range(2)]) == 2
@@ -136,7 +122,7 @@ class EdgeTests(Fixtures):
         await cancel(store, "a")
         await resolve(store)
         await requeue(store, "c")
-        assert await store.apply([cancelled(await get(store, "c"), NOW + 10)], NOW + 10) == [True]
+        await cancel(store, "c", NOW + 10)
         assert await store.purge(State.CANCELLED, NOW + 9, 9) == 0
         await requeue(store, "b")
         await resolve(store)

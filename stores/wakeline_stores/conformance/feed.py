@@ -1,20 +1,16 @@
 """FeedStore: positions, pages, filters and trimming."""
 
-from wakeline_broker.contract import (
-    FeedPage,
-    State,
-    Store,
-    TransitionFilter,
-)
+from wakeline_broker.contract import FeedPage, State, Store, TransitionFilter
 from wakeline_stores.conformance.fixtures import Fixtures
 from wakeline_stores.conformance.moves import (
     EVERYTHING,
     NOW,
+    complete,
     id_of,
-    label_of,
+    labels_of,
     new,
+    positions,
     read_on,
-    start,
     success,
     take,
     wanting,
@@ -59,7 +55,7 @@ class FeedTests(Fixtures):
     async def test_a_filter_selects_transitions_and_keeps_their_positions(
         self, store: Store
     ) -> None:
-        await store.succeed(success(await start(store)), NOW)
+        await complete(store)
         await store.enqueue([new("b", name="other"), new("c", queue="other"), new("d")], NOW)
         feed = await read_on(store)
         assert len(feed) == 6
@@ -81,14 +77,14 @@ class FeedTests(Fixtures):
         assert await store.trim_feed(NOW + 99, 4, 100) == 2
         dropped = await store.trim_feed(NOW + 99, 12, 2)
         assert 1 <= dropped <= 4
-        assert [each.position for each in await read_on(store)] == list(range(5 + dropped, 13))
+        assert await positions(store) == list(range(5 + dropped, 13))
 
     async def test_trimming_leaves_no_hole_when_times_are_out_of_order(self, store: Store) -> None:
         for label, now in {"a": NOW, "b": NOW + 9, "c": NOW}.items():
             await store.enqueue([new(label)], now)
         await read_on(store)
         assert await store.trim_feed(NOW + 1, 3, 100) == 1
-        assert [label_of(each.job_id) for each in await read_on(store)] == ["b", "c"]
+        assert labels_of(await read_on(store)) == ["b", "c"]
 
     async def test_a_page_says_what_was_trimmed_and_positions_go_on(self, store: Store) -> None:
         await _fill(store, 4)
@@ -99,5 +95,5 @@ class FeedTests(Fixtures):
         await store.trim_feed(NOW + 99, 2**63 - 1, 100)
         assert await store.read_feed(0, EVERYTHING, 10) == FeedPage([], 4, 4, 4)
         await store.enqueue([new("next")], NOW)
-        assert [each.position for each in await read_on(store)] == [5]
+        assert await positions(store) == [5]
         assert len(await store.timeline(id_of("job-1"), 10)) == 1

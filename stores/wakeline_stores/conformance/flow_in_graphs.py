@@ -6,7 +6,7 @@ import pytest
 
 from wakeline_broker.contract import FlowControl, Graphs, Store
 from wakeline_stores.conformance.fixtures import Fixtures
-from wakeline_stores.conformance.flow_moves import after, finish, limit, resolve, run
+from wakeline_stores.conformance.flow_moves import after, limit, resolve, run_in_order
 from wakeline_stores.conformance.moves import NOW, bury, id_of, new, requeue, take
 
 
@@ -21,10 +21,7 @@ class FlowInGraphTests(Fixtures):
     async def test_a_job_that_awaits_a_parent_holds_up_its_ordered_key(self, store: _Store) -> None:
         await limit(store, ordered=True)
         await store.enqueue_graph([new("a"), after("b", "a", key="k"), new("c", key="k")], NOW)
-        for label in "abc":
-            assert await run(store) == label
-            await finish(store, label)
-            await resolve(store)
+        await run_in_order(store, "abc")
 
     @pytest.mark.parametrize("resolved", [False, True])
     async def test_a_requeued_parent_never_waits_behind_its_descendants(
@@ -39,16 +36,10 @@ class FlowInGraphTests(Fixtures):
         if resolved:
             await resolve(store)
         await requeue(store, *("cba" if resolved else "a"))
-        for label in "abc":
-            await resolve(store)
-            assert await run(store) == label
-            await finish(store, label)
+        await run_in_order(store, "abc")
 
     async def test_the_child_of_a_duplicate_waits_for_the_holder(self, store: _Store) -> None:
         await store.enqueue([new("a", unique_key="u")], NOW)
         batch = [new("b", unique_key="u"), after("c", "b")]
         assert await store.enqueue_graph(batch, NOW) == [id_of("a"), None]
-        assert await run(store) == "a"
-        await finish(store, "a")
-        await resolve(store)
-        assert await run(store) == "c"
+        await run_in_order(store, "ac")

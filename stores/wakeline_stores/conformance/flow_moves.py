@@ -1,11 +1,11 @@
 """The moves that a broker makes on a store with flow control or graphs."""
 
+from collections.abc import Iterable
 from typing import Any, Protocol
 
 from msgspec.structs import replace
 
 from wakeline_broker.contract import (
-    Declaration,
     FlowControl,
     Graphs,
     Lease,
@@ -22,9 +22,7 @@ from wakeline_broker.contract import (
     Workflow,
 )
 from wakeline_broker.core import machine
-from wakeline_stores.conformance.moves import NOW, RETRY, get, id_of, label_of, new, wanting
-
-BOTH = (Declaration("job", RETRY), Declaration("other", RETRY))
+from wakeline_stores.conformance.moves import BOTH, NOW, get, id_of, labels_of, new, take, wanting
 
 
 class FlowStore(Store, FlowControl, Protocol): ...
@@ -54,7 +52,7 @@ async def drain(store: Store, count: int = 100, now: float = NOW, **fields: Any)
 
 async def run(store: Store, count: int = 100, now: float = NOW, **fields: Any) -> str:
     """The labels of the jobs that start, in order."""
-    return " ".join(label_of(each.job_id) for each in await drain(store, count, now, **fields))
+    return " ".join(labels_of(await drain(store, count, now, **fields)))
 
 
 async def finish(store: Store, label: str, **fields: Any) -> Succeeded:
@@ -88,3 +86,20 @@ async def resolve(store: Graphs, batch: int = 100) -> int:
 
 async def states(store: Store, labels: str) -> list[State]:
     return [(await get(store, label)).state for label in labels]
+
+
+async def run_in_order(store: Store, labels: Iterable[str], now: float = NOW) -> None:
+    """Checks that these jobs start one at a time, each once the one before has succeeded."""
+    for label in labels:
+        if isinstance(store, Graphs):
+            await resolve(store)
+        assert await run(store, now=now) == label
+        await finish(store, label)
+
+
+async def release_child(store: GraphStore, parent: str) -> Lease:
+    """Has the only due job succeed, and leases the child that waited for it."""
+    await run_in_order(store, [parent])
+    await resolve(store)
+    [child] = await take(store)
+    return child

@@ -22,7 +22,7 @@ from wakeline_stores.conformance.moves import (
     move,
     new,
     read_on,
-    retried,
+    retry,
     start,
     success,
     take,
@@ -33,7 +33,7 @@ async def _fail_then_succeed(store: Store) -> list[Transition]:
     """Runs a job, and gives its timeline as the fullest policy records it."""
     await store.enqueue([new("a", key="k")], NOW)
     await take(store, now=NOW + 1)
-    await store.apply([retried(await get(store, "a"))], NOW + 2)
+    await retry(store, "a", now=NOW + 2)
     [lease] = await take(store, now=NOW + 3)
     await store.succeed(success(lease, output=b"out"), NOW + 4)
     job = (0, id_of("a"), "job", "main", "k")
@@ -80,8 +80,5 @@ class HistoryTests(Fixtures):
         await store.apply(changes, NOW)
         assert {label_of(each.job_id): each.failure for each in await read_on(store, 6)} == failures
         for label, failure in failures.items():
-            assert [each.failure for each in await store.timeline(id_of(label), 9)] == [
-                None,
-                None,
-                failure,
-            ]
+            timeline = await store.timeline(id_of(label), 9)
+            assert [each.failure for each in timeline] == [None, None, failure]

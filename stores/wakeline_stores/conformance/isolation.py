@@ -19,6 +19,7 @@ from wakeline_stores.conformance.moves import (
     NOW,
     get,
     label_of,
+    labels_of,
     move,
     new,
     start,
@@ -56,7 +57,7 @@ class IsolationTests(Fixtures):
             Suspects(NOW - ord("b"), "main", "job", 4),
         ]
         assert (await get(store, "c")).suspicion == Suspicion(0, NOW - ord("c"), 7.0, 1)
-        assert [label_of(each.job_id) for each in await take(store, wanting(5))] == ["d"]
+        assert labels_of(await take(store, wanting(5))) == ["d"]
         assert await take_suspects(store, 2) == []
         leases = await take_suspects(store, 4)
         assert [(label_of(e.job_id), e.name) for e in leases] == [("a", "job"), ("b", "job")]

@@ -4,14 +4,7 @@ from typing import Any
 
 import pytest
 
-from wakeline_broker.contract import (
-    Content,
-    Count,
-    Job,
-    Progress,
-    State,
-    Store,
-)
+from wakeline_broker.contract import Content, Count, Job, Progress, State, Store
 from wakeline_stores.conformance.fixtures import Fixtures
 from wakeline_stores.conformance.moves import (
     AUDIT,
@@ -20,10 +13,11 @@ from wakeline_stores.conformance.moves import (
     NOW,
     audited,
     beat,
-    cancelled,
+    cancel,
+    complete,
     get,
     id_of,
-    label_of,
+    labels_of,
     new,
     read_on,
     search,
@@ -35,8 +29,7 @@ from wakeline_stores.conformance.moves import (
 
 class JobTests(Fixtures):
     async def test_finished_gives_the_jobs_that_are_terminal_or_gone(self, store: Store) -> None:
-        succeeded, leased = await start(store, "a"), await start(store, "b")
-        await store.succeed(success(succeeded), NOW)
+        succeeded, leased = await complete(store, "a"), await start(store, "b")
         await store.enqueue([new("c")], NOW)
         waiting = await get(store, "c")
         seqs = [succeeded.seq, leased.seq, waiting.seq, waiting.seq + 1]
@@ -71,14 +64,13 @@ class JobTests(Fixtures):
         assert seqs == sorted(set(seqs))
 
     async def test_a_repeated_id_changes_nothing_and_is_given_back(self, store: Store) -> None:
-        await store.succeed(success(await start(store, "a", payload=b"first")), NOW)
+        await complete(store, "a", payload=b"first")
         batch = [new("b", payload=b"first"), new("a"), new("b"), new("c")]
         assert await store.enqueue(batch, NOW) == [None, id_of("a"), id_of("b"), None]
-        assert [await store.content(id_of(each), "payload") for each in "ab"] == [
-            Content(b"first")
-        ] * 2
+        for label in "ab":
+            assert await store.content(id_of(label), "payload") == Content(b"first")
         assert await tallies(store) == {State.SUCCEEDED: 1, State.SCHEDULED: 2}
-        assert [label_of(each.job_id) for each in await read_on(store, 3)] == ["b", "c"]
+        assert labels_of(await read_on(store, 3)) == ["b", "c"]
 
     async def test_load_gives_each_known_job_once(self, store: Store) -> None:
         await store.enqueue([new("a"), new("b"), new("c")], NOW)
@@ -105,7 +97,7 @@ class JobTests(Fixtures):
         assert await store.content(id_of("a"), "output") is None
         await start(store)
         assert await store.content(id_of("a"), "output") is None
-        await store.apply([cancelled(await get(store, "a"))], NOW)
+        await cancel(store, "a")
         assert await store.content(id_of("a"), "output") is None
 
     async def test_counts_follow_every_move_and_leave_out_zeros(self, store: Store) -> None:
@@ -114,7 +106,7 @@ class JobTests(Fixtures):
         assert await tallies(store) == {State.LEASED: 1}
         await store.succeed(success(lease), NOW)
         await store.enqueue([new("b"), new("c"), new("d", queue="q"), new("e", name="n")], NOW)
-        await store.apply([cancelled(await get(store, "e"))], NOW)
+        await cancel(store, "e")
         counts = await store.counts()
         assert len(counts) == 4
         assert set(counts) == {
@@ -128,13 +120,13 @@ class JobTests(Fixtures):
         self, store: Store
     ) -> None:
         for label, ended_at in {"a": NOW, "b": NOW, "c": NOW, "late": NOW + 1}.items():
-            await store.succeed(success(await start(store, label)), ended_at)
+            await complete(store, label, ended_at)
         await store.enqueue([new("cancelled"), new("waiting")], NOW)
-        await store.apply([cancelled(await get(store, "cancelled"))], NOW)
+        await cancel(store, "cancelled")
         feed = await read_on(store)
         assert [await store.purge(State.SUCCEEDED, NOW + 1, 2) for _ in range(3)] == [2, 1, 0]
         left = await search(store)
-        assert [label_of(job.id) for job in left] == ["waiting", "cancelled", "late"]
+        assert labels_of(left) == ["waiting", "cancelled", "late"]
         assert await tallies(store) == {job.state: 1 for job in left}
         assert await read_on(store) == feed
 
@@ -152,8 +144,7 @@ class JobTests(Fixtures):
         assert not await store.succeed(success(old), NOW)
 
     async def test_delete_takes_only_jobs_that_have_ended(self, store: Store) -> None:
-        done, running = await start(store, "a", tags=("t",)), await start(store, "b")
-        await store.succeed(success(done), NOW)
+        done, running = await complete(store, "a", tags=("t",)), await start(store, "b")
         feed = await read_on(store)
         seqs = [running.seq, done.seq, done.seq, 2**62]
         assert await store.delete(seqs, AUDIT) == [False, True, False, False]

@@ -5,11 +5,7 @@ import asyncio
 import pytest
 from msgspec.structs import replace
 
-from wakeline_broker.contract import (
-    Lease,
-    NewJob,
-    Store,
-)
+from wakeline_broker.contract import Lease, NewJob, Store
 from wakeline_stores.conformance.fixtures import Fixtures
 from wakeline_stores.conformance.flow_moves import (
     FlowStore,
@@ -17,15 +13,15 @@ from wakeline_stores.conformance.flow_moves import (
     finish,
     limit,
     run,
+    run_in_order,
 )
 from wakeline_stores.conformance.moves import (
     NOW,
     bury,
     cancel,
-    get,
     new,
     requeue,
-    retried,
+    retry,
     success,
     take,
     wanting,
@@ -68,9 +64,7 @@ class KeyTests(Fixtures):
         jobs = [new("a", due_at=NOW + 1), new("b", name="other"), new("c", priority=9)]
         await store.enqueue([replace(job, key="k") for job in jobs], NOW)
         assert await run(store) == ""
-        for label in "abc":
-            assert await run(store, now=NOW + 1) == label
-            await finish(store, label)
+        await run_in_order(store, "abc", now=NOW + 1)
 
     async def test_a_retry_keeps_its_place_and_a_requeue_joins_the_end(
         self, store: FlowStore
@@ -78,15 +72,13 @@ class KeyTests(Fixtures):
         await limit(store, ordered=True)
         await store.enqueue(_keyed("a1 a2"), NOW)
         assert await run(store) == "a1"
-        await store.apply([retried(await get(store, "a1"), NOW + 5)], NOW)
+        await retry(store, "a1", NOW + 5)
         assert await run(store) == ""
         assert await run(store, now=NOW + 5) == "a1"
         await bury(store, "a1")
         await requeue(store, "a1")
         await store.enqueue(_keyed("a3"), NOW)
-        for label in ("a2", "a1", "a3"):
-            assert await run(store, now=NOW + 5) == label
-            await finish(store, label)
+        await run_in_order(store, ("a2", "a1", "a3"), now=NOW + 5)
 
     async def test_cancelling_a_head_that_is_not_due_lets_the_next_start(
         self, store: FlowStore

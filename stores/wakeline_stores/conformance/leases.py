@@ -5,15 +5,7 @@ from typing import Any
 import pytest
 from msgspec.structs import replace
 
-from wakeline_broker.contract import (
-    Content,
-    LeaseStatus,
-    Origin,
-    Progress,
-    Reason,
-    State,
-    Store,
-)
+from wakeline_broker.contract import Content, LeaseStatus, Origin, Progress, Reason, State, Store
 from wakeline_stores.conformance.fixtures import Fixtures
 from wakeline_stores.conformance.moves import (
     LARGEST,
@@ -24,11 +16,12 @@ from wakeline_stores.conformance.moves import (
     cancelled,
     get,
     id_of,
-    label_of,
+    labels_of,
     move,
     new,
     read_on,
     retried,
+    retry,
     start,
     success,
     take,
@@ -50,7 +43,7 @@ class LeaseTests(Fixtures):
         assert Content(lease.checkpoint or b"") == Content(LARGEST)
 
         await store.renew([beat(lease, checkpoint=b"")], LEASE, NOW)
-        await store.apply([retried(await get(store, "a"))], NOW)
+        await retry(store, "a")
         assert [each.checkpoint for each in await take(store)] == [b""]
 
     async def test_a_renewal_tells_of_a_cancel_or_a_timeout_in_batch_order(
@@ -99,7 +92,7 @@ class LeaseTests(Fixtures):
         self, store: Store, wrong: dict[str, Any]
     ) -> None:
         await start(store)
-        await store.apply([retried(await get(store, "a"))], NOW)
+        await retry(store, "a")
         [lease] = await take(store)
         job, feed = await get(store, "a"), await read_on(store)
         stale = beat(lease, progress=Progress(1), checkpoint=b"stale", **wrong)
@@ -133,7 +126,7 @@ class LeaseTests(Fixtures):
         assert (await store.succeed_many(batch, NOW)).recorded == [True, False, False, True, False]
         outputs = [await store.content(id_of(label), "output") for label in "abc"]
         assert outputs == [Content(b"a"), None, Content(b"c")]
-        assert sorted(label_of(each.job_id) for each in await read_on(store, 6)) == ["a", "c"]
+        assert sorted(labels_of(await read_on(store, 6))) == ["a", "c"]
 
     async def test_expired_gives_up_to_a_limit_of_the_leases_that_ran_out(
         self, store: Store

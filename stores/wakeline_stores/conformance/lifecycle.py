@@ -2,14 +2,7 @@
 
 import pytest
 
-from wakeline_broker.contract import (
-    Content,
-    HistoryPolicy,
-    Observer,
-    SchemaError,
-    State,
-    Store,
-)
+from wakeline_broker.contract import Content, HistoryPolicy, Observer, SchemaError, State, Store
 from wakeline_stores.conformance.fixtures import Fixtures, OpenStore
 from wakeline_stores.conformance.moves import (
     EVERYTHING,
@@ -18,6 +11,7 @@ from wakeline_stores.conformance.moves import (
     get,
     id_of,
     new,
+    positions,
     read_on,
     search,
     start,
@@ -88,7 +82,7 @@ class DurabilityTests(Fixtures):
         assert await store.content(id_of("a"), "output") == Content(b"kept")
         assert await store.observers() == [observer]
         assert await store.succeed(success(lease), NOW)
-        assert [each.position for each in await read_on(store, len(feed))] == [len(feed) + 1]
+        assert await positions(store, len(feed)) == [len(feed) + 1]
 
     async def test_the_history_policy_changes_without_a_migration(
         self, open_store: OpenStore

@@ -6,29 +6,10 @@ from typing import Any
 import pytest
 from msgspec.structs import replace
 
-from wakeline_broker.contract import (
-    Limits,
-    Queue,
-    Rate,
-)
+from wakeline_broker.contract import Limits, Queue, Rate
 from wakeline_stores.conformance.fixtures import Fixtures
-from wakeline_stores.conformance.flow_moves import (
-    FlowStore,
-    drain,
-    finish,
-    limit,
-    run,
-)
-from wakeline_stores.conformance.moves import (
-    AUDIT,
-    NOW,
-    audited,
-    bury,
-    get,
-    new,
-    retried,
-    wanting,
-)
+from wakeline_stores.conformance.flow_moves import FlowStore, drain, finish, limit, run
+from wakeline_stores.conformance.moves import AUDIT, NOW, audited, bury, new, retry, wanting
 
 
 class LimitTests(Fixtures):
@@ -66,7 +47,7 @@ class LimitTests(Fixtures):
         assert await run(store) == ""
         await bury(store, "b")
         assert await run(store) == "d"
-        await store.apply([retried(await get(store, "c"), NOW + 9)], NOW)
+        await retry(store, "c", NOW + 9)
         assert await run(store) == "e"
         await limit(store)
         assert await run(store) == "f g"

@@ -1,5 +1,6 @@
 """The moves that a broker makes, in short. Every instant is decades from the real time."""
 
+from collections.abc import Iterable
 from typing import Any
 from uuid import UUID
 
@@ -31,6 +32,7 @@ from wakeline_broker.core import flow, machine
 NOW = 1_000_000_000.25
 LEASE = 30.0
 RETRY = Retry(attempts=3, backoff=1.0, max_backoff=60.0)
+BOTH = (Declaration("job", RETRY), Declaration("other", RETRY))
 FAILURE = Failure("ValueError", 'it\'s "naïve"\t\\ 100% $1', "Traceback:\n  line 1\n")
 AUDIT = Audit(NOW, "zoë", "job.cancel", "a target", "it's 100%")
 EVERYTHING = TransitionFilter()
@@ -45,6 +47,10 @@ def id_of(label: str) -> str:
 
 def label_of(job_id: str) -> str:
     return UUID(job_id).bytes.lstrip(b"\0").decode()
+
+
+def labels_of(records: Iterable[Job | Lease | Transition]) -> list[str]:
+    return [label_of(each.id if isinstance(each, Job) else each.job_id) for each in records]
 
 
 def new(label: str, **fields: Any) -> NewJob:
@@ -114,6 +120,17 @@ async def start(store: Store, label: str = "a", **fields: Any) -> Lease:
     return lease
 
 
+async def complete(store: Store, label: str = "a", at: float = NOW, **fields: Any) -> Lease:
+    """Enqueues a job, leases it, and has it succeed."""
+    lease = await start(store, label, **fields)
+    assert await store.succeed(success(lease), at)
+    return lease
+
+
+async def positions(store: Store, after: int = 0) -> list[int]:
+    return [each.position for each in await read_on(store, after)]
+
+
 async def tallies(store: Store) -> dict[State, int]:
     """The counts of a store that has one queue and one name."""
     return {count.state: count.jobs for count in await store.counts()}
@@ -139,8 +156,12 @@ async def bury(store: Store, label: str, failure: Failure = FAILURE) -> None:
     assert await store.apply([change], NOW) == [True]
 
 
-async def cancel(store: Store, label: str) -> None:
-    assert await store.apply([cancelled(await get(store, label))], NOW) == [True]
+async def cancel(store: Store, label: str, at: float = NOW) -> None:
+    assert await store.apply([cancelled(await get(store, label), at)], at) == [True]
+
+
+async def retry(store: Store, label: str, due_at: float = NOW, now: float = NOW) -> None:
+    assert await store.apply([retried(await get(store, label), due_at)], now) == [True]
 
 
 async def requeue(store: Store, *labels: str) -> None:

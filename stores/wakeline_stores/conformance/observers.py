@@ -15,14 +15,7 @@ from wakeline_broker.contract import (
     TransitionFilter,
 )
 from wakeline_stores.conformance.fixtures import Fixtures
-from wakeline_stores.conformance.moves import (
-    AUDIT,
-    EVERYTHING,
-    FAILURE,
-    NOW,
-    audited,
-    id_of,
-)
+from wakeline_stores.conformance.moves import AUDIT, EVERYTHING, FAILURE, NOW, audited, id_of
 
 WATCH = Observer(id="watch", filter=EVERYTHING, position=0)
 

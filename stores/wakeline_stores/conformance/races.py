@@ -23,6 +23,7 @@ from wakeline_stores.conformance.moves import (
     cancelled,
     get,
     label_of,
+    labels_of,
     new,
     read_on,
     retried,
@@ -47,7 +48,7 @@ class RaceTests(Fixtures):
             *(each.enqueue([new(label) for label in labels], NOW) for each, labels in calls)
         )
         assert sum(answer.count(None) for answer in answers) == len(LABELS)
-        assert sorted(label_of(each.job_id) for each in await read_on(store)) == sorted(LABELS)
+        assert sorted(labels_of(await read_on(store))) == sorted(LABELS)
         assert await tallies(store) == {State.SCHEDULED: len(LABELS)}
 
     async def test_racing_claims_never_share_a_job(self, store: Store, peer: Store) -> None:
@@ -62,7 +63,7 @@ class RaceTests(Fixtures):
         shares = await asyncio.gather(
             *(drain(each, f"worker-{n}") for n, each in enumerate([store, peer] * 2))
         )
-        shares.append([label_of(lease.job_id) for lease in await take(store, wanting(len(LABELS)))])
+        shares.append(labels_of(await take(store, wanting(len(LABELS)))))
         assert sorted(label for share in shares for label in share) == sorted(LABELS)
 
     async def test_racing_outcomes_have_one_winner(self, store: Store, peer: Store) -> None:
@@ -78,10 +79,8 @@ class RaceTests(Fixtures):
             lead = LABELS.index(label) % len(calls)
             answers = await asyncio.gather(*calls[lead:], *calls[:lead])
             assert answers.count([True]) == 1
-        assert (
-            sorted(label_of(t.job_id) for t in await read_on(store) if t.state in TERMINAL)
-            == LABELS[:10]
-        )
+        ends = [each for each in await read_on(store) if each.state in TERMINAL]
+        assert sorted(labels_of(ends)) == LABELS[:10]
 
     async def test_a_job_is_either_claimed_or_cancelled(self, store: Store, peer: Store) -> None:
         for label in LABELS[:10]:

@@ -15,9 +15,7 @@ from wakeline_broker.contract import (
     Store,
 )
 from wakeline_stores.conformance.fixtures import Fixtures
-from wakeline_stores.conformance.flow_moves import (
-    drain,
-)
+from wakeline_stores.conformance.flow_moves import drain
 from wakeline_stores.conformance.moves import (
     AUDIT,
     NOW,

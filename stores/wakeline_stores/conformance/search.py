@@ -10,15 +10,16 @@ from wakeline_stores.conformance.moves import (
     NOW,
     bury,
     cancel,
+    complete,
     get,
     id_of,
     label_of,
+    labels_of,
     new,
     requeue,
-    retried,
+    retry,
     search,
     start,
-    success,
     take,
     wanting,
 )
@@ -47,20 +48,20 @@ _FILTERS: list[tuple[dict[str, Any], str]] = [
 
 class SearchTests(Fixtures):
     async def test_every_filter_pages_in_both_directions(self, store: Store) -> None:
-        await store.succeed(success(await start(store, "a", key="k")), NOW)
+        await complete(store, "a", key="k")
         await start(store, "b")
         batch = [new("c", queue="other", tags=("ü",)), new("d", name="other"), new("e")]
         await store.enqueue(batch, NOW + 1)
         await cancel(store, "e")
         await store.enqueue([new("f", key="k", tags=("x", "ü", "x")), new("g")], NOW + 2)
         await drain(store)
-        await store.apply([retried(await get(store, "d"))], NOW)
+        await retry(store, "d")
         await bury(store, "f")
         await bury(store, "g", Failure("OSError", "port 80"))
         for fields, labels in _FILTERS:
             for span, page, order in ((Span(), 2, 1), (Span(oldest_first=True), 1, -1)):
                 jobs = await search(store, span, page, **fields)
-                assert "".join(label_of(job.id) for job in jobs)[::order] == labels, fields
+                assert "".join(labels_of(jobs))[::order] == labels, fields
         inner = [await get(store, label) for label in "dcb"]
         assert await search(store, Span(inner[-1].seq, inner[0].seq)) == inner
 

@@ -5,19 +5,17 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from wakeline_broker.contract import (
-    Store,
-)
+from wakeline_broker.contract import Store
 from wakeline_stores.conformance.fixtures import Fixtures
 from wakeline_stores.conformance.moves import (
     NOW,
     cancel,
-    get,
     id_of,
     label_of,
+    labels_of,
     new,
     requeue,
-    retried,
+    retry,
     search,
     take,
 )
@@ -39,14 +37,14 @@ class UniqueTests(Fixtures):
     async def test_a_unique_key_is_free_once_its_job_starts(self, store: Store) -> None:
         assert [await _offer(store, label) for label in "ab"] == ["a", "a"]
         await take(store)
-        await store.apply([retried(await get(store, "a"))], NOW)
+        await retry(store, "a")
         assert [await _offer(store, label) for label in "cda"] == ["c", "c", "a"]
 
     async def test_a_unique_key_may_be_held_to_the_end(self, store: Store) -> None:
         await _offer(store, "a", unique_to_end=True)
         await take(store)
         assert await _offer(store, "b") == "a"
-        await store.apply([retried(await get(store, "a"))], NOW)
+        await retry(store, "a")
         assert await _offer(store, "b") == "a"
         await cancel(store, "a")
         assert await _offer(store, "b") == "b"
@@ -65,4 +63,4 @@ class UniqueTests(Fixtures):
     ) -> None:
         offers = [_offer(each, f"{n}") for n, each in enumerate([store, peer] * 4)]
         holders = set(await asyncio.gather(*offers))
-        assert [label_of(job.id) for job in await search(store)] == list(holders)
+        assert labels_of(await search(store)) == list(holders)

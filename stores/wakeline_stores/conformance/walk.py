@@ -8,15 +8,15 @@ from msgspec.structs import replace
 
 from wakeline_broker.contract import TERMINAL, Declaration, Limits, NewJob
 from wakeline_stores.conformance.fixtures import Fixtures
-from wakeline_stores.conformance.flow_moves import BOTH, FlowStore, drain, finish, limit
+from wakeline_stores.conformance.flow_moves import FlowStore, drain, finish, limit
 from wakeline_stores.conformance.moves import (
+    BOTH,
     NOW,
     cancel,
-    get,
     label_of,
     new,
     requeue,
-    retried,
+    retry,
     tallies,
 )
 
@@ -87,9 +87,7 @@ class Walk:
     async def retry(self) -> None:
         if job := self._draw(self.running):
             job = replace(job, due_at=self.now + self.random.choice([0, 50]))
-            await self.store.apply(
-                [retried(await get(self.store, label_of(job.id)), job.due_at)], self.now
-            )
+            await retry(self.store, label_of(job.id), job.due_at, self.now)
             self.waiting.append(job)
 
     async def cancel(self) -> None:

@@ -2,16 +2,9 @@
 
 from msgspec.structs import replace
 
-from wakeline_broker.contract import (
-    Store,
-    Worker,
-)
+from wakeline_broker.contract import Store, Worker
 from wakeline_stores.conformance.fixtures import Fixtures
-from wakeline_stores.conformance.moves import (
-    NOW,
-    start,
-    success,
-)
+from wakeline_stores.conformance.moves import NOW, start, success
 
 WORKER = Worker("worker", ("job", "other"), ("main",), 4, NOW, expires_at=NOW + 10)
 

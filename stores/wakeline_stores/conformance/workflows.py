@@ -3,19 +3,14 @@
 import asyncio
 from typing import Protocol
 
-from wakeline_broker.contract import (
-    TERMINAL,
-    Rejected,
-    State,
-    StoredSteps,
-    Workflow,
-)
+from wakeline_broker.contract import TERMINAL, Rejected, State, StoredSteps, Workflow
 from wakeline_stores.conformance.fixtures import Fixtures
 from wakeline_stores.conformance.flow_moves import (
     GraphStore,
     after,
     chain,
     finish,
+    release_child,
     resolve,
 )
 from wakeline_stores.conformance.moves import (
@@ -26,7 +21,7 @@ from wakeline_stores.conformance.moves import (
     cancel,
     get,
     id_of,
-    label_of,
+    labels_of,
     search,
     take,
     tallies,
@@ -59,7 +54,7 @@ class WorkflowTests(Fixtures):
         assert await store.workflows(workflow_id="d") == [d]
         assert await store.workflows(name="report", before=e.seq) == [abc]
         waiting = await search(store, workflow_id="abc", states=frozenset({State.AWAITING_PARENT}))
-        assert [label_of(job.id) for job in waiting] == ["c", "b"]
+        assert labels_of(waiting) == ["c", "b"]
 
     async def test_a_workflow_is_deleted_whole_once_nothing_needs_it(
         self, store: GraphStore
@@ -99,10 +94,7 @@ class WorkflowTests(Fixtures):
     ) -> None:
         await chain(store, "a")
         await store.enqueue_graph([after("z", "a")], NOW)
-        await take(store)
-        await finish(store, "a")
-        await resolve(store)
-        await take(store)
+        await release_child(store, "a")
         await bury(store, "z")
         assert await store.purge_workflows({State.SUCCEEDED: NOW + 10}, NOW + 10) == 0
         assert await store.purge(State.DEAD_LETTERED, NOW + 10, 9) == 1

@@ -2,12 +2,7 @@
 
 from itertools import repeat
 
-from wakeline_broker.contract import (
-    Claim,
-    Claimed,
-    Lease,
-    Origin,
-)
+from wakeline_broker.contract import Claim, Claimed, Lease, Origin
 from wakeline_stores.postgres.statements import parameters
 from wakeline_stores.sql.columns import pack, unpack
 from wakeline_stores.sql.database import Row, Session

@@ -2,9 +2,7 @@
 
 from collections.abc import Collection, Sequence
 
-from wakeline_broker.contract import (
-    NewJob,
-)
+from wakeline_broker.contract import NewJob
 from wakeline_stores.postgres.statements import parameters
 from wakeline_stores.sql import locks
 from wakeline_stores.sql.database import Session

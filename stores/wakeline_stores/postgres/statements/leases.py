@@ -4,13 +4,7 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from wakeline_broker.contract import (
-    Beat,
-    LeaseStatus,
-    Run,
-    Succeeded,
-    Success,
-)
+from wakeline_broker.contract import Beat, LeaseStatus, Run, Succeeded, Success
 from wakeline_stores.postgres.statements import parameters
 from wakeline_stores.sql.columns import pack, unpack
 from wakeline_stores.sql.database import Fence, Session, fence_of

@@ -4,25 +4,14 @@ from collections import defaultdict
 from collections.abc import Sequence
 from itertools import accumulate, takewhile
 
-from wakeline_broker.contract import (
-    Change,
-    Content,
-    Edge,
-    ParentOutput,
-    Resolver,
-    State,
-)
+from wakeline_broker.contract import Change, Content, Edge, ParentOutput, Resolver, State
 from wakeline_stores.sql import locks
 from wakeline_stores.sql.admin import schedule_jobs
 from wakeline_stores.sql.columns import unpack_origin
 from wakeline_stores.sql.database import Database, Session, reads, writes
 from wakeline_stores.sql.dialect import Dialect
 from wakeline_stores.sql.jobs.changes import save
-from wakeline_stores.sql.jobs.rows import (
-    STATE,
-    by_seq,
-    state_joins,
-)
+from wakeline_stores.sql.jobs.rows import STATE, by_seq, state_joins
 
 
 async def resolve_edges(

@@ -1,12 +1,13 @@
 """A job's fields as columns: those stored at enqueue, those that changes write, and the whole."""
 
-from collections.abc import Callable, Sequence
-from functools import lru_cache, partial
+import sys
+from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 from wakeline_broker.contract import Failure, Job, NewJob, Origin, Progress, Retry, State, Suspicion
-from wakeline_stores.sql.columns import pack, unpack, unpack_labels
-from wakeline_stores.sql.database import Row, Session
+from wakeline_stores.sql.columns import pack, unpack
+from wakeline_stores.sql.database import Session
 from wakeline_stores.sql.dialect import Dialect
 
 # Through the index: after a long drain, the table itself can be mostly empty pages.
@@ -37,20 +38,18 @@ _FIELDS = f"""
     coalesce(w.due_at, l.due_at) AS due_at,
     coalesce(l.worker_id, e.worker_id, '') AS worker_id,
     coalesce(l.started_at, e.started_at) AS started_at,
-    coalesce(l.cancel_requested, false) AS cancel_requested,
     coalesce(l.stamp, 0) AS stamp,
-    d.failure, d.progress, e.ended_at, l.expires_at, l.timeout_at, l.retry,
+    d.failure, d.progress, e.ended_at, l.expires_at, l.timeout_at, l.retry, l.cancel_requested,
     s.group_size, s.since, s.alone_for, s.strikes
 """
-_DECODERS: dict[str, Callable[[Any], object]] = {
-    "state": State,
-    "cancel_requested": bool,
-    "tags": unpack_labels,
-    "origin": partial(unpack, kind=Origin),
-    "failure": partial(unpack, kind=Failure),
-    "progress": partial(unpack, kind=Progress),
-    "retry": partial(unpack, kind=Retry),
+_JSON: dict[str, Any] = {
+    "tags": tuple[str, ...],
+    "origin": Origin,
+    "failure": Failure,
+    "progress": Progress,
+    "retry": Retry,
 }
+"""The fields that are kept as JSON, with their types."""
 
 
 def new_columns(jobs: Sequence[NewJob]) -> dict[str, list[Any]]:
@@ -93,7 +92,10 @@ async def by_id(db: Session, ids: list[str]) -> list[Job]:
 
 async def select_jobs(db: Session, chosen: str, *args: object) -> list[Job]:
     """The jobs whose seqs the query `chosen` gives, as of one moment, in any order."""
-    return [_job(row) for row in await db.fetch(_whole_jobs(db.sql, chosen), *args)]
+    rows = await db.fetch(_whole_jobs(db.sql, chosen), *args)
+    # Keyword arguments are matched far faster if their names are interned.
+    names = list(map(sys.intern, rows[0].keys())) if rows else []
+    return [_job(dict(zip(names, row, strict=True))) for row in rows]
 
 
 def state_joins(sql: Dialect) -> str:
@@ -124,9 +126,13 @@ def _details(job: Job) -> tuple[object, ...]:
     return job.seq, pack(job.failure), error, *(getattr(job, name) for name in _DETAILS)
 
 
-def _job(row: Row) -> Job:
-    fields = dict(zip(row.keys(), row, strict=True))
-    for name, decode in _DECODERS.items():
-        fields[name] = decode(fields[name])
-    suspicion = [fields.pop(name) for name in ("group_size", "since", "alone_for", "strikes")]
-    return Job(**fields, suspicion=None if suspicion[0] is None else Suspicion(*suspicion))
+def _job(fields: dict[str, Any]) -> Job:
+    for name, kind in _JSON.items():
+        if (text := fields.pop(name)) is not None:
+            fields[name] = unpack(text, kind)
+    fields["state"] = State(fields["state"])
+    fields["cancel_requested"] = bool(fields["cancel_requested"])
+    suspicion = tuple(map(fields.pop, ("group_size", "since", "alone_for", "strikes")))
+    if suspicion[0] is not None:
+        fields["suspicion"] = Suspicion(*suspicion)
+    return Job(**fields)
