@@ -36,8 +36,8 @@ class Driver:
         self.jobs = JobRunner(broker, runtime)
         self.observers = ObserverRunner(broker, app, runtime, self._failed)
         self._app = app
-        self._broker = broker
-        self._runtime = runtime
+        self.broker = broker
+        self.runtime = runtime
         routes = {JOBS_TOPIC: WakelinePublisher(app)}
         self._relay = None if outbox is None else Relay(outbox, routes)
         self._limit = limit
@@ -62,12 +62,12 @@ class Driver:
         Without a finite `until`, it stops when no job is left that time would bring on. `awaited`
         is the name of the job that `done` depends on.
         """
-        broker, nested = self._broker, app_loop.get() is not None
+        broker, nested = self.broker, app_loop.get() is not None
         handler = running_job.get(None)
         if not nested:
             self._spent.clear()
             self.declare()
-        await self._runtime.enter()
+        await self.runtime.enter()
         while True:
             next_tick = broker.run(lambda real: real.ticker.tick())
             worked, asked = False, broker.asked

@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any, NoReturn, Protocol, Self, TypedDict, TypeVar, Unpack, overload
 
 from wakeline import App, Call, Handle, Job, Transition
+from wakeline.app import StandIn
 from wakeline.codec import decode_plain
 from wakeline.errors import to_seconds
 from wakeline.limits import check_instant, check_integer
@@ -17,13 +18,15 @@ from wakeline.v1.job_pb2 import GetPayloadRequest
 from wakeline_broker.contract import TransitionFilter
 from wakeline_broker.rpc import messages
 from wakeline_broker.shell.broker import Broker
+from wakeline_broker.testing.connection import NO_HARNESS, installed
 from wakeline_broker.testing.driver import Driver
 from wakeline_broker.testing.embedded import EmbeddedBroker
 from wakeline_broker.testing.lifespans import running_loop
+from wakeline_broker.testing.outbox import HarnessOutbox
 from wakeline_broker.testing.records import AttemptRecord, Enqueued, HarnessError
 from wakeline_broker.testing.runtime import AppRuntime
 from wakeline_broker.testing.single_attempt import RunOptions, run_single_attempt
-from wakeline_broker.testing.stand_ins import Barred, Connected, installed
+from wakeline_broker.testing.waits import DrivingConnection
 
 T = TypeVar("T")
 
@@ -83,7 +86,9 @@ class Harness:
             stack.callback(broker.close)
             self._runtime = runtime = AppRuntime(app.registry, outbox)
             self._driver = Driver(broker, app, runtime, outbox, self._limit, self._raise_errors)
-            stack.enter_context(installed(Connected(app, broker, runtime, self._driver, outbox)))
+            writer = HarnessOutbox(app, broker, outbox)
+            connection = DrivingConnection(app, self._driver, writer)
+            stack.enter_context(installed(StandIn(connection, writer)))
             stack.callback(runtime.close)
             self._driver.declare()
             self._stack = stack.pop_all()
@@ -204,5 +209,5 @@ class _Starter:
 
 @contextmanager
 def starter() -> Iterator[StartHarness]:
-    with installed(Barred()), ExitStack() as stack:
+    with installed(NO_HARNESS), ExitStack() as stack:
         yield _Starter(stack)

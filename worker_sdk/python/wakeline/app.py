@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Iterable, Mapping
 from datetime import timedelta
-from typing import TYPE_CHECKING, Any, Literal, TypeVar, Unpack
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, TypeVar, Unpack
 
 from wakeline.client import schedules
 from wakeline.client.admin.admin import Admin
@@ -39,7 +39,7 @@ from wakeline.errors import DefinitionError, to_seconds
 from wakeline.limits import check_label, check_labels, check_timeout
 from wakeline.records.jobs import Retry, State, Transition, transition_filter
 from wakeline.records.queues import Limits, Rate
-from wakeline.transactional import enqueue_in
+from wakeline.transactional import OutboxWriter, enqueue_in
 from wakeline.transport.channel import DEFAULT_URL
 from wakeline.transport.connection import Connection
 from wakeline.transport.credentials import Credentials, Tls
@@ -52,6 +52,13 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 Factory = TypeVar("Factory", bound=ContextFactory)
 Observer = TypeVar("Observer", bound=Callable[[Transition], Any])
+
+
+class StandIn(NamedTuple):
+    """What takes the place of the broker and of every outbox."""
+
+    connection: Connection
+    outbox: OutboxWriter
 
 
 class App:
@@ -69,6 +76,9 @@ class App:
         compressor: Shrinks them: "none", "gzip", "zstd" or your own.
         outbox: Where `using(transaction=...)` writes. Defaults to `SqlOutbox()`.
     """
+
+    # The test harness's one seam. While it is set, it serves every app in the process.
+    stand_in: ClassVar[StandIn | None] = None
 
     def __init__(
         self,
@@ -124,6 +134,8 @@ class App:
 
     @property
     def connection(self) -> Connection:
+        if stand_in := App.stand_in:
+            return stand_in.connection
         if self._parent:
             return self._parent.connection
         if self._connection is None:
@@ -138,6 +150,9 @@ class App:
         from wakeline.outbox import SqlOutbox
 
         return self._parent.outbox if self._parent else SqlOutbox()
+
+    def writer_for(self, outbox: Outbox) -> OutboxWriter:
+        return stand_in.outbox if (stand_in := App.stand_in) else outbox
 
     @property
     def admin(self) -> Admin:

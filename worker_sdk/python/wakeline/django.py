@@ -3,8 +3,6 @@
 from asgiref.sync import ThreadSensitiveContext, sync_to_async
 from django import db
 
-from wakeline import stand_in
-
 
 class DjangoScope:
     """A scope in which the ORM has live connections: `App(scope=DjangoScope)`.
@@ -14,7 +12,12 @@ class DjangoScope:
     """
 
     def __enter__(self) -> None:
-        if _in_test_transaction():
+        # The test harness runs a handler in the test's transaction, which has to stay open.
+        self._in_callers_transaction = any(
+            connection.in_atomic_block and not connection.closed_in_transaction
+            for connection in db.connections.all(initialized_only=True)
+        )
+        if self._in_callers_transaction:
             return
         db.reset_queries()
         db.close_old_connections()
@@ -24,7 +27,7 @@ class DjangoScope:
                 connection.close()
 
     def __exit__(self, *_: object) -> None:
-        if not _in_test_transaction():
+        if not self._in_callers_transaction:
             db.close_old_connections()
 
     async def __aenter__(self) -> None:
@@ -37,10 +40,3 @@ class DjangoScope:
             await sync_to_async(db.connections.close_all)()
         finally:
             await self._thread.__aexit__(None, None, None)  # type: ignore[no-untyped-call]
-
-
-def _in_test_transaction() -> bool:
-    """The test harness runs a handler on the test's connection, which has to stay open."""
-    return bool(stand_in.current) and any(
-        connection.in_atomic_block for connection in db.connections.all(initialized_only=True)
-    )

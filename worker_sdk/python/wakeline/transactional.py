@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Protocol, TypeVar
 
-from wakeline import stand_in
 from wakeline.client.enqueueing.enqueue import Call, not_a_call
 from wakeline.client.enqueueing.options import check_transaction
 from wakeline.client.jobs.handle import Client, ExpectedHandle, Handle
@@ -13,14 +12,24 @@ from wakeline.errors import TransactionError
 from wakeline.transport.procedures import Procedure, either
 
 if TYPE_CHECKING:
-    from wakeline.outbox import Outbox
+    from wakeline.outbox import Envelope, Outbox
 
 T = TypeVar("T")
+
+
+class OutboxWriter(Protocol):
+    """The part of an outbox that an application's transaction uses."""
+
+    def write(self, transaction: object, envelopes: Sequence[Envelope]) -> list[str]: ...
+
+    async def awrite(self, transaction: object, envelopes: Sequence[Envelope]) -> list[str]: ...
 
 
 class HasOutbox(Client, Protocol):
     @property
     def outbox(self) -> Outbox: ...
+
+    def writer_for(self, outbox: Outbox) -> OutboxWriter: ...
 
 
 def enqueue_in(
@@ -28,7 +37,7 @@ def enqueue_in(
 ) -> Procedure[list[Handle[T]]]:
     from wakeline.outbox.jobs.envelopes import to_envelope
 
-    listed, outbox = list(calls), stand_in.current or app.outbox
+    listed, outbox = list(calls), app.writer_for(app.outbox)
     check_transaction(transaction)
     for call in listed:
         if not isinstance(call, Call):

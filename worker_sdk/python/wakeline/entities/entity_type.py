@@ -9,7 +9,6 @@ from datetime import timedelta
 from typing import TYPE_CHECKING, Any, Generic, TypeVar, overload
 from urllib.parse import quote
 
-from wakeline import stand_in
 from wakeline.codec import Codec, decode
 from wakeline.declarations import checks
 from wakeline.entities import jobs
@@ -52,12 +51,12 @@ class EntityType(Generic[E]):
 
         Write the row first: its lock is what puts concurrent transactions' changes in order.
         """
-        outbox = stand_in.current or self.outbox
+        outbox = self.app.writer_for(self.outbox)
         return outbox.write(transaction, [self.envelope(kind, entity)])[0]
 
     async def atrack(self, transaction: object, kind: Kind | str, entity: E) -> str:
         """Like `track`, in an asyncio transaction."""
-        outbox = stand_in.current or self.outbox
+        outbox = self.app.writer_for(self.outbox)
         return (await outbox.awrite(transaction, [self.envelope(kind, entity)]))[0]
 
     @overload

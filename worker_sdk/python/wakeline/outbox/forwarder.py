@@ -22,7 +22,6 @@ from wakeline.outbox.protocols import Publisher
 from wakeline.records.envelope import Envelope
 from wakeline.records.jobs import LostRange, Retry, State, Transition, transition_filter
 from wakeline.transport.backoff import Backoff
-from wakeline.transport.channel import open_aio_channel
 from wakeline.transport.statuses import Reaction, from_rpc_error, reaction_to
 from wakeline.transport.stream_timeouts import StreamTimeouts
 from wakeline.v1 import observer_pb2 as pb
@@ -90,7 +89,7 @@ class Forwarder:
         while True:
             code, trouble = None, "the stream ended"
             try:
-                async with open_aio_channel(address, connection.credentials) as channel:
+                async with connection.open_aio_channel(address) as channel:
                     with cancellable():
                         await self._observe(channel)
             except grpc.RpcError as error:

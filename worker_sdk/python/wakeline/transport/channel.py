@@ -10,7 +10,6 @@ from urllib.parse import urlsplit
 
 import grpc
 
-from wakeline import stand_in
 from wakeline.errors import WakelineError
 from wakeline.transport.bearer import BearerChannel
 from wakeline.transport.credentials import Credentials
@@ -52,8 +51,6 @@ def addresses(url: str, credentials: Credentials) -> list[str]:
 
 
 def open_channel(address: str, credentials: Credentials) -> grpc.Channel:
-    if stand_in.current:
-        return stand_in.current.channel
     target, options, token = f"dns:///{address}", _options(address), credentials.token
     if credentials.tls:
         channel = grpc.secure_channel(target, credentials.tls, options)
@@ -64,8 +61,6 @@ def open_channel(address: str, credentials: Credentials) -> grpc.Channel:
 
 def open_aio_channel(address: str, credentials: Credentials) -> grpc.aio.Channel:
     """The channel belongs to the running event loop."""
-    if stand_in.current:
-        raise WakelineError("the test harness serves no streams; read its transitions() instead")
     target, options, token = f"dns:///{address}", _options(address), credentials.token
     if credentials.tls:
         channel = grpc.aio.secure_channel(target, credentials.tls, options)

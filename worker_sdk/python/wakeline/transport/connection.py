@@ -13,18 +13,17 @@ import time
 import uuid
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import Any, Generic, Protocol, TypeAlias, TypeVar
+from typing import Any, Generic, Literal, Protocol, TypeAlias, TypeVar
 
 import grpc
 
-from wakeline import stand_in
 from wakeline.errors import NotFound
 from wakeline.transport.actor import actor_metadata
 from wakeline.transport.backoff import Patience
-from wakeline.transport.channel import addresses, open_channel
+from wakeline.transport.channel import addresses, open_aio_channel, open_channel
 from wakeline.transport.credentials import Credentials
 from wakeline.transport.express import Express
-from wakeline.transport.freeze_detector import Dial, FreezeDetector
+from wakeline.transport.freeze_detector import FreezeDetector
 from wakeline.transport.procedures import Procedure, either
 from wakeline.transport.statuses import (
     Reaction,
@@ -47,10 +46,12 @@ ATTEMPT_TIMEOUT = 30.0
 
 
 class Stubs:
-    def __init__(self, address: str, credentials: Credentials, dial: Dial) -> None:
+    def __init__(
+        self, address: str, channel: grpc.Channel, freeze_detector: FreezeDetector
+    ) -> None:
         self.address = address
-        self.channel = open_channel(address, credentials)
-        self.freeze_detector = FreezeDetector(self.channel, dial)
+        self.channel = channel
+        self.freeze_detector = freeze_detector
         self.jobs = JobServiceStub(self.channel)
         self.express = Express(self.jobs, ATTEMPT_TIMEOUT)
         self.admin = AdminServiceStub(self.channel)
@@ -78,8 +79,6 @@ class Connection:
 
     @property
     def stubs(self) -> Stubs:
-        if stand_in.current:  # Its stubs are not kept, and those of a real broker are not used.
-            return self._open(self.addresses[0])
         pid = os.getpid()
         stubs = self._stubs_by_pid.get(pid)
         return stubs or self._stubs_by_pid.setdefault(pid, self._open(self.addresses[0]))
@@ -110,13 +109,27 @@ class Connection:
         retries = Patience(self.patience if patience is None else patience, len(self.addresses))
         return Rpc(self, method, request, retries, timeout, not_found, action)
 
+    def before_wait(
+        self, kind: Literal["job", "workflow"], id: str, seconds: float
+    ) -> Procedure[None]:
+        """A broker works by itself. A stand-in for one does the awaited work here."""
+        yield from ()
+
+    def open_aio_channel(self, address: str) -> grpc.aio.Channel:
+        return open_aio_channel(address, self.credentials)
+
+    def for_worker(self) -> Connection:
+        """Another connection to the same brokers. It has no patience: a worker paces itself."""
+        return Connection(self.url, self.credentials, patience=0)
+
     def close(self) -> None:
         if stubs := self._stubs_by_pid.pop(os.getpid(), None):
             stubs.express.close()
             stubs.channel.close()
 
     def _open(self, address: str) -> Stubs:
-        return Stubs(address, self.credentials, partial(self._dial, address))
+        channel = open_channel(address, self.credentials)
+        return Stubs(address, channel, FreezeDetector(channel, partial(self._dial, address)))
 
     def _dial(self, frozen: str, nth: int) -> tuple[grpc.Channel, Callable[[], None]]:
         stubs = self._open(self.address_after(frozen, nth))

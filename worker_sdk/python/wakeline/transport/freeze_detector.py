@@ -20,7 +20,6 @@ from google.protobuf.message import Message
 from grpc_health.v1.health_pb2 import HealthCheckRequest, HealthCheckResponse
 from grpc_health.v1.health_pb2_grpc import HealthStub
 
-from wakeline import stand_in
 from wakeline.transport import stream_timeouts
 
 _TICK_SECONDS = 0.5
@@ -64,7 +63,7 @@ class FreezeDetector:
         watch = _Watch(now + _OVERDUE_SECONDS + grace, request, stream, silent_at)
         with self._lock:
             self._watches.add(watch)
-            if not self._running and not stand_in.current:
+            if not self._running:
                 threading.Thread(target=self._run, name="wakeline-lookout", daemon=True).start()
                 self._running = True
         try:

@@ -14,7 +14,6 @@ import grpc
 
 from wakeline.errors import BrokerUnavailable
 from wakeline.transport.backoff import Patience
-from wakeline.transport.channel import open_aio_channel
 from wakeline.transport.connection import Connection, Stubs
 from wakeline.transport.statuses import from_rpc_error, is_transient
 from wakeline.transport.stream_timeouts import StreamTimeouts
@@ -164,7 +163,7 @@ class AsyncStream(_Reader[T]):
     async def _read(self) -> None:
         if self._channel is None:
             self._stubs = self._connection.stubs
-            self._channel = open_aio_channel(self._stubs.address, self._connection.credentials)
+            self._channel = self._connection.open_aio_channel(self._stubs.address)
         if self._call is None:
             self._call = self._source.subscribe(self._channel)
         try:

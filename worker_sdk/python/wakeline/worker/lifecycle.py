@@ -58,8 +58,9 @@ class Lifecycle:
         self._options = options
         self._stop = stop
         self._hurry = hurry
-        self._connection = connection = WorkerConnection(app.url, app.credentials)
-        self._declarer = Declarer(app.url, app.credentials, app.registry)
+        brokers = app.connection.for_worker()
+        self._connection = connection = WorkerConnection(brokers.url, brokers.credentials)
+        self._declarer = Declarer(brokers, app.registry)
         self._pool = ThreadPool()
         self._children = Children(target, app.url)
         self._shared = shared = SharedLedger(self._id, options.concurrency)

@@ -4,7 +4,6 @@ import math
 import time
 from functools import partial
 
-from wakeline import stand_in
 from wakeline.client.jobs.failures import latest_failure
 from wakeline.client.jobs.shared_waits import join_group
 from wakeline.errors import JobNotFound, ResultTimeout
@@ -12,7 +11,7 @@ from wakeline.records.jobs import JobStatus, State
 from wakeline.transport.backoff import Patience
 from wakeline.transport.connection import Rpc
 from wakeline.transport.polling import Poller
-from wakeline.transport.procedures import Procedure, either
+from wakeline.transport.procedures import Procedure
 from wakeline.v1.job_pb2 import WaitJobRequest, WaitJobResponse
 
 _LONGEST_POLL = 10.0
@@ -23,11 +22,7 @@ _RELAY_TIME = 60.0
 
 def wait_for_job(poller: Poller, job_id: str, expected: bool = False) -> Procedure[WaitJobResponse]:
     """An `expected` job was written to an outbox, and may not have reached the broker yet."""
-    if harness := stand_in.current:
-        yield from either(
-            lambda: harness.wait("job", job_id, poller.timeout),
-            lambda: harness.await_end("job", job_id, poller.timeout),
-        )
+    yield from poller.connection.before_wait("job", job_id, poller.timeout)
     relay = Patience(_RELAY_TIME if poller.timeout == math.inf else math.inf)
     poll = partial(_poll, poller, job_id)
     with (yield from join_group(poller, job_id)) as waiter:

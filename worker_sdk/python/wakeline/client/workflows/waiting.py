@@ -6,14 +6,13 @@ Between polls, a long wait rests on the last unfinished step, which the workflow
 import time
 from contextlib import suppress
 
-from wakeline import stand_in
 from wakeline.client.jobs.waiting import wait_for_job
 from wakeline.client.workflows.status import WorkflowState, WorkflowStatus
 from wakeline.errors import ResultTimeout, WakelineError
 from wakeline.records.jobs import State
 from wakeline.transport.backoff import Backoff
 from wakeline.transport.polling import Poller
-from wakeline.transport.procedures import Procedure, either
+from wakeline.transport.procedures import Procedure
 from wakeline.v1.job_pb2 import JobFilter, ListJobsRequest
 from wakeline.v1.workflow_pb2 import GetWorkflowRequest
 
@@ -22,11 +21,7 @@ _UNFINISHED = [state.to_proto() for state in State if not state.terminal]
 
 
 def wait_for_workflow(poller: Poller, workflow_id: str) -> Procedure[WorkflowStatus]:
-    if harness := stand_in.current:
-        yield from either(
-            lambda: harness.wait("workflow", workflow_id, poller.timeout),
-            lambda: harness.await_end("workflow", workflow_id, poller.timeout),
-        )
+    yield from poller.connection.before_wait("workflow", workflow_id, poller.timeout)
     request, unended = GetWorkflowRequest(id=workflow_id), f"workflow {workflow_id} has not ended"
     pace, long_at = Backoff(), time.monotonic() + _LONG_WAIT
     while True:

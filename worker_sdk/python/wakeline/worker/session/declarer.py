@@ -7,7 +7,6 @@ from wakeline.client.declarations import declare
 from wakeline.declarations.definitions import Registry
 from wakeline.errors import AccessDenied, BrokerUnavailable
 from wakeline.transport.connection import Connection
-from wakeline.transport.credentials import Credentials
 
 log = logging.getLogger("wakeline.worker")
 
@@ -17,11 +16,11 @@ _RETRY_SECONDS = 0.2
 class Declarer:
     """Works on a thread of its own, so that a silent broker cannot hold up a stop."""
 
-    def __init__(self, url: str, credentials: Credentials, registry: Registry) -> None:
+    def __init__(self, connection: Connection, registry: Registry) -> None:
         self.done = False
         self.problem = ""  # Why it is not done yet.
         self.error: Exception | None = None  # Why it never will be.
-        self._connection = Connection(url, credentials, patience=0)
+        self._connection = connection
         self._registry = registry
         self._closing = threading.Event()
         self._thread = threading.Thread(target=self._run, name="wakeline-declarer", daemon=True)

@@ -1,0 +1,87 @@
+"""Lets a wait for a job or a workflow drive the harness, and says why one cannot end."""
+
+import math
+from collections.abc import Iterable
+from functools import partial
+from typing import Any, Literal
+
+from google.protobuf.message import Message
+
+from wakeline import App, JobFailed, JobNotFound, JobStatus, ResultTimeout, State
+from wakeline.client.jobs.failures import latest_failure
+from wakeline.client.workflows.status import WorkflowState
+from wakeline.transport.procedures import Procedure, either
+from wakeline_broker.testing.connection import LocalConnection
+from wakeline_broker.testing.driver import Driver
+from wakeline_broker.testing.embedded import Metadata
+from wakeline_broker.testing.outbox import HarnessOutbox
+
+Awaited = Literal["job", "workflow"]
+
+
+class DrivingConnection(LocalConnection):
+    def __init__(self, app: App, driver: Driver, outbox: HarnessOutbox) -> None:
+        super().__init__(self._ask)
+        self._app = app
+        self._driver = driver
+        self._outbox = outbox
+
+    def before_wait(self, kind: Awaited, id: str, seconds: float) -> Procedure[None]:
+        """Returns once the job or the workflow has ended. Raises if it does not."""
+        if not self._has_ended(kind, id):
+            run = partial(self._run_until_end, kind, id, seconds)
+            instead = "handle.aresult()" if kind == "job" else "handle.await_end()"
+            yield from either(lambda: self._driver.runtime.block(run, instead), run)
+        self._check_end(kind, id, seconds)
+
+    def _ask(self, method: str, requests: Iterable[Message], metadata: Metadata) -> Any:
+        response = self._driver.broker.ask(method, requests, metadata)
+        if method.startswith("Cancel"):
+            self._driver.jobs.check_running()
+        return response
+
+    async def _run_until_end(self, kind: Awaited, id: str, seconds: float) -> None:
+        status = self._status(id) if kind == "job" else None
+        ended = partial(self._has_ended, kind, id)
+        await self._driver.run(
+            self._driver.broker.now + seconds, ended, status.name if status else ""
+        )
+
+    def _has_ended(self, kind: Awaited, id: str) -> bool:
+        if kind == "workflow":
+            return self._app.workflow_handle(id).status().state is not WorkflowState.RUNNING
+        return (status := self._status(id)) is not None and status.state.terminal
+
+    def _status(self, job_id: str) -> JobStatus | None:
+        """None for a job that may yet come from the outbox."""
+        try:
+            return self._app.handle(job_id).status()
+        except JobNotFound:
+            if job_id in self._outbox.job_ids:
+                return None
+            raise
+
+    def _check_end(self, kind: Awaited, id: str, seconds: float) -> None:
+        late = "cannot end" if seconds == math.inf else f"has not ended after {seconds:g} s"
+        if kind == "workflow":
+            if not self._has_ended(kind, id):
+                steps = self._app.workflow_handle(id).steps(states=[State.SCHEDULED, State.LEASED])
+                step = next(iter(steps), None)
+                why = f": its step {step.name} {self._why(step.id)}" if step else ""
+                raise ResultTimeout(f"workflow {id} {late}{why}")
+        elif (status := self._status(id)) is None or not status.state.terminal:
+            raise ResultTimeout(f"job {id} {late}: it {self._why(id)}") from self._error(id)
+        elif status.state in (State.DEAD_LETTERED, State.QUARANTINED):
+            raise JobFailed(status) from self._error(id)
+
+    def _why(self, job_id: str) -> str:
+        if (status := self._status(job_id)) is None:
+            return "was not relayed: its transaction is open or rolled back, or its unique_key held"
+        if status.name not in self._app.registry.jobs:
+            return f"has the name {status.name!r}, for which the harness's app has no handler"
+        waits = f" ({status.waiting_for})" if status.waiting_for else ""
+        return f"is {status.state}{waits}{latest_failure(status)}"
+
+    def _error(self, job_id: str) -> BaseException | None:
+        records = reversed(self._driver.jobs.records)
+        return next((record.error for record in records if record.job_id == job_id), None)
