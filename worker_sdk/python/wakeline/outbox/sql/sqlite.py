@@ -1,15 +1,14 @@
 """The outbox on SQLite."""
 
 import asyncio
-import ctypes
 import json
 import logging
-import os
-import sys
 from collections.abc import Awaitable, Callable, Sequence
+from contextlib import aclosing
 from typing import Any, Final, TypeVar
 
 import aiosqlite
+from watchfiles import awatch
 
 from wakeline.outbox.sql.database import Database
 from wakeline_database import sqlite
@@ -17,11 +16,12 @@ from wakeline_database.tasks import finish, uninterrupted
 
 T = TypeVar("T")
 
-log = logging.getLogger("wakeline.outbox")
+logging.getLogger("watchfiles.main").setLevel(logging.WARNING)  # It logs each change.
 
 # A commit shows only once its write is synced. These also space the looks at a busy file.
-_SYNC_PAUSES = (0.002, 0.006, 0.02)
-_IN_MODIFY = 2
+_SYNC_PAUSES = (0, 0.006, 0.02)
+# watchfiles looks for events this often. Its defaults would wait 50 to 1,600 ms.
+_STEP_MS = 5
 
 
 class SqliteConnection:
@@ -66,8 +66,15 @@ class SqliteDatabase(Database):
         return SqliteConnection(url)
 
     async def watch(self, wake: Callable[[], None]) -> None:
-        if sys.platform == "linux":
-            await _watch_log(self, wake)
+        """SQLite tells no other process of a commit, but each one writes to its log."""
+        [(file,)] = await self.read("SELECT file FROM pragma_database_list WHERE name = 'main'")
+        changes = awatch(f"{file}-wal", step=_STEP_MS, debounce=_STEP_MS, watch_filter=None)
+        async with aclosing(changes):
+            while True:
+                for pause in _SYNC_PAUSES:
+                    await asyncio.sleep(pause)
+                    wake()
+                await anext(changes)
 
     def _begin(self, durable: bool) -> str:
         return "BEGIN IMMEDIATE"
@@ -83,31 +90,3 @@ class SqliteDatabase(Database):
 
     async def _upgrade(self, db: Any) -> None:
         await sqlite.upgrade(db, self.schema)
-
-
-async def _watch_log(database: Database, wake: Callable[[], None]) -> None:
-    """SQLite tells no other process of a commit, but Linux tells of each write to its log.
-
-    watchfiles looks for events on a timer, so it wakes the relay later and costs more while idle.
-    """
-    [(file,)] = await database.read("SELECT file FROM pragma_database_list WHERE name = 'main'")
-    libc, loop, written = ctypes.CDLL(None), asyncio.get_running_loop(), asyncio.Event()
-    if (events := libc.inotify_init1(os.O_NONBLOCK | os.O_CLOEXEC)) < 0:
-        log.info("polling the outbox, since no inotify instance is left")
-        return
-    try:
-        if libc.inotify_add_watch(events, os.fsencode(f"{file}-wal"), _IN_MODIFY) < 0:
-            log.info("polling the outbox, since its write-ahead log cannot be watched")
-            return
-        while True:
-            for pause in _SYNC_PAUSES:
-                await asyncio.sleep(pause)
-                wake()
-            written.clear()
-            loop.add_reader(events, written.set)
-            await written.wait()
-            loop.remove_reader(events)
-            os.read(events, 4096)
-    finally:
-        loop.remove_reader(events)
-        os.close(events)
