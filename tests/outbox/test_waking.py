@@ -99,7 +99,6 @@ async def test_no_commit_notifies_a_relay_behind_pgbouncer(postgres_url):
             assert [tuple(row) for row in await outbox.database.read(ASLEEP)] == [(False,)]
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="SQLite is watched through inotify")
 async def test_a_commit_wakes_whoever_watches(store_url):
     async with migrated(store_url) as outbox:
         wakes = []
@@ -115,3 +114,23 @@ async def test_a_commit_wakes_whoever_watches(store_url):
         await aeventually(lambda: len(wakes) >= 2)
         watching.cancel()
         await asyncio.wait([watching])
+
+
+@pytest.mark.parametrize("mode", ["wal", "delete"])
+async def test_a_commit_to_sqlite_wakes_the_watcher_in_either_journal_mode(sqlite_url, mode):
+    async with migrated(sqlite_url):
+        pass
+    with closing(sqlite3.connect(sqlite_url.removeprefix("sqlite:///"))) as connection:
+        assert connection.execute(f"PRAGMA journal_mode = {mode}").fetchone() == (mode,)
+        async with migrated(sqlite_url) as outbox:
+            wakes = []
+            watching = asyncio.create_task(outbox.watch(lambda: wakes.append(1)))
+
+            def woken_by_a_commit():
+                App().enqueue("a", transaction=connection)
+                connection.commit()
+                return len(wakes) > 3  # The first three come unasked.
+
+            await aeventually(woken_by_a_commit)
+            watching.cancel()
+            await asyncio.wait([watching])

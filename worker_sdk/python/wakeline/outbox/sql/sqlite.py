@@ -66,9 +66,11 @@ class SqliteDatabase(Database):
         return SqliteConnection(url)
 
     async def watch(self, wake: Callable[[], None]) -> None:
-        """SQLite tells no other process of a commit, but each one writes to its log."""
+        """SQLite tells no other process of a commit, but each one writes to a file."""
         [(file,)] = await self.read("SELECT file FROM pragma_database_list WHERE name = 'main'")
-        changes = awatch(f"{file}-wal", step=_STEP_MS, debounce=_STEP_MS, watch_filter=None)
+        [(mode,)] = await self.read("PRAGMA journal_mode")
+        written = f"{file}-wal" if mode == "wal" else file
+        changes = awatch(written, step=_STEP_MS, debounce=_STEP_MS, watch_filter=None)
         async with aclosing(changes):
             while True:
                 for pause in _SYNC_PAUSES:
