@@ -10,24 +10,18 @@ from collections import Counter
 from typing import NamedTuple
 
 from wakeline_broker.access import Principal
-from wakeline_broker.contract import HistoryPolicy, Reason, Surveys
+from wakeline_broker.contract import FAILED, HistoryPolicy, Reason, Surveys
+from wakeline_broker.core.machine import TRANSITIONS
 from wakeline_broker.shell.broker import Broker
 
 STEP = 10
 STEPS = 60
 
 _STRETCHES = 10_000
-_SERIES = {Reason.SUCCEEDED: "succeeded"} | dict.fromkeys(
-    (
-        Reason.FAILED,
-        Reason.TIMED_OUT,
-        Reason.ABORTED,
-        Reason.EXPIRED,
-        Reason.UNDECODABLE,
-        Reason.OUTPUT_TOO_LARGE,
-    ),
-    "failed",
-)
+# An attempt has failed if it ended for a reason for which its job can fail.
+_SERIES = {Reason.SUCCEEDED: "succeeded"} | {
+    reason: "failed" for (_, reason), states in TRANSITIONS.items() if states & FAILED
+}
 
 
 class Trend(NamedTuple):

@@ -17,7 +17,7 @@ async def list_audit(caller: Caller, before: int, limit: int) -> list[Audit]:
     """A record does not say which queues it touched, so the log needs them all."""
     if caller.limited:
         raise caller.principal.denied("is limited to some queues; the audit log needs them all")
-    records = await caller.runtime.operator_read(lambda: caller.store.audit(before, limit))
+    records = await caller.read(caller.store.audit, before, limit)
     if caller.principal.may(Permission.VIEW_SENSITIVE):
         return records
     # A bulk action's target is its filter, which may quote an error.

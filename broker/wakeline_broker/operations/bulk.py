@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from functools import partial
 from itertools import compress
 
 from msgspec.structs import asdict, replace
@@ -82,7 +81,7 @@ async def delete_jobs(caller: Caller, selection: Selection) -> Done:
         audit = caller.audit("jobs.delete", _describe(caller, selection))
         deleted = await caller.runtime.guard(store.delete(seqs, audit))
     elif jobs and isinstance(store, Graphs):
-        needed = await caller.runtime.operator_read(partial(store.depended_on, seqs))
+        needed = await caller.read(store.depended_on, seqs)
         deleted = [seq not in needed for seq in seqs]
     done.changed = await redaction.failures(caller, list(compress(jobs, deleted)))
     spared = [job for job, gone in zip(jobs, deleted, strict=True) if not gone]

@@ -1,9 +1,15 @@
 """Who asks, and of which broker."""
 
+from collections.abc import Awaitable, Callable
+from typing import ParamSpec, TypeVar
+
 from wakeline_broker.access import LOCAL, Principal
 from wakeline_broker.contract import Audit
 from wakeline_broker.core import limits
 from wakeline_broker.shell.broker import Broker
+
+P = ParamSpec("P")
+T = TypeVar("T")
 
 
 class Caller:
@@ -16,6 +22,10 @@ class Caller:
         self.actor = actor or principal.name
         self.limited = principal.queues is not None
         """Whether it reaches only some queues."""
+
+    async def read(self, query: Callable[P, Awaitable[T]], *args: P.args, **kwargs: P.kwargs) -> T:
+        """Read the store, in turn with the other operators' reads."""
+        return await self.runtime.operator_read(lambda: query(*args, **kwargs))
 
     def audit(self, action: str, target: str, detail: str = "") -> Audit:
         """The record to commit together with a change."""

@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Sequence
-from functools import partial
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -40,24 +39,22 @@ class Description(NamedTuple):
 
 @needs(Permission.VIEW, Permission.ENQUEUE)
 async def get_job(caller: Caller, job_id: str) -> Description:
-    store, read, now = caller.store, caller.runtime.operator_read, caller.runtime.now()
+    store, read, now = caller.store, caller.read, caller.runtime.now()
     [job] = await redaction.failures(caller, [await load(caller, job_id)])
-    timeline = await redaction.failures(
-        caller, await read(lambda: store.timeline(job_id, _TIMELINE))
-    )
+    timeline = await redaction.failures(caller, await read(store.timeline, job_id, _TIMELINE))
     workers, queue, standing = [], Queue(job.queue), (Meter(), 0, Standing())
     if job.state is State.SCHEDULED:
-        workers = await read(lambda: store.workers(now))
+        workers = await read(store.workers, now)
         if isinstance(store, FlowControl):
-            [queue] = await read(partial(store.queues, job.queue)) or [queue]
-            standing = await read(partial(store.standing, job.queue, job.key))
+            [queue] = await read(store.queues, job.queue) or [queue]
+            standing = await read(store.standing, job.queue, job.key)
     return Description(job, timeline, waiting_for(job, workers, queue, standing, now))
 
 
 @needs(Permission.VIEW_SENSITIVE)
 async def get_payload(caller: Caller, job_id: str) -> Content:
     await scope.require_jobs(caller, "id", [job_id])
-    payload = await caller.runtime.operator_read(lambda: caller.store.content(job_id, "payload"))
+    payload = await caller.read(caller.store.content, job_id, "payload")
     if payload is None:
         raise no_such_job(job_id)
     return payload
@@ -67,7 +64,7 @@ async def get_payload(caller: Caller, job_id: str) -> Content:
 async def get_output(caller: Caller, job_id: str) -> Content | None:
     """None unless the job has succeeded."""
     await scope.require_jobs(caller, "id", [job_id])
-    return await caller.runtime.operator_read(lambda: caller.store.content(job_id, "output"))
+    return await caller.read(caller.store.content, job_id, "output")
 
 
 @needs(Permission.VIEW, Permission.ENQUEUE)

@@ -1,6 +1,5 @@
 """What operators see of named observers, and do to them."""
 
-from functools import partial
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -22,7 +21,7 @@ class ObserverView(NamedTuple):
 
 @needs(Permission.VIEW, Permission.OBSERVE)
 async def list_observers(caller: Caller) -> list[ObserverView]:
-    stored = await caller.runtime.operator_read(caller.store.observers)
+    stored = await caller.read(caller.store.observers)
     observers = [each for each in stored if caller.principal.reaches(each.filter.queue)]
     observers.sort(key=lambda observer: observer.id)
     feed, now = await caller.broker.feed.bounds(), caller.runtime.now()
@@ -49,8 +48,7 @@ async def list_dead_deliveries(
     await _get(caller, observer_id)
     dead: list[DeadDelivery] = []
     while (wanted := limit - len(dead)) > 0:
-        read = partial(caller.store.dead_deliveries, observer_id, after, limit)
-        page = await caller.runtime.operator_read(read)
+        page = await caller.read(caller.store.dead_deliveries, observer_id, after, limit)
         # Some may be from when the observer's filter was wider.
         dead += [each for each in page if caller.principal.reaches(each.transition.queue)][:wanted]
         if len(page) < limit:

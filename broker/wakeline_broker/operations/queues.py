@@ -31,10 +31,10 @@ class QueueView:
 
 @needs(Permission.VIEW, Permission.WORK)
 async def list_queues(caller: Caller) -> list[QueueView]:
-    store, read, now = caller.store, caller.runtime.operator_read, caller.runtime.now
+    store, read, now = caller.store, caller.read, caller.runtime.now
     counts = await read(store.counts)
     # Thousands of workers are of a few kinds.
-    workers = {(w.names, w.queues): w for w in await read(lambda: store.workers(now()))}.values()
+    workers = {(w.names, w.queues): w for w in await read(store.workers, now())}.values()
     queues = {
         each.name: QueueView(each)
         for each in (await read(store.queues) if isinstance(store, FlowControl) else [])
@@ -47,7 +47,7 @@ async def list_queues(caller: Caller) -> list[QueueView]:
         waiting = count.state is State.SCHEDULED
         if waiting and not any(worker.takes(count.name, count.queue) for worker in workers):
             queue.names_without_worker.append(count.name)
-    oldest = await read(lambda: store.oldest_due(now()))
+    oldest = await read(store.oldest_due, now())
     for name, queue in queues.items():
         queue.oldest_due_at = oldest.get(name)
     return [queues[name] for name in sorted(queues) if caller.principal.reaches(name)]
@@ -57,7 +57,7 @@ async def list_queues(caller: Caller) -> list[QueueView]:
 async def oldest_transaction(caller: Caller) -> float | None:
     """Its age in seconds, if the store can tell. Claims slow down while an old one is open."""
     if isinstance(caller.store, TransactionAge):
-        return await caller.runtime.operator_read(caller.store.oldest_transaction)
+        return await caller.read(caller.store.oldest_transaction)
     return None
 
 

@@ -40,10 +40,9 @@ async def declare_schedules(caller: Caller, recurrences: Sequence[Recurrence]) -
 @needs(Permission.VIEW)
 async def list_schedules(caller: Caller) -> list[ScheduleView]:
     """By id, and without their jobs' payloads."""
-    runtime = caller.runtime
-    stored = await runtime.operator_read(caller.broker.ticker.store.schedules)
+    stored = await caller.read(caller.broker.ticker.store.schedules)
     stored = [each for each in stored if caller.principal.reaches(each.recurrence.job.queue)]
-    workers = await runtime.operator_read(lambda: runtime.store.workers(runtime.now()))
+    workers = await caller.read(caller.store.workers, caller.runtime.now())
     declared = {schedule_id for worker in workers for schedule_id in worker.schedules}
     # A schedule may have been declared for another queue when it made its last job.
     beyond = await scope.jobs_beyond(caller, filter(None, (each.last_job_id for each in stored)))
@@ -128,7 +127,7 @@ async def _require(caller: Caller, *schedule_ids: str) -> None:
     """Refuses a malformed id, and that of a schedule for another queue."""
     ids = {limits.required_label("schedule_id", each) for each in schedule_ids}
     if caller.limited:
-        for each in await caller.runtime.operator_read(caller.broker.ticker.store.schedules):
+        for each in await caller.read(caller.broker.ticker.store.schedules):
             if each.recurrence.id in ids and not caller.principal.reaches(
                 each.recurrence.job.queue
             ):

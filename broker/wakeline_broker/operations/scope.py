@@ -1,7 +1,6 @@
 """Keeps a caller to its queues. Lists leave out what lies beyond them, and the rest is refused."""
 
 from collections.abc import Iterable, Sequence
-from functools import partial
 
 from wakeline_broker.core import limits
 from wakeline_broker.operations.caller import Caller
@@ -44,7 +43,6 @@ async def jobs_reached(caller: Caller, job_ids: Iterable[str]) -> dict[str, bool
     ids = list(job_ids)
     reached: dict[str, bool] = {}
     for start in range(0, len(ids), _BATCH):
-        load = partial(caller.store.load, ids=ids[start : start + _BATCH])
-        jobs = await caller.runtime.operator_read(load)
+        jobs = await caller.read(caller.store.load, ids=ids[start : start + _BATCH])
         reached |= {job.id: caller.principal.reaches(job.queue) for job in jobs}
     return reached

@@ -1,7 +1,6 @@
 """Finding jobs by a filter, and grouping those that failed."""
 
 import re
-from functools import partial
 
 from msgspec.structs import replace
 
@@ -33,8 +32,7 @@ async def list_error_groups(caller: Caller, queue: str = "") -> list[ErrorGroup]
     caller.principal.require(Permission.VIEW_SENSITIVE)
     groups: dict[tuple[str, str], ErrorGroup] = {}
     for each in _queues_to_search(caller, limits.label("queue", queue)):
-        read = partial(caller.store.error_groups, each, _GROUPS)
-        for group in await caller.runtime.operator_read(read):
+        for group in await caller.read(caller.store.error_groups, each, _GROUPS):
             if alike := groups.get(key := (group.name, group.error)):
                 latest = max(group, alike, key=lambda group: group.example_ended_at)
                 groups[key] = replace(latest, jobs=group.jobs + alike.jobs)
@@ -70,8 +68,7 @@ async def find(caller: Caller, filter: JobFilter, span: Span, limit: int) -> Fou
     jobs: list[Job] = []
     covered, rest = span, None
     for queue in _queues_to_search(caller, filter.queue):
-        read = partial(caller.store.find, replace(filter, queue=queue), covered, limit)
-        page = await caller.runtime.operator_read(read)
+        page = await caller.read(caller.store.find, replace(filter, queue=queue), covered, limit)
         if page.rest:  # The page ends where this search stopped, so no other need look further.
             last = page.rest.low - 1 if span.oldest_first else page.rest.high + 1
             covered, rest = span.through(last), span.beyond(last)

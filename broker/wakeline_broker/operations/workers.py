@@ -17,7 +17,7 @@ from wakeline_broker.shell.wakeup import Wakeup
 
 @needs(Permission.VIEW)
 async def list_workers(caller: Caller) -> list[Worker]:
-    workers = await caller.runtime.operator_read(lambda: caller.store.workers(caller.runtime.now()))
+    workers = await caller.read(caller.store.workers, caller.runtime.now())
     shown = (each for each in workers if all(map(caller.principal.reaches, each.queues or [""])))
     return sorted(shown, key=lambda worker: worker.id)
 

@@ -1,7 +1,6 @@
 """Workflows: graphs that are enqueued, cancelled, retried and deleted as one."""
 
 from collections.abc import Sequence
-from functools import partial
 from typing import NamedTuple
 
 from wakeline_broker.access import Permission
@@ -79,12 +78,10 @@ async def get_workflow(caller: Caller, workflow_id: str) -> tuple[Workflow, str]
 async def list_workflows(caller: Caller, name: str, before: int, limit: int) -> FoundWorkflows:
     """A search among many that lie beyond the caller's queues may stop early."""
     limits.label("name", name)
+    store = graphs_of(caller.runtime)
     found: list[tuple[Workflow, str]] = []
     for _ in range(_PAGES_SEARCHED):
-        read = partial(
-            graphs_of(caller.runtime).workflows, name=name, before=before, limit=limit + 1
-        )
-        page = await caller.runtime.operator_read(read)
+        page = await caller.read(store.workflows, name=name, before=before, limit=limit + 1)
         for workflow in page:
             if await _reaches(caller, workflow.id):
                 if len(found) == limit:
@@ -101,7 +98,7 @@ async def list_edges(caller: Caller, jobs: Sequence[Job]) -> list[tuple[int, int
     """The seqs of each parent and child among these jobs. Empty if the store cannot tell."""
     if not isinstance(store := caller.store, Surveys):
         return []
-    return await caller.runtime.operator_read(lambda: store.edges_among([job.seq for job in jobs]))
+    return await caller.read(store.edges_among, [job.seq for job in jobs])
 
 
 @needs(Permission.CANCEL)
@@ -172,8 +169,8 @@ async def _confirm_repeat(caller: Caller, workflow_id: str, steps: Sequence[NewJ
         repeat.check_size(sum((await _get(caller, workflow_id)).steps.values()))
         for start in range(0, len(steps), _STEPS_READ):
             sent = steps[start : start + _STEPS_READ]
-            read = partial(store.steps, workflow_id, [step.id for step in sent])
-            stored = {step.id: step for step in await runtime.operator_read(read)}
+            found = await caller.read(store.steps, workflow_id, [step.id for step in sent])
+            stored = {step.id: step for step in found}
             for step in sent:
                 repeat.check_step(step, stored.get(step.id))
     except Refusal:
@@ -184,8 +181,8 @@ async def _confirm_repeat(caller: Caller, workflow_id: str, steps: Sequence[NewJ
 
 
 async def _get(caller: Caller, workflow_id: str) -> Workflow:
-    read = partial(graphs_of(caller.runtime).workflows, workflow_id=workflow_id)
-    if not (found := await caller.runtime.operator_read(read)):
+    found = await caller.read(graphs_of(caller.runtime).workflows, workflow_id=workflow_id)
+    if not found:
         raise no_such("workflow", "id", workflow_id)
     return found[0]
 
@@ -197,10 +194,9 @@ async def _require(caller: Caller, workflow_id: str) -> None:
 
 async def _reaches(caller: Caller, workflow_id: str) -> bool:
     """Only if it reaches every step."""
-    span = Span() if caller.limited else None
+    steps, span = JobFilter(workflow_id=workflow_id), Span() if caller.limited else None
     while span:
-        read = partial(caller.store.find, JobFilter(workflow_id=workflow_id), span, _STEPS_READ)
-        found = await caller.runtime.operator_read(read)
+        found = await caller.read(caller.store.find, steps, span, _STEPS_READ)
         if not all(caller.principal.reaches(job.queue) for job in found.jobs):
             return False
         span = found.rest

@@ -3,18 +3,20 @@
 from collections.abc import Awaitable, Callable
 from functools import partial
 
-from msgspec.structs import asdict
-
 from wakeline.v1 import admin_pb2 as pb
 from wakeline.v1 import observer_pb2
-from wakeline_broker.contract import Audit, DeadDelivery, Worker
 from wakeline_broker.core import limits
 from wakeline_broker.operations import audit_log, bulk, observers, search, workers
 from wakeline_broker.operations.caller import Caller
 from wakeline_broker.rpc import job_messages, messages, paging
+from wakeline_broker.rpc.messages import from_record
 from wakeline_broker.rpc.service import Service
 
 _AUDIT_PAGE = 200
+
+_audit = partial(from_record, pb.AuditRecord)
+_worker = partial(from_record, pb.Worker)
+_dead_delivery = partial(from_record, pb.DeadDelivery)
 
 
 class AdminService(Service):
@@ -32,7 +34,7 @@ class AdminService(Service):
         self, request: pb.ListErrorGroupsRequest
     ) -> pb.ListErrorGroupsResponse:
         groups = await search.list_error_groups(self.caller, request.queue)
-        return pb.ListErrorGroupsResponse(groups=(pb.ErrorGroup(**asdict(g)) for g in groups))
+        return pb.ListErrorGroupsResponse(groups=(from_record(pb.ErrorGroup, g) for g in groups))
 
     async def ListAudit(self, request: pb.ListAuditRequest) -> pb.ListAuditResponse:
         before = paging.read_cursor(request.cursor) or limits.INT63
@@ -97,51 +99,8 @@ class AdminService(Service):
         )
 
 
-def _audit(record: Audit) -> pb.AuditRecord:
-    return pb.AuditRecord(
-        time=record.time,
-        actor=record.actor,
-        action=record.action,
-        target=record.target,
-        detail=record.detail,
-        count=record.count,
-    )
-
-
-def _worker(worker: Worker) -> pb.Worker:
-    return pb.Worker(
-        id=worker.id,
-        names=worker.names,
-        queues=worker.queues,
-        concurrency=worker.concurrency,
-        leases=worker.leases,
-        connected_at=worker.connected_at,
-    )
-
-
 def _observer(view: observers.ObserverView, head: int) -> pb.Observer:
-    observer, filter = view.observer, view.observer.filter
-    return pb.Observer(
-        id=observer.id,
-        filter=observer_pb2.TransitionFilter(
-            states=sorted(messages.STATES[state] for state in filter.states),
-            name=filter.name,
-            queue=filter.queue,
-        ),
-        position=observer.position,
-        lag=view.lag,
-        consumer_id=observer.consumer_id,
-        failures=observer.failures,
-        dead_deliveries=observer.dead_deliveries,
-        head=head,
-        lost=messages.lost(observer.lost),
-    )
-
-
-def _dead_delivery(dead: DeadDelivery) -> pb.DeadDelivery:
-    return pb.DeadDelivery(
-        transition=messages.transition(dead.transition),
-        failure=messages.failure(dead.failure),
-        failed_at=dead.failed_at,
-        replaying=dead.replaying,
-    )
+    filter = view.observer.filter
+    states = sorted(messages.STATES[state] for state in filter.states)
+    spelt = from_record(observer_pb2.TransitionFilter, filter, states=states)
+    return from_record(pb.Observer, view.observer, filter=spelt, lag=view.lag, head=head)

@@ -9,16 +9,7 @@ from collections.abc import Callable
 from msgspec.structs import replace
 
 from wakeline.v1 import job_pb2, types_pb2, worker_pb2
-from wakeline_broker.contract import (
-    Failure,
-    Job,
-    JobFilter,
-    Lease,
-    NewJob,
-    Origin,
-    Parent,
-    State,
-)
+from wakeline_broker.contract import Job, JobFilter, Lease, NewJob, Origin, Parent, State
 from wakeline_broker.core import limits
 from wakeline_broker.core.refusal import invalid, too_large
 from wakeline_broker.rpc import messages
@@ -112,18 +103,9 @@ def read_template(message: job_pb2.NewJob) -> NewJob:
 
 
 def read_filter(message: job_pb2.JobFilter) -> JobFilter:
-    return JobFilter(
-        messages.read_states(message.states),
-        message.queue,
-        message.name,
-        message.key,
-        message.tag,
-        message.error,
-        message.error_group,
-        message.since,
-        message.until,
-        message.workflow_id,
-    )
+    given = {field.name: value for field, value in message.ListFields()}
+    given["states"] = messages.read_states(message.states)
+    return JobFilter(**given)
 
 
 def template(job: NewJob) -> job_pb2.NewJob:
@@ -149,33 +131,11 @@ def add_lease(response: worker_pb2.ClaimResponse, lease: Lease, token: str) -> N
 
 
 def job(job: Job, *, traceback: bool = True) -> job_pb2.Job:
-    failure, progress = job.failure, job.progress
-    if failure and not traceback:
-        failure = Failure(failure.type, failure.message)
-    return job_pb2.Job(
-        id=job.id,
-        name=job.name,
-        queue=job.queue,
-        key=job.key,
-        priority=job.priority,
-        tags=job.tags,
-        state=messages.STATES[job.state],
-        attempt=job.attempt,
-        failures=job.failures,
-        enqueued_at=job.enqueued_at,
-        due_at=(job.due_at or 0) if job.state is State.SCHEDULED else 0,
-        started_at=job.started_at or 0,
-        ended_at=job.ended_at or 0,
-        worker_id=job.worker_id,
-        cancel_requested=job.cancel_requested,
-        progress=(
-            types_pb2.Progress(fraction=progress.fraction, message=progress.message)
-            if progress
-            else None
-        ),
-        failure=messages.failure(failure),
-        origin=_origin(job.origin) if job.origin else None,
-    )
+    if job.failure and not traceback:
+        job = replace(job, failure=replace(job.failure, traceback=""))
+    due_at = job.due_at if job.state is State.SCHEDULED else None
+    origin = _origin(job.origin) if job.origin else None
+    return messages.from_record(job_pb2.Job, job, due_at=due_at, origin=origin)
 
 
 def _origin(source: Origin) -> types_pb2.Origin:

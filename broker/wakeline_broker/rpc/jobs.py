@@ -4,7 +4,7 @@ from collections.abc import AsyncIterator
 
 from wakeline.v1 import job_pb2 as pb
 from wakeline.v1 import types_pb2
-from wakeline_broker.contract import HistoryPolicy, ParentOutput, Span
+from wakeline_broker.contract import HistoryPolicy, Span
 from wakeline_broker.core.refusal import Refusal
 from wakeline_broker.operations import bulk, enqueueing, jobs, search
 from wakeline_broker.operations.caller import Caller
@@ -81,7 +81,8 @@ class JobService(Service):
     async def ListParents(self, request: pb.ListParentsRequest) -> pb.ListParentsResponse:
         start = paging.read_cursor(request.cursor)
         parents, count = await jobs.list_parents(self.caller, request.id, start)
-        page = paging.fitting(map(_parent, parents), len(parents))
+        spelt = (messages.from_record(pb.ListParentsResponse.Parent, each) for each in parents)
+        page = paging.fitting(spelt, len(parents))
         more = page and start + len(page) < count
         return pb.ListParentsResponse(
             parents=page, next_cursor=str(start + len(page)) if more else ""
@@ -90,13 +91,3 @@ class JobService(Service):
     async def CancelJob(self, request: pb.CancelJobRequest) -> pb.CancelJobResponse:
         job = await bulk.cancel_job(self.caller, request.id)
         return pb.CancelJobResponse(job=job_messages.job(job))
-
-
-def _parent(parent: ParentOutput) -> pb.ListParentsResponse.Parent:
-    return pb.ListParentsResponse.Parent(
-        job_id=parent.job_id,
-        name=parent.name,
-        step=parent.step,
-        state=messages.STATES[parent.state] if parent.state else types_pb2.STATE_UNSPECIFIED,
-        output=messages.content(parent.output),
-    )

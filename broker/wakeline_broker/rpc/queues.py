@@ -4,6 +4,7 @@ from wakeline.v1 import queue_pb2 as pb
 from wakeline_broker.contract import Limits, Queue, Rate, State
 from wakeline_broker.core import limits
 from wakeline_broker.operations import queues
+from wakeline_broker.rpc.messages import from_record
 from wakeline_broker.rpc.paging import page_after
 from wakeline_broker.rpc.service import Service
 
@@ -70,10 +71,5 @@ def _read_limits(message: pb.Limits) -> Limits:
 
 
 def _limits(each: Limits) -> pb.Limits:
-    rate = each.rate
-    return pb.Limits(
-        concurrency=each.concurrency,
-        rate=pb.Rate(count=rate.count, per_seconds=rate.per, burst=rate.burst) if rate else None,
-        per_key=each.per_key,
-        ordered=each.ordered,
-    )
+    rate = each.rate and from_record(pb.Rate, each.rate, per_seconds=each.rate.per)
+    return from_record(pb.Limits, each, rate=rate)

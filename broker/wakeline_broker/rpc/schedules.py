@@ -1,12 +1,11 @@
 """ScheduleService."""
 
-from msgspec.structs import asdict
-
 from wakeline.v1 import schedule_pb2 as pb
 from wakeline_broker.contract import Recurrence
 from wakeline_broker.core import limits
 from wakeline_broker.operations import schedules
 from wakeline_broker.rpc import job_messages
+from wakeline_broker.rpc.messages import from_record
 from wakeline_broker.rpc.paging import page_after
 from wakeline_broker.rpc.service import Service
 
@@ -59,23 +58,13 @@ def _read_recurrence(message: pb.ScheduleDeclaration) -> Recurrence:
 
 def _schedule(view: schedules.ScheduleView) -> pb.Schedule:
     schedule, recurrence = view.schedule, view.schedule.recurrence
-    declaration = pb.ScheduleDeclaration(
-        id=recurrence.id,
-        timezone=recurrence.timezone,
-        job=job_messages.template(recurrence.job),
-        skip_missed=recurrence.skip_missed,
-        no_overlap=recurrence.no_overlap,
-    )
-    if recurrence.cron:
-        declaration.cron = recurrence.cron
-    else:
-        declaration.every_seconds = recurrence.every
-    return pb.Schedule(
-        declaration=declaration,
-        paused=schedule.paused,
-        next_tick=0 if schedule.paused else schedule.next_tick or 0,
-        last_job_id=schedule.last_job_id,
-        last_tick=schedule.last_tick,
-        skipped=(pb.SkippedTicks(**asdict(run)) for run in schedule.skipped),
+    timing = {} if recurrence.cron else {"cron": None, "every_seconds": recurrence.every}
+    job = job_messages.template(recurrence.job)
+    return from_record(
+        pb.Schedule,
+        schedule,
+        declaration=from_record(pb.ScheduleDeclaration, recurrence, job=job, **timing),
+        next_tick=None if schedule.paused else schedule.next_tick,
+        skipped=[from_record(pb.SkippedTicks, run) for run in schedule.skipped],
         declared=view.declared,
     )

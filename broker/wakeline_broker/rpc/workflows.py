@@ -8,6 +8,7 @@ from wakeline_broker.core import limits
 from wakeline_broker.core.refusal import too_large, violation
 from wakeline_broker.operations import workflows
 from wakeline_broker.rpc import job_messages, paging
+from wakeline_broker.rpc.messages import from_record
 from wakeline_broker.rpc.service import Service
 from wakeline_broker.shell.clock import Clock
 
@@ -75,13 +76,10 @@ async def _read_workflow(
 
 
 def _workflow(workflow: Workflow, status: str) -> pb.Workflow:
-    message = pb.Workflow(
-        id=workflow.id,
-        name=workflow.name,
+    return from_record(
+        pb.Workflow,
+        workflow,
         status=pb.WorkflowStatus.Value(f"WORKFLOW_STATUS_{status.upper()}"),
-        enqueued_at=workflow.enqueued_at,
-        ended_at=0 if status == "running" else workflow.last_ended_at or 0,
+        ended_at=None if status == "running" else workflow.last_ended_at,
+        **{state.value: count for state, count in workflow.steps.items()},
     )
-    for state, count in workflow.steps.items():
-        setattr(message, state, count)
-    return message

@@ -10,19 +10,13 @@ from typing import Any
 from prometheus_client import Metric
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
 
-from wakeline_broker.contract import TERMINAL, Reason
+from wakeline_broker.contract import TERMINAL, State
+from wakeline_broker.core.machine import TRANSITIONS
 from wakeline_broker.shell.runtime import Runtime
 from wakeline_broker.shell.stats import BOUNDS, Histogram
 from wakeline_broker.shell.writing.intake import Intake
 
-_WITHOUT_A_LEASE = (
-    Reason.ENQUEUED,
-    Reason.CLAIMED,
-    Reason.RELEASED,
-    Reason.PARENT_FAILED,
-    Reason.REQUEUED,
-)
-_OUTCOMES = [reason for reason in Reason if reason not in _WITHOUT_A_LEASE]
+_OUTCOMES = [reason for before, reason in TRANSITIONS if before is State.LEASED]
 
 
 def families(runtime: Runtime) -> Iterator[Metric]:

@@ -1,0 +1,59 @@
+"""The operations by themselves, as a front end without checks of its own would call them."""
+
+import random
+
+import pytest
+
+from wakeline_broker import operations
+from wakeline_broker.access import Permission, Principal
+from wakeline_broker.contract import JobFilter, Span
+from wakeline_broker.core.refusal import Cause, Refusal
+from wakeline_broker.operations import search
+from wakeline_broker.operations.caller import Caller
+from wakeline_broker.operations.permissions import NEEDS
+from wakeline_broker.rpc.services import SERVICES
+from wakeline_broker.shell.broker import Broker
+from wakeline_broker.stores import open_store
+from wakeline_stores.conformance.moves import new
+
+
+@pytest.fixture
+async def broker():
+    store = open_store("memory://")
+    yield Broker(store)
+    await store.close()
+
+
+async def test_every_operation_refuses_a_caller_without_its_permission(broker):
+    assert len(NEEDS) >= sum(len(service.methods) for service in SERVICES)
+    for name, any_of in NEEDS.items():
+        operation = next(vars(m)[name] for m in vars(operations).values() if declares(m, name))
+        caller = Caller(broker, Principal("other", frozenset(Permission) - set(any_of)))
+        with pytest.raises(Refusal) as refused:
+            operation(caller)
+        assert refused.value.cause is Cause.PERMISSION_DENIED, name
+
+
+def declares(module, name):
+    return hasattr(getattr(module, name, None), "__wrapped__")
+
+
+@pytest.mark.parametrize("oldest_first", [True, False])
+async def test_a_search_of_several_queues_gives_each_match_once_and_in_order(
+    broker, oldest_first, monkeypatch
+):
+    """With so small a budget, the store stops at a different place in each queue."""
+    monkeypatch.setattr("wakeline_stores.sql.jobs.search._BUDGET", 4)
+    rng = random.Random(0)
+    jobs = [new(f"j{n}", queue=rng.choice("aaaabbcx"), key=rng.choice("kkz")) for n in range(120)]
+    await broker.runtime.store.enqueue(jobs, 1.0)
+    caller = Caller(broker, Principal("narrow", frozenset(Permission), frozenset("abcd")))
+    wanted = [job.id for job in jobs if job.queue != "x" and job.key == "k"]
+
+    for limit in (1, 3, 50):
+        found, span = [], Span(oldest_first=oldest_first)
+        while span:
+            page = await search.list_jobs(caller, JobFilter(key="k"), span, limit)
+            assert len(page.jobs) <= limit
+            found, span = found + [job.id for job in page.jobs], page.rest
+        assert found == (wanted if oldest_first else wanted[::-1])
