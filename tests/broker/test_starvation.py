@@ -10,13 +10,13 @@ def test_a_store_that_is_slower_than_the_poll_interval_still_hands_out_jobs(
 ):
     broker = start_quick_broker(lease=60, poll_interval=0.01)
     store = broker.server.broker.runtime.store
-    openings = store.openings
+    start_times = store.start_times
 
-    async def slow_openings(*arguments):
+    async def slow_start_times(*arguments):
         await asyncio.sleep(0.03)
-        return await openings(*arguments)
+        return await start_times(*arguments)
 
-    monkeypatch.setattr(store, "openings", slow_openings)
+    monkeypatch.setattr(store, "start_times", slow_start_times)
     client = connect(broker.address)
     job_id = client.enqueue("work")
 
@@ -38,7 +38,7 @@ def test_a_flood_of_fruitless_hints_does_not_starve_a_later_queue(
 
         return hinted
 
-    for name in ("openings", "claim"):
+    for name in ("start_times", "claim"):
         monkeypatch.setattr(runtime.store, name, hinted_during(getattr(runtime.store, name)))
     client = connect(broker.address)
     job_id = client.enqueue("work", queue="low")

@@ -212,7 +212,7 @@ class Driver:
             "jobs": await self.search(JobFilter(), True, 1000),
             "counts": sorted(await self.store.counts(), key=repr),
             "due": await self.store.due(["a"]),
-            "openings": await self.store.openings(["a"], (), flow, self.now, math.inf),
+            "start_times": await self.store.start_times(["a"], (), flow, self.now, math.inf),
             "queues": await queues.list_queues(caller),
             "errors": await search.list_error_groups(caller),
             "workers": await workers.list_workers(caller),

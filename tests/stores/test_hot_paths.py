@@ -207,7 +207,7 @@ async def test_idle_queues_add_no_pages_to_a_poll_or_a_review(store, pages, idle
     await store.review(flow, NOW)
     await store.enqueue(jobs(1, key="key"), NOW)
 
-    found, polling = await pages(store.openings(["job"], (), flow, NOW, NOW + 2))
+    found, polling = await pages(store.start_times(["job"], (), flow, NOW, NOW + 2))
     _, reviewing = await pages(store.review(flow, NOW))
 
     assert (found["main"], len(found)) == (NOW, 3)

@@ -58,7 +58,7 @@ async def test_finished_jobs_add_no_steps_to_a_count_or_a_claim(store):
 async def test_idle_queues_add_no_steps_to_a_poll_or_to_upkeep(store, idle):
     async def trickle():
         await store.enqueue(jobs(1), NOW)
-        assert (await store.openings(["job"], (), flow, NOW, NOW + 2))["main"] == NOW
+        assert (await store.start_times(["job"], (), flow, NOW, NOW + 2))["main"] == NOW
         await store.succeed_many([success(lease) for lease in await take(store)], NOW)
         await store.tidy(NOW)
         await store.review(flow, NOW)

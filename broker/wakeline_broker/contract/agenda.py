@@ -10,7 +10,7 @@ from wakeline_broker.contract.flow import FlowRules
 class Agenda(Protocol):
     """Without it the broker asks `due`, and tries a claim in each queue that has a job due."""
 
-    async def openings(
+    async def start_times(
         self,
         names: Collection[str],
         queues: Collection[str],

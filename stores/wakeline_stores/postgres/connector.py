@@ -16,7 +16,7 @@ class StoreConnector(Connector):
     async def _prepare(self, connection: Connection, pooled: bool) -> None:
         check_server(connection)
         await super()._prepare(connection, pooled)
-        # Hot statements run outside BEGIN, and must see what was committed while they waited.
+        # `statements` run outside BEGIN, and must see what was committed while they waited.
         if not pooled:
             await connection.execute("SET default_transaction_isolation = 'read committed'")
             return

@@ -42,7 +42,7 @@ class SqlStore(Database):
     expired = leases.expired
     due = due_times.due
     oldest_due = due_times.oldest_due
-    openings = agenda.openings
+    start_times = agenda.start_times
     review = agenda.review
     save_queue = queues.save_queue
     standing = queues.standing

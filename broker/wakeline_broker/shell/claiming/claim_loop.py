@@ -7,7 +7,7 @@ from itertools import islice
 from wakeline_broker.contract import Lease
 from wakeline_broker.core.queue_picker import QueuePicker, deal
 from wakeline_broker.core.refusal import Refusal
-from wakeline_broker.shell.claiming.leasing import CLAIM_JOBS, WorkerKind, claim_from, openings
+from wakeline_broker.shell.claiming.leasing import CLAIM_JOBS, WorkerKind, claim_from, start_times
 from wakeline_broker.shell.claiming.suspects import SuspectCache, SuspectPlacer
 from wakeline_broker.shell.claiming.waiting_worker import WaitingWorker
 from wakeline_broker.shell.hints import Work
@@ -102,7 +102,7 @@ class ClaimLoop:
         """The interval runs from the answer, unless a hint asks for another poll meanwhile."""
         runtime = self._runtime
         self._poll_at = math.inf
-        found = await openings(runtime, self._worker_kind)
+        found = await start_times(runtime, self._worker_kind)
         self._picker.update(found)
         self._placer.stir(queue for queue, due_at in found.items() if due_at <= runtime.now())
         self._poll_at = min(self._poll_at, runtime.clock.monotonic() + runtime.poll_interval)

@@ -8,7 +8,7 @@ from wakeline_broker.contract import Lease
 from wakeline_broker.core.queue_picker import QueuePicker
 from wakeline_broker.shell.claiming import leasing
 from wakeline_broker.shell.claiming.claim_loop import ClaimLoop
-from wakeline_broker.shell.claiming.leasing import CLAIM_JOBS, WorkerKind, claim_from, openings
+from wakeline_broker.shell.claiming.leasing import CLAIM_JOBS, WorkerKind, claim_from, start_times
 from wakeline_broker.shell.claiming.suspects import SuspectCache, SuspectPlacer
 from wakeline_broker.shell.claiming.waiting_worker import WaitingWorker
 from wakeline_broker.shell.leases import Leases
@@ -96,7 +96,7 @@ class Claims:
     ) -> float | None:
         runtime = self._runtime
         picker = QueuePicker(worker_kind.queues, worker_kind.weights, runtime.chance)
-        picker.update(await openings(runtime, worker_kind))
+        picker.update(await start_times(runtime, worker_kind))
         size, slots = 0, min(slots, CLAIM_JOBS)
         while len(leases) < slots and size < leasing.CLAIM_BYTES:
             choice = picker.take(slots - len(leases), runtime.now())

@@ -20,14 +20,14 @@ class WorkerKind(NamedTuple):
     weights: tuple[int, ...] = ()
 
 
-async def openings(runtime: Runtime, worker_kind: WorkerKind) -> dict[str, float]:
+async def start_times(runtime: Runtime, worker_kind: WorkerKind) -> dict[str, float]:
     """When each queue may have work. Those with none before the next poll may be left out."""
     store, now = runtime.store, runtime.now()
     names = [declaration.name for declaration in worker_kind.declarations]
     if not isinstance(store, Agenda):
         return await runtime.guard(store.due(names))
     until = now + 2 * runtime.poll_interval
-    return await runtime.guard(store.openings(names, worker_kind.queues, flow, now, until))
+    return await runtime.guard(store.start_times(names, worker_kind.queues, flow, now, until))
 
 
 async def claim_from(

@@ -11,7 +11,7 @@ from collections.abc import Collection, Sequence
 
 from wakeline_broker.contract import FlowRules
 from wakeline_stores.sql import locks
-from wakeline_stores.sql.claiming import start_times
+from wakeline_stores.sql.claiming.start_times import find_start_times
 from wakeline_stores.sql.database import Database, Row, Session, reads, writes
 from wakeline_stores.sql.dialect import Dialect
 from wakeline_stores.sql.jobs import tallies
@@ -23,7 +23,7 @@ _BATCH = 5000
 _STIRRED = "SELECT queue, count(*) FROM wl.tallies GROUP BY queue"
 
 
-async def openings(
+async def start_times(
     store: Database,
     names: Collection[str],
     queues: Collection[str],
@@ -51,8 +51,8 @@ async def _review(db: Session, rules: FlowRules, now: float) -> bool:
     await db.lock(locks.AGENDA)
     if queues := await tallies.fold(db, _BATCH):
         await db.execute(f"DELETE FROM wl.agenda WHERE queue {db.sql.in_list('$1')}", queues)
-        found = await start_times.find(db, _scheduled_kinds(db.sql), queues, rules=rules, now=now)
-        enter = db.sql.insert_batch("wl.agenda", queue="text", name="text", opens_at="float8")
+        found = await find_start_times(db, _scheduled_kinds(db.sql), queues, rules=rules, now=now)
+        enter = db.sql.insert_batch("wl.agenda", queue="text", name="text", start_at="float8")
         await db.execute_batch(enter, found)
     return bool(queues)
 
@@ -78,16 +78,16 @@ async def _earliest_starts(
     found = [entry for entry in entries if entry["queue"] not in stirred]
     if changed := sorted(stirred.keys() & queues if queues else stirred):
         kinds = (_stirred_kinds(db.sql), changed, sorted(names))
-        found += await start_times.find(db, *kinds, rules=rules, now=now)
+        found += await find_start_times(db, *kinds, rules=rules, now=now)
     earliest: dict[str, float] = {}
-    for queue, name, opens_at in found:
+    for queue, name, start_at in found:
         if name in names and (not queues or queue in queues):
-            earliest[queue] = min(opens_at, earliest.get(queue, opens_at))
+            earliest[queue] = min(start_at, earliest.get(queue, start_at))
     return earliest
 
 
 async def _entries_by_queue(db: Session, queues: set[str]) -> Sequence[Row]:
-    query = f"""SELECT a.queue, a.name, a.opens_at FROM {db.sql.each("$1", "text")}
+    query = f"""SELECT a.queue, a.name, a.start_at FROM {db.sql.each("$1", "text")}
                 {db.sql.join("wl.agenda", "a", "a.queue = value")}"""
     return await db.fetch(query, sorted(queues))
 
@@ -95,13 +95,13 @@ async def _entries_by_queue(db: Session, queues: set[str]) -> Sequence[Row]:
 async def _entries_by_time(db: Session, names: set[str], until: float, more: int) -> Sequence[Row]:
     """Each name's entries up to `until`, and so many more."""
     sql = db.sql
-    later = f"""SELECT {sql.row_id} FROM wl.agenda WHERE name = value AND opens_at > $2
-                ORDER BY opens_at LIMIT $3"""
+    later = f"""SELECT {sql.row_id} FROM wl.agenda WHERE name = value AND start_at > $2
+                ORDER BY start_at LIMIT $3"""
     query = f"""
-        SELECT a.queue, a.name, a.opens_at FROM {sql.each("$1", "text")}
-        {sql.join("wl.agenda", "a", "a.name = value AND a.opens_at <= $2")}
+        SELECT a.queue, a.name, a.start_at FROM {sql.each("$1", "text")}
+        {sql.join("wl.agenda", "a", "a.name = value AND a.start_at <= $2")}
         UNION ALL
-        SELECT a.queue, a.name, a.opens_at FROM {sql.each("$1", "text")}
+        SELECT a.queue, a.name, a.start_at FROM {sql.each("$1", "text")}
         {sql.join("wl.agenda", "a", f"a.{sql.row_id} {sql.in_query(later)}")}
     """
     return await db.fetch(query, sorted(names), until, more)

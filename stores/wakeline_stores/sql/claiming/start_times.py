@@ -12,10 +12,10 @@ from wakeline_stores.sql.dialect import Dialect
 class StartTime(NamedTuple):
     queue: str
     name: str
-    opens_at: float
+    start_at: float
 
 
-async def find(
+async def find_start_times(
     db: Session, kinds: str, *args: object, rules: FlowRules, now: float
 ) -> list[StartTime]:
     """For the queues and names that the query `kinds` gives. Those with none are left out."""

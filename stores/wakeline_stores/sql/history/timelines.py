@@ -1,7 +1,7 @@
 """A job's own history, which lasts as long as the job.
 
-The three hot moves write nothing here: enqueue, the current claim and success can all be read off
-the job's rows. A change writes its own transition, and the claim whose row it is about to remove.
+The three common moves write nothing here: enqueue, the current claim and success can all be read
+off the job's rows. A change writes its own transition, and the claim whose row it is to remove.
 """
 
 from collections.abc import Sequence

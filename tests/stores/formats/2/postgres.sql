@@ -265,14 +265,14 @@ BEGIN
         addresses := ARRAY(
             SELECT ctid FROM (
                 SELECT ctid, sum(size) OVER (ROWS UNBOUNDED PRECEDING) - size AS bytes_before
-                FROM (SELECT head.* FROM unnest(_names) AS declared, LATERAL (
+                FROM (SELECT first.* FROM unnest(_names) AS declared, LATERAL (
                           SELECT due.* FROM "wakeline".priorities(declared, _queue) AS level, LATERAL (
                               SELECT ctid, priority, due_at, seq, size FROM "wakeline".waiting
                               WHERE name = declared AND queue = _queue AND key = ''
                                 AND priority = level.priority AND due_at <= _now AND NOT awaiting
                               ORDER BY due_at, seq LIMIT wanted
                           ) AS due LIMIT wanted
-                      ) AS head
+                      ) AS first
                       ORDER BY priority DESC, due_at, seq LIMIT wanted) AS candidate
             ) AS sized WHERE bytes_before < _max_bytes
         );
@@ -343,7 +343,7 @@ END $$;
 SET default_tablespace = '';
 SET default_table_access_method = heap;
 CREATE TABLE wakeline.agenda (
-    opens_at double precision NOT NULL,
+    start_at double precision NOT NULL,
     queue text NOT NULL COLLATE pg_catalog."C",
     name text NOT NULL COLLATE pg_catalog."C"
 )
@@ -702,7 +702,7 @@ INSERT INTO wakeline.feed OVERRIDING SYSTEM VALUE VALUES (17, 23, 1700000031, 1,
 INSERT INTO wakeline.feed OVERRIDING SYSTEM VALUE VALUES (18, 24, 1700000000, 1, '', 'rewound', '{"first":19,"last":1000,"rewound":true}', '');
 INSERT INTO wakeline.feed OVERRIDING SYSTEM VALUE VALUES (19, NULL, 1700000005, 1, 'scheduled', 'enqueued', NULL, '00000000-0000-0000-0000-000000000008	work	default		0');
 INSERT INTO wakeline.feed_head VALUES (24);
-INSERT INTO wakeline.feed_jumps VALUES (18, 1000, '1798874806.948791 725');
+INSERT INTO wakeline.feed_jumps VALUES (18, 1000, '1798883817.334090 725');
 INSERT INTO wakeline.jobs OVERRIDING SYSTEM VALUE VALUES (1, 1700000000, 1700000000, 60, '00000000-0000-0000-0000-000000000001', -1, 0, 'work', 'default', 'naïve 日本', NULL, '["a","b''c"]', NULL, 'application/octet-stream', '', '\x00ff01');
 INSERT INTO wakeline.jobs OVERRIDING SYSTEM VALUE VALUES (2, 1700000000, 1700000000, 60, '00000000-0000-0000-0000-000000000002', -2, 0, 'work', 'default', 'naïve 日本', NULL, '["a","b''c"]', NULL, 'application/octet-stream', '', '\x00ff02');
 INSERT INTO wakeline.jobs OVERRIDING SYSTEM VALUE VALUES (3, 1700000000, 1700000000, 60, '00000000-0000-0000-0000-000000000003', -3, 0, 'work', 'default', 'naïve 日本', NULL, '["a","b''c"]', NULL, 'application/octet-stream', '', '\x00ff03');
@@ -869,7 +869,7 @@ ALTER TABLE ONLY wakeline.workflows
     ADD CONSTRAINT workflows_id_key UNIQUE (id);
 ALTER TABLE ONLY wakeline.workflows
     ADD CONSTRAINT workflows_pkey PRIMARY KEY (seq);
-CREATE INDEX agenda_time ON wakeline.agenda USING btree (name, opens_at);
+CREATE INDEX agenda_time ON wakeline.agenda USING btree (name, start_at);
 CREATE INDEX audit_age ON wakeline.audit USING btree ("time");
 CREATE INDEX dead_deliveries_replaying ON wakeline.dead_deliveries USING btree (observer_id, "position") WHERE replaying;
 CREATE INDEX edges_parent ON wakeline.edges USING btree (parent, resolved);

@@ -1,6 +1,6 @@
 BEGIN TRANSACTION;
 CREATE TABLE wakeline_agenda (
-    opens_at REAL NOT NULL,
+    start_at REAL NOT NULL,
     queue    TEXT NOT NULL,
     name     TEXT NOT NULL,
     PRIMARY KEY (queue, name)
@@ -170,7 +170,7 @@ CREATE TABLE wakeline_lanes (
     PRIMARY KEY (queue, key, name, priority)
 );
 INSERT INTO "wakeline_lanes" VALUES(0.0,1700000001.0,0,7,-7,0,'default','naïve 日本','work');
-CREATE TABLE "wakeline_leases" (
+CREATE TABLE wakeline_leases (
     seq              INTEGER PRIMARY KEY,
     due_at           REAL NOT NULL,
     started_at       REAL NOT NULL,
@@ -424,7 +424,7 @@ CREATE INDEX wakeline_workflows_age ON wakeline_workflows (kept_from);
 CREATE INDEX wakeline_schedules_due ON wakeline_schedules (due_at);
 CREATE INDEX wakeline_audit_age ON wakeline_audit (time);
 CREATE INDEX wakeline_leases_limited ON wakeline_leases (queue, key) WHERE limited;
-CREATE INDEX wakeline_agenda_time ON wakeline_agenda (name, opens_at);
+CREATE INDEX wakeline_agenda_time ON wakeline_agenda (name, start_at);
 CREATE INDEX wakeline_schedule_jobs_schedule ON wakeline_schedule_jobs (schedule_id);
 CREATE INDEX wakeline_receipts_age ON wakeline_receipts (time);
 DELETE FROM "sqlite_sequence";

@@ -1,5 +1,5 @@
 -- Jobs that are kept apart because their leases keep expiring. The row of one that has succeeded
--- stays until upkeep comes by.
+-- stays until the broker next tidies the store.
 CREATE TABLE IF NOT EXISTS wl.suspects (
     seq        bigint PRIMARY KEY,
     since      float8 NOT NULL,

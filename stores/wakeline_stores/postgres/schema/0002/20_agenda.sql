@@ -10,9 +10,9 @@ CREATE TABLE IF NOT EXISTS wl.totals (
 -- When a claim could first find a job of this name in this queue. It holds for a queue that has no
 -- row in tallies. Every queue with jobs has one so far, so the first review fills this table.
 CREATE TABLE IF NOT EXISTS wl.agenda (
-    opens_at float8 NOT NULL,
+    start_at float8 NOT NULL,
     queue    text COLLATE "C" NOT NULL,
     name     text COLLATE "C" NOT NULL,
     PRIMARY KEY (queue, name)
 ) WITH (vacuum_truncate = off);
-CREATE INDEX IF NOT EXISTS agenda_time ON wl.agenda (name, opens_at);
+CREATE INDEX IF NOT EXISTS agenda_time ON wl.agenda (name, start_at);

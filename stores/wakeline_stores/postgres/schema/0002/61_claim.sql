@@ -19,14 +19,14 @@ BEGIN
         addresses := ARRAY(
             SELECT ctid FROM (
                 SELECT ctid, sum(size) OVER (ROWS UNBOUNDED PRECEDING) - size AS bytes_before
-                FROM (SELECT head.* FROM unnest(_names) AS declared, LATERAL (
+                FROM (SELECT first.* FROM unnest(_names) AS declared, LATERAL (
                           SELECT due.* FROM wl.priorities(declared, _queue) AS level, LATERAL (
                               SELECT ctid, priority, due_at, seq, size FROM wl.waiting
                               WHERE name = declared AND queue = _queue AND key = ''
                                 AND priority = level.priority AND due_at <= _now AND NOT awaiting
                               ORDER BY due_at, seq LIMIT wanted
                           ) AS due LIMIT wanted
-                      ) AS head
+                      ) AS first
                       ORDER BY priority DESC, due_at, seq LIMIT wanted) AS candidate
             ) AS sized WHERE bytes_before < _max_bytes
         );

@@ -10,9 +10,9 @@ CREATE TABLE IF NOT EXISTS wl.totals (
 -- When a claim could first find a job of this name in this queue. It holds for a queue that has no
 -- row in tallies. Every queue with jobs has one so far, so the first review fills this table.
 CREATE TABLE IF NOT EXISTS wl.agenda (
-    opens_at REAL NOT NULL,
+    start_at REAL NOT NULL,
     queue    TEXT NOT NULL,
     name     TEXT NOT NULL,
     PRIMARY KEY (queue, name)
 );
-CREATE INDEX IF NOT EXISTS wl.agenda_time ON wl.agenda (name, opens_at);
+CREATE INDEX IF NOT EXISTS wl.agenda_time ON wl.agenda (name, start_at);
