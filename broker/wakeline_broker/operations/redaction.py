@@ -6,12 +6,12 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 
-from wakeline.errors import WITHHELD_TYPE
 from wakeline_broker.access import Permission
 from wakeline_broker.contract import Content, DeadDelivery, Failure, Job, Transition
 from wakeline_broker.core.machine import PARENT_FAILED
 from wakeline_broker.operations import scope
 from wakeline_broker.operations.caller import Caller
+from wakeline_protocol import WITHHELD_TYPE
 
 Failing = TypeVar("Failing", Job, Transition, DeadDelivery)
 

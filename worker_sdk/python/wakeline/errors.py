@@ -8,9 +8,9 @@ from __future__ import annotations
 import math
 from datetime import timedelta
 
+from wakeline_protocol import WITHHELD_TYPE
+
 MAX_SECONDS = 100 * 365 * 86400
-# The content type of the empty content that stands in for what a token may not see.
-WITHHELD_TYPE = "application/vnd.wakeline.withheld"
 
 
 class WakelineError(Exception):
