@@ -134,7 +134,7 @@ class Process:
 
     def _conduct(self) -> None:
         with suppress(BrokerUnavailable):  # A burst worker gives up.
-            self._lifecycle.conduct()
+            self._lifecycle.run()
         self.world.note(f"{self.id} exits")
         self._exit(0.01)
 

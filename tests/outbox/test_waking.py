@@ -2,7 +2,6 @@
 
 import asyncio
 import sqlite3
-import sys
 from contextlib import asynccontextmanager, closing
 
 import psycopg

@@ -11,8 +11,9 @@ from wakeline import Progress, StopReason
 from wakeline.codec import decode_json
 from wakeline.v1 import types_pb2
 from wakeline.v1 import worker_pb2 as pb
+from wakeline.worker.context import lease_ended
 from wakeline.worker.running import outcomes
-from wakeline.worker.running.attempt import Attempt, lease_ended
+from wakeline.worker.running.attempt import Attempt
 from wakeline.worker.running.dispatch import Dispatcher
 from wakeline.worker.running.threads import uncancellable
 from wakeline_broker.testing.records import AttemptRecord
@@ -97,19 +98,16 @@ class RecordedAttempt(Attempt):
         self._outcomes.append(outcome)
         self._handler_ended.set_result(None)
 
-    def send_progress(self, token: str, fraction: float, message: str) -> None:
-        self.record.progress.append(Progress(fraction, message))
-        progress = types_pb2.Progress(fraction=fraction, message=message)
-        self._beat(pb.Beat(token=token, progress=progress))
-
-    def send_checkpoint(self, token: str, data: bytes) -> Future[None]:
-        if self._outcomes:
-            raise lease_ended()
-        self.record.checkpoints.append(decode_json(data))
-        self._beat(pb.Beat(token=token, checkpoint=data))
-        saved: Future[None] = Future()
-        saved.set_result(None)
-        return saved
+    def send(self, beat: pb.Beat, committed: Future[None] | None = None) -> None:
+        if not committed:
+            self.record.progress.append(Progress(beat.progress.fraction, beat.progress.message))
+            self._beat(beat)
+        elif self._outcomes:
+            committed.set_exception(lease_ended())
+        else:
+            self.record.checkpoints.append(decode_json(beat.checkpoint))
+            self._beat(beat)
+            committed.set_result(None)
 
 
 def ends_the_test(error: BaseException | None) -> bool:

@@ -34,7 +34,7 @@ class Aborted(grpc.aio.AioRpcError):
     """A refusal, as a gRPC client would get it."""
 
 
-class Call:
+class ServerCall:
     """The broker's side of one call: what gRPC would give a service as its context."""
 
     task: asyncio.Task[Any]
@@ -98,7 +98,7 @@ class EmbeddedBroker:
 
     def ask(self, method: str, requests: Iterable[Message], metadata: Metadata = ()) -> Any:
         """Makes a call that has one response."""
-        handler, call = self._methods[method], Call(metadata)
+        handler, call = self._methods[method], ServerCall(metadata)
         call.put(*requests, None)
         self.asked += 1
         if handler.request_streaming:
@@ -109,24 +109,24 @@ class EmbeddedBroker:
         """Opens a stream for one request, and gives all of its responses."""
 
         async def serve(_: Broker) -> list[Any]:
-            call = Call()
+            call = ServerCall()
             call.put(request, None)
             await self._methods[method].stream_stream(None, call)
             return call.responses
 
         return self.run(serve)
 
-    def open(self, method: str) -> Call:
+    def open(self, method: str) -> ServerCall:
         """Opens a stream that lasts, for `send`."""
 
-        async def start(broker: Broker) -> Call:
-            call = Call()
+        async def start(broker: Broker) -> ServerCall:
+            call = ServerCall()
             call.task = broker.runtime.health.start(self._methods[method].stream_stream(None, call))
             return call
 
         return self.run(start)
 
-    def send(self, call: Call, request: Message | None) -> list[Any]:
+    def send(self, call: ServerCall, request: Message | None) -> list[Any]:
         """Gives the responses since the last request. None ends the stream."""
 
         async def put(_: Broker) -> None:

@@ -4,13 +4,14 @@ import math
 from concurrent.futures import Future
 from typing import Any, NamedTuple
 
+from wakeline.declarations.definitions import Registry
 from wakeline.v1 import worker_pb2 as pb
 from wakeline.worker.context import RunningJob, running_job
 from wakeline.worker.options import Options
 from wakeline.worker.running.threads import uncancellable
 from wakeline.worker.session.ledger import STOP_REASONS
 from wakeline_broker.testing.attempts import RecordedAttempt
-from wakeline_broker.testing.embedded import Call, EmbeddedBroker
+from wakeline_broker.testing.embedded import EmbeddedBroker, ServerCall
 from wakeline_broker.testing.records import AttemptRecord
 from wakeline_broker.testing.runtime import AppRuntime
 
@@ -34,7 +35,7 @@ class JobRunner:
         self._broker = broker
         self._registry = runtime.registry
         self._runtime = runtime
-        self._stream: Call | None = None
+        self._stream: ServerCall | None = None
         self._names: tuple[str, ...] = ()
 
     async def run_one(self, name: str = "") -> AttemptRecord[Any] | None:
@@ -83,11 +84,9 @@ class JobRunner:
             if self._stream:
                 self._broker.send(self._stream, None)
             self._stream, self._names = self._broker.open("Claim"), names
-            hello = _OPTIONS.hello(WORKER_ID, self._registry)
-            declared = [job for job in hello.jobs if job.name in names]
-            del hello.jobs[:]
-            hello.jobs.extend(declared)
-            request.hello.CopyFrom(hello)
+            served = Registry()
+            served.jobs = {name: self._registry.jobs[name] for name in names}
+            request.hello.CopyFrom(_OPTIONS.hello(WORKER_ID, served))
         return self._broker.send(self._stream, request)
 
     def _beat(self, beat: pb.Beat) -> None:

@@ -15,7 +15,8 @@ from wakeline.errors import Refused, WakelineError
 from wakeline.limits import MAX_PAYLOAD_BYTES, too_large
 from wakeline.records.jobs import Origin
 from wakeline.transport.paging import Listing
-from wakeline.v1.worker_pb2 import Lease
+from wakeline.v1.types_pb2 import Progress
+from wakeline.v1.worker_pb2 import Beat, Lease
 
 T = TypeVar("T")
 
@@ -32,11 +33,12 @@ class StopReason(StrEnum):
 
 
 class Uplink(Protocol):
-    """Carries progress and checkpoints towards the broker."""
+    def send(self, beat: Beat, committed: Future[None] | None = None) -> None:
+        """Carries progress, or a checkpoint and its future, towards the broker."""
 
-    def send_progress(self, token: str, fraction: float, message: str) -> None: ...
 
-    def send_checkpoint(self, token: str, data: bytes) -> Future[None]: ...
+def lease_ended() -> WakelineError:
+    return WakelineError("cannot save the checkpoint: this attempt no longer holds its lease")
 
 
 class RunningJob:
@@ -117,7 +119,8 @@ class RunningJob:
         """Say how far the job has come, from 0 to 1. The next heartbeat carries the latest."""
         clamped = min(float(fraction), 1.0) if fraction > 0 else 0.0
         text = message[:MAX_PROGRESS_CHARACTERS].encode(errors="backslashreplace").decode()
-        self._uplink.send_progress(self._lease.token, clamped, text)
+        progress = Progress(fraction=clamped, message=text)
+        self._uplink.send(Beat(token=self._lease.token, progress=progress))
 
     def save_checkpoint(self, value: object) -> None:
         """Save a value for the next attempt, and return once it is committed.
@@ -125,14 +128,20 @@ class RunningJob:
         Waits while the broker is away. Raises WakelineError if the lease is no longer held.
         """
         data = _encode_checkpoint(value)
-        self._uplink.send_checkpoint(self._lease.token, data).result()
+        self._save(data).result()
         self._checkpoint = data
 
     async def asave_checkpoint(self, value: object) -> None:
         """Like save_checkpoint, without blocking the event loop."""
         data = _encode_checkpoint(value)
-        await asyncio.wrap_future(self._uplink.send_checkpoint(self._lease.token, data))
+        await asyncio.wrap_future(self._save(data))
         self._checkpoint = data
+
+    def _save(self, data: bytes) -> Future[None]:
+        committed: Future[None] = Future()
+        committed.set_running_or_notify_cancel()  # A waiter that gives up cannot recall it.
+        self._uplink.send(Beat(token=self._lease.token, checkpoint=data), committed)
+        return committed
 
     def __repr__(self) -> str:
         return f"<RunningJob {self.name} {self.id}, attempt {self.attempt}>"

@@ -93,11 +93,11 @@ class Lifecycle:
         return not self._stop.is_set() and all(stream.connected for stream in self._greeted)
 
     @property
-    def has_stragglers(self) -> bool:
+    def has_stuck_handlers(self) -> bool:
         with self._shared.lock:
             return self._shared.ledger.has_abandoned
 
-    def conduct(self) -> None:
+    def run(self) -> None:
         try:
             self._work()
             self._stop.set()

@@ -53,9 +53,9 @@ class Worker:
         return self._lifecycle is not None and self._lifecycle.ready
 
     @property
-    def has_stragglers(self) -> bool:
+    def has_stuck_handlers(self) -> bool:
         """Whether a handler that could not be stopped has outlived its attempt."""
-        return self._lifecycle is not None and self._lifecycle.has_stragglers
+        return self._lifecycle is not None and self._lifecycle.has_stuck_handlers
 
     def stop(self, *, now: bool = False) -> None:
         """Takes no more jobs, and hands back those still running after the grace, or `now`.
@@ -81,7 +81,7 @@ class Worker:
         async with contextlib.AsyncExitStack() as lifespans:
             await enter(lifespans, registry.lifespans)
             self._lifecycle = Lifecycle(self._app, self._options, target, self._stop, self._hurry)
-            ended = asyncio.wrap_future(_conduct(self._lifecycle))
+            ended = asyncio.wrap_future(_run_on_thread(self._lifecycle))
             try:
                 await asyncio.shield(ended)
             except asyncio.CancelledError:
@@ -92,16 +92,16 @@ class Worker:
                 self.stop()
 
 
-def _conduct(lifecycle: Lifecycle) -> Future[None]:
+def _run_on_thread(lifecycle: Lifecycle) -> Future[None]:
     ended: Future[None] = uncancellable()
 
-    def conduct() -> None:
+    def run() -> None:
         try:
-            lifecycle.conduct()
+            lifecycle.run()
         except BaseException as error:
             ended.set_exception(error)
         else:
             ended.set_result(None)
 
-    threading.Thread(target=conduct, name="wakeline-lifecycle", daemon=True).start()
+    threading.Thread(target=run, name="wakeline-lifecycle", daemon=True).start()
     return ended

@@ -29,7 +29,7 @@ _TICK_SECONDS = 0.1
 _restart_delays = partial(Backoff, 0.5, 30.0, jitter=False)
 
 
-class _Vitals(ctypes.Structure):
+class _Health(ctypes.Structure):
     """A child writes these, in memory that it shares with the supervisor."""
 
     _fields_ = (
@@ -40,13 +40,13 @@ class _Vitals(ctypes.Structure):
 
 
 @dataclass
-class _Place:
-    """Where one child runs, or is due to."""
+class _Supervised:
+    """One worker process, across its restarts."""
 
     child: tuple[BaseProcess, Connection] | None = None
     starts_at: float = 0.0
     backoff: Backoff = field(default_factory=_restart_delays)
-    vitals: _Vitals = field(default_factory=lambda: RawValue(_Vitals))
+    health: _Health = field(default_factory=lambda: RawValue(_Health))
 
 
 class Supervisor:
@@ -55,7 +55,7 @@ class Supervisor:
     def __init__(self, target: str, url: str, options: Options, processes: int) -> None:
         self._arguments = (target, url, options, logs.settings())
         self._options = options
-        self._places = [_Place() for _ in range(processes)]
+        self._supervised = [_Supervised() for _ in range(processes)]
         self._lock = threading.Lock()
         self._kill_at: float | None = None  # Set once stopping.
         self._status = 0
@@ -65,11 +65,11 @@ class Supervisor:
     def live(self) -> bool:
         """A child that died is restarted, so only one that is stuck counts against this."""
         since = time.monotonic() - STUCK_SECONDS
-        return not any(0 < place.vitals.turned_at < since for place in self._places)
+        return not any(0 < worker.health.turned_at < since for worker in self._supervised)
 
     @property
     def ready(self) -> bool:
-        all_ready = all(place.vitals.ready for place in self._places)
+        all_ready = all(worker.health.ready for worker in self._supervised)
         return self._kill_at is None and all_ready and self.live
 
     def stop(self, now: bool) -> None:
@@ -78,9 +78,9 @@ class Supervisor:
 
     def run(self) -> int:
         """Raises WakelineError if a child meets an error that no restart would mend."""
-        while self._places:
+        while self._supervised:
             with self._lock:
-                self._places = [place for place in self._places if self._tend(place)]
+                self._supervised = [worker for worker in self._supervised if self._check(worker)]
             time.sleep(_TICK_SECONDS)
         if self._refusal:
             raise WakelineError(self._refusal)
@@ -88,25 +88,25 @@ class Supervisor:
 
     def _order_stop(self, now: bool) -> None:
         self._kill_at = time.monotonic() + (0 if now else self._options.grace) + EXIT_SECONDS + 1
-        for place in self._places:
-            if place.child:
+        for worker in self._supervised:
+            if worker.child:
                 with contextlib.suppress(OSError):
-                    place.child[1].send(now)
+                    worker.child[1].send(now)
 
-    def _tend(self, place: _Place) -> bool:
-        """Returns whether the place is still needed."""
+    def _check(self, worker: _Supervised) -> bool:
+        """Returns whether the worker is still needed."""
         now = time.monotonic()
-        if place.child is None:
-            if self._kill_at is None and now >= place.starts_at:
-                place.child = self._spawn(place.vitals)
+        if worker.child is None:
+            if self._kill_at is None and now >= worker.starts_at:
+                worker.child = self._spawn(worker.health)
             return self._kill_at is None
-        process, orders = place.child
+        process, orders = worker.child
         if (status := process.exitcode) is None:
             if self._kill_at is not None and now > self._kill_at:
                 process.kill()
             return True
-        place.child = None
-        place.vitals.ready, place.vitals.turned_at = False, 0
+        worker.child = None
+        worker.health.ready, worker.health.turned_at = False, 0
         with orders, contextlib.suppress(EOFError, OSError):
             if orders.poll():
                 self._refusal = orders.recv()
@@ -114,29 +114,29 @@ class Supervisor:
         if self._kill_at is not None or (self._options.burst and status == 0):
             self._status = self._status or int(status != 0)
             return False
-        if place.vitals.started:
+        if worker.health.started:
             # A job may have killed it. The broker needs several such deaths to find out which,
             # and all other work waits for the restarts.
-            place.backoff.reset()
-            place.vitals.started = False
-        ending, delay = describe_exit(status), place.backoff.next_delay()
+            worker.backoff.reset()
+            worker.health.started = False
+        ending, delay = describe_exit(status), worker.backoff.next_delay()
         log.warning("worker process %d %s; restarting in %g s", process.pid, ending, delay)
-        place.starts_at = now + delay
+        worker.starts_at = now + delay
         return True
 
-    def _spawn(self, vitals: _Vitals) -> tuple[BaseProcess, Connection]:
+    def _spawn(self, health: _Health) -> tuple[BaseProcess, Connection]:
         context = multiprocessing.get_context("spawn")
         ours, theirs = context.Pipe()
         resource_tracker.ensure_running()  # Its first start would undo the signal mask.
         with theirs, signals.held_back():
-            process = context.Process(target=_work, args=(theirs, vitals, *self._arguments))
+            process = context.Process(target=_work, args=(theirs, health, *self._arguments))
             process.start()
         return process, ours
 
 
 def _work(
     orders: Connection,
-    vitals: _Vitals,
+    health: _Health,
     target: str,
     url: str,
     options: Options,
@@ -149,7 +149,7 @@ def _work(
     @app.lifespan  # The last to be entered, and still before any job.
     @contextlib.contextmanager
     def note_start() -> Iterator[None]:
-        vitals.started = True
+        health.started = True
         yield
 
     worker = WorkerProcess(app, target, options)
@@ -157,7 +157,7 @@ def _work(
     def obey() -> None:
         with contextlib.suppress(EOFError, OSError):
             while True:
-                vitals.ready, vitals.turned_at = worker.ready, worker.turned_at
+                health.ready, health.turned_at = worker.ready, worker.turned_at
                 if orders.poll(_TICK_SECONDS):
                     worker.stop(orders.recv())
         worker.stop(now=True)  # The supervisor is dead.

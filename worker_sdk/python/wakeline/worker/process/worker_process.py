@@ -21,7 +21,7 @@ log = logging.getLogger("wakeline.worker")
 EXIT_SECONDS = 15.0
 # After the lifespans, for what handlers left behind on the loop and in its executor.
 _TEARDOWN_SECONDS = 2.0
-_STRAGGLER_SECONDS = 3.0
+_STUCK_HANDLER_SECONDS = 3.0
 STUCK_SECONDS = 60.0
 
 
@@ -58,9 +58,9 @@ class WorkerProcess:
         finally:
             for deadline in self._deadlines:
                 deadline.cancel()
-            if self._worker.has_stragglers:
+            if self._worker.has_stuck_handlers:
                 # Its own thread is a daemon, but the interpreter waits for any pool that it uses.
-                self._exit_after(_STRAGGLER_SECONDS, status)
+                self._exit_after(_STUCK_HANDLER_SECONDS, status)
 
     def _note_turn(self, loop: asyncio.AbstractEventLoop) -> None:
         self.turned_at = time.monotonic()

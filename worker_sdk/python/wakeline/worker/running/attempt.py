@@ -2,7 +2,6 @@
 
 import asyncio
 
-from wakeline.errors import WakelineError
 from wakeline.v1.worker_pb2 import Lease
 from wakeline.worker.context import RunningJob, StopReason
 
@@ -51,7 +50,3 @@ class Attempt(RunningJob):
 
     def __str__(self) -> str:
         return f"attempt {self.attempt} of job {self.id} ({self.name})"
-
-
-def lease_ended() -> WakelineError:
-    return WakelineError("cannot save the checkpoint: this attempt no longer holds its lease")

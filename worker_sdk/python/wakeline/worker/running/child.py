@@ -11,14 +11,15 @@ from concurrent.futures import Future
 
 from wakeline.declarations.definitions import Registry
 from wakeline.errors import WakelineError
-from wakeline.v1.worker_pb2 import Lease, Outcome
+from wakeline.v1.worker_pb2 import Beat, Lease, Outcome
 from wakeline.worker import failures, logs
+from wakeline.worker.context import lease_ended
 from wakeline.worker.loading import load_app
 from wakeline.worker.running import outcomes, pipe
-from wakeline.worker.running.attempt import Attempt, lease_ended
+from wakeline.worker.running.attempt import Attempt
 from wakeline.worker.running.handlers import enter
 from wakeline.worker.running.runner import Runner
-from wakeline.worker.running.threads import ThreadPool, uncancellable
+from wakeline.worker.running.threads import ThreadPool
 
 
 class Parent:
@@ -33,19 +34,14 @@ class Parent:
         self._lock = threading.Lock()
         threading.Thread(target=self._listen, name="wakeline-parent", daemon=True).start()
 
-    def send_progress(self, token: str, fraction: float, message: str) -> None:
+    def send(self, beat: Beat, committed: Future[None] | None = None) -> None:
         with self._lock:
-            if self._is_running(token):
-                self._pipe.send(pipe.Progressed(fraction, message))
-
-    def send_checkpoint(self, token: str, data: bytes) -> Future[None]:
-        committed: Future[None] = uncancellable()
-        with self._lock:
-            if not self._is_running(token):
-                raise lease_ended()
-            self._saves.append(committed)
-            self._pipe.send(pipe.Save(data))
-        return committed
+            if self._attempt and self._attempt.lease.token == beat.token:
+                if committed:
+                    self._saves.append(committed)
+                self._pipe.send(pipe.Send(beat.SerializeToString(), awaited=bool(committed)))
+            elif committed:
+                committed.set_exception(lease_ended())
 
     def start_clock(self, attempt: Attempt) -> None:
         self._pipe.send(pipe.ClockStarted())
@@ -54,9 +50,6 @@ class Parent:
         with self._lock:
             self._attempt = None
             self._pipe.send(pipe.Finished(outcome.SerializeToString()))
-
-    def _is_running(self, token: str) -> bool:
-        return self._attempt is not None and self._attempt.lease.token == token
 
     def _listen(self) -> None:
         try:

@@ -1,6 +1,5 @@
 """Runs attempts in child processes, which are reused until one has to be killed."""
 
-import concurrent.futures
 import contextlib
 import os
 import signal
@@ -10,9 +9,10 @@ import sys
 import time
 from collections import deque
 from collections.abc import Callable
+from concurrent.futures import Future
 
 from wakeline.v1.types_pb2 import Failure
-from wakeline.v1.worker_pb2 import Outcome
+from wakeline.v1.worker_pb2 import Beat, Outcome
 from wakeline.worker import failures, logs
 from wakeline.worker.context import Uplink
 from wakeline.worker.running import outcomes, pipe
@@ -101,24 +101,25 @@ class _Child:
         self.pipe.send(
             pipe.RunAttempt(attempt.lease.SerializeToString(), attempt.encoded_checkpoint)
         )
-        token, relayed = attempt.lease.token, None
+        relayed = None
         while not attempt.interrupted:
             if (reason := attempt.reason) and reason is not relayed:
                 self.pipe.send(pipe.Stop(relayed := reason))
             match message := self.pipe.receive(_POLL_SECONDS):
                 case pipe.ClockStarted():
                     start_clock()
-                case pipe.Progressed(fraction, text):
-                    uplink.send_progress(token, fraction, text)
-                case pipe.Save(data):
-                    self._relay_answer(attempt, uplink.send_checkpoint(token, data))
+                case pipe.Send(beat, awaited=False):
+                    uplink.send(Beat.FromString(beat))
+                case pipe.Send(beat):
+                    uplink.send(Beat.FromString(beat), committed := Future[None]())
+                    self._relay_answer(attempt, committed)
                 case pipe.Finished() | pipe.Broken():
                     return message
                 case None if self.process.poll() is not None:
                     break  # Something that it forked holds the pipe open.
         return None
 
-    def _relay_answer(self, attempt: Attempt, committed: concurrent.futures.Future[None]) -> None:
+    def _relay_answer(self, attempt: Attempt, committed: Future[None]) -> None:
         while not attempt.interrupted:
             with contextlib.suppress(TimeoutError):
                 error = committed.exception(_POLL_SECONDS)

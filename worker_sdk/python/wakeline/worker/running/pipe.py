@@ -27,7 +27,7 @@ class Stop(msgspec.Struct, tag=True):
 
 
 class Saved(msgspec.Struct, tag=True):
-    """Answers the oldest Save."""
+    """Answers the oldest Send that is awaited."""
 
     error: str | None
 
@@ -40,13 +40,9 @@ class ClockStarted(msgspec.Struct, tag=True):
     pass
 
 
-class Progressed(msgspec.Struct, tag=True):
-    fraction: float
-    message: str
-
-
-class Save(msgspec.Struct, tag=True):
-    data: bytes
+class Send(msgspec.Struct, tag=True):
+    beat: bytes
+    awaited: bool
 
 
 class Finished(msgspec.Struct, tag=True):
@@ -60,7 +56,7 @@ class Broken(msgspec.Struct, tag=True):
 
 
 ToChild: TypeAlias = Setup | RunAttempt | Stop | Saved | Leave
-ToWorker: TypeAlias = ClockStarted | Progressed | Save | Finished | Broken
+ToWorker: TypeAlias = ClockStarted | Send | Finished | Broken
 Message: TypeAlias = ToChild | ToWorker
 
 _decoder: msgspec.msgpack.Decoder[Message] = msgspec.msgpack.Decoder(Message)

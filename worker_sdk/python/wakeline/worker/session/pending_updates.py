@@ -8,7 +8,7 @@ from wakeline.limits import MAX_PAYLOAD_BYTES
 from wakeline.transport.batching import split
 from wakeline.v1.types_pb2 import Progress
 from wakeline.v1.worker_pb2 import Beat
-from wakeline.worker.running.attempt import lease_ended
+from wakeline.worker.context import lease_ended
 
 
 @dataclass

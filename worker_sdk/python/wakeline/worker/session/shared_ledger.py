@@ -3,10 +3,9 @@
 import threading
 from concurrent.futures import Future
 
-from wakeline.v1.types_pb2 import Progress
-from wakeline.v1.worker_pb2 import Outcome
-from wakeline.worker.running.attempt import Attempt, lease_ended
-from wakeline.worker.running.threads import uncancellable
+from wakeline.v1.worker_pb2 import Beat, Outcome
+from wakeline.worker.context import lease_ended
+from wakeline.worker.running.attempt import Attempt
 from wakeline.worker.session.ledger import Ledger
 
 
@@ -40,19 +39,13 @@ class SharedLedger:
             self.ledger.abandon(outcome.token, outcome)
         self.outcomes_due.set()
 
-    def send_progress(self, token: str, fraction: float, message: str) -> None:
+    def send(self, beat: Beat, committed: Future[None] | None = None) -> None:
         with self.lock:
-            if self.ledger.is_running(token):
-                self.ledger.updates.set_progress(
-                    token, Progress(fraction=fraction, message=message)
-                )
-
-    def send_checkpoint(self, token: str, data: bytes) -> Future[None]:
-        committed: Future[None] = uncancellable()
-        with self.lock:
-            if self.ledger.is_running(token):
-                self.ledger.updates.set_checkpoint(token, data, committed)
+            if not self.ledger.is_running(beat.token):
+                if committed:
+                    committed.set_exception(lease_ended())
+            elif committed:
+                self.ledger.updates.set_checkpoint(beat.token, beat.checkpoint, committed)
+                self.beats_due.set()
             else:
-                committed.set_exception(lease_ended())
-        self.beats_due.set()
-        return committed
+                self.ledger.updates.set_progress(beat.token, beat.progress)
