@@ -13,7 +13,7 @@ from starlette.staticfiles import StaticFiles
 from starlette.types import Message, Receive, Scope, Send
 
 from wakeline_broker.core.refusal import Refusal
-from wakeline_broker.dashboard import guards, pages
+from wakeline_broker.dashboard import pages, web_security
 from wakeline_broker.dashboard.extension_api import Extension
 from wakeline_broker.dashboard.sessions import Sessions
 from wakeline_broker.dashboard.site import Authorize, Site
@@ -48,21 +48,23 @@ class App:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         request = Request(scope)
-        request.state.csrf = token = guards.csrf_token(request)
+        request.state.csrf = token = web_security.csrf_token(request)
         request.state.submission = secrets.token_urlsafe(16)
-        static = guards.path_of(request).startswith("/static/")
+        static = web_security.path_of(request).startswith("/static/")
 
         async def send_guarded(message: Message) -> None:
             if message["type"] == "http.response.start":
                 headers = MutableHeaders(scope=message)
-                headers.update(guards.HEADERS)
+                headers.update(web_security.HEADERS)
                 headers["cache-control"] = "no-cache" if static else "no-store"
-                if not static and token != request.cookies.get(guards.CSRF_COOKIE):
-                    guards.set_cookie(request, carrier := Response(), guards.CSRF_COOKIE, token)
+                if not static and token != request.cookies.get(web_security.CSRF_COOKIE):
+                    web_security.set_cookie(
+                        request, carrier := Response(), web_security.CSRF_COOKIE, token
+                    )
                     headers.append("set-cookie", carrier.headers["set-cookie"])
             await send(message)
 
-        if not guards.knows_host(request, self._hosts):
+        if not web_security.knows_host(request, self._hosts):
             return await PlainTextResponse(UNKNOWN_HOST, 421)(scope, receive, send_guarded)
         try:
             await self.router(scope, receive, send_guarded)

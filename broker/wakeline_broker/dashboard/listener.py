@@ -14,7 +14,7 @@ from starlette.types import Receive, Scope, Send
 from wakeline_broker import telemetry
 from wakeline_broker.access import LOCAL, Permission, Principal, Security, Tokens
 from wakeline_broker.core.refusal import Cause, Refusal
-from wakeline_broker.dashboard import guards
+from wakeline_broker.dashboard import web_security
 from wakeline_broker.dashboard.app import UNKNOWN_HOST, App
 from wakeline_broker.dashboard.extensions import installed
 from wakeline_broker.dashboard.sessions import Sessions
@@ -40,7 +40,7 @@ def prepare(
 
     async def may_scrape(request: Request) -> Response | None:
         if sessions is None:
-            known = guards.knows_host(request, hosts)
+            known = web_security.knows_host(request, hosts)
             return None if known else PlainTextResponse(UNKNOWN_HOST, 421)
         try:
             viewer = await sessions.authorize(request)

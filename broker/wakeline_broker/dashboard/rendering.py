@@ -10,7 +10,7 @@ from markupsafe import Markup
 from starlette.requests import Request
 
 from wakeline.escaping import escape_lines
-from wakeline_broker.dashboard import guards, wording
+from wakeline_broker.dashboard import web_security, wording
 from wakeline_broker.dashboard.extension_api import Banner, NavEntry, Values
 from wakeline_broker.dashboard.extensions import ExtensionError
 
@@ -61,10 +61,10 @@ class Templates:
 
 
 def render(template: Template, request: Request, frame: Frame, values: Values) -> str:
-    base = guards.base_of(request)
+    base = web_security.base_of(request)
 
     def url(path: str, /, **query: object) -> str:
-        return base + guards.within(link(path, **query))
+        return base + web_security.within(link(path, **query))
 
     shared = {
         "url": url,
@@ -86,7 +86,7 @@ def link(path: str, /, **query: object) -> str:
 
 
 def here(request: Request) -> str:
-    path, query = quote(guards.path_of(request)), request.url.query
+    path, query = quote(web_security.path_of(request)), request.url.query
     return f"{path}?{query}" if query else path
 
 

@@ -6,7 +6,7 @@ from starlette.routing import Route
 
 from wakeline_broker.access import UNREADABLE, Permission, Principal, Tokens
 from wakeline_broker.core.refusal import Cause, Refusal
-from wakeline_broker.dashboard import guards
+from wakeline_broker.dashboard import web_security
 from wakeline_broker.dashboard.rendering import Frame, Templates, here, render
 
 _COOKIE = "wakeline_token"
@@ -45,7 +45,7 @@ class Sessions:
         return HTMLResponse(page, status, {"www-authenticate": "Bearer"})
 
     async def _sign_in(self, request: Request) -> Response:
-        form = await guards.read_form(request)
+        form = await web_security.read_form(request)
         secret, back = form.get("token", "").strip(), form.get("back", "/")
         try:
             viewer = self._tokens.authenticate(secret)
@@ -55,12 +55,12 @@ class Sessions:
             return self._ask(request, back, "That token is not known, or has been revoked.", 401)
         if not viewer.may(Permission.VIEW):
             return self._ask(request, back, *_ANSWERS[Cause.PERMISSION_DENIED])
-        response = guards.redirect(request, back)
-        guards.set_cookie(request, response, _COOKIE, secret, _SECONDS)
+        response = web_security.redirect(request, back)
+        web_security.set_cookie(request, response, _COOKIE, secret, _SECONDS)
         return response
 
     async def _sign_out(self, request: Request) -> Response:
-        await guards.read_form(request)
-        response = guards.redirect(request, "/")
-        guards.set_cookie(request, response, _COOKIE, "", 0)
+        await web_security.read_form(request)
+        response = web_security.redirect(request, "/")
+        web_security.set_cookie(request, response, _COOKIE, "", 0)
         return response

@@ -16,7 +16,7 @@ from starlette.routing import Route
 
 from wakeline_broker.access import Permission, Principal
 from wakeline_broker.core.refusal import Cause, Refusal
-from wakeline_broker.dashboard import extensions, guards, live
+from wakeline_broker.dashboard import extensions, live, web_security
 from wakeline_broker.dashboard.extension_api import (
     Action,
     Banner,
@@ -91,7 +91,7 @@ class Site:
         async def endpoint(request: Request) -> Response:
             frame = None
             try:
-                visit = await self._admit(request)
+                visit = await self._authorized_visit(request)
                 frame = self._frame(visit)
                 return await handle(visit)
             except Exception as fault:
@@ -101,12 +101,12 @@ class Site:
 
         return Route(path, endpoint, methods=[method])
 
-    async def _admit(self, request: Request) -> Visit:
+    async def _authorized_visit(self, request: Request) -> Visit:
         viewer = await self._authorize(request)
         if viewer is None or not viewer.may(Permission.VIEW):
             raise Refusal(Cause.PERMISSION_DENIED, "you may not view this dashboard")
         reads = Reads(Caller(self._broker, viewer), self._trends)
-        return Visit(request, request.path_params, viewer, reads, guards.base_of(request))
+        return Visit(request, request.path_params, viewer, reads, web_security.base_of(request))
 
     async def _show(self, page: Page, template: Template, visit: Visit) -> Response:
         request = visit.request
@@ -115,7 +115,7 @@ class Site:
         notice = unquote(request.cookies.get(_NOTICE, ""))
         response = HTMLResponse(await self._draw(page, template, visit, notice))
         if notice:
-            guards.set_cookie(request, response, _NOTICE, "", 0)
+            web_security.set_cookie(request, response, _NOTICE, "", 0)
         return response
 
     async def _draw(self, page: Page, template: Template, visit: Visit, notice: str = "") -> str:
@@ -128,7 +128,7 @@ class Site:
 
     async def _redraw(self, page: Page, template: Template, request: Request) -> str | None:
         try:
-            return await self._draw(page, template, await self._admit(request))
+            return await self._draw(page, template, await self._authorized_visit(request))
         except Exception as fault:
             problem = self.explain(request, fault)
             passing = problem.status_code == HTTPStatus.SERVICE_UNAVAILABLE
@@ -137,7 +137,7 @@ class Site:
     async def _act(self, action: Action, visit: Visit) -> Response:
         request, viewer = visit.request, visit.viewer
         viewer.require(action.permission)
-        form = await guards.read_form(request)
+        form = await web_security.read_form(request)
 
         async def run() -> bytes:
             operations = Operations(Caller(self._broker, viewer))
@@ -147,9 +147,9 @@ class Site:
 
         once, parts = self._broker.runtime.resends.once, (viewer.name, here(request), str(form))
         path, notice = json.loads(await (once(parts, run) if form.get("submission") else run()))
-        response = guards.redirect(request, path)
+        response = web_security.redirect(request, path)
         if notice:
-            guards.set_cookie(request, response, _NOTICE, quote(notice), 60)
+            web_security.set_cookie(request, response, _NOTICE, quote(notice), 60)
         return response
 
     async def _banners_for(self, visit: Visit) -> list[Banner]:
@@ -166,7 +166,9 @@ class Site:
             guarding = (needs for route, needs in self._actions if route.path_regex.match(path))
             return next(map(visit.viewer.may, guarding), False)
 
-        path = guards.path_of(visit.request) + "/"  # The overview's "//" is a prefix of no other.
+        path = (
+            web_security.path_of(visit.request) + "/"
+        )  # The overview's "//" is a prefix of no other.
         above = [entry for entry in self._navigation if path.startswith(entry.path + "/")]
         return Frame(
             self._navigation,
