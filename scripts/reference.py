@@ -164,7 +164,7 @@ def spell(names: list[str]) -> str:
 
 
 def fields(value: object) -> list[str]:
-    if not inspect.isclass(value) or value is wakeline.Call:  # A call's fields are not public.
+    if not inspect.isclass(value) or value in (wakeline.App, wakeline.Call):  # No public fields.
         return []
     names = value.__members__ if issubclass(value, Enum) else inspect.get_annotations(value)
     return [name for name in names if not name.startswith("_")]
