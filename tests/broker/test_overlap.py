@@ -78,9 +78,10 @@ class Timeline:
         return job_id
 
     async def act(self, action, *ids):
-        assert len(
-            (await getattr(bulk, f"{action}_jobs")(Caller(self.broker), Selection(ids))).changed
-        ) == len(ids)
+        for start in range(0, len(ids), bulk.BATCH):
+            batch = ids[start : start + bulk.BATCH]
+            done = await getattr(bulk, f"{action}_jobs")(Caller(self.broker), Selection(batch))
+            assert len(done.changed) == len(batch)
 
     async def ticks(self):
         """Whether the next tick makes a job."""

@@ -19,6 +19,8 @@ from wakeline_broker.shell.writing import changes, resends
 BATCH = 1000
 UNFINISHED = frozenset(State) - TERMINAL
 
+_IDS = 1000
+
 Decision = Callable[[Job, float], Change | None]
 
 
@@ -127,7 +129,7 @@ async def _select(
     store, guard, chosen = caller.store, caller.runtime.guard, selection.jobs
     earlier = resends.jobs_changed(action)
     if not isinstance(chosen, JobFilter):
-        limits.integer("the number of ids, if there is no filter,", len(chosen), 1, BATCH)
+        limits.integer("the number of ids, if there is no filter,", len(chosen), 1, _IDS)
         await scope.require_jobs(caller, "ids", chosen)
         ids = [job_id for job_id in dict.fromkeys(chosen) if job_id not in earlier]
         jobs = await guard(store.load(ids=ids))
