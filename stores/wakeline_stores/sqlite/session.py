@@ -55,7 +55,7 @@ class SqliteSession(Session):
         return list(await self.connection.execute_fetchall(statement, _named(args)))
 
     async def execute(self, statement: str, *args: object) -> None:
-        await self.fetch(statement, *args)
+        await self.connection.execute_fetchall(as_sent(statement, self.schema), _named(args))
 
     async def execute_many(self, statement: str, rows: Iterable[Sequence[object]]) -> None:
         await self.execute_batch(statement, map(_named, rows))
@@ -88,7 +88,7 @@ class SqliteSession(Session):
 
 
 def _named(values: Sequence[object]) -> dict[str, object]:
-    return {
-        name: pack(value) if isinstance(value, list) else value
-        for name, value in zip(_NAMES, values, strict=False)
-    }
+    named = {}
+    for index, value in enumerate(values):
+        named[_NAMES[index]] = pack(value) if isinstance(value, list) else value
+    return named

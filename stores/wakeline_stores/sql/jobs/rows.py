@@ -3,11 +3,12 @@
 import sys
 from collections.abc import Sequence
 from functools import lru_cache
+from operator import attrgetter
 from typing import Any
 
 from wakeline_broker.contract import Failure, Job, NewJob, Origin, Progress, Retry, State, Suspicion
 from wakeline_stores.sql.columns import pack, unpack
-from wakeline_stores.sql.database import Session
+from wakeline_stores.sql.database import Row, Session
 from wakeline_stores.sql.dialect import Dialect
 
 # Through the index: after a long drain, the table itself can be mostly empty pages.
@@ -24,11 +25,12 @@ _DETAILS = {
     "receipt": "text",
 }
 """The fields that a change writes to `details` just as they are, with their types."""
+_get_details = attrgetter(*_DETAILS)
+_STATES = {state.value: state for state in State}
 
 # Each column has the name of Job's field, but for the last four, which make its Suspicion.
 _FIELDS = f"""
-    j.seq, CAST(j.id AS text) AS id, j.name, j.queue, j.key, j.priority, j.tags, j.origin,
-    j.enqueued_at, {STATE} AS state,
+    j.seq, CAST(j.id AS text) AS id, j.name, j.queue, j.key, j.priority, j.enqueued_at,
     coalesce(w.attempt, l.attempt, e.attempt) AS attempt,
     coalesce(d.revision, 0) AS revision,
     coalesce(d.failures, 0) AS failures,
@@ -39,7 +41,8 @@ _FIELDS = f"""
     coalesce(l.worker_id, e.worker_id, '') AS worker_id,
     coalesce(l.started_at, e.started_at) AS started_at,
     coalesce(l.stamp, 0) AS stamp,
-    d.failure, d.progress, e.ended_at, l.expires_at, l.timeout_at, l.retry, l.cancel_requested,
+    e.ended_at, l.expires_at, l.timeout_at, l.cancel_requested, {STATE} AS state,
+    j.tags, j.origin, d.failure, d.progress, l.retry,
     s.group_size, s.since, s.alone_for, s.strikes
 """
 _JSON: dict[str, Any] = {
@@ -94,8 +97,8 @@ async def select_jobs(db: Session, chosen: str, *args: object) -> list[Job]:
     """The jobs whose seqs the query `chosen` gives, as of one moment, in any order."""
     rows = await db.fetch(_whole_jobs(db.sql, chosen), *args)
     # Keyword arguments are matched far faster if their names are interned.
-    names = list(map(sys.intern, rows[0].keys())) if rows else []
-    return [_job(dict(zip(names, row, strict=True))) for row in rows]
+    names = list(map(sys.intern, rows[0].keys()))[:-4] if rows else []
+    return [_job(names, row) for row in rows]
 
 
 def state_joins(sql: Dialect) -> str:
@@ -122,17 +125,18 @@ def _whole_jobs(sql: Dialect, chosen: str) -> str:
 
 
 def _details(job: Job) -> tuple[object, ...]:
-    error = job.failure and job.failure.searchable
-    return job.seq, pack(job.failure), error, *(getattr(job, name) for name in _DETAILS)
+    failure = job.failure
+    return job.seq, failure and pack(failure), failure and failure.searchable, *_get_details(job)
 
 
-def _job(fields: dict[str, Any]) -> Job:
+def _job(names: list[str], row: Row) -> Job:
+    fields = dict(zip(names, row, strict=False))
     for name, kind in _JSON.items():
-        if (text := fields.pop(name)) is not None:
+        if text := fields[name]:
             fields[name] = unpack(text, kind)
-    fields["state"] = State(fields["state"])
+    fields["tags"] = fields["tags"] or ()
+    fields["state"] = _STATES[fields["state"]]
     fields["cancel_requested"] = bool(fields["cancel_requested"])
-    suspicion = tuple(map(fields.pop, ("group_size", "since", "alone_for", "strikes")))
-    if suspicion[0] is not None:
-        fields["suspicion"] = Suspicion(*suspicion)
+    if row[-4] is not None:
+        fields["suspicion"] = Suspicion(*row[-4:])
     return Job(**fields)

@@ -29,6 +29,15 @@ async def tally(db: Session, added: Iterable[Kind] = (), removed: Iterable[Kind]
     await db.execute_many(_APPEND, [(*kind, jobs) for kind, jobs in net.items()])
 
 
+async def tally_moves(
+    db: Session, kinds: Iterable[tuple[str, str]], old: State, new: State
+) -> None:
+    """As `tally`, for jobs of these queues and names that all make the same move."""
+    moved, signs = Counter(kinds).items(), ((new, 1), (old, -1))
+    rows = [(*kind, state, sign * jobs) for state, sign in signs for kind, jobs in moved]
+    await db.execute_many(_APPEND, rows)
+
+
 async def stir(db: Session, queues: Iterable[str]) -> None:
     """Say that these queues' jobs may start at other times, though no job moved."""
     await db.execute_many(_APPEND, [(queue, "", State.SCHEDULED, 0) for queue in sorted(queues)])

@@ -7,7 +7,7 @@ from wakeline_stores.sql.claiming import due_times
 from wakeline_stores.sql.columns import pack, unpack
 from wakeline_stores.sql.database import Session
 from wakeline_stores.sql.history import feed
-from wakeline_stores.sql.jobs.tallies import tally
+from wakeline_stores.sql.jobs.tallies import tally_moves
 
 _CANDIDATES = """
     SELECT w.seq, w.size FROM json_each($2) names CROSS JOIN wl.waiting w
@@ -84,9 +84,5 @@ async def lease_chosen(
     await db.execute_batch(_HOLD, rows)
     entries = [feed.entry(e.job_id, e.name, queue, e.key, e.attempt) for e in leases]
     await feed.append(db, [feed.Run(State.LEASED, Reason.CLAIMED, entries)], now)
-    await tally(
-        db,
-        added=((queue, each.name, State.LEASED) for each in leases),
-        removed=((queue, each.name, State.SCHEDULED) for each in leases),
-    )
+    await tally_moves(db, [(queue, each.name) for each in leases], State.SCHEDULED, State.LEASED)
     return leases

@@ -1,6 +1,7 @@
 """Storing jobs on SQLite."""
 
 from collections.abc import Collection, Sequence
+from functools import cache
 from itertools import groupby
 
 from wakeline_broker.contract import NewJob, Reason, State
@@ -36,8 +37,7 @@ async def insert_jobs(db: Session, jobs: Sequence[NewJob], now: float) -> Collec
             firsts.setdefault(job.id, job)
     new = list(firsts.values())
     columns = new_columns(new) | {"enqueued_at": [now] * len(new)}
-    insert = f"INSERT INTO wl.jobs ({', '.join(columns)}) VALUES ({', '.join('?' * len(columns))})"
-    await db.execute_batch(insert, zip(*columns.values(), strict=True))
+    await db.execute_batch(_insert(*columns), zip(*columns.values(), strict=True))
     await db.execute(_WAIT, len(new))
     if any(columns["key"]):
         await db.execute(_WAKE, len(new))
@@ -54,3 +54,8 @@ async def insert_jobs(db: Session, jobs: Sequence[NewJob], now: float) -> Collec
 
 def _first_state(job: NewJob) -> State:
     return State.AWAITING_PARENT if job.parents else State.SCHEDULED
+
+
+@cache
+def _insert(*columns: str) -> str:
+    return f"INSERT INTO wl.jobs ({', '.join(columns)}) VALUES ({', '.join('?' * len(columns))})"

@@ -7,7 +7,7 @@ from wakeline_broker.contract import Beat, LeaseStatus, Reason, Run, State, Succ
 from wakeline_stores.sql.columns import pack
 from wakeline_stores.sql.database import Fence, Row, Session, fence_of
 from wakeline_stores.sql.history import feed
-from wakeline_stores.sql.jobs.tallies import tally
+from wakeline_stores.sql.jobs.tallies import tally_moves
 
 _LISTED = "seq IN (SELECT value FROM json_each($1))"
 _RENEW = f"""
@@ -63,11 +63,7 @@ async def succeed(db: Session, successes: Sequence[Success], now: float) -> Succ
     await db.execute(f"DELETE FROM wl.leases WHERE {_LISTED}", [row[0] for row in ended])
     await db.execute_batch(_END, ended)
     await feed.append(db, [feed.Run(State.SUCCEEDED, Reason.SUCCEEDED, entries)], now)
-    await tally(
-        db,
-        added=((queue, name, State.SUCCEEDED) for queue, name, _ in started),
-        removed=((queue, name, State.LEASED) for queue, name, _ in started),
-    )
+    await tally_moves(db, [each[:2] for each in started], State.LEASED, State.SUCCEEDED)
     woken = sorted((queue, key) for queue, key in limited if key)
     await db.execute_batch("INSERT INTO wl.wakeups (queue, key) VALUES (?, ?)", woken)
     await db.execute_batch("INSERT INTO wl.endings (seq) VALUES (?)", parents)
