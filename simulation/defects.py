@@ -23,12 +23,12 @@ from wakeline_broker.operations import queues
 from wakeline_broker.shell.claiming.claim_loop import ClaimLoop
 from wakeline_broker.shell.enqueues import Enqueues
 from wakeline_broker.shell.health import Health
-from wakeline_broker.shell.maintenance.retention import Purge
-from wakeline_broker.shell.maintenance.ticker import Ticker
+from wakeline_broker.shell.maintenance.retention import Purger
+from wakeline_broker.shell.maintenance.ticker import ScheduleTicker
 from wakeline_broker.shell.maintenance.timekeeper import Timekeeper
 from wakeline_broker.shell.observing.consumer import Consumer
 from wakeline_broker.shell.observing.positions import RewindDetector
-from wakeline_broker.shell.writing.line import Line, Stage
+from wakeline_broker.shell.writing.line import RequestLine, Stage
 from wakeline_broker.shell.writing.resends import Resends
 from wakeline_stores.sql.admin import audit_log, schedule_jobs
 from wakeline_stores.sql.jobs import deletion, moves
@@ -103,7 +103,7 @@ def feed_trimmed_past_a_cursor(real: Any, store: SqlStore, age: float, _: int, l
     return real(store, age, INT63, limit)
 
 
-@_defect(Ticker, "save")
+@_defect(ScheduleTicker, "save")
 async def tick_minted_twice(real: Any, ticker: Any, *args: Any, **kwargs: Any) -> Any:
     if not (saved := await real(ticker, *args, **kwargs)) and (job := args[1:] and args[1]):
         again = replace(job, id=str(uuid.uuid5(uuid.NAMESPACE_OID, job.id)))
@@ -191,8 +191,8 @@ def queue_order_reversed(real: Any, picker: QueuePicker, queue: str) -> Any:
     return fruitless, -rank
 
 
-@_defect(Purge, "purge")
-async def nothing_purged(real: Any, purge: Purge) -> bool:
+@_defect(Purger, "purge")
+async def nothing_purged(real: Any, purge: Purger) -> bool:
     return False
 
 
@@ -309,8 +309,8 @@ async def rewind_kept_from_observers(real: Any, *args: Any) -> None:
     return None
 
 
-@_defect(Line, "leave")
-def turn_kept_by_a_refused_request(real: Any, line: Line, place: Any) -> None:
+@_defect(RequestLine, "leave")
+def turn_kept_by_a_refused_request(real: Any, line: RequestLine, place: Any) -> None:
     if place.stage is Stage.EXPECTED:
         line.bytes[Stage.SERVED] += place.size
     real(line, place)

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from simulation.events import Rewound, Snapshot
 from simulation.system.mirror import Mirror
 from simulation.world import LEASE, World
-from wakeline_broker.contract import Floor, HintChannel, HintListener, Job
+from wakeline_broker.contract import HintChannel, HintListener, Job, PositionFloor
 from wakeline_stores.sql.schema import Schema
 from wakeline_stores.sqlite import MemoryStore
 from wakeline_stores.sqlite.memory import InlineConnection
@@ -83,9 +83,9 @@ class _SharedSession(SqliteSession):
         super().__init__(connection, schema)
         self._mirror = mirror
 
-    async def number_feed(self, floor: Floor) -> tuple[int, int]:
+    async def number_feed(self, floor: PositionFloor) -> tuple[int, int]:
         sure = self._mirror.jumped_since_rewind
-        return await super().number_feed(floor if sure else Floor(floor.position))
+        return await super().number_feed(floor if sure else PositionFloor(floor.position))
 
 
 class Link(_Direct):

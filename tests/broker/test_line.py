@@ -2,11 +2,11 @@
 
 from harness import aeventually
 from wakeline_broker.shell.writing import line as lines
-from wakeline_broker.shell.writing.line import Line, Stage
+from wakeline_broker.shell.writing.line import RequestLine, Stage
 
 
 async def test_callers_that_never_rest_are_served_in_turn_however_often_they_are_turned_away():
-    line, served = Line(serves=1, keeps=8), []
+    line, served = RequestLine(serves=1, keeps=8), []
     places = [line.join(caller, 1) for caller in range(50)]
     for _ in range(150):
         [first] = (place for place in places if place.stage is Stage.SERVED)
@@ -19,7 +19,7 @@ async def test_callers_that_never_rest_are_served_in_turn_however_often_they_are
 
 
 async def test_a_request_that_ran_out_of_time_keeps_its_place():
-    line = Line(serves=1, keeps=2)
+    line = RequestLine(serves=1, keeps=2)
     first, second, third, _ = (line.join(key, 1) for key in "abcd")
     line.turn_away(second)
     line.leave(second)
@@ -30,7 +30,7 @@ async def test_a_request_that_ran_out_of_time_keeps_its_place():
 
 async def test_callers_that_never_come_back_hold_nobody_up(monkeypatch):
     monkeypatch.setattr(lines, "_AWAY_SECONDS", 0.01)
-    line = Line(serves=1, keeps=4)
+    line = RequestLine(serves=1, keeps=4)
     places = [line.join(key, 1) for key in range(20)]
     for place in places[:5]:
         line.leave(place)

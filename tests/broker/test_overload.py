@@ -95,8 +95,8 @@ def test_a_caller_hears_of_the_overload_before_its_deadline(broker, client):
     assert [call.code() for call in served] == [grpc.StatusCode.OK] * 2
 
 
-def held(broker, cargo=intake.Cargo.JOBS):
-    return broker.server.broker.runtime.intake.held(cargo)
+def held(broker, request_kind=intake.RequestKind.JOBS):
+    return broker.server.broker.runtime.intake.held(request_kind)
 
 
 def test_only_so_many_bytes_wait_and_those_whose_callers_leave_are_dropped(broker, client):
@@ -144,9 +144,9 @@ def test_a_lease_is_renewed_while_its_checkpoint_waits(broker, client):
 
     with Stall(broker, "renew") as stall, Stream(client.workers.Heartbeat) as stream:
         others = [save_a_checkpoint(client) for _ in range(2)]
-        eventually(lambda: held(broker, intake.Cargo.HEARTBEATS) > 4 * MIB)
+        eventually(lambda: held(broker, intake.RequestKind.HEARTBEATS) > 4 * MIB)
         stream.send(request)
-        eventually(lambda: held(broker, intake.Cargo.HEARTBEATS) > 4 * MIB + 500_000)
+        eventually(lambda: held(broker, intake.RequestKind.HEARTBEATS) > 4 * MIB + 500_000)
         stall.end()
         assert all(map(list, others))
         assert list(stream.receive(lambda response: response.statuses).statuses) == [

@@ -108,7 +108,7 @@ def test_tallies_are_folded_during_a_purge_that_never_catches_up(
         await asyncio.sleep(0.01)
         return True
 
-    monkeypatch.setattr(retention.Purge, "purge", always_more)
+    monkeypatch.setattr(retention.Purger, "purge", always_more)
     client = connect(start_quick_broker(sqlite_url, poll_interval=0.02).address)
     for _ in range(3):
         client.enqueue("job")

@@ -1,6 +1,6 @@
 from msgspec.structs import replace
 
-from wakeline_broker.contract import Holding, Job, Reason, Retry, State, Suspects, Suspicion
+from wakeline_broker.contract import Job, Reason, Retry, State, Suspects, Suspicion, WorkerLeases
 from wakeline_broker.core import isolation, machine
 from wakeline_broker.core.isolation import ALONE
 from wakeline_broker.core.worker_turns import Turn
@@ -14,7 +14,9 @@ def leased(job, lasted=30):
 
 
 def expired(job, leases=1, suspects=0, lasted=30):
-    return machine.expire(leased(job, lasted), 30, 500, 0.5, Holding(leases, 100, suspects)).after
+    return machine.expire(
+        leased(job, lasted), 30, 500, 0.5, WorkerLeases(leases, 100, suspects)
+    ).after
 
 
 def test_groups_halve_until_a_suspect_runs_alone_and_two_strikes_dead_letter_it():
@@ -57,14 +59,14 @@ def test_a_worker_that_lives_to_report_a_failure_or_a_snooze_clears_the_suspect(
 
 def test_a_worker_takes_no_more_suspects_than_the_smallest_group_allows():
     assert [isolation.room(None, group) for group in (8, ALONE)] == [8, 1]
-    assert [isolation.room(Holding(5, 0), group) for group in (8, ALONE)] == [8, 0]
-    assert [isolation.room(Holding(5, 0, 3, 4), group) for group in (8, 2)] == [1, 0]
+    assert [isolation.room(WorkerLeases(5, 0), group) for group in (8, ALONE)] == [8, 0]
+    assert [isolation.room(WorkerLeases(5, 0, 3, 4), group) for group in (8, 2)] == [1, 0]
 
 
 def test_a_worker_with_a_long_job_is_emptied_only_after_a_longer_wait():
     def worth_it(running_for, waited):
         waiting = [Suspects(-waited, "q", "job", ALONE)]
-        return isolation.worth_emptying(Holding(1, -running_for), waiting, 30, 0)
+        return isolation.worth_emptying(WorkerLeases(1, -running_for), waiting, 30, 0)
 
     assert [worth_it(20, 0), worth_it(3600, 3600), worth_it(3600, 8000)] == [True, False, True]
 

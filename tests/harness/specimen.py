@@ -87,10 +87,10 @@ async def populate_after_faults(store):
     )
     await store.claim(wanted, NOW + 1)
     [job] = await store.load(ids=[SUSPECT])
-    lapse = machine.expire(replace(job, expiries=1), 30, NOW + 31, 0, c.Holding(4, NOW))
+    lapse = machine.expire(replace(job, expiries=1), 30, NOW + 31, 0, c.WorkerLeases(4, NOW))
     assert await store.apply([lapse], NOW + 31) == [True]
     await store.note_rewind(900, 1000, c.Audit(NOW, "wakeline", "store.rewound", "feed"))
-    await store.read_feed_above(c.Floor(1000), 0, c.TransitionFilter(), 0)
+    await store.read_feed_above(c.PositionFloor(1000), 0, c.TransitionFilter(), 0)
 
 
 class Contents(Struct):

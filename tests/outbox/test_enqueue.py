@@ -15,7 +15,7 @@ from wakeline import App, JobNotFound, Refused, ResultTimeout, Retry, State
 from wakeline.outbox import JOBS_TOPIC, SqlOutbox, WakelinePublisher
 from wakeline.outbox.jobs.envelopes import to_envelope, to_job
 from wakeline.v1.job_pb2 import NewJob
-from wakeline_broker.shell.maintenance.retention import Purge, Retention
+from wakeline_broker.shell.maintenance.retention import Purger, Retention
 
 MANUAL = (Path(__file__).parents[2] / "docs/guides/outbox.md").read_text()
 TASKS = """
@@ -124,13 +124,13 @@ def test_invalid_rows_are_set_aside_and_the_documented_statement_works(
 async def test_a_job_is_not_purged_while_its_row_may_be_relayed_again(
     sqlite_url, start_quick_broker, app, monkeypatch
 ):
-    purges, purge = [], Purge.purge
+    purges, purge = [], Purger.purge
 
     async def counted(self):
         purges.append(await purge(self))
         return purges[-1]
 
-    monkeypatch.setattr(Purge, "purge", counted)
+    monkeypatch.setattr(Purger, "purge", counted)
     outbox = SqlOutbox(sqlite_url)
     await outbox.migrate()
     with open_database(sqlite_url) as connection:

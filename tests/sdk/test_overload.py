@@ -56,7 +56,7 @@ async def test_a_request_ends_when_its_callers_leave(broker, stall, make_app):
     await aeventually(lambda: stall.calls)
     for call in calls:
         call.cancel()
-    await aeventually(lambda: not held(intake.Cargo.JOBS), timeout=PATIENCE / 3)
+    await aeventually(lambda: not held(intake.RequestKind.JOBS), timeout=PATIENCE / 3)
     stall.end()
     await app.aenqueue("stayed", LARGE)
     assert [job.name async for job in app.admin.jobs()] == ["stayed", "left"]
@@ -70,8 +70,8 @@ def turned_away(broker, stall, make_app, monkeypatch):
     with ThreadPoolExecutor(2) as threads:
         for _ in range(2):
             threads.submit(make_app(broker.address).enqueue, "first", LARGE)
-        eventually(lambda: state.held(intake.Cargo.JOBS) > 4_000_000)
-        yield lambda: state.turned_away[intake.Cargo.JOBS]
+        eventually(lambda: state.held(intake.RequestKind.JOBS) > 4_000_000)
+        yield lambda: state.turned_away[intake.RequestKind.JOBS]
         stall.end()
 
 

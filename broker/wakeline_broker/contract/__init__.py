@@ -46,7 +46,7 @@ from wakeline_broker.contract.graphs import (
     StoredSteps,
     Workflow,
 )
-from wakeline_broker.contract.isolation import Holding, Isolation, Suspects
+from wakeline_broker.contract.isolation import Isolation, Suspects, WorkerLeases
 from wakeline_broker.contract.jobs import (
     FAILED,
     TERMINAL,
@@ -76,8 +76,8 @@ from wakeline_broker.contract.leases import (
     Success,
     Worker,
 )
-from wakeline_broker.contract.receipts import Overtaken, Receipt, Receipts, Sending, SentAudit
-from wakeline_broker.contract.rewinds import Floor, Reading, Rewinds
+from wakeline_broker.contract.receipts import Overtaken, Receipt, Receipts, RequestCopy, SentAudit
+from wakeline_broker.contract.rewinds import FeedReading, PositionFloor, Rewinds
 from wakeline_broker.contract.schedules import (
     BusySchedules,
     Recurrence,
@@ -125,8 +125,8 @@ __all__ = [
     "Failure",
     "FaultClassifier",
     "FeedPage",
+    "FeedReading",
     "FeedStore",
-    "Floor",
     "FlowControl",
     "FlowRules",
     "Found",
@@ -134,7 +134,6 @@ __all__ = [
     "HintChannel",
     "HintListener",
     "HistoryPolicy",
-    "Holding",
     "Isolation",
     "Job",
     "JobFilter",
@@ -153,15 +152,16 @@ __all__ = [
     "Overtaken",
     "Parent",
     "ParentOutput",
+    "PositionFloor",
     "Progress",
     "Queue",
     "Rate",
-    "Reading",
     "Reason",
     "Receipt",
     "Receipts",
     "Recurrence",
     "Rejected",
+    "RequestCopy",
     "Resolver",
     "Retry",
     "Rewinds",
@@ -170,7 +170,6 @@ __all__ = [
     "Schedules",
     "SchemaError",
     "SchemaScripts",
-    "Sending",
     "SentAudit",
     "SharedClock",
     "SkippedTicks",
@@ -197,6 +196,7 @@ __all__ = [
     "Waiting",
     "WakeUpHints",
     "Worker",
+    "WorkerLeases",
     "WorkerStore",
     "Workflow",
 ]

@@ -20,7 +20,7 @@ class Suspects(NamedTuple):
     group: int
 
 
-class Holding(NamedTuple):
+class WorkerLeases(NamedTuple):
     """One worker's leases."""
 
     leases: int
@@ -39,7 +39,7 @@ class Isolation(Protocol):
     async def suspects(self, now: float) -> list[Suspects] | None:
         """Those that wait outside paused queues. None if no suspect waits or is leased at all."""
 
-    async def holdings(self, worker_ids: Collection[str] | None = None) -> dict[str, Holding]:
+    async def holdings(self, worker_ids: Collection[str] | None = None) -> dict[str, WorkerLeases]:
         """The leases of these workers, or of all, by id. Those with none are left out."""
 
     async def claim_suspects(self, claim: Claim, group: int, now: float) -> Claimed:

@@ -11,7 +11,7 @@ from msgspec import Struct
 from wakeline_broker.contract.audit import Audit
 
 
-class Sending(Struct, frozen=True):
+class RequestCopy(Struct, frozen=True):
     """One copy of a request."""
 
     request: str
@@ -23,7 +23,7 @@ class Sending(Struct, frozen=True):
 class SentAudit(Audit, frozen=True, kw_only=True):
     """Whatever stores this record adds a receipt in the same commit, or raises Overtaken."""
 
-    sending: Sending
+    sending: RequestCopy
 
 
 class Receipt(Struct, frozen=True):
@@ -49,7 +49,7 @@ class Receipts(Protocol):
     async def receipts(self, request: str) -> list[Receipt]:
         """Oldest first. Those before an answer may have lost their `job_ids`."""
 
-    async def save_answer(self, sending: Sending, answer: bytes, now: float) -> None:
+    async def save_answer(self, sending: RequestCopy, answer: bytes, now: float) -> None:
         """Add the last receipt, or raise Overtaken."""
 
     async def trim_receipts(self, older_than: float, limit: int) -> int:

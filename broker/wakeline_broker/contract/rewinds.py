@@ -11,7 +11,7 @@ from wakeline_broker.contract.audit import Audit
 from wakeline_broker.contract.feed import FeedPage, LostRange, TransitionFilter
 
 
-class Floor(NamedTuple):
+class PositionFloor(NamedTuple):
     """Where new positions begin if the store may have gone back in time."""
 
     position: int = 0
@@ -24,7 +24,7 @@ class Floor(NamedTuple):
     """
 
 
-class Reading(NamedTuple):
+class FeedReading(NamedTuple):
     page: FeedPage
     earlier_head: int
     """The newest position before this read gave any."""
@@ -41,8 +41,8 @@ class Rewinds(Protocol):
     """
 
     async def read_feed_above(
-        self, floor: Floor, after: int, filter: TransitionFilter, limit: int
-    ) -> Reading:
+        self, floor: PositionFloor, after: int, filter: TransitionFilter, limit: int
+    ) -> FeedReading:
         """As `read_feed`, but transitions that have no position yet may get one above `floor`.
 
         If the feed has no place for `after`, and `note_rewind` has not said why, that is `rewound`.

@@ -17,13 +17,13 @@ lease lasted. After that the worker takes other jobs again, and an expiry is no 
 
 from collections.abc import Sequence
 
-from wakeline_broker.contract import Holding, Job, Suspects, Suspicion
+from wakeline_broker.contract import Job, Suspects, Suspicion, WorkerLeases
 
 ALONE = 0
 STRIKES = 2
 
 
-def after_expiry(job: Job, worker: Holding, now: float) -> Suspicion | None:
+def after_expiry(job: Job, worker: WorkerLeases, now: float) -> Suspicion | None:
     """`job` is as it was leased, and `worker` is what its worker held, the job included."""
     assert job.expires_at is not None
     assert job.started_at is not None
@@ -42,7 +42,7 @@ def _half(jobs: int) -> int:
     return 1 << max(0, jobs.bit_length() - 2)
 
 
-def room(worker: Holding | None, group: int) -> int:
+def room(worker: WorkerLeases | None, group: int) -> int:
     """How many suspects with this size of group the worker can take now."""
     if worker is None:
         return max(1, group)
@@ -50,7 +50,7 @@ def room(worker: Holding | None, group: int) -> int:
 
 
 def worth_emptying(
-    worker: Holding, waiting: Sequence[Suspects], lease_seconds: float, now: float
+    worker: WorkerLeases, waiting: Sequence[Suspects], lease_seconds: float, now: float
 ) -> bool:
     """A job that has run for long is likely to run for long, and nothing should wait behind it."""
     since = min((each.since for each in waiting if each.group == ALONE), default=None)

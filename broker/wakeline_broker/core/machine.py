@@ -23,10 +23,10 @@ from wakeline_broker.contract import (
     Change,
     Edge,
     Failure,
-    Holding,
     Job,
     Reason,
     State,
+    WorkerLeases,
 )
 from wakeline_broker.core import isolation, retry
 
@@ -106,7 +106,7 @@ def report(job: Job, outcome: Outcome, now: float, chance: float) -> Change | Ve
 
 
 def expire(
-    job: Job, lease_seconds: float, now: float, chance: float, worker: Holding | None = None
+    job: Job, lease_seconds: float, now: float, chance: float, worker: WorkerLeases | None = None
 ) -> Change:
     """Take back a lease that has run out, unless a late heartbeat gets there first.
 
@@ -174,7 +174,7 @@ def _retry_or_dead_letter(
 
 
 def _lapse(
-    job: Job, worker: Holding | None, lease_seconds: float, now: float, chance: float
+    job: Job, worker: WorkerLeases | None, lease_seconds: float, now: float, chance: float
 ) -> Change:
     if job.cancel_requested:
         return _end(job, State.CANCELLED, Reason.CANCELLED, now)

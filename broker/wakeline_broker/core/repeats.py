@@ -12,7 +12,7 @@ from wakeline_broker.contract import NewJob
 from wakeline_broker.core.refusal import Cause, Refusal
 
 
-class Repeat:
+class RepeatedWorkflow:
     def __init__(self, workflow_id: str, steps: Sequence[NewJob]) -> None:
         self._workflow_id = workflow_id
         self._places = {step.id: place for place, step in enumerate(steps, 1)}

@@ -6,7 +6,7 @@
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 
-from wakeline_broker.contract import Holding, Suspects
+from wakeline_broker.contract import Suspects, WorkerLeases
 from wakeline_broker.core import isolation
 
 
@@ -59,7 +59,7 @@ class WorkerTurns:
         self,
         worker_id: str,
         kind: Hashable,
-        holding: Holding | None,
+        holding: WorkerLeases | None,
         wanted: Sequence[Suspects],
         now: float,
     ) -> bool:

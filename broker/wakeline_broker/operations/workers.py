@@ -32,7 +32,7 @@ def claim(
     concurrency: int,
     schedules: Sequence[str],
 ) -> tuple[Worker, WorkerKind]:
-    """Lets a worker in. Gives who it is and what it may take, for `Presence` and `Claims`."""
+    """Lets a worker in. Gives who it is and what it may take, for `WorkerRegistry` and `Claims`."""
     meant = scope.queues_meant(caller, queues, "queues")
     if not (queues or weights):
         weights = [1] * len(meant)  # So that none of a limited caller's queues starves.

@@ -20,7 +20,7 @@ from wakeline_broker.contract import (
 )
 from wakeline_broker.core import graphs, limits, machine
 from wakeline_broker.core.refusal import Cause, Refusal, invalid, no_such
-from wakeline_broker.core.repeats import Repeat
+from wakeline_broker.core.repeats import RepeatedWorkflow
 from wakeline_broker.operations import bulk, enqueueing
 from wakeline_broker.operations.caller import Caller
 from wakeline_broker.operations.permissions import needs
@@ -164,7 +164,7 @@ async def _confirm_repeat(caller: Caller, workflow_id: str, steps: Sequence[NewJ
     runtime, store = caller.runtime, caller.store
     if not isinstance(store, StoredSteps):
         return True
-    repeat = Repeat(workflow_id, steps)
+    repeat = RepeatedWorkflow(workflow_id, steps)
     try:
         repeat.check_size(sum((await _get(caller, workflow_id)).steps.values()))
         for start in range(0, len(steps), _STEPS_READ):

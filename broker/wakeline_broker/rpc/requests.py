@@ -15,19 +15,19 @@ from google.protobuf.message_factory import GetMessageClass
 
 from wakeline.codec import protobuf_counts
 from wakeline_broker.core.refusal import Cause, Refusal, violation
-from wakeline_broker.shell.writing.intake import Cargo, Intake
-from wakeline_broker.shell.writing.line import Line, Place, Stage
+from wakeline_broker.shell.writing.intake import Intake, RequestKind
+from wakeline_broker.shell.writing.line import Place, RequestLine, Stage
 from wakeline_protocol.bounds import LARGE_BYTES, SMALL_BYTES
 
 Context = grpc.aio.ServicerContext[Any, Any]
 
 CARGOES = {
-    "Enqueue": Cargo.JOBS,
-    "EnqueueStream": Cargo.JOBS,
-    "DeclareSchedules": Cargo.JOBS,
-    "EnqueueWorkflow": Cargo.WORKFLOWS,
-    "Report": Cargo.REPORTS,
-    "Heartbeat": Cargo.HEARTBEATS,
+    "Enqueue": RequestKind.JOBS,
+    "EnqueueStream": RequestKind.JOBS,
+    "DeclareSchedules": RequestKind.JOBS,
+    "EnqueueWorkflow": RequestKind.WORKFLOWS,
+    "Report": RequestKind.REPORTS,
+    "Heartbeat": RequestKind.HEARTBEATS,
 }
 # No valid request comes near these: 4 MiB hold 102,000 steps, or 10,000 jobs with every option.
 _RECORDS = 110_000
@@ -63,36 +63,42 @@ class Requests:
         kind: Descriptor,
         context: Context,
         intake: Intake,
-        cargo: Cargo | None,
+        request_kind: RequestKind | None,
         before_waiting: Callable[[Message], asyncio.Task[None]] | None,
     ) -> None:
         self._kind = kind
         self._context = context
         self._intake = intake
-        self._cargo = cargo
+        self._cargo = request_kind
         self._before_waiting = before_waiting
         self._key = b""
         self._size = 0
-        self._turn: tuple[Line, Place] | None = None
+        self._turn: tuple[RequestLine, Place] | None = None
 
     def __aiter__(self) -> Self:
         return self
 
     async def __anext__(self) -> Message:
-        cargo = self._cargo
-        if cargo is not Cargo.WORKFLOWS:  # Its parts are stored together, so they add up.
+        request_kind = self._cargo
+        if (
+            request_kind is not RequestKind.WORKFLOWS
+        ):  # Its parts are stored together, so they add up.
             self.close()
         data = await self._receive()
         if data is grpc.aio.EOF:
             raise StopAsyncIteration
-        if cargo and (turn := self._join(cargo, data)) and turn[1].stage is not Stage.SERVED:
+        if (
+            request_kind
+            and (turn := self._join(request_kind, data))
+            and turn[1].stage is not Stage.SERVED
+        ):
             meanwhile = None
             try:
                 if self._before_waiting:
                     meanwhile = self._before_waiting(parse(self._kind, data))
                 if turn[1].stage not in (Stage.KEPT, Stage.SERVED):
                     data = b""
-                await self._intake.wait(cargo, *turn, self._context.time_remaining())
+                await self._intake.wait(request_kind, *turn, self._context.time_remaining())
             except BaseException:
                 data = b""  # The traceback keeps this frame until a garbage collection.
                 raise
@@ -108,7 +114,7 @@ class Requests:
 
     async def _receive(self) -> Any:
         read = self._context.read
-        if self._cargo in (Cargo.JOBS, Cargo.WORKFLOWS) and not self._key:
+        if self._cargo in (RequestKind.JOBS, RequestKind.WORKFLOWS) and not self._key:
             return await self._intake.read(read)
         if not self._turn:
             return await read()
@@ -119,18 +125,18 @@ class Requests:
             message = f"the workflow's next part did not come within {_NEXT_PART_SECONDS:g} s"
             raise violation("complete", message) from None
 
-    def _join(self, cargo: Cargo, data: bytes) -> tuple[Line, Place] | None:
+    def _join(self, request_kind: RequestKind, data: bytes) -> tuple[RequestLine, Place] | None:
         """None if the request needs no new turn."""
         size = len(data)
         if not self._turn:
             self._key = data[:_KEY_BYTES] or b"\0"
-        if cargo is Cargo.WORKFLOWS:
+        if request_kind is RequestKind.WORKFLOWS:
             size = self._size = self._size + size
             if size > LARGE_BYTES:
                 size = max(size, _LARGE_WORKFLOW_BYTES)
-        elif cargo is not Cargo.JOBS and size <= SMALL_BYTES:
+        elif request_kind is not RequestKind.JOBS and size <= SMALL_BYTES:
             return None  # A worker has only a few of these under way.
-        line = self._intake.line(cargo, size)
+        line = self._intake.line(request_kind, size)
         if self._turn and self._turn[0] is line:
             return None
         self.close()

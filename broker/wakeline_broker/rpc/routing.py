@@ -54,16 +54,18 @@ def route(
     if is_action := call.name in ACTIONS:
         method = answered_once(call, method)
     meanwhile = getattr(service, f"while_{call.name}_waits", None)
-    any_of, cargo, kind = permissions_for(call.name), CARGOES.get(call.name), call.input_type
+    any_of, request_kind, kind = permissions_for(call.name), CARGOES.get(call.name), call.input_type
     lasts = call.client_streaming or call.server_streaming or call.name in _WAITS
     # gRPC reads a unary request before it calls the handler, and keeps the bytes to the end. On
     # the wire it is a stream of one, which the handler can read when it likes.
-    reads = call.client_streaming or cargo is not None
+    reads = call.client_streaming or request_kind is not None
 
     async def serve(data: Any, context: Context, caller: Caller) -> Message:
         servicer = service(caller, context, streams)
         waiting = partial(meanwhile, servicer) if meanwhile else None
-        with closing(Requests(kind, context, broker.runtime.intake, cargo, waiting)) as requests:
+        with closing(
+            Requests(kind, context, broker.runtime.intake, request_kind, waiting)
+        ) as requests:
             if call.client_streaming:
                 return await method(servicer, requests)
             request = await anext(requests, None) if reads else parse(kind, data)

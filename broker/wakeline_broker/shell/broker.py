@@ -10,12 +10,12 @@ from wakeline_broker.shell.clock import Clock
 from wakeline_broker.shell.dependencies import Dependencies
 from wakeline_broker.shell.enqueues import Enqueues
 from wakeline_broker.shell.leases import Leases
-from wakeline_broker.shell.maintenance.expiry import Expiry
+from wakeline_broker.shell.maintenance.expiry import LeaseExpirer
 from wakeline_broker.shell.maintenance.outbox_backlog import OutboxBacklog
-from wakeline_broker.shell.maintenance.presence import Presence
-from wakeline_broker.shell.maintenance.retention import Purge, Retention
-from wakeline_broker.shell.maintenance.ticker import Ticker
-from wakeline_broker.shell.maintenance.tidying import Tidying
+from wakeline_broker.shell.maintenance.presence import WorkerRegistry
+from wakeline_broker.shell.maintenance.retention import Purger, Retention
+from wakeline_broker.shell.maintenance.ticker import ScheduleTicker
+from wakeline_broker.shell.maintenance.tidying import UpkeepTask
 from wakeline_broker.shell.maintenance.timekeeper import Timekeeper
 from wakeline_broker.shell.observing.feed import Feed
 from wakeline_broker.shell.results import Results
@@ -40,17 +40,17 @@ class Broker:
         self.runtime = runtime
         self.dependencies = Dependencies(runtime)
         self.enqueues = Enqueues(runtime, self.dependencies)
-        self.ticker = Ticker(runtime)
+        self.ticker = ScheduleTicker(runtime)
         self.results = Results(runtime)
         self.leases = Leases(runtime)
         suspects = SuspectCache(runtime)
         self.claims = Claims(runtime, self.leases, suspects)
-        self.presence = Presence(runtime)
+        self.presence = WorkerRegistry(runtime)
         self.feed = Feed(runtime)
-        self.expiry = Expiry(runtime, suspects)
+        self.expiry = LeaseExpirer(runtime, suspects)
         self.outbox_backlog = OutboxBacklog()
-        self.purge = Purge(runtime, self.feed, retention or Retention(), self.outbox_backlog)
-        self.tidying = Tidying(runtime)
+        self.purge = Purger(runtime, self.feed, retention or Retention(), self.outbox_backlog)
+        self.tidying = UpkeepTask(runtime)
         self.timekeeper = Timekeeper(runtime)
 
     async def start(self) -> None:

@@ -24,7 +24,7 @@ _REST_PER_JOB = 0.0001
 _UNHINTED_REST_PER_JOB = 0.001
 
 
-class Endings:
+class EndingWatcher:
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
         self._awaited: dict[int, dict[asyncio.Event, None]] = {}

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from wakeline_broker.contract import TERMINAL, Content, Job, State
 from wakeline_broker.core.refusal import no_such_job
-from wakeline_broker.shell.endings import Endings
+from wakeline_broker.shell.endings import EndingWatcher
 from wakeline_broker.shell.runtime import Runtime
 from wakeline_broker.shell.writing.group_commit import GroupCommit
 
@@ -13,7 +13,7 @@ class Results:
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
         self._loads = GroupCommit(runtime.health, self._load)
-        self._endings = Endings(runtime)
+        self._endings = EndingWatcher(runtime)
 
     async def wait(self, job_id: str, seconds: float) -> tuple[Job, Content | None]:
         """The job once it has ended or the time is up, with its output if it succeeded."""

@@ -39,12 +39,12 @@ class Runtime:
         self.hints = Hints()
         self.stats = Stats()
         self.parent_ended = Wakeup()
-        self._browsing = asyncio.Semaphore(2)
-        self._hauling = {writing: asyncio.Semaphore(3) for writing in (False, True)}
+        self._operator_reads = asyncio.Semaphore(2)
+        self._transfers = {writing: asyncio.Semaphore(3) for writing in (False, True)}
 
     async def operator_read(self, read: Callable[[], Awaitable[T]]) -> T:
         """Guard an operator's read. Few run at once, so that jobs always find a connection."""
-        async with self._browsing:
+        async with self._operator_reads:
             return await self.health.guard_read(read())
 
     async def transfer(self, call: Callable[[], Awaitable[T]], *, writing: bool = False) -> T:
@@ -52,7 +52,7 @@ class Runtime:
 
         Few run at once, so that heartbeats never wait behind a crowd of them for a connection.
         """
-        slots = self._hauling[writing]
+        slots = self._transfers[writing]
 
         async def run() -> T:
             try:

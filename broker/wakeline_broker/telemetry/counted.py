@@ -57,9 +57,9 @@ def _intake(intake: Intake) -> Iterator[Metric]:
     away = CounterMetricFamily(
         "wakeline_overloads", "Requests that were turned away.", labels=["of"]
     )
-    for cargo, count in intake.turned_away.items():
-        held.add_metric([cargo], intake.held(cargo))
-        away.add_metric([cargo], count)
+    for request_kind, count in intake.turned_away.items():
+        held.add_metric([request_kind], intake.held(request_kind))
+        away.add_metric([request_kind], count)
     yield from (held, away)
 
 

@@ -5,7 +5,6 @@ from typing import Protocol
 from msgspec.structs import replace
 
 from wakeline_broker.contract import (
-    Holding,
     Isolation,
     Lease,
     Reason,
@@ -13,6 +12,7 @@ from wakeline_broker.contract import (
     Store,
     Suspects,
     Suspicion,
+    WorkerLeases,
 )
 from wakeline_stores.conformance.fixtures import Fixtures
 from wakeline_stores.conformance.moves import (
@@ -66,13 +66,13 @@ class IsolationTests(Fixtures):
     async def test_a_holding_counts_a_workers_leases_and_suspects(self, store: Isolating) -> None:
         assert (await store.suspects(NOW), await store.holdings()) == (None, {})
         await start(store, "a")
-        assert await store.holdings() == {"worker": Holding(1, NOW)}
+        assert await store.holdings() == {"worker": WorkerLeases(1, NOW)}
         await suspect(store, "a", 0)
         [lease] = await take_suspects(store, 0)
         await start(store, "b")
 
         assert await store.suspects(NOW) == []
-        assert await store.holdings(["worker"]) == {"worker": Holding(2, NOW, 1, 0, NOW + 7)}
+        assert await store.holdings(["worker"]) == {"worker": WorkerLeases(2, NOW, 1, 0, NOW + 7)}
         assert await store.holdings(["other"]) == {}
         await store.succeed(success(lease), NOW)
         assert (await store.suspects(NOW), (await get(store, "a")).suspicion) == (None, None)

@@ -6,11 +6,11 @@ from msgspec.structs import replace
 
 from wakeline_broker.contract import (
     Audit,
-    Floor,
+    FeedReading,
     LeaseStatus,
     LostRange,
     Observer,
-    Reading,
+    PositionFloor,
     Rewinds,
     Store,
     TransitionFilter,
@@ -24,16 +24,16 @@ AUDIT = Audit(NOW, "wakeline", "store.rewound", "feed")
 class Rewinding(Store, Rewinds, Protocol): ...
 
 
-async def add(store: Rewinding, labels: str, floor: Floor) -> None:
+async def add(store: Rewinding, labels: str, floor: PositionFloor) -> None:
     await store.enqueue([new(label) for label in labels], NOW)
     await store.read_feed_above(floor, 0, TransitionFilter(), 0)
 
 
-async def read(store: Rewinds, after: int, limit: int = 100) -> Reading:
-    return await store.read_feed_above(Floor(), after, TransitionFilter(), limit)
+async def read(store: Rewinds, after: int, limit: int = 100) -> FeedReading:
+    return await store.read_feed_above(PositionFloor(), after, TransitionFilter(), limit)
 
 
-def positions(reading: Reading) -> list[int]:
+def positions(reading: FeedReading) -> list[int]:
     return [each.position for each in reading.page.transitions]
 
 
@@ -41,10 +41,10 @@ class RewindTests(Fixtures):
     async def test_positions_jump_to_a_floor_only_when_the_broker_is_in_doubt(
         self, store: Rewinding
     ) -> None:
-        await add(store, "ab", Floor(100))
-        await add(store, "c", Floor(200, unless_at=102))
-        await add(store, "d", Floor(300, unless_at=150))
-        await add(store, "e", Floor(50))
+        await add(store, "ab", PositionFloor(100))
+        await add(store, "c", PositionFloor(200, unless_at=102))
+        await add(store, "d", PositionFloor(300, unless_at=150))
+        await add(store, "e", PositionFloor(50))
 
         assert positions(await read(store, 0)) == [101, 102, 103, 301, 302]
         assert positions(await read(store, 103, limit=1)) == [301]
@@ -52,7 +52,7 @@ class RewindTests(Fixtures):
 
     async def test_trimming_names_the_last_position_that_it_dropped(self, store: Rewinding) -> None:
         for label, floor in zip("abc", (100, 200, 300), strict=True):
-            await add(store, label, Floor(floor))
+            await add(store, label, PositionFloor(floor))
 
         assert await store.trim_feed(NOW + 1, 250, 100) == 2
         for after in (0, 101, 150, 201):
@@ -62,9 +62,9 @@ class RewindTests(Fixtures):
     async def test_a_reader_at_a_position_that_the_feed_lacks_is_told_where_to_go_on(
         self, store: Rewinding
     ) -> None:
-        await add(store, "a", Floor(100))
+        await add(store, "a", PositionFloor(100))
         beyond = await read(store, 150)
-        await add(store, "b", Floor(200))
+        await add(store, "b", PositionFloor(200))
         within = await read(store, 150)
 
         assert beyond.rewound == within.rewound == LostRange(102, 150, rewound=True)
@@ -73,10 +73,10 @@ class RewindTests(Fixtures):
     async def test_a_rewind_is_noted_once_and_every_reader_passes_the_notice(
         self, store: Rewinding
     ) -> None:
-        await add(store, "a", Floor(100))
+        await add(store, "a", PositionFloor(100))
         lost = LostRange(102, 200, rewound=True)
         noted = [await store.note_rewind(seen, 200, AUDIT) for seen in (101, 150, 160)]
-        await add(store, "b", Floor(200))
+        await add(store, "b", PositionFloor(200))
 
         assert noted == [None, lost, None]
         assert [record.action for record in await store.audit(2**62, 10)] == [AUDIT.action]

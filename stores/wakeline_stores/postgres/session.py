@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable, Sequence
 from typing import TypeVar
 
-from wakeline_broker.contract import Floor, HistoryPolicy
+from wakeline_broker.contract import HistoryPolicy, PositionFloor
 from wakeline_database.postgres.connector import Connection
 from wakeline_stores.postgres.dialect import PostgresDialect
 from wakeline_stores.postgres.statements import claim, enqueue, leases
@@ -74,7 +74,7 @@ class PostgresSession(Session):
         query = "SELECT nextval('wl.jobs_seq_seq') FROM generate_series(1, $1::int)"
         return [seq for (seq,) in await self.fetch(query, count)]
 
-    async def number_feed(self, floor: Floor) -> tuple[int, int]:
+    async def number_feed(self, floor: PositionFloor) -> tuple[int, int]:
         [row] = await self.fetch("SELECT * FROM wl.number_feed($1, $2, {version})", *floor)
         return row["before"], row["head"]
 

@@ -10,11 +10,11 @@ from wakeline_broker.contract import (
     Beat,
     Claim,
     Claimed,
-    Floor,
     HistoryPolicy,
     Lease,
     LeaseStatus,
     NewJob,
+    PositionFloor,
     Succeeded,
     Success,
 )
@@ -92,7 +92,7 @@ class Session(Protocol):
 
     async def succeed(self, successes: Sequence[Success], now: float) -> Succeeded: ...
 
-    async def number_feed(self, floor: Floor) -> tuple[int, int]:
+    async def number_feed(self, floor: PositionFloor) -> tuple[int, int]:
         """Give positions to the committed runs that have none, in order.
 
         Gives the newest position before and after that.

@@ -5,7 +5,7 @@ import math
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from wakeline_broker.contract import Holding, Isolation, Lease, Suspects
+from wakeline_broker.contract import Isolation, Lease, Suspects, WorkerLeases
 from wakeline_broker.core import isolation
 from wakeline_broker.core.isolation import ALONE
 from wakeline_broker.core.worker_turns import WorkerTurns
@@ -18,7 +18,7 @@ _URGENT_SECONDS = 0.05
 
 class Snapshot(NamedTuple):
     waiting: list[Suspects]
-    holdings: dict[str, Holding]
+    holdings: dict[str, WorkerLeases]
 
 
 class SuspectCache:
@@ -52,7 +52,7 @@ class SuspectCache:
                 self._took = runtime.clock.monotonic() - started
             return self._snapshot
 
-    async def holding(self, worker_id: str) -> Holding | None:
+    async def holding(self, worker_id: str) -> WorkerLeases | None:
         assert self._store
         return (await self._runtime.guard(self._store.holdings([worker_id]))).get(worker_id)
 
@@ -80,7 +80,7 @@ class SuspectPlacer:
         self._cache = cache
         self._worker_kind = worker_kind
         self._names = {declaration.name for declaration in worker_kind.declarations}
-        self._holdings: dict[str, Holding] = {}
+        self._holdings: dict[str, WorkerLeases] = {}
         self._snapshot: Snapshot | None = None
         self._held_until: dict[str, dict[int, float]] = {}
         """By queue and group, when to try again after a claim that found none."""

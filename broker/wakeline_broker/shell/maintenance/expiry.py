@@ -6,7 +6,7 @@ from collections import Counter
 from contextlib import suppress
 from itertools import compress
 
-from wakeline_broker.contract import Change, Holding, Isolation, Job, Reason, State
+from wakeline_broker.contract import Change, Isolation, Job, Reason, State, WorkerLeases
 from wakeline_broker.core import machine
 from wakeline_broker.core.refusal import Refusal
 from wakeline_broker.shell.claiming.suspects import SuspectCache
@@ -18,7 +18,7 @@ log = logging.getLogger("wakeline.broker")
 _BATCH = 1000
 
 
-class Expiry:
+class LeaseExpirer:
     def __init__(self, runtime: Runtime, suspects: SuspectCache) -> None:
         self._runtime = runtime
         self._suspects = suspects
@@ -51,13 +51,13 @@ class Expiry:
                 _log(expired)
             return len(expired)
 
-    async def _workers_of(self, jobs: list[Job]) -> list[Holding | None]:
+    async def _workers_of(self, jobs: list[Job]) -> list[WorkerLeases | None]:
         """A job whose lease has gone meanwhile gets a stand-in, and its change will not hold."""
         store = self._runtime.store
         if not jobs or not isinstance(store, Isolation):
             return [None] * len(jobs)
         held = await self._runtime.guard(store.holdings({job.worker_id for job in jobs}))
-        return [held.get(job.worker_id, Holding(0, 0.0)) for job in jobs]
+        return [held.get(job.worker_id, WorkerLeases(0, 0.0)) for job in jobs]
 
 
 def _log(changes: list[Change]) -> None:

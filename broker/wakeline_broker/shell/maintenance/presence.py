@@ -14,7 +14,7 @@ from wakeline_broker.shell.writing.group_commit import GroupCommit
 _FIRST_BACKOFF = 0.05
 
 
-class Presence:
+class WorkerRegistry:
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
         self._saves = GroupCommit(runtime.health, self._save)

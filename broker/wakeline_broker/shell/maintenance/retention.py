@@ -34,7 +34,7 @@ class Retention:
     audit: float | None = 90 * _DAY
 
 
-class Purge:
+class Purger:
     def __init__(
         self, runtime: Runtime, feed: Feed, retention: Retention, outbox_backlog: OutboxBacklog
     ) -> None:

@@ -27,7 +27,7 @@ from wakeline_protocol import cron
 log = logging.getLogger("wakeline.broker")
 
 
-class Ticker:
+class ScheduleTicker:
     """Every broker runs one. The store takes only the first decision on each cursor."""
 
     def __init__(self, runtime: Runtime) -> None:

@@ -9,7 +9,7 @@ from wakeline_broker.core.refusal import Refusal
 from wakeline_broker.shell.runtime import Runtime
 
 
-class Tidying:
+class UpkeepTask:
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
 

@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 from wakeline_broker.contract import (
     FeedPage,
+    FeedReading,
     HistoryPolicy,
     LostRange,
-    Reading,
     Rewinds,
     Transition,
     TransitionFilter,
@@ -134,12 +134,12 @@ class Feed:
                 if batch.lost and batch.lost.rewound and batch.lost.last == after:
                     log.warning("a tail resumed at position %d, which the store lacks", after)
 
-    async def _page(self, after: int, filter: TransitionFilter, limit: int) -> Reading:
+    async def _page(self, after: int, filter: TransitionFilter, limit: int) -> FeedReading:
         async with self._reading:
             if self._rewinds:
                 return await self._rewinds.read(after, filter, limit)
             page = await self._runtime.guard(self._runtime.store.read_feed(after, filter, limit))
-            return Reading(page, page.head)
+            return FeedReading(page, page.head)
 
 
 @contextmanager

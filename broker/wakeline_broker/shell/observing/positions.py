@@ -8,7 +8,7 @@ rewind itself goes unnoticed.
 import logging
 from collections.abc import Sequence
 
-from wakeline_broker.contract import Floor, Reading, Rewinds, TransitionFilter
+from wakeline_broker.contract import FeedReading, PositionFloor, Rewinds, TransitionFilter
 from wakeline_broker.core.machine import stamp_at
 from wakeline_broker.shell.runtime import Runtime
 
@@ -32,16 +32,18 @@ class RewindDetector:
         self.seen = 0
         """The newest position that this broker has read."""
 
-    async def read(self, after: int, filter: TransitionFilter, limit: int) -> Reading:
+    async def read(self, after: int, filter: TransitionFilter, limit: int) -> FeedReading:
         store, guard = self._store, self._runtime.guard
         seen, faults = self.seen, self._runtime.health.faults
-        floor = Floor(self._floor(), seen if self._faults_at_jump == faults else None)
+        floor = PositionFloor(self._floor(), seen if self._faults_at_jump == faults else None)
         reading = await guard(store.read_feed_above(floor, after, filter, limit))
         if reading.page.head > reading.earlier_head:
             self._faults_at_jump = faults
         kept = seen in (0, reading.earlier_head, reading.page.head)
         if not kept and await self.check(seen):
-            reading = await guard(store.read_feed_above(Floor(self._floor()), after, filter, limit))
+            reading = await guard(
+                store.read_feed_above(PositionFloor(self._floor()), after, filter, limit)
+            )
         if self.seen == seen or reading.page.head > self.seen:
             self.seen = reading.page.head
         return reading
@@ -60,7 +62,7 @@ class RewindDetector:
             "are lost, with the enqueues and outcomes that they recorded",
             *(lost.first, lost.last),
         )
-        await runtime.guard(store.read_feed_above(Floor(floor), 0, TransitionFilter(), 0))
+        await runtime.guard(store.read_feed_above(PositionFloor(floor), 0, TransitionFilter(), 0))
         runtime.hints.committed()
         return True
 

@@ -22,7 +22,7 @@ from wakeline_broker.core.refusal import Cause, Refusal
 from wakeline_broker.shell.clock import Clock
 from wakeline_broker.shell.health import Health
 from wakeline_broker.shell.wakeup import Wakeup
-from wakeline_broker.shell.writing.line import Line, Place, Stage
+from wakeline_broker.shell.writing.line import Place, RequestLine, Stage
 from wakeline_protocol.bounds import size_class
 
 T = TypeVar("T")
@@ -39,7 +39,7 @@ _SLOW_READ_SECONDS = 0.25
 _CALM_SECONDS = 30.0
 
 
-class Cargo(StrEnum):
+class RequestKind(StrEnum):
     JOBS = "jobs"
     WORKFLOWS = "workflows"
     REPORTS = "reports"
@@ -50,12 +50,14 @@ class Intake:
     def __init__(self, health: Health, clock: Clock) -> None:
         self._health = health
         self._clock = clock
-        self._lines = {cargo: list(map(Line, _SERVES, _KEEPS)) for cargo in Cargo}
+        self._lines = {
+            request_kind: list(map(RequestLine, _SERVES, _KEEPS)) for request_kind in RequestKind
+        }
         self._reads: dict[object, float] = {}
         self._door = asyncio.Lock()
         self._read_ended = Wakeup()
         self._turned_away_at: float | None = None
-        self.turned_away = dict.fromkeys(Cargo, 0)
+        self.turned_away = dict.fromkeys(RequestKind, 0)
 
     @property
     def overloaded(self) -> bool:
@@ -63,12 +65,12 @@ class Intake:
         at = self._turned_away_at
         return at is not None and self._clock.monotonic() - at < _CALM_SECONDS
 
-    def held(self, cargo: Cargo) -> int:
+    def held(self, request_kind: RequestKind) -> int:
         """The bytes of the requests that are being served, or are kept waiting."""
-        return sum(e.bytes[Stage.SERVED] + e.bytes[Stage.KEPT] for e in self._lines[cargo])
+        return sum(e.bytes[Stage.SERVED] + e.bytes[Stage.KEPT] for e in self._lines[request_kind])
 
-    def line(self, cargo: Cargo, size: int) -> Line:
-        return self._lines[cargo][size_class(size)]
+    def line(self, request_kind: RequestKind, size: int) -> RequestLine:
+        return self._lines[request_kind][size_class(size)]
 
     async def read(self, receive: Callable[[], Awaitable[T]]) -> T:
         """Receive few requests at once, since the size of each is unknown until it has arrived.
@@ -91,7 +93,9 @@ class Intake:
             reads.pop(read, None)
             self._read_ended.fire()
 
-    async def wait(self, cargo: Cargo, line: Line, place: Place, time_left: float | None) -> None:
+    async def wait(
+        self, request_kind: RequestKind, line: RequestLine, place: Place, time_left: float | None
+    ) -> None:
         """Return once the request is served, or refuse it while its caller is still listening.
 
         One that is served has a third of its time left, so that the write is not in vain.
@@ -108,11 +112,13 @@ class Intake:
             message = "the broker cannot reach its store just now; try again"
             raise Refusal(Cause.STORE_UNAVAILABLE, message)
         if not self.overloaded:
-            log.warning("%s arrive faster than the store takes them; callers must wait", cargo)
+            log.warning(
+                "%s arrive faster than the store takes them; callers must wait", request_kind
+            )
         self._turned_away_at = self._clock.monotonic()
-        self.turned_away[cargo] += 1
+        self.turned_away[request_kind] += 1
         message = (
-            f"it is overloaded, as {cargo} arrive faster than its store takes them; "
+            f"it is overloaded, as {request_kind} arrive faster than its store takes them; "
             "try again, send less, or give it a faster store"
         )
         raise Refusal(Cause.OVERLOADED, message)

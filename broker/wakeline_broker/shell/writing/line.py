@@ -39,7 +39,7 @@ class Place:
         return self.ticket < other.ticket
 
 
-class Line:
+class RequestLine:
     """It serves requests until they pass `serves` bytes, and keeps up to `keeps` bytes more."""
 
     def __init__(self, serves: int, keeps: int) -> None:

@@ -12,7 +12,15 @@ from typing import NamedTuple
 
 import msgspec
 
-from wakeline_broker.contract import Audit, Overtaken, Receipt, Receipts, Sending, SentAudit, Store
+from wakeline_broker.contract import (
+    Audit,
+    Overtaken,
+    Receipt,
+    Receipts,
+    RequestCopy,
+    SentAudit,
+    Store,
+)
 from wakeline_broker.core.refusal import Cause, Refusal
 from wakeline_broker.shell.clock import Clock
 from wakeline_broker.shell.health import Health
@@ -22,7 +30,7 @@ _ANSWERS = (Cause.NOT_FOUND, Cause.WRONG_STATE)
 
 
 class _Copy(NamedTuple):
-    sending: Sending
+    sending: RequestCopy
     earlier: Sequence[Receipt]
 
 
@@ -58,7 +66,7 @@ class Resends:
             earlier = await self._guard(store.receipts(name))
             if earlier and (stored := earlier[-1].answer) is not None:
                 return msgspec.msgpack.decode(stored, type=_Answer).give()
-            sending = Sending(name, uuid.uuid4().hex, len(earlier))
+            sending = RequestCopy(name, uuid.uuid4().hex, len(earlier))
             outer = _serving.set(_Copy(sending, earlier))
             try:
                 answer = await _answer_of(act)
@@ -69,7 +77,7 @@ class Resends:
             finally:
                 _serving.reset(outer)
 
-    async def _save(self, store: Receipts, sending: Sending, answer: _Answer) -> None:
+    async def _save(self, store: Receipts, sending: RequestCopy, answer: _Answer) -> None:
         try:
             await self._guard(
                 store.save_answer(sending, msgspec.msgpack.encode(answer), self._now())

@@ -1,6 +1,6 @@
 """What each of the operators' requests has done, and what it was answered."""
 
-from wakeline_broker.contract import Overtaken, Receipt, Sending
+from wakeline_broker.contract import Overtaken, Receipt, RequestCopy
 from wakeline_stores.sql.columns import pack, unpack_labels
 from wakeline_stores.sql.database import Session, frees, reads, writes
 
@@ -11,7 +11,7 @@ _ADD = """
 """
 
 
-async def add(db: Session, sending: Sending, receipt: Receipt, now: float) -> None:
+async def add(db: Session, sending: RequestCopy, receipt: Receipt, now: float) -> None:
     """Of two copies that commit at once, the primary key lets one through."""
     [(last, author)] = await db.fetch(_LAST, sending.request) or [(0, sending.id)]
     current = last == sending.seen or author == sending.id
@@ -34,7 +34,7 @@ async def receipts(db: Session, request: str) -> list[Receipt]:
 
 
 @writes
-async def save_answer(db: Session, sending: Sending, answer: bytes, now: float) -> None:
+async def save_answer(db: Session, sending: RequestCopy, answer: bytes, now: float) -> None:
     await add(db, sending, Receipt(answer=answer), now)
     await db.execute("UPDATE wl.receipts SET job_ids = NULL WHERE request = $1", sending.request)
 

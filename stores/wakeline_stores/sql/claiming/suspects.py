@@ -8,7 +8,7 @@ from collections.abc import Collection, Sequence
 
 from msgspec.structs import astuple, replace
 
-from wakeline_broker.contract import Change, Claim, Claimed, Holding, Job, LeaseStore, Suspects
+from wakeline_broker.contract import Change, Claim, Claimed, Job, LeaseStore, Suspects, WorkerLeases
 from wakeline_stores.sql.database import Session, reads
 from wakeline_stores.sql.jobs.rows import ALL_LEASES, unfinished
 
@@ -42,7 +42,9 @@ async def suspects(db: Session, now: float) -> list[Suspects] | None:
 
 
 @reads
-async def holdings(db: Session, worker_ids: Collection[str] | None = None) -> dict[str, Holding]:
+async def holdings(
+    db: Session, worker_ids: Collection[str] | None = None
+) -> dict[str, WorkerLeases]:
     query = f"""
         SELECT l.worker_id, count(*), min(l.started_at), count(s.seq), min(s.group_size),
                max(CASE WHEN s.group_size = 0 THEN l.started_at + s.alone_for ELSE 0 END)
@@ -52,7 +54,7 @@ async def holdings(db: Session, worker_ids: Collection[str] | None = None) -> di
         GROUP BY l.worker_id
     """
     rows = await db.fetch(query, worker_ids is None, list(worker_ids or ()))
-    return {worker_id: Holding(*columns) for worker_id, *columns in rows}
+    return {worker_id: WorkerLeases(*columns) for worker_id, *columns in rows}
 
 
 async def claim_suspects(store: LeaseStore, claim: Claim, group: int, now: float) -> Claimed:

@@ -20,9 +20,9 @@ from wakeline_broker.contract import (
     Change,
     Failure,
     FeedPage,
-    Floor,
+    FeedReading,
     LostRange,
-    Reading,
+    PositionFloor,
     Reason,
     State,
     Stretch,
@@ -54,7 +54,7 @@ class _Stored(NamedTuple):
     entries: str | None
 
 
-class Run(NamedTuple):
+class TransitionRun(NamedTuple):
     state: State
     reason: Reason | None
     entries: list[str]
@@ -65,10 +65,10 @@ def entry(job_id: str, name: str, queue: str, key: str, attempt: int) -> str:
     return f"{job_id}\t{name}\t{queue}\t{key}\t{attempt}"
 
 
-def runs_of(moves: Sequence[Change], detail: bool) -> list[Run]:
+def runs_of(moves: Sequence[Change], detail: bool) -> list[TransitionRun]:
     shared = groupby(moves, lambda m: (m.after.state, m.reason, m.failure if detail else None))
     return [
-        Run(
+        TransitionRun(
             state,
             reason,
             [entry(j.id, j.name, j.queue, j.key, j.attempt) for j in (m.after for m in alike)],
@@ -78,7 +78,7 @@ def runs_of(moves: Sequence[Change], detail: bool) -> list[Run]:
     ]
 
 
-async def append(db: Session, runs: Iterable[Run], now: float) -> None:
+async def append(db: Session, runs: Iterable[TransitionRun], now: float) -> None:
     # An observer that registered through a broker with history on must miss nothing from this one.
     await db.execute_many(
         """INSERT INTO wl.feed (size, state, reason, time, failure, entries)
@@ -92,18 +92,18 @@ async def append(db: Session, runs: Iterable[Run], now: float) -> None:
 
 
 async def read_feed(store: Database, after: int, filter: TransitionFilter, limit: int) -> FeedPage:
-    page = (await read_feed_above(store, Floor(), after, filter, limit)).page
+    page = (await read_feed_above(store, PositionFloor(), after, filter, limit)).page
     return page if after <= page.head else FeedPage([], after, after, page.head)
 
 
 async def read_feed_above(
-    store: Database, floor: Floor, after: int, filter: TransitionFilter, limit: int
-) -> Reading:
+    store: Database, floor: PositionFloor, after: int, filter: TransitionFilter, limit: int
+) -> FeedReading:
     earlier, head = await store.write_at_once(lambda db: db.number_feed(floor))
     if after == head:
-        return Reading(FeedPage([], head, head, head), earlier)
+        return FeedReading(FeedPage([], head, head, head), earlier)
     page, rewound = await store.read(lambda db: _read_on(db, after, filter, limit))
-    return Reading(page, earlier, rewound)
+    return FeedReading(page, earlier, rewound)
 
 
 async def note_rewind(store: Database, seen: int, floor: int, audit: Audit) -> LostRange | None:

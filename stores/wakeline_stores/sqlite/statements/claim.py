@@ -83,6 +83,6 @@ async def lease_chosen(
     await db.execute("DELETE FROM wl.waiting WHERE seq IN (SELECT value FROM json_each($1))", seqs)
     await db.execute_batch(_HOLD, rows)
     entries = [feed.entry(e.job_id, e.name, queue, e.key, e.attempt) for e in leases]
-    await feed.append(db, [feed.Run(State.LEASED, Reason.CLAIMED, entries)], now)
+    await feed.append(db, [feed.TransitionRun(State.LEASED, Reason.CLAIMED, entries)], now)
     await tally_moves(db, [(queue, each.name) for each in leases], State.SCHEDULED, State.LEASED)
     return leases

@@ -44,7 +44,9 @@ async def insert_jobs(db: Session, jobs: Sequence[NewJob], now: float) -> Collec
     if any(columns["tags"]):
         await db.execute(_TAG, len(new))
     runs = [
-        feed.Run(state, Reason.ENQUEUED, [feed.entry(j.id, j.name, j.queue, j.key, 0) for j in run])
+        feed.TransitionRun(
+            state, Reason.ENQUEUED, [feed.entry(j.id, j.name, j.queue, j.key, 0) for j in run]
+        )
         for state, run in groupby(new, _first_state)
     ]
     await feed.append(db, runs, now)

@@ -2,12 +2,12 @@
 
 import math
 
-from wakeline_broker.contract import Floor
+from wakeline_broker.contract import PositionFloor
 from wakeline_stores.sql.database import Session
 from wakeline_stores.sql.history import positions
 
 
-async def number_feed(db: Session, floor: Floor) -> tuple[int, int]:
+async def number_feed(db: Session, floor: PositionFloor) -> tuple[int, int]:
     [(counted, before)] = await db.fetch(positions.HEAD)
     total, numbered = counted, []
     for id, size in await db.fetch(

@@ -62,7 +62,7 @@ async def succeed(db: Session, successes: Sequence[Success], now: float) -> Succ
             parents.append((success.seq,))
     await db.execute(f"DELETE FROM wl.leases WHERE {_LISTED}", [row[0] for row in ended])
     await db.execute_batch(_END, ended)
-    await feed.append(db, [feed.Run(State.SUCCEEDED, Reason.SUCCEEDED, entries)], now)
+    await feed.append(db, [feed.TransitionRun(State.SUCCEEDED, Reason.SUCCEEDED, entries)], now)
     await tally_moves(db, [each[:2] for each in started], State.LEASED, State.SUCCEEDED)
     woken = sorted((queue, key) for queue, key in limited if key)
     await db.execute_batch("INSERT INTO wl.wakeups (queue, key) VALUES (?, ?)", woken)
