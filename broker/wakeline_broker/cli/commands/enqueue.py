@@ -16,7 +16,7 @@ from wakeline.codec import decode_plain
 from wakeline_broker.cli.jsonl import parse_arguments, read_lines
 from wakeline_broker.cli.options import DEFAULT_CLIENT, Client, comma_list, duration, option
 from wakeline_broker.cli.output import counted, print_json
-from wakeline_broker.cli.routing import warn_if_astray
+from wakeline_broker.cli.queue_warning import warn_if_astray
 from wakeline_broker.cli.terminal import CommandError, UsageError, say
 from wakeline_broker.cli.waiting import Narrator
 
