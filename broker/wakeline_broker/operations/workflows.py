@@ -20,7 +20,7 @@ from wakeline_broker.contract import (
 )
 from wakeline_broker.core import graphs, limits, machine
 from wakeline_broker.core.refusal import Cause, Refusal, invalid, no_such
-from wakeline_broker.core.repeats import RepeatedWorkflow
+from wakeline_broker.core.repeated_workflows import RepeatedWorkflow
 from wakeline_broker.operations import bulk, enqueueing
 from wakeline_broker.operations.caller import Caller
 from wakeline_broker.operations.permissions import needs
