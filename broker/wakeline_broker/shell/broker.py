@@ -12,11 +12,11 @@ from wakeline_broker.shell.enqueues import Enqueues
 from wakeline_broker.shell.leases import Leases
 from wakeline_broker.shell.maintenance.expiry import LeaseExpirer
 from wakeline_broker.shell.maintenance.outbox_backlog import OutboxBacklog
-from wakeline_broker.shell.maintenance.presence import WorkerRegistry
 from wakeline_broker.shell.maintenance.retention import Purger, Retention
 from wakeline_broker.shell.maintenance.ticker import ScheduleTicker
 from wakeline_broker.shell.maintenance.tidying import UpkeepTask
 from wakeline_broker.shell.maintenance.timekeeper import Timekeeper
+from wakeline_broker.shell.maintenance.worker_registry import WorkerRegistry
 from wakeline_broker.shell.observing.feed import Feed
 from wakeline_broker.shell.results import Results
 from wakeline_broker.shell.runtime import Runtime, Timing
