@@ -14,8 +14,8 @@ from wakeline_broker.shell.maintenance.expiry import LeaseExpirer
 from wakeline_broker.shell.maintenance.outbox_backlog import OutboxBacklog
 from wakeline_broker.shell.maintenance.retention import Purger, Retention
 from wakeline_broker.shell.maintenance.ticker import ScheduleTicker
-from wakeline_broker.shell.maintenance.tidying import UpkeepTask
 from wakeline_broker.shell.maintenance.timekeeper import Timekeeper
+from wakeline_broker.shell.maintenance.upkeep import UpkeepTask
 from wakeline_broker.shell.maintenance.worker_registry import WorkerRegistry
 from wakeline_broker.shell.observing.feed import Feed
 from wakeline_broker.shell.results import Results
