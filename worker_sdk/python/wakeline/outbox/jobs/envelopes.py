@@ -10,11 +10,11 @@ from google.protobuf import json_format
 from wakeline import tracing
 from wakeline.client.enqueueing.enqueue import Call
 from wakeline.client.enqueueing.ids import idempotent_id
+from wakeline.client.enqueueing.options import RULES
 from wakeline.records.envelope import JOBS_TOPIC, Envelope
 from wakeline.v1.job_pb2 import NewJob
 
 _JSON = "application/json"
-_TEXT_OPTIONS = ("queue", "key", "unique_key", "unique_while")
 _JSON_FORMS = {
     "delay_seconds": "a number of seconds",
     "due_at": "a number of seconds since the Unix epoch",
@@ -26,6 +26,10 @@ _JSON_FORMS = {
     "after_end": "a JSON list of job ids",
 }
 _JSON_OPTIONS = tuple(_JSON_FORMS)
+# Every other option of `using` is plain text. The id travels as `job_id`.
+_TEXT_OPTIONS = tuple(
+    rule.field for rule in RULES.values() if rule.field not in (*_JSON_OPTIONS, "id")
+)
 _OWN_HEADERS = ("job_id", "idempotency_key", *tracing.HEADERS)
 # The SDK's jobs share a key, so that no job overtakes its parent, or another of an ordered queue.
 _IN_ORDER = "jobs"
