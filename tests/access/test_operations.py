@@ -8,13 +8,13 @@ from wakeline_broker import operations
 from wakeline_broker.access import Permission, Principal
 from wakeline_broker.contract import JobFilter, Span
 from wakeline_broker.core.refusal import Cause, Refusal
-from wakeline_broker.operations import search
+from wakeline_broker.operations import bulk, search, workers
 from wakeline_broker.operations.caller import Caller
 from wakeline_broker.operations.permissions import NEEDS
 from wakeline_broker.rpc.services import SERVICES
 from wakeline_broker.shell.broker import Broker
 from wakeline_broker.stores import open_store
-from wakeline_stores.conformance.moves import new
+from wakeline_stores.conformance.moves import bury, get, new, start
 
 
 @pytest.fixture
@@ -57,3 +57,23 @@ async def test_a_search_of_several_queues_gives_each_match_once_and_in_order(
             assert len(page.jobs) <= limit
             found, span = found + [job.id for job in page.jobs], page.rest
         assert found == (wanted if oldest_first else wanted[::-1])
+
+
+async def test_a_caller_with_no_queues_finds_and_changes_nothing(broker):
+    """An application's `authorize` gives that for a user who belongs to no team yet."""
+    store = broker.runtime.store
+    await start(store, "failed")
+    await bury(store, "failed")
+    await store.enqueue([new("waiting")], 1.0)
+    before = [await get(store, label) for label in ("failed", "waiting")]
+    caller = Caller(broker, Principal("newcomer", frozenset(Permission), frozenset()))
+
+    assert (await search.list_jobs(caller, JobFilter(), Span(), 10)).jobs == []
+    assert await search.list_error_groups(caller) == []
+    for act in (bulk.cancel_jobs, bulk.requeue_jobs, bulk.delete_jobs):
+        assert (await act(caller, bulk.Selection(JobFilter()))).changed == []
+    assert [await get(store, label) for label in ("failed", "waiting")] == before
+    with pytest.raises(Refusal, match="does not reach every queue"):
+        workers.claim(caller, "worker", [], [], [], 1, [])
+    with pytest.raises(Refusal, match="does not reach every queue"):
+        await anext(workers.hints(caller, []))

@@ -18,9 +18,10 @@ def require_queue(caller: Caller, name: str, field: str = "queue") -> None:
 
 def queues_meant(caller: Caller, names: Sequence[str], field: str) -> Sequence[str]:
     """To name none is to mean every queue, which for a limited caller is every one of its own."""
-    for name in names:
+    meant = names or sorted(caller.principal.queues or ())
+    for name in meant or [""]:  # A caller that has no queue must not get every one.
         caller.principal.require_queue(name, field)
-    return names or sorted(caller.principal.queues or ())
+    return meant
 
 
 async def require_jobs(caller: Caller, field: str, job_ids: Iterable[str]) -> None:

@@ -8,7 +8,7 @@ from wakeline_broker.access import Permission
 from wakeline_broker.contract import ErrorGroup, Found, Job, JobFilter, Span
 from wakeline_broker.core import limits
 from wakeline_broker.core.refusal import invalid
-from wakeline_broker.operations import redaction, scope
+from wakeline_broker.operations import redaction
 from wakeline_broker.operations.caller import Caller
 from wakeline_broker.operations.permissions import needs
 
@@ -81,4 +81,8 @@ async def find(caller: Caller, filter: JobFilter, span: Span, limit: int) -> Fou
 
 
 def _queues_to_search(caller: Caller, queue: str) -> list[str]:
-    return [*scope.queues_meant(caller, [queue] if queue else [], "queue")] or [""]
+    """An empty name stands for every queue, so a caller that has no queue gets an empty list."""
+    if queue or not caller.limited:
+        caller.principal.require_queue(queue)
+        return [queue]
+    return sorted(caller.principal.queues or ())
