@@ -1,9 +1,10 @@
 """The store goes back in time, under brokers that stay up and brokers that do not."""
 
+import asyncio
 import sqlite3
 import subprocess
 import time
-from contextlib import closing
+from contextlib import AsyncExitStack, closing
 
 import grpc
 import pytest
@@ -11,7 +12,11 @@ import pytest
 from harness import Stream, eventually, postgres
 from wakeline.v1 import admin_pb2, job_pb2, types_pb2, worker_pb2
 from wakeline.v1.observer_pb2 import ObserveRequest, Subscription, TailRequest
+from wakeline_broker.contract import TransitionFilter
+from wakeline_broker.shell.broker import Broker
 from wakeline_broker.shell.maintenance.retention import Retention
+from wakeline_broker.stores import open_store
+from wakeline_stores.conformance.moves import new as new_job
 
 
 @pytest.fixture
@@ -124,6 +129,47 @@ def test_a_tail_that_stays_open_is_told_once_and_gets_all_that_follows(start, ba
     assert survivor.position < lost.first <= undone[0].position
     assert undone[-1].position <= lost.last < transitions[0].position
     assert len(notices(client)) == caplog.text.count("the store has gone back in time") == 1
+
+
+@pytest.mark.parametrize("restored", ["before they read", "between numbering and reading"])
+async def test_readers_that_meet_a_rewind_together_are_each_told_once(restored, store_url, back_up):
+    async def enqueue(label):
+        await store.enqueue([new_job(label)], broker.runtime.now())
+        return (await broker.feed.bounds()).head
+
+    async def ranges_lost(after):
+        batch = await broker.feed.read(after, TransitionFilter())
+        rest = [] if batch.at_head and not batch.lost else await ranges_lost(batch.position)
+        return [batch.lost, *rest] if batch.lost else rest
+
+    async def read_together(work):
+        """Both have read the restored feed before either can note the rewind."""
+        if await barrier.wait() == 0 and restored == "between numbering and reading":
+            restore()
+        await barrier.wait()
+        store.read = read
+        page = await read(work)
+        await barrier.wait()
+        return page
+
+    async with AsyncExitStack() as stack:
+        store = open_store(store_url, auto_migrate=True)
+        stack.push_async_callback(store.close)
+        broker, barrier = Broker(store), asyncio.Barrier(2)
+        await enqueue("kept")
+        restore = back_up()
+        undone = await enqueue("undone")
+        await enqueue("unread")
+        if restored == "before they read":
+            restore()
+        read, store.read = store.read, read_together
+        told = await asyncio.gather(ranges_lost(undone), ranges_lost(undone))
+        assert [record.action for record in await store.audit(2**62, 10)] == ["store.rewound"]
+
+    [one], [other] = told
+    assert one == other
+    assert one.rewound
+    assert one.first <= undone <= one.last
 
 
 @pytest.mark.parametrize("enqueued", ["before it resumes", "after it resumes"])
