@@ -92,10 +92,22 @@ def observe(request, refuser, make_app):
     return Worker(app).run
 
 
-async def test_an_observer_outlasts_a_proxy_that_has_no_route(refuser, observe):
-    refuser.code = StatusCode.UNIMPLEMENTED
+@pytest.mark.parametrize("code", [StatusCode.UNIMPLEMENTED, StatusCode.NOT_FOUND])
+async def test_an_observer_outlasts_a_proxy_that_has_no_route(refuser, observe, code):
+    refuser.code = code
     running = asyncio.create_task(observe())
     await aeventually(lambda: running.done() or refuser.calls.count("Observe") > 2)
+    assert running.cancel()
+    await asyncio.wait([running])
+
+
+@pytest.mark.parametrize("code", [StatusCode.UNIMPLEMENTED, StatusCode.NOT_FOUND])
+async def test_a_worker_outlasts_a_proxy_that_has_no_route(refuser, make_app, code):
+    refuser.code = code
+    app = make_app(refuser.address)
+    app.job("work")(lambda: None)
+    running = asyncio.create_task(Worker(app).run())
+    await aeventually(lambda: running.done() or refuser.calls.count("Claim") > 2)
     assert running.cancel()
     await asyncio.wait([running])
 

@@ -32,12 +32,13 @@ _TABLE: dict[tuple[StatusCode, str], tuple[Reaction, type[WakelineError]]] = {
     (StatusCode.INTERNAL, ""): (Reaction.FAIL_OVER, BrokerUnavailable),
     # A full store.
     (StatusCode.RESOURCE_EXHAUSTED, ""): (Reaction.REOPEN_SESSION, Refused),
-    # A proxy answers so while it has no route to a broker, as during a deployment.
+    # A proxy gives one of these two while it has no route to a broker, as during a deployment.
     (StatusCode.UNIMPLEMENTED, ""): (Reaction.REOPEN_SESSION, WakelineError),
+    (StatusCode.NOT_FOUND, ""): (Reaction.REOPEN_SESSION, NotFound),
     (StatusCode.UNIMPLEMENTED, "UNSUPPORTED"): (Reaction.GIVE_UP, Refused),
     (StatusCode.INVALID_ARGUMENT, ""): (Reaction.GIVE_UP, Refused),
     (StatusCode.FAILED_PRECONDITION, ""): (Reaction.GIVE_UP, Refused),
-    (StatusCode.NOT_FOUND, ""): (Reaction.GIVE_UP, NotFound),
+    (StatusCode.NOT_FOUND, "NOT_FOUND"): (Reaction.GIVE_UP, NotFound),
     (StatusCode.UNAUTHENTICATED, ""): (Reaction.GIVE_UP, AccessDenied),
     (StatusCode.PERMISSION_DENIED, ""): (Reaction.GIVE_UP, AccessDenied),
 }
