@@ -2,6 +2,10 @@
 
 That happens when a standby that lags is promoted, or a backup is restored. The store then no longer
 knows its newest positions, and counting on from where it stands would give them out again.
+
+So positions jump ahead to the number of microseconds since 1970 whenever a rewind is possible:
+after a broker starts, after a fault of the store, and on another PostgreSQL server. A broker
+notices a rewind when a position that it or an observer has seen is no longer in the feed.
 """
 
 from collections.abc import Sequence

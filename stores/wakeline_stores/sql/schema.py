@@ -1,4 +1,13 @@
-"""The store's tables: their name, their scripts, and which newer versions still serve this code."""
+"""The store's tables: their name, their scripts, and which newer versions still serve this code.
+
+A version's script is a file in the engine's `schema` folder, or a folder of parts that run in the
+order of their names. A released script never changes. Each must be safe to run again, which on
+SQLite rules out `ADD COLUMN`. It records in `schema_compatibility` the oldest version whose brokers
+can still use the schema, and must leave every table and function of that version working.
+
+Both engines have the same tables and columns, and each PostgreSQL table has a primary key or
+`REPLICA IDENTITY FULL`.
+"""
 
 import re
 
