@@ -16,6 +16,7 @@ from wakeline_broker.contract.capabilities import (
     Upkeep,
     WakeUpHints,
 )
+from wakeline_broker.contract.deploys import Aliases, Needs, Unread
 from wakeline_broker.contract.feed import (
     DeadDelivery,
     FeedPage,
@@ -105,6 +106,7 @@ __all__ = [
     "FAILED",
     "TERMINAL",
     "Agenda",
+    "Aliases",
     "Audit",
     "AuditStore",
     "Beat",
@@ -145,6 +147,7 @@ __all__ = [
     "Limits",
     "LostRange",
     "Meter",
+    "Needs",
     "NewJob",
     "Observer",
     "ObserverStore",
@@ -192,6 +195,7 @@ __all__ = [
     "TransactionAge",
     "Transition",
     "TransitionFilter",
+    "Unread",
     "Upkeep",
     "Waiting",
     "WakeUpHints",

@@ -35,11 +35,13 @@ class TransitionFilter(Struct, frozen=True):
     states: frozenset[State] = frozenset()
     name: str = ""
     queue: str = ""
+    aliases: tuple[str, ...] = ()
+    """Other names that count as `name`."""
 
     def matches(self, transition: Transition) -> bool:
         return (
             (not self.states or transition.state in self.states)
-            and self.name in ("", transition.name)
+            and (self.name in ("", transition.name) or transition.name in self.aliases)
             and self.queue in ("", transition.queue)
         )
 

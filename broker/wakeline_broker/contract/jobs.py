@@ -92,6 +92,8 @@ class Origin(Struct, frozen=True, omit_defaults=True):
     """How many it has."""
     headers: tuple[tuple[str, str], ...] = ()
     """The enqueuer's context, such as its trace, by name."""
+    aliases: tuple[str, ...] = ()
+    """A step's other names, by which a repeat of its workflow may call it."""
 
     @property
     def in_graph(self) -> bool:
@@ -138,6 +140,10 @@ class NewJob(Struct, frozen=True, gc=False):
     unique_key: str = ""
     unique_to_end: bool = False
 
+    # For a store with `Aliases`. Any other ignores them.
+    aliases: tuple[str, ...] = ()
+    alias_ids: tuple[str, ...] = ()
+
 
 class Job(Struct, frozen=True, kw_only=True):
     """A stored job as it stands, without its payload, output and checkpoint."""
@@ -163,6 +169,8 @@ class Job(Struct, frozen=True, kw_only=True):
     """Leases that expired in a row."""
     suspicion: Suspicion | None = None
     """Set only for a store with isolation, and never on a job that has ended."""
+    needs: tuple[str, ...] = ()
+    """What a worker must be able to read. Only while scheduled. Only `Needs` keeps it."""
     parents_left: int = 0
     receipt: str = ""
     """Identifies the latest outcome that `apply` recorded."""

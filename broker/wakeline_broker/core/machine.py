@@ -25,6 +25,7 @@ from wakeline_broker.contract import (
     Failure,
     Job,
     Reason,
+    Retry,
     State,
     WorkerLeases,
 )
@@ -37,6 +38,8 @@ _WAITING = {State.SCHEDULED, State.AWAITING_PARENT}
 _RETRIED = {State.SCHEDULED, State.DEAD_LETTERED}
 _CLEARED: dict[str, Any] = {"expiries": 0, "suspicion": None}
 """Its worker lived to the end of the attempt."""
+_UNREAD = "unread"
+_UNREAD_BACKOFF = Retry(attempts=1, backoff=1.0, max_backoff=30.0)
 
 TRANSITIONS: dict[tuple[State | None, Reason], set[State]] = {
     (None, Reason.ENQUEUED): _WAITING,
@@ -71,11 +74,13 @@ class Outcome(Struct, frozen=True):
     failure: Failure | None = None
     snooze: float = 0.0
     stamp: int = 0
+    needs: tuple[str, ...] = ()
+    """If the job is handed back unread, what a worker must be able to read."""
 
     @property
     def receipt(self) -> str:
         attempt = f"{self.attempt}.{self.stamp}" if self.stamp else self.attempt
-        return f"{attempt} {self.reason} {self.worker_id}"
+        return f"{attempt} {_UNREAD if self.needs else self.reason} {self.worker_id}"
 
 
 class Verdict(Enum):
@@ -151,6 +156,8 @@ def _settle(job: Job, outcome: Outcome, now: float, chance: float) -> Change:
     reason, failure = outcome.reason, outcome.failure
     if job.cancel_requested:
         return _end(job, State.CANCELLED, Reason.CANCELLED, now, failure)
+    if outcome.needs:
+        return _wait_for_a_reader(job, outcome, now, chance)
     if reason in (Reason.HANDED_BACK, Reason.CANCELLED):
         # Handed back, or stopped for a cancel that nobody asked for. It keeps its place.
         return _wait(job, Reason.HANDED_BACK, job.due_at)
@@ -160,6 +167,19 @@ def _settle(job: Job, outcome: Outcome, now: float, chance: float) -> Change:
         return _retry_or_dead_letter(job, reason, failure, now, chance)
     [state] = states
     return _end(job, state, reason, now, failure)
+
+
+def _wait_for_a_reader(job: Job, outcome: Outcome, now: float, chance: float) -> Change:
+    """It keeps its place, and goes only to a worker that reads all that it needs.
+
+    A store may not keep its needs, a suspect is kept apart as such instead, and a worker may be
+    wrong about what it reads. So a job that comes back unread twice in a row backs off as well.
+    """
+    again = job.receipt.split(" ")[1:2] == [_UNREAD]
+    due_at, needs = job.due_at, () if job.suspicion else outcome.needs
+    if again:
+        due_at = now + retry.backoff(_UNREAD_BACKOFF, job.attempt - 1, chance)
+    return _wait(job, Reason.HANDED_BACK, due_at, outcome.failure, needs=needs)
 
 
 def _retry_or_dead_letter(
@@ -219,7 +239,7 @@ def _end(
 def _move(job: Job, reason: Reason, failure: Failure | None, changed: dict[str, Any]) -> Change:
     after = replace(
         job,
-        **changed,
+        **{"needs": (), **changed},
         revision=job.revision + 1,
         failure=failure or job.failure,
         expires_at=None,

@@ -2,6 +2,7 @@
 
 from wakeline_broker.contract import (
     Agenda,
+    Aliases,
     BusySchedules,
     ClockMemory,
     DiskRoom,
@@ -9,6 +10,7 @@ from wakeline_broker.contract import (
     FlowControl,
     Graphs,
     Isolation,
+    Needs,
     Receipts,
     Rewinds,
     Schedules,
@@ -34,6 +36,14 @@ from wakeline_stores.conformance.capabilities import (
 )
 from wakeline_stores.conformance.changes import ChangeTests
 from wakeline_stores.conformance.claims import ClaimTests
+from wakeline_stores.conformance.deploys import (
+    AliasTests,
+    FlowAliasTests,
+    FlowAndAliases,
+    GraphAliasTests,
+    GraphsAndAliases,
+    NeedsTests,
+)
 from wakeline_stores.conformance.edges import EdgeTests
 from wakeline_stores.conformance.feed import FeedTests
 from wakeline_stores.conformance.flow_in_graphs import FlowAndGraphs, FlowInGraphTests
@@ -76,6 +86,10 @@ CAPABILITIES: dict[type, list[type]] = {
     FlowAndGraphs: [FlowInGraphTests],
     Schedules: [ScheduleTests],
     BusySchedules: [BusyScheduleTests],
+    Aliases: [AliasTests],
+    FlowAndAliases: [FlowAliasTests],
+    GraphsAndAliases: [GraphAliasTests],
+    Needs: [NeedsTests],
     Receipts: [ReceiptTests],
 }
 """Each optional protocol, with the tests for a store that has it."""

@@ -8,6 +8,7 @@ class PostgresDialect(Dialect):
     greatest = "greatest"
     strpos = "strpos"
     for_update = "FOR UPDATE"
+    with_own_seq = "OVERRIDING SYSTEM VALUE"
     skip_locked = "FOR UPDATE SKIP LOCKED"
 
     def each(self, parameter: str, kind: str) -> str:

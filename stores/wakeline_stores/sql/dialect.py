@@ -12,6 +12,8 @@ class Dialect(ABC):
     """The function that gives the place of its second argument in its first, or 0."""
     for_update: str
     """Ends a query that locks its rows."""
+    with_own_seq: str
+    """Follows an insert's columns, to let it choose a seq that would be generated."""
     skip_locked: str
     """Ends a query that locks its rows, and leaves out those that others have locked."""
 

@@ -5,11 +5,20 @@ from abc import abstractmethod
 
 from wakeline_broker.contract import HistoryPolicy
 from wakeline_stores.sql.admin import audit_log, clock, receipts, schedule_jobs, schedules, workers
-from wakeline_stores.sql.claiming import agenda, claim, due_times, leases, queues, suspects, tidying
+from wakeline_stores.sql.claiming import (
+    agenda,
+    claim,
+    due_times,
+    leases,
+    queues,
+    suspects,
+    tidying,
+    unread,
+)
 from wakeline_stores.sql.database import Database
 from wakeline_stores.sql.graphs import edges, workflows
 from wakeline_stores.sql.history import feed, observers, timelines
-from wakeline_stores.sql.jobs import changes, deletion, enqueue, lookup, search, tallies
+from wakeline_stores.sql.jobs import aliases, changes, deletion, enqueue, lookup, search, tallies
 from wakeline_stores.sql.schema import Schema
 
 
@@ -21,6 +30,7 @@ class SqlStore(Database):
     # jobs/
     enqueue_graph = enqueue.enqueue_graph
     enqueue = enqueue.enqueue
+    real_ids = aliases.real_ids
     load = lookup.load
     finished = lookup.finished
     content = lookup.content
@@ -50,6 +60,8 @@ class SqlStore(Database):
     claim_suspects = suspects.claim_suspects
     holdings = suspects.holdings
     suspects = suspects.suspects
+    unread_name = staticmethod(unread.unread_name)
+    unread = unread.unread
     tidy = tidying.tidy
 
     # graphs/

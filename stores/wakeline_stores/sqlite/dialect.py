@@ -7,7 +7,9 @@ class SqliteDialect(Dialect):
     row_id = "rowid"
     greatest = "max"
     strpos = "instr"
-    for_update = skip_locked = ""  # There is one writer, so there is nothing to lock.
+    for_update = with_own_seq = skip_locked = (
+        ""  # There is one writer, so there is nothing to lock.
+    )
 
     def each(self, parameter: str, kind: str) -> str:
         return f"json_each({parameter}) AS value"

@@ -9,6 +9,7 @@ from collections.abc import Collection, Sequence
 from msgspec.structs import astuple, replace
 
 from wakeline_broker.contract import Change, Claim, Claimed, Job, LeaseStore, Suspects, WorkerLeases
+from wakeline_stores.sql.claiming.unread import unread_name
 from wakeline_stores.sql.database import Session, reads
 from wakeline_stores.sql.jobs.rows import ALL_LEASES, unfinished
 
@@ -63,6 +64,8 @@ async def claim_suspects(store: LeaseStore, claim: Claim, group: int, now: float
 
 
 def waiting_name(job: Job) -> str:
+    if job.needs:
+        return unread_name(job.name, job.needs)
     return _marked(job.name, job.suspicion.group) if job.suspicion else job.name
 
 

@@ -7,6 +7,7 @@ from wakeline_broker.contract import Audit, Origin, State
 from wakeline_stores.sql.admin import audit_log
 from wakeline_stores.sql.columns import unpack_labels, unpack_origin
 from wakeline_stores.sql.database import Session, frees, reads
+from wakeline_stores.sql.jobs import aliases
 from wakeline_stores.sql.jobs.tallies import tally
 
 _NEVER = 1e300
@@ -172,6 +173,7 @@ async def _remove(db: Session, jobs: Sequence[_Ended]) -> None:
     seqs = [job.seq for job in jobs]
     for table in ("ended", "details", "timelines", "uniques", "jobs"):
         await db.execute(f"DELETE FROM wl.{table} WHERE seq {db.sql.in_list('$1')}", seqs)
+    await aliases.forget(db, seqs)
     if children := [job.seq for job in jobs if job.origin.parents]:
         await _free_parents(db, children)
         await _remove_edges(db, children)

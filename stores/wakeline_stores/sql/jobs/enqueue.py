@@ -1,12 +1,14 @@
-"""Storing new jobs, with their unique keys, parents and workflow."""
+"""Storing new jobs, with their unique keys, aliases, parents and workflow."""
 
 from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
 
 from msgspec.structs import replace
 
 from wakeline_broker.contract import NewJob, Rejected, Workflow
 from wakeline_stores.sql import locks
 from wakeline_stores.sql.database import Database, Session, writes
+from wakeline_stores.sql.jobs import aliases
 
 # PostgreSQL counts a transaction as idle until the whole of its next statement has arrived.
 _CHUNK = 10_000
@@ -21,10 +23,14 @@ class _Undo(Exception):
 
 
 async def enqueue(store: Database, jobs: Sequence[NewJob], now: float) -> list[str | None]:
-    if any(job.unique_key for job in jobs):
+    if any(job.unique_key or job.alias_ids for job in jobs):
         return await _enqueue_with_locks(store, jobs, now, None)
     created = await store.write_at_once(lambda db: db.insert_jobs(jobs, now))
-    return [None] * len(jobs) if created is None else _answers(jobs, created, {})
+    if created is None or len(created) == len(jobs):
+        return [None] * len(jobs)
+    # Some were duplicates, perhaps of jobs with other names.
+    real_ids = await aliases.real_ids(store, {job.id for job in jobs}.difference(created))
+    return _answers(jobs, created, real_ids)
 
 
 async def enqueue_graph(
@@ -36,14 +42,22 @@ async def enqueue_graph(
         return undo.rejected
 
 
-@writes
 async def _enqueue_with_locks(
+    store: Database, jobs: Sequence[NewJob], now: float, workflow: Workflow | None
+) -> list[str | None]:
+    while True:
+        with suppress(aliases.Raced):
+            return await _try_with_locks(store, jobs, now, workflow)
+
+
+@writes
+async def _try_with_locks(
     db: Session, jobs: Sequence[NewJob], now: float, workflow: Workflow | None
 ) -> list[str | None]:
     if workflow and not await _open(db, workflow):
         return [job.id for job in jobs]
     stored = await _lock_for(db, jobs)
-    holders = await _holders(db, jobs)
+    holders, free_ids = await _duplicates(db, jobs, stored)
     wanted = [job for job in jobs if job.id not in holders]
     if any(parent.id in holders for job in wanted for parent in job.parents):
         # These locks come out of order. That is rare, and a deadlock only runs this again.
@@ -55,6 +69,9 @@ async def _enqueue_with_locks(
         created.update((job.id for job in chunk) if ids is None else ids)
     if workflow and (taken := frozenset(job.id for job in jobs) - created):
         raise _Undo(Rejected(taken_ids=taken))
+    await aliases.keep(db, free_ids)
+    if met := {job.id for job in wanted} - created:
+        holders |= await aliases.keepers(db, met)
 
     new = {job.id: job for job in reversed(wanted) if job.id in created}
     # Looked up again, since a parent may have been purged before its row was locked.
@@ -62,7 +79,7 @@ async def _enqueue_with_locks(
     await db.execute_batch(
         f"""{db.sql.insert_batch("wl.uniques", label="text", seq="bigint", to_end="boolean")}
             ON CONFLICT (label) DO UPDATE SET seq = excluded.seq, to_end = excluded.to_end""",
-        [(_label(j), seqs[j.id], j.unique_to_end) for j in new.values() if j.unique_key],
+        [(label, seqs[j.id], j.unique_to_end) for j in new.values() for label in _labels(j)],
     )
     await _link(db, new.values(), seqs, list(stored.values()))
     if workflow:
@@ -75,13 +92,27 @@ async def _enqueue_with_locks(
     return _answers(jobs, created, holders)
 
 
+async def _duplicates(
+    db: Session, jobs: Sequence[NewJob], parents: dict[str, int]
+) -> tuple[dict[str, str], dict[str, str]]:
+    """The job that stands for each id of a duplicate or a parent, and for each free alias id."""
+    by_id, free_ids = await aliases.sort_out(db, jobs)
+    if placeholders := [id for id, seq in parents.items() if seq < 0]:
+        by_id |= await aliases.keepers(db, placeholders)
+    by_key = await _holders(db, [job for job in jobs if job.id not in by_id])
+    holders = by_key | {id: by_key.get(keeper, keeper) for id, keeper in by_id.items()}
+    return holders, {id: keeper for id, keeper in free_ids.items() if keeper not in by_key}
+
+
 async def _lock_for(db: Session, jobs: Sequence[NewJob]) -> dict[str, int]:
     """Take every lock that storing the jobs needs. Gives the seqs of their stored parents."""
     stored = await _locate(db, {parent.id for job in jobs for parent in job.parents})
     await db.lock(
         locks.queues(queue for _, queue in stored.values())
         | locks.orders(job.queue for job in jobs if job.key)
-        | locks.uniques(job.name for job in jobs if job.unique_key),
+        | locks.uniques(
+            name for j in jobs if j.unique_key or j.alias_ids for name in (j.name, *j.aliases)
+        ),
     )
     for table in ("leases", "ended"):
         await db.lock_rows(table, [seq for seq, _ in stored.values()])
@@ -114,8 +145,10 @@ def _answers(
     return [firsts.pop(job.id, holders.get(job.id, job.id)) for job in jobs]
 
 
-def _label(job: NewJob) -> str:
-    return f"{job.name}\t{job.key}\t{job.unique_key}"
+def _labels(job: NewJob) -> list[str]:
+    """Its unique key under each of its names."""
+    names = dict.fromkeys((job.name, *job.aliases)) if job.unique_key else ()
+    return [f"{name}\t{job.key}\t{job.unique_key}" for name in names]
 
 
 async def _open(db: Session, workflow: Workflow) -> bool:
@@ -154,9 +187,17 @@ async def _holders(db: Session, jobs: Sequence[NewJob]) -> dict[str, str]:
         {sql.left_join("wl.leases", "l", "l.seq = u.seq")}
         WHERE w.attempt = 0 OR (u.to_end AND coalesce(w.seq, l.seq) IS NOT NULL)
     """
-    held: dict[str, str] = dict(await db.fetch(query, [_label(job) for job in unique]))
-    pairs = ((j.id, held.setdefault(_label(j), j.id)) for j in unique if j.id not in known)
-    return {job_id: holder for job_id, holder in pairs if holder != job_id}
+    labelled = [(job.id, _labels(job)) for job in unique if job.id not in known]
+    wanted = [label for _, labels in labelled for label in labels]
+    held: dict[str, str] = dict(await db.fetch(query, wanted))
+    holders = {}
+    for job_id, labels in labelled:
+        holder = next((held[label] for label in labels if label in held), job_id)
+        if holder == job_id:
+            held.update(dict.fromkeys(labels, job_id))
+        else:
+            holders[job_id] = holder
+    return holders
 
 
 async def _link(

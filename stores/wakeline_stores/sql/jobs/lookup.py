@@ -32,7 +32,7 @@ async def finished(db: Session, seqs: Collection[int]) -> list[int]:
 @reads
 async def content(db: Session, job_id: str, part: Literal["payload", "output"]) -> Content | None:
     if part == "payload":
-        query = "SELECT payload, content_type, encoding FROM wl.jobs WHERE id = $1"
+        query = "SELECT payload, content_type, encoding FROM wl.jobs WHERE id = $1 AND seq + 0 > 0"
     else:
         query = f"""SELECT e.output, e.content_type, e.encoding FROM wl.jobs j
                     {db.sql.join("wl.ended", "e", "e.seq = j.seq")}

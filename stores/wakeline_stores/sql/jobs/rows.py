@@ -7,6 +7,7 @@ from operator import attrgetter
 from typing import Any
 
 from wakeline_broker.contract import Failure, Job, NewJob, Origin, Progress, Retry, State, Suspicion
+from wakeline_stores.sql.claiming.unread import needs_in
 from wakeline_stores.sql.columns import pack, unpack
 from wakeline_stores.sql.database import Row, Session
 from wakeline_stores.sql.dialect import Dialect
@@ -42,7 +43,7 @@ _FIELDS = f"""
     coalesce(l.started_at, e.started_at) AS started_at,
     coalesce(l.stamp, 0) AS stamp,
     e.ended_at, l.expires_at, l.timeout_at, l.cancel_requested, {STATE} AS state,
-    j.tags, j.origin, d.failure, d.progress, l.retry,
+    j.tags, j.origin, d.failure, d.progress, l.retry, w.name AS needs,
     s.group_size, s.since, s.alone_for, s.strikes
 """
 _JSON: dict[str, Any] = {
@@ -90,7 +91,9 @@ async def by_seq(db: Session, seqs: list[int]) -> list[Job]:
 
 
 async def by_id(db: Session, ids: list[str]) -> list[Job]:
-    return await select_jobs(db, f"SELECT seq FROM wl.jobs WHERE id {db.sql.in_list('$1')}", ids)
+    # A negative seq is a placeholder, as `aliases.py` explains. `+ 0` keeps off the index on seqs.
+    chosen = f"SELECT seq FROM wl.jobs WHERE id {db.sql.in_list('$1')} AND seq + 0 > 0"
+    return await select_jobs(db, chosen, ids)
 
 
 async def select_jobs(db: Session, chosen: str, *args: object) -> list[Job]:
@@ -135,6 +138,7 @@ def _job(names: list[str], row: Row) -> Job:
         if text := fields[name]:
             fields[name] = unpack(text, kind)
     fields["tags"] = fields["tags"] or ()
+    fields["needs"] = needs_in(fields["needs"])
     fields["state"] = _STATES[fields["state"]]
     fields["cancel_requested"] = bool(fields["cancel_requested"])
     if row[-4] is not None:
