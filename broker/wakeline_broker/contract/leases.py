@@ -59,6 +59,11 @@ class Lease(Struct, frozen=True, gc=False):
     due_at: float | None = None
     """When the job became due, for metrics."""
     stamp: int = 0
+    enqueued_at: float | None = None
+    """Give this and the next two, or else the broker loads each job after its claim to get them."""
+    tags: tuple[str, ...] = ()
+    attempts_left: int = 0
+    """The attempts of the lease's retry policy, less the job's `failures`."""
 
     @property
     def size(self) -> int:

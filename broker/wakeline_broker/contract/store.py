@@ -159,7 +159,7 @@ class LeaseStore(JobStore, Protocol):
 
         Each job's attempt grows by one. Its retry policy and timeout are its own or, failing that,
         the declaration's. No job is ever given to two claims. Each lease carries its job's `due_at`
-        and `origin`.
+        and `origin` and, to save a `load`, its `enqueued_at`, `tags` and `attempts_left`.
         """
 
     @abstractmethod

@@ -3,15 +3,16 @@
 from collections.abc import AsyncGenerator, Awaitable, Sequence
 
 from wakeline_broker.access import Permission
-from wakeline_broker.contract import Beat, Declaration, LeaseStatus, Success, Worker
+from wakeline_broker.contract import Beat, Declaration, LeaseStatus, Worker
 from wakeline_broker.core import limits
-from wakeline_broker.core.machine import Outcome, Verdict
+from wakeline_broker.core.machine import Verdict
 from wakeline_broker.core.refusal import invalid
 from wakeline_broker.operations import scope
 from wakeline_broker.operations.caller import Caller
 from wakeline_broker.operations.permissions import needs
 from wakeline_broker.shell.claiming.leasing import WorkerKind
 from wakeline_broker.shell.hints import Work
+from wakeline_broker.shell.leases import Reported
 from wakeline_broker.shell.wakeup import Wakeup
 
 
@@ -59,9 +60,7 @@ def heartbeat(caller: Caller, beats: Sequence[Beat], size: int) -> Awaitable[lis
 
 
 @needs(Permission.WORK)
-def report(
-    caller: Caller, outcomes: Sequence[Success | Outcome], size: int
-) -> Awaitable[list[Verdict]]:
+def report(caller: Caller, outcomes: Sequence[Reported], size: int) -> Awaitable[list[Verdict]]:
     """Queues the outcomes before it returns. Their worker's id must come from `Caller.own_id`."""
     return caller.broker.leases.report(outcomes, size)
 

@@ -10,7 +10,7 @@ from wakeline_broker.core.retry import JOB_RETRY
 from wakeline_broker.operations import workers
 from wakeline_broker.operations.caller import Caller
 from wakeline_broker.rpc import lease_tokens, messages
-from wakeline_broker.rpc.job_messages import LEASE_BYTES, ORIGIN_BYTES, add_lease
+from wakeline_broker.rpc.job_messages import LEASE_BYTES, ORIGIN_BYTES, TAG_BYTES, add_lease
 from wakeline_broker.rpc.service import Service
 from wakeline_broker.rpc.streams import Responses
 from wakeline_broker.shell.claiming.leasing import WorkerKind
@@ -105,6 +105,8 @@ class ClaimStream:
         for lease in leases:
             token = lease_tokens.make(lease.seq, lease.attempt, lease.stamp)
             needs = len(lease.payload) + LEASE_BYTES + (ORIGIN_BYTES if lease.origin else 0)
+            if lease.tags:
+                needs += TAG_BYTES * len(lease.tags)
             if size and size + needs + len(lease.checkpoint or b"") > _MESSAGE_BYTES:
                 yield response
                 response, size = self._response(), 0

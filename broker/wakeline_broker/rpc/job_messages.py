@@ -15,8 +15,9 @@ from wakeline_broker.core.refusal import invalid, too_large
 from wakeline_broker.rpc import messages
 
 LEASE_BYTES = 200 + 6 * limits.LABEL_BYTES
-"""The most that a lease's message takes, without its payload and its origin."""
+"""The most that a lease's message takes, without its payload, its origin and its tags."""
 ORIGIN_BYTES = 100 + limits.LABEL_BYTES + limits.HEADER_BYTES + 10 * limits.HEADERS
+TAG_BYTES = 3 + limits.LABEL_BYTES
 
 _PER_TICK = {"id", "delay_seconds", "due_at", "after", "after_end", "unique_key", "step"}
 
@@ -127,6 +128,9 @@ def add_lease(response: worker_pb2.ClaimResponse, lease: Lease, token: str) -> N
         encoding=lease.encoding,
         timeout_seconds=lease.timeout or 0,
         origin=_origin(lease.origin) if lease.origin else None,
+        tags=lease.tags or None,
+        enqueued_at=lease.enqueued_at,
+        is_last_attempt=lease.attempts_left <= 1,
     )
 
 

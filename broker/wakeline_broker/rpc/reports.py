@@ -8,13 +8,14 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 
 from wakeline.v1 import worker_pb2 as pb
-from wakeline_broker.contract import Beat, Failure, LeaseStatus, Reason, Success
+from wakeline_broker.contract import Beat, Failure, LeaseStatus, Progress, Reason, Success
 from wakeline_broker.core import limits
 from wakeline_broker.core.machine import Outcome, Verdict
 from wakeline_broker.core.refusal import Refusal, invalid
 from wakeline_broker.operations import workers
 from wakeline_broker.operations.caller import Caller
 from wakeline_broker.rpc import lease_tokens, messages
+from wakeline_broker.shell.leases import Reported, WithProgress
 
 _STATUSES = {each: pb.LeaseStatus.Value(f"LEASE_STATUS_{each.name}") for each in LeaseStatus}
 _VERDICTS = {each: pb.Verdict.Value(f"VERDICT_{each.name}") for each in Verdict}
@@ -36,9 +37,7 @@ def begin_heartbeat(
     response = pb.HeartbeatResponse(lease_seconds=caller.runtime.lease_seconds)
     beats = []
     for index, beat in enumerate(request.beats):
-        progress = checkpoint = None
-        if beat.HasField("progress"):
-            progress = limits.progress(beat.progress.fraction, beat.progress.message)
+        progress, checkpoint = _read_progress(beat), None
         if beat.HasField("checkpoint"):
             try:
                 checkpoint = limits.content("checkpoint", beat.checkpoint)
@@ -64,11 +63,13 @@ def begin_report(
     limits.batch("outcomes", request.outcomes)
     claim_id = request.regrant.claim_id
     slots = limits.integer("regrant.slots", request.regrant.slots, 0, len(request.outcomes))
-    outcomes: dict[int, Success | Outcome] = {}
+    outcomes: dict[int, Reported] = {}
     refusals: dict[int, Refusal] = {}
     for index, message in enumerate(request.outcomes):
         try:
-            outcome = outcomes[index] = _read_outcome(message, worker_id)
+            outcome = _read_outcome(message, worker_id)
+            progress = _read_progress(message)
+            outcomes[index] = WithProgress(outcome, progress) if progress else outcome
             if isinstance(outcome, Outcome):
                 limits.content("output", message.output)
         except Refusal as refusal:
@@ -91,6 +92,12 @@ def begin_report(
         return response
 
     return finish
+
+
+def _read_progress(message: pb.Beat | pb.Outcome) -> Progress | None:
+    if not message.HasField("progress"):
+        return None
+    return limits.progress(message.progress.fraction, message.progress.message)
 
 
 def _read_outcome(message: pb.Outcome, worker_id: str) -> Success | Outcome:

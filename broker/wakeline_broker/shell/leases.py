@@ -3,13 +3,27 @@
 from collections.abc import Awaitable, Iterable, Sequence
 from itertools import compress
 
-from wakeline_broker.contract import Beat, Change, Lease, LeaseStatus, Reason, Success
+from msgspec import Struct
+from msgspec.structs import replace
+
+from wakeline_broker.contract import Beat, Change, Lease, LeaseStatus, Progress, Reason, Success
 from wakeline_broker.core import machine
 from wakeline_broker.core.machine import Outcome, Verdict
 from wakeline_broker.shell.hints import anything_in
 from wakeline_broker.shell.runtime import Runtime
 from wakeline_broker.shell.writing import changes
 from wakeline_broker.shell.writing.group_commit import GroupCommit
+
+
+class WithProgress(Struct, frozen=True):
+    """An outcome that came with its handler's last progress."""
+
+    outcome: Success | Outcome
+    progress: Progress
+
+
+Reported = Success | Outcome | WithProgress
+_Fence = tuple[int, int, str, int]
 
 
 class Leases:
@@ -20,13 +34,13 @@ class Leases:
         self._store = runtime.store
         self._beats = GroupCommit(runtime.health, self._renew)
         self._reports = GroupCommit(runtime.health, self._record)
+        # Of the outcomes that are being recorded.
+        self._last_progress: dict[_Fence, Progress] = {}
 
     def heartbeat(self, beats: Sequence[Beat], size: int = 0) -> Awaitable[list[LeaseStatus]]:
         return self._beats.submit(beats, size)
 
-    def report(
-        self, outcomes: Sequence[Success | Outcome], size: int = 0
-    ) -> Awaitable[list[Verdict]]:
+    def report(self, outcomes: Sequence[Reported], size: int = 0) -> Awaitable[list[Verdict]]:
         return self._reports.submit(outcomes, size)
 
     def hand_back(self, leases: Iterable[Lease]) -> None:
@@ -35,11 +49,29 @@ class Leases:
 
     async def _renew(self, beats: list[Beat]) -> list[LeaseStatus]:
         runtime = self._runtime
+        if last := self._last_progress:
+            # A heartbeat that its outcome has overtaken must not put older progress back.
+            beats = [replace(b, progress=last.get(_fence(b), b.progress)) for b in beats]
         with runtime.health.watch():
             renewal = self._store.renew(beats, runtime.lease_seconds, runtime.now())
             return await runtime.guard(renewal)
 
-    async def _record(self, outcomes: list[Success | Outcome]) -> list[Verdict]:
+    async def _record(self, reported: list[Reported]) -> list[Verdict]:
+        """Progress goes first, as a heartbeat, so whoever sees a job end sees its last progress."""
+        outcomes = [each.outcome if isinstance(each, WithProgress) else each for each in reported]
+        last = {_fence(r.outcome): r.progress for r in reported if isinstance(r, WithProgress)}
+        beats = [
+            Beat(seq, attempt, worker_id, progress, stamp=stamp)
+            for (seq, attempt, worker_id, stamp), progress in last.items()
+        ]
+        self._last_progress = last
+        try:
+            await self.heartbeat(beats)
+            return await self._end_attempts(outcomes)
+        finally:
+            self._last_progress = {}
+
+    async def _end_attempts(self, outcomes: list[Success | Outcome]) -> list[Verdict]:
         runtime = self._runtime
         successes = [outcome for outcome in outcomes if isinstance(outcome, Success)]
         passed: list[bool] = []
@@ -85,6 +117,10 @@ class Leases:
         applied = await changes.apply(runtime, list(pending.values()), now)
         recorded = (index for index, done in zip(pending, applied, strict=True) if done)
         return verdicts | dict.fromkeys(recorded, Verdict.RECORDED)
+
+
+def _fence(of: Beat | Success | Outcome) -> _Fence:
+    return of.seq, of.attempt, of.worker_id, of.stamp
 
 
 def _outcome(of: Lease | Success, reason: Reason) -> Outcome:

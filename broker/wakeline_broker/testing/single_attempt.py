@@ -15,13 +15,14 @@ from wakeline_broker.testing.runtime import AppRuntime
 
 T = TypeVar("T")
 
-_COPIED = ("name", "queue", "key", "content_type", "encoding")
+_COPIED = ("name", "queue", "key", "tags", "content_type", "encoding")
 
 
 class RunOptions(TypedDict, total=False):
     """The keywords of `Harness.run`: what `current_job()` says."""
 
     attempt: int
+    is_last_attempt: bool
     checkpoint: object
     stop_reason: StopReason | None
     tick: datetime | None
@@ -33,6 +34,7 @@ async def run_single_attempt(
     call: Call[T],
     *,
     attempt: int = 1,
+    is_last_attempt: bool = False,
     checkpoint: object = None,
     stop_reason: StopReason | None = None,
     tick: datetime | None = None,
@@ -47,7 +49,11 @@ async def run_single_attempt(
         attempt=check_integer("attempt", attempt, 1, 2**32 - 1),
         payload=call.payload,
         timeout_seconds=fields.get("timeout_seconds") or job.timeout or 0,
-        origin=None if tick is None else Origin(tick=check_instant("tick", tick)),
+        origin=Origin(
+            tick=0 if tick is None else check_instant("tick", tick), headers=fields.get("headers")
+        ),
+        enqueued_at=now,
+        is_last_attempt=is_last_attempt,
         **{field: fields[field] for field in _COPIED if field in fields},
     )
     saved = b"" if checkpoint is None else encode_json(checkpoint, "checkpoint")

@@ -1,5 +1,7 @@
 """LeaseStore: which jobs are due, and which a claim gets."""
 
+from itertools import pairwise
+
 import pytest
 from msgspec.structs import replace
 
@@ -44,7 +46,8 @@ class ClaimTests(Fixtures):
         job = await get(store, "a")
         held = (job.seq, 1, "worker", job.id, "job", "main", "k")
         lease = Lease(*held, b"in", "", "", timeout=None, checkpoint=None, due_at=NOW)
-        assert await take(store, now=NOW + 2) == [lease]
+        told_more = replace(lease, enqueued_at=NOW, attempts_left=RETRY.attempts)
+        assert await take(store, now=NOW + 2) in ([lease], [told_more])
         assert await get(store, "a") == replace(
             job,
             state=State.LEASED,
@@ -55,6 +58,26 @@ class ClaimTests(Fixtures):
             retry=RETRY,
         )
         assert await take(store, now=NOW + 999) == []
+
+    async def test_a_lease_that_has_its_enqueue_time_has_its_tags_and_attempts_left_too(
+        self, store: Store
+    ) -> None:
+        own = Retry(attempts=1_000_000, backoff=0.0, max_backoff=0.5)
+        await store.enqueue([new("a", tags=("x", 'é"\\')), new("b", retry=own)], NOW - 5)
+        for failures, then in pairwise((0, 0, 2, 0, 0)):
+            leases = await take(store, wanting(2))
+            given = [(each.enqueued_at, each.tags, each.attempts_left) for each in leases]
+            assert given in (
+                [(None, (), 0)] * 2,
+                [
+                    (NOW - 5, ("x", 'é"\\'), RETRY.attempts - failures),
+                    (NOW - 5, (), own.attempts - failures),
+                ],
+            )
+            for label in "ab":
+                change = retried(await get(store, label))
+                spent = replace(change.after, failures=then)
+                assert await store.apply([replace(change, after=spent)], NOW) == [True]
 
     async def test_jobs_go_to_slots_by_priority_then_due_time_then_seq(self, store: Store) -> None:
         jobs = [

@@ -3,6 +3,8 @@
 from collections.abc import Awaitable, Callable, Sequence
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from wakeline_broker.contract import Agenda, Claim, Claimed, Declaration, Isolation, Lease
 from wakeline_broker.core import flow, machine
 from wakeline_broker.core.queue_picker import QueuePicker
@@ -65,4 +67,22 @@ async def _claim(
     if claimed.leases:
         runtime.stats.claimed(queue, claimed.leases, now)
         runtime.hints.committed()
+        if claimed.leases[0].enqueued_at is None:
+            return replace(claimed, leases=await _filled_in(runtime, claimed.leases))
     return claimed
+
+
+async def _filled_in(runtime: Runtime, leases: Sequence[Lease]) -> list[Lease]:
+    """The leases, with what their store left out. One that has ended meanwhile is dropped."""
+    loaded = await runtime.guard(runtime.store.load(seqs=[lease.seq for lease in leases]))
+    jobs = {(job.seq, job.attempt): job for job in loaded}
+    return [
+        replace(
+            lease,
+            enqueued_at=job.enqueued_at,
+            tags=job.tags,
+            attempts_left=job.retry.attempts - job.failures,
+        )
+        for lease in leases
+        if (job := jobs.get((lease.seq, lease.attempt))) and job.retry
+    ]

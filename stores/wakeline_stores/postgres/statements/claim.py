@@ -4,7 +4,7 @@ from itertools import repeat
 
 from wakeline_broker.contract import Claim, Claimed, Lease, Origin
 from wakeline_stores.postgres.statements import parameters
-from wakeline_stores.sql.columns import pack, unpack
+from wakeline_stores.sql.columns import pack, unpack, unpack_labels
 from wakeline_stores.sql.database import Row, Session
 
 _TAKE = f"SELECT * FROM wl.take({parameters(13)})"
@@ -45,13 +45,16 @@ def _arguments(claim: Claim) -> tuple[object, ...]:
 
 
 def _claimed(claim: Claim, row: Row) -> Claimed:
-    seqs, attempts, ids, names, *columns, origins, due_ats, next_due = row
+    seqs, attempts, ids, names, *columns, origins, due_ats, enqueued_ats, tags, left, next_due = row
     if seqs is None:
         return Claimed([], next_due)
     columns += (
         [origin and unpack(origin, Origin) for origin in origins],
         due_ats,
         repeat(claim.stamp),
+        enqueued_ats,
+        map(unpack_labels, tags) if any(tags) else repeat(()),
+        left,
     )
     leases = map(Lease, seqs, attempts, claim.slots, ids, names, repeat(claim.queue), *columns)
     return Claimed(list(leases), next_due)

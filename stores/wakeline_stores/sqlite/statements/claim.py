@@ -2,9 +2,9 @@
 
 from itertools import groupby
 
-from wakeline_broker.contract import Claim, Claimed, Lease, Origin, Reason, State
+from wakeline_broker.contract import Claim, Claimed, Lease, Origin, Reason, Retry, State
 from wakeline_stores.sql.claiming import due_times
-from wakeline_stores.sql.columns import pack, unpack
+from wakeline_stores.sql.columns import pack, unpack, unpack_labels
 from wakeline_stores.sql.database import Session
 from wakeline_stores.sql.history import feed
 from wakeline_stores.sql.jobs.tallies import tally_moves
@@ -19,8 +19,9 @@ _CANDIDATES = """
 """
 _CHOSEN = """
     SELECT w.seq, w.attempt + 1, j.id, j.name, j.key, j.retry, j.timeout, w.due_at, w.has_children,
-           j.content_type, j.encoding, j.payload, j.origin, w.name,
-           CASE WHEN w.attempt > 0 THEN (SELECT checkpoint FROM wl.details WHERE seq = w.seq) END
+           j.content_type, j.encoding, j.payload, j.origin, j.enqueued_at, j.tags, w.name,
+           CASE WHEN w.attempt > 0 THEN (SELECT checkpoint FROM wl.details WHERE seq = w.seq) END,
+           CASE WHEN w.attempt > 0 THEN (SELECT failures FROM wl.details WHERE seq = w.seq) END
     FROM json_each($1) chosen CROSS JOIN wl.waiting w CROSS JOIN wl.jobs j
     WHERE w.seq = chosen.value AND j.seq = w.seq
 """
@@ -65,16 +66,24 @@ async def _choose(
 async def lease_chosen(
     db: Session, claim: Claim, seqs: list[int], limited: bool, now: float
 ) -> list[Lease]:
-    declared = {each.name: (pack(each.retry), each.timeout) for each in claim.declarations}
+    declared = {
+        each.name: (pack(each.retry), each.retry.attempts, each.timeout)
+        for each in claim.declarations
+    }
     queue, expires_at = claim.queue, now + claim.lease_seconds
     leases, rows = [], []
     for worker_id, row in zip(claim.slots, await db.fetch(_CHOSEN, seqs), strict=False):
-        seq, attempt, id, name, key, retry, timeout, due_at, has_children = row[:9]
-        content_type, encoding, payload, origin, asked_for, checkpoint = row[9:]
-        retry, timeout = retry or declared[asked_for][0], timeout or declared[asked_for][1]
+        (seq, attempt, id, name, key, own_retry, own_timeout, due_at, has_children, content_type,
+         encoding, payload, origin, enqueued_at, tags, asked_for, checkpoint, failures
+        ) = row  # fmt: skip
+        retry, attempts, timeout = declared[asked_for]
+        timeout = own_timeout or timeout
+        if own_retry:
+            retry, attempts = own_retry, unpack(own_retry, Retry).attempts
         leases.append(
             Lease(seq, attempt, worker_id, id, name, queue, key, payload, content_type, encoding,
-                  timeout, checkpoint, origin and unpack(origin, Origin), due_at, claim.stamp)
+                  timeout, checkpoint, origin and unpack(origin, Origin), due_at, claim.stamp,
+                  enqueued_at, unpack_labels(tags) if tags else (), attempts - (failures or 0))
         )  # fmt: skip
         rows.append(
             (seq, attempt, worker_id, id, name, queue, key, retry, due_at, now, expires_at,

@@ -9,7 +9,7 @@ SET xmloption = content;
 SET client_min_messages = warning;
 SET row_security = off;
 CREATE SCHEMA wakeline;
-CREATE PROCEDURE wakeline.claim(IN _queue text, IN _names text[], IN _retries text[], IN _timeouts double precision[], IN _workers text[], IN _slots integer[], IN _max_bytes bigint, IN _lease double precision, IN _stamp bigint, IN _now double precision, IN _history boolean, IN _version integer, INOUT done boolean DEFAULT NULL::boolean, INOUT seqs bigint[] DEFAULT NULL::bigint[], INOUT attempts integer[] DEFAULT NULL::integer[], INOUT ids text[] DEFAULT NULL::text[], INOUT names text[] DEFAULT NULL::text[], INOUT keys text[] DEFAULT NULL::text[], INOUT payloads bytea[] DEFAULT NULL::bytea[], INOUT content_types text[] DEFAULT NULL::text[], INOUT encodings text[] DEFAULT NULL::text[], INOUT timeouts double precision[] DEFAULT NULL::double precision[], INOUT checkpoints bytea[] DEFAULT NULL::bytea[], INOUT origins text[] DEFAULT NULL::text[], INOUT due_ats double precision[] DEFAULT NULL::double precision[], INOUT next_due double precision DEFAULT NULL::double precision)
+CREATE PROCEDURE wakeline.claim(IN _queue text, IN _names text[], IN _retries text[], IN _timeouts double precision[], IN _workers text[], IN _slots integer[], IN _max_bytes bigint, IN _lease double precision, IN _stamp bigint, IN _now double precision, IN _history boolean, IN _version integer, INOUT done boolean DEFAULT NULL::boolean, INOUT seqs bigint[] DEFAULT NULL::bigint[], INOUT attempts integer[] DEFAULT NULL::integer[], INOUT ids text[] DEFAULT NULL::text[], INOUT names text[] DEFAULT NULL::text[], INOUT keys text[] DEFAULT NULL::text[], INOUT payloads bytea[] DEFAULT NULL::bytea[], INOUT content_types text[] DEFAULT NULL::text[], INOUT encodings text[] DEFAULT NULL::text[], INOUT timeouts double precision[] DEFAULT NULL::double precision[], INOUT checkpoints bytea[] DEFAULT NULL::bytea[], INOUT origins text[] DEFAULT NULL::text[], INOUT due_ats double precision[] DEFAULT NULL::double precision[], INOUT enqueued_ats double precision[] DEFAULT NULL::double precision[], INOUT tag_lists text[] DEFAULT NULL::text[], INOUT attempts_left integer[] DEFAULT NULL::integer[], INOUT next_due double precision DEFAULT NULL::double precision)
     LANGUAGE plpgsql
     AS $$
 DECLARE
@@ -33,7 +33,8 @@ BEGIN
     END IF;
     IF done THEN
         SELECT * INTO seqs, attempts, ids, names, keys, payloads, content_types, encodings,
-                      timeouts, checkpoints, origins, due_ats, next_due
+                      timeouts, checkpoints, origins, due_ats, enqueued_ats, tag_lists,
+                      attempts_left, next_due
         FROM "wakeline".take(_queue, _names, _retries, _timeouts, _workers, _slots, _max_bytes, _lease,
                      _stamp, _now, _history, settings.limited IS TRUE, NULL);
         next_due := least(next_due, next_turn);
@@ -251,7 +252,7 @@ BEGIN
             FROM (SELECT queue, name, started_at, count(*) AS jobs FROM done GROUP BY 1, 2, 3) AS r)
     INTO places, freed, parents, runs FROM done;
 END $$;
-CREATE FUNCTION wakeline.take(_queue text, _names text[], _retries text[], _timeouts double precision[], _workers text[], _slots integer[], _max_bytes bigint, _lease double precision, _stamp bigint, _now double precision, _history boolean, _limited boolean, _chosen bigint[], OUT seqs bigint[], OUT attempts integer[], OUT ids text[], OUT names text[], OUT keys text[], OUT payloads bytea[], OUT content_types text[], OUT encodings text[], OUT timeouts double precision[], OUT checkpoints bytea[], OUT origins text[], OUT due_ats double precision[], OUT next_due double precision) RETURNS record
+CREATE FUNCTION wakeline.take(_queue text, _names text[], _retries text[], _timeouts double precision[], _workers text[], _slots integer[], _max_bytes bigint, _lease double precision, _stamp bigint, _now double precision, _history boolean, _limited boolean, _chosen bigint[], OUT seqs bigint[], OUT attempts integer[], OUT ids text[], OUT names text[], OUT keys text[], OUT payloads bytea[], OUT content_types text[], OUT encodings text[], OUT timeouts double precision[], OUT checkpoints bytea[], OUT origins text[], OUT due_ats double precision[], OUT enqueued_ats double precision[], OUT tag_lists text[], OUT attempts_left integer[], OUT next_due double precision) RETURNS record
     LANGUAGE plpgsql
     AS $$
 DECLARE
@@ -285,7 +286,7 @@ BEGIN
                       array_position(_names, w.name) AS declared
         ), lease AS (
             SELECT t.seq, t.attempt, t.due_at, t.has_children, j.id, j.id::text AS job_id, j.name,
-                   j.key, j.payload, j.content_type, j.encoding, j.origin,
+                   j.key, j.payload, j.content_type, j.encoding, j.origin, j.enqueued_at, j.tags,
                    coalesce(j.retry, _retries[declared]) AS retry,
                    coalesce(j.timeout, _timeouts[declared]) AS timeout,
                    _workers[_slots[n]] AS worker_id
@@ -312,9 +313,13 @@ BEGIN
                array_agg(timeout),
                array_agg(CASE WHEN attempt > 1
                               THEN (SELECT checkpoint FROM "wakeline".details WHERE seq = lease.seq) END),
-               array_agg(origin), array_agg(due_at)
+               array_agg(origin), array_agg(due_at), array_agg(enqueued_at), array_agg(tags),
+               -- A retry policy is the text [attempts,backoff,max_backoff].
+               array_agg(split_part(ltrim(retry, '['), ',', 1)::int - coalesce(
+                   CASE WHEN attempt > 1
+                        THEN (SELECT failures FROM "wakeline".details WHERE seq = lease.seq) END, 0))
         INTO seqs, attempts, ids, names, keys, payloads, content_types, encodings, timeouts,
-             checkpoints, origins, due_ats
+             checkpoints, origins, due_ats, enqueued_ats, tag_lists, attempts_left
         FROM lease;
     END IF;
     IF _chosen IS NOT NULL OR cardinality(seqs) = wanted THEN
@@ -702,7 +707,7 @@ INSERT INTO wakeline.feed OVERRIDING SYSTEM VALUE VALUES (17, 23, 1700000031, 1,
 INSERT INTO wakeline.feed OVERRIDING SYSTEM VALUE VALUES (18, 24, 1700000000, 1, '', 'rewound', '{"first":19,"last":1000,"rewound":true}', '');
 INSERT INTO wakeline.feed OVERRIDING SYSTEM VALUE VALUES (19, NULL, 1700000005, 1, 'scheduled', 'enqueued', NULL, '00000000-0000-0000-0000-000000000008	work	default		0');
 INSERT INTO wakeline.feed_head VALUES (24);
-INSERT INTO wakeline.feed_jumps VALUES (18, 1000, '1798883817.334090 725');
+INSERT INTO wakeline.feed_jumps VALUES (18, 1000, '1798885064.673451 725');
 INSERT INTO wakeline.jobs OVERRIDING SYSTEM VALUE VALUES (1, 1700000000, 1700000000, 60, '00000000-0000-0000-0000-000000000001', -1, 0, 'work', 'default', 'naïve 日本', NULL, '["a","b''c"]', NULL, 'application/octet-stream', '', '\x00ff01');
 INSERT INTO wakeline.jobs OVERRIDING SYSTEM VALUE VALUES (2, 1700000000, 1700000000, 60, '00000000-0000-0000-0000-000000000002', -2, 0, 'work', 'default', 'naïve 日本', NULL, '["a","b''c"]', NULL, 'application/octet-stream', '', '\x00ff02');
 INSERT INTO wakeline.jobs OVERRIDING SYSTEM VALUE VALUES (3, 1700000000, 1700000000, 60, '00000000-0000-0000-0000-000000000003', -3, 0, 'work', 'default', 'naïve 日本', NULL, '["a","b''c"]', NULL, 'application/octet-stream', '', '\x00ff03');

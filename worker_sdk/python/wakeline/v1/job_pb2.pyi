@@ -134,8 +134,9 @@ class NewJob(google.protobuf.message.Message):
 
     @property
     def headers(self) -> google.protobuf.internal.containers.ScalarMap[builtins.str, builtins.str]:
-        """Context for the worker, which gets it as Origin.headers: W3C traceparent and tracestate, say.
-        At most 16 entries and 1,024 bytes in all. Names are labels. Values hold no control characters.
+        """Context for every attempt, which gets it as Origin.headers: a request id, say, or W3C
+        traceparent and tracestate. Those two may take 1,024 bytes of names and values, and so may up
+        to 16 others. Names are labels, not empty. Values hold no control characters.
         """
 
     def __init__(

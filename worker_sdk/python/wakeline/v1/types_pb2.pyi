@@ -46,8 +46,8 @@ gets the first answer from any broker, and does nothing twice. Add "wakeline-res
 earlier copy may have arrived: a store that cannot tell copies apart then answers UNIMPLEMENTED
 where acting again could do harm.
 
-For a token that may not view sensitive data, each Failure has the type "Withheld", and each
-Content is empty with the content type "application/vnd.wakeline.withheld".
+For a token that may not view sensitive data, each Failure has the type "Withheld", each Content
+is empty with the content type "application/vnd.wakeline.withheld", and a Job has no headers.
 """
 
 import builtins
@@ -278,7 +278,7 @@ class Origin(google.protobuf.message.Message):
     has_parents: builtins.bool
     @property
     def headers(self) -> google.protobuf.internal.containers.ScalarMap[builtins.str, builtins.str]:
-        """As in NewJob."""
+        """As in NewJob. A Lease always has them. A Job has them if the caller may view sensitive data."""
 
     def __init__(
         self,

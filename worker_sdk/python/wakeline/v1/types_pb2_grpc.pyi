@@ -46,8 +46,8 @@ gets the first answer from any broker, and does nothing twice. Add "wakeline-res
 earlier copy may have arrived: a store that cannot tell copies apart then answers UNIMPLEMENTED
 where acting again could do harm.
 
-For a token that may not view sensitive data, each Failure has the type "Withheld", and each
-Content is empty with the content type "application/vnd.wakeline.withheld".
+For a token that may not view sensitive data, each Failure has the type "Withheld", each Content
+is empty with the content type "application/vnd.wakeline.withheld", and a Job has no headers.
 """
 
 import abc

@@ -287,6 +287,9 @@ class Lease(google.protobuf.message.Message):
     ENCODING_FIELD_NUMBER: builtins.int
     TIMEOUT_SECONDS_FIELD_NUMBER: builtins.int
     ORIGIN_FIELD_NUMBER: builtins.int
+    TAGS_FIELD_NUMBER: builtins.int
+    ENQUEUED_AT_FIELD_NUMBER: builtins.int
+    IS_LAST_ATTEMPT_FIELD_NUMBER: builtins.int
     token: builtins.str
     """Names this lease in heartbeats and outcomes. Opaque."""
     job_id: builtins.str
@@ -303,9 +306,20 @@ class Lease(google.protobuf.message.Message):
     """Stop the handler after this long, and report OUTCOME_KIND_TIMED_OUT. One lease later the broker
     ends the attempt itself. 0 means no timeout.
     """
+    enqueued_at: builtins.float
+    """When the job was first stored. A retry or a requeue does not change it."""
+    is_last_attempt: builtins.bool
+    """The retry policy has no attempt left after this one, so FAILED or TIMED_OUT dead-letters the
+    job. Do not work it out from attempt: snoozes, hand-backs and expiries spend nothing, and a
+    requeue starts the count again.
+    """
     @property
     def origin(self) -> wakeline.v1.types_pb2.Origin:
         """Unset for a job that was simply enqueued. JobService.ListParents gives its parents' outputs."""
+
+    @property
+    def tags(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+        """As in NewJob."""
 
     def __init__(
         self,
@@ -321,9 +335,12 @@ class Lease(google.protobuf.message.Message):
         encoding: builtins.str = ...,
         timeout_seconds: builtins.float = ...,
         origin: wakeline.v1.types_pb2.Origin | None = ...,
+        tags: collections.abc.Iterable[builtins.str] | None = ...,
+        enqueued_at: builtins.float = ...,
+        is_last_attempt: builtins.bool = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["origin", b"origin"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["attempt", b"attempt", "content_type", b"content_type", "encoding", b"encoding", "job_id", b"job_id", "key", b"key", "name", b"name", "origin", b"origin", "payload", b"payload", "queue", b"queue", "timeout_seconds", b"timeout_seconds", "token", b"token"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["attempt", b"attempt", "content_type", b"content_type", "encoding", b"encoding", "enqueued_at", b"enqueued_at", "is_last_attempt", b"is_last_attempt", "job_id", b"job_id", "key", b"key", "name", b"name", "origin", b"origin", "payload", b"payload", "queue", b"queue", "tags", b"tags", "timeout_seconds", b"timeout_seconds", "token", b"token"]) -> None: ...
 
 global___Lease = Lease
 
@@ -504,6 +521,7 @@ class Outcome(google.protobuf.message.Message):
     FAILURE_FIELD_NUMBER: builtins.int
     SNOOZE_SECONDS_FIELD_NUMBER: builtins.int
     OUTPUT_SIZE_FIELD_NUMBER: builtins.int
+    PROGRESS_FIELD_NUMBER: builtins.int
     token: builtins.str
     kind: global___OutcomeKind.ValueType
     output: builtins.bytes
@@ -521,6 +539,12 @@ class Outcome(google.protobuf.message.Message):
     def failure(self) -> wakeline.v1.types_pb2.Failure:
         """For FAILED, TIMED_OUT, ABORTED and UNDECODABLE. Cut it so that the message stays under 4 MiB."""
 
+    @property
+    def progress(self) -> wakeline.v1.types_pb2.Progress:
+        """For every kind: the handler's last progress, unless a heartbeat that carried it was answered.
+        Unset keeps the last one.
+        """
+
     def __init__(
         self,
         *,
@@ -532,9 +556,10 @@ class Outcome(google.protobuf.message.Message):
         failure: wakeline.v1.types_pb2.Failure | None = ...,
         snooze_seconds: builtins.float = ...,
         output_size: builtins.int = ...,
+        progress: wakeline.v1.types_pb2.Progress | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["failure", b"failure"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["content_type", b"content_type", "encoding", b"encoding", "failure", b"failure", "kind", b"kind", "output", b"output", "output_size", b"output_size", "snooze_seconds", b"snooze_seconds", "token", b"token"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["failure", b"failure", "progress", b"progress"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["content_type", b"content_type", "encoding", b"encoding", "failure", b"failure", "kind", b"kind", "output", b"output", "output_size", b"output_size", "progress", b"progress", "snooze_seconds", b"snooze_seconds", "token", b"token"]) -> None: ...
 
 global___Outcome = Outcome
 

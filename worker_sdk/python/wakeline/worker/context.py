@@ -1,10 +1,12 @@
 """What a handler can know and say about the attempt that it is running."""
 
 import asyncio
+from collections.abc import Mapping
 from concurrent.futures import Future
 from contextvars import ContextVar
-from datetime import datetime
+from datetime import UTC, datetime
 from enum import StrEnum
+from types import MappingProxyType
 from typing import Any, Protocol, TypeVar
 
 from wakeline.client.job import Job
@@ -74,6 +76,29 @@ class RunningJob:
         return self._lease.attempt
 
     @property
+    def is_last_attempt(self) -> bool:
+        """Whether a failure or a timeout now would dead-letter the job.
+
+        `attempt` cannot tell: snoozes, hand-backs and expiries spend nothing of the retry policy,
+        and a requeue starts it afresh.
+        """
+        return self._lease.is_last_attempt
+
+    @property
+    def tags(self) -> tuple[str, ...]:
+        return tuple(self._lease.tags)
+
+    @property
+    def enqueued_at(self) -> datetime:
+        """When the broker first stored the job, in UTC. Retries and requeues do not change it."""
+        return datetime.fromtimestamp(self._lease.enqueued_at, UTC)
+
+    @property
+    def headers(self) -> Mapping[str, str]:
+        """What the enqueue set with `using(headers=...)`, `App(propagate=...)` or its trace."""
+        return MappingProxyType(dict(self._lease.origin.headers))
+
+    @property
     def origin(self) -> Origin:
         return Origin.from_proto(self._lease.origin)
 
@@ -116,7 +141,7 @@ class RunningJob:
         return parents_of_kind(self.id, job)
 
     def progress(self, fraction: float, message: str = "") -> None:
-        """Say how far the job has come, from 0 to 1. The next heartbeat carries the latest."""
+        """Say how far the job has come, from 0 to 1. A heartbeat or the outcome carries it."""
         clamped = min(float(fraction), 1.0) if fraction > 0 else 0.0
         text = message[:MAX_PROGRESS_CHARACTERS].encode(errors="backslashreplace").decode()
         progress = Progress(fraction=clamped, message=text)

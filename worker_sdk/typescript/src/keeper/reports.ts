@@ -68,15 +68,16 @@ export class Reports extends Stream<ReportRequest> {
 }
 
 /** An upper bound. */
-function sizeOf({ token, ending }: Entry): number {
+function sizeOf({ token, ending, progress }: Entry): number {
   const failure = ending?.failure;
   const text = failure
     ? failure.type.length + failure.message.length + failure.traceback.length
     : 0;
-  return 64 + 3 * (token.length + text) + (ending?.output?.length ?? 0);
+  const note = progress?.message.length ?? 0;
+  return 96 + 3 * (token.length + text + note) + (ending?.output?.length ?? 0);
 }
 
-function outcomeOf({ token, ending }: Entry): Outcome {
+function outcomeOf({ token, ending, progress }: Entry): Outcome {
   return {
     token,
     kind: ending?.kind ?? OutcomeKind.SUCCEEDED,
@@ -86,5 +87,6 @@ function outcomeOf({ token, ending }: Entry): Outcome {
     failure: ending?.failure,
     snoozeSeconds: ending?.snoozeSeconds ?? 0,
     outputSize: ending?.outputSize ?? 0n,
+    progress,
   };
 }

@@ -51,6 +51,15 @@ export class Attempt implements RunningJob {
   get attempt(): number {
     return this.#lease.attempt;
   }
+  get isLastAttempt(): boolean {
+    return this.#lease.isLastAttempt;
+  }
+  get tags(): readonly string[] {
+    return this.#lease.tags;
+  }
+  get enqueuedAt(): Date {
+    return new Date(this.#lease.enqueuedAt * 1000);
+  }
   get headers(): Record<string, string> {
     return this.#lease.origin?.headers ?? {};
   }

@@ -9,6 +9,12 @@ export interface RunningJob {
   readonly key: string;
   /** From 1. */
   readonly attempt: number;
+  /** Whether a failure or a timeout now would dead-letter the job, which `attempt` cannot tell. */
+  readonly isLastAttempt: boolean;
+  readonly tags: readonly string[];
+  /** When the broker first stored the job. Retries and requeues do not change it. */
+  readonly enqueuedAt: Date;
+  /** What the enqueue set, with its trace context. */
   readonly headers: Readonly<Record<string, string>>;
   /** Empty outside a workflow. */
   readonly workflowId: string;
@@ -21,7 +27,7 @@ export interface RunningJob {
   readonly checkpoint: unknown;
   /** Resolves once the value is committed. Rejects with `Stopped` if the lease is over. */
   saveCheckpoint(value: unknown): Promise<void>;
-  /** Notes how far the job has come, from 0 to 1. It goes with the next heartbeat. */
+  /** Notes how far the job has come, from 0 to 1. A heartbeat or the outcome carries it. */
   progress(fraction: number, message?: string): void;
   /** The jobs that this one waited for, in the order in which it named them. */
   parents(): AsyncIterable<Parent>;

@@ -426,6 +426,9 @@ type Lease struct {
 	Encoding       string                 `protobuf:"bytes,9,opt,name=encoding,proto3" json:"encoding,omitempty"`
 	TimeoutSeconds float64                `protobuf:"fixed64,10,opt,name=timeout_seconds,json=timeoutSeconds,proto3" json:"timeout_seconds,omitempty"`
 	Origin         *Origin                `protobuf:"bytes,11,opt,name=origin,proto3" json:"origin,omitempty"`
+	Tags           []string               `protobuf:"bytes,12,rep,name=tags,proto3" json:"tags,omitempty"`
+	EnqueuedAt     float64                `protobuf:"fixed64,13,opt,name=enqueued_at,json=enqueuedAt,proto3" json:"enqueued_at,omitempty"`
+	IsLastAttempt  bool                   `protobuf:"varint,14,opt,name=is_last_attempt,json=isLastAttempt,proto3" json:"is_last_attempt,omitempty"`
 	unknownFields  protoimpl.UnknownFields
 	sizeCache      protoimpl.SizeCache
 }
@@ -535,6 +538,27 @@ func (x *Lease) GetOrigin() *Origin {
 		return x.Origin
 	}
 	return nil
+}
+
+func (x *Lease) GetTags() []string {
+	if x != nil {
+		return x.Tags
+	}
+	return nil
+}
+
+func (x *Lease) GetEnqueuedAt() float64 {
+	if x != nil {
+		return x.EnqueuedAt
+	}
+	return 0
+}
+
+func (x *Lease) GetIsLastAttempt() bool {
+	if x != nil {
+		return x.IsLastAttempt
+	}
+	return false
 }
 
 type Checkpoint struct {
@@ -847,6 +871,7 @@ type Outcome struct {
 	Failure       *Failure               `protobuf:"bytes,6,opt,name=failure,proto3" json:"failure,omitempty"`
 	SnoozeSeconds float64                `protobuf:"fixed64,7,opt,name=snooze_seconds,json=snoozeSeconds,proto3" json:"snooze_seconds,omitempty"`
 	OutputSize    uint64                 `protobuf:"varint,8,opt,name=output_size,json=outputSize,proto3" json:"output_size,omitempty"`
+	Progress      *Progress              `protobuf:"bytes,9,opt,name=progress,proto3" json:"progress,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -935,6 +960,13 @@ func (x *Outcome) GetOutputSize() uint64 {
 		return x.OutputSize
 	}
 	return 0
+}
+
+func (x *Outcome) GetProgress() *Progress {
+	if x != nil {
+		return x.Progress
+	}
+	return nil
 }
 
 type Regrant struct {
@@ -1217,7 +1249,7 @@ const file_wakeline_v1_worker_proto_rawDesc = "" +
 	"\fClaimRequest\x12(\n" +
 	"\x05hello\x18\x01 \x01(\v2\x12.wakeline.v1.HelloR\x05hello\x12\x14\n" +
 	"\x05slots\x18\x02 \x01(\rR\x05slots\x12\x1c\n" +
-	"\timmediate\x18\x03 \x01(\bR\timmediate\"\xb9\x02\n" +
+	"\timmediate\x18\x03 \x01(\bR\timmediate\"\x96\x03\n" +
 	"\x05Lease\x12\x14\n" +
 	"\x05token\x18\x01 \x01(\tR\x05token\x12\x15\n" +
 	"\x06job_id\x18\x02 \x01(\tR\x05jobId\x12\x12\n" +
@@ -1230,7 +1262,11 @@ const file_wakeline_v1_worker_proto_rawDesc = "" +
 	"\bencoding\x18\t \x01(\tR\bencoding\x12'\n" +
 	"\x0ftimeout_seconds\x18\n" +
 	" \x01(\x01R\x0etimeoutSeconds\x12+\n" +
-	"\x06origin\x18\v \x01(\v2\x13.wakeline.v1.OriginR\x06origin\"6\n" +
+	"\x06origin\x18\v \x01(\v2\x13.wakeline.v1.OriginR\x06origin\x12\x12\n" +
+	"\x04tags\x18\f \x03(\tR\x04tags\x12\x1f\n" +
+	"\venqueued_at\x18\r \x01(\x01R\n" +
+	"enqueuedAt\x12&\n" +
+	"\x0fis_last_attempt\x18\x0e \x01(\bR\risLastAttempt\"6\n" +
 	"\n" +
 	"Checkpoint\x12\x14\n" +
 	"\x05token\x18\x01 \x01(\tR\x05token\x12\x12\n" +
@@ -1258,7 +1294,7 @@ const file_wakeline_v1_worker_proto_rawDesc = "" +
 	"\rlease_seconds\x18\x03 \x01(\x01R\fleaseSeconds\x1aQ\n" +
 	"\rRefusalsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\rR\x03key\x12*\n" +
-	"\x05value\x18\x02 \x01(\v2\x14.wakeline.v1.RefusalR\x05value:\x028\x01\"\x9c\x02\n" +
+	"\x05value\x18\x02 \x01(\v2\x14.wakeline.v1.RefusalR\x05value:\x028\x01\"\xcf\x02\n" +
 	"\aOutcome\x12\x14\n" +
 	"\x05token\x18\x01 \x01(\tR\x05token\x12,\n" +
 	"\x04kind\x18\x02 \x01(\x0e2\x18.wakeline.v1.OutcomeKindR\x04kind\x12\x16\n" +
@@ -1268,7 +1304,8 @@ const file_wakeline_v1_worker_proto_rawDesc = "" +
 	"\afailure\x18\x06 \x01(\v2\x14.wakeline.v1.FailureR\afailure\x12%\n" +
 	"\x0esnooze_seconds\x18\a \x01(\x01R\rsnoozeSeconds\x12\x1f\n" +
 	"\voutput_size\x18\b \x01(\x04R\n" +
-	"outputSize\":\n" +
+	"outputSize\x121\n" +
+	"\bprogress\x18\t \x01(\v2\x15.wakeline.v1.ProgressR\bprogress\":\n" +
 	"\aRegrant\x12\x19\n" +
 	"\bclaim_id\x18\x01 \x01(\x04R\aclaimId\x12\x14\n" +
 	"\x05slots\x18\x02 \x01(\rR\x05slots\"\x8e\x01\n" +
@@ -1371,25 +1408,26 @@ var file_wakeline_v1_worker_proto_depIdxs = []int32{
 	18, // 9: wakeline.v1.HeartbeatResponse.refusals:type_name -> wakeline.v1.HeartbeatResponse.RefusalsEntry
 	1,  // 10: wakeline.v1.Outcome.kind:type_name -> wakeline.v1.OutcomeKind
 	23, // 11: wakeline.v1.Outcome.failure:type_name -> wakeline.v1.Failure
-	12, // 12: wakeline.v1.ReportRequest.outcomes:type_name -> wakeline.v1.Outcome
-	13, // 13: wakeline.v1.ReportRequest.regrant:type_name -> wakeline.v1.Regrant
-	2,  // 14: wakeline.v1.ReportResponse.verdicts:type_name -> wakeline.v1.Verdict
-	19, // 15: wakeline.v1.ReportResponse.refusals:type_name -> wakeline.v1.ReportResponse.RefusalsEntry
-	24, // 16: wakeline.v1.HeartbeatResponse.RefusalsEntry.value:type_name -> wakeline.v1.Refusal
-	24, // 17: wakeline.v1.ReportResponse.RefusalsEntry.value:type_name -> wakeline.v1.Refusal
-	5,  // 18: wakeline.v1.WorkerService.Claim:input_type -> wakeline.v1.ClaimRequest
-	10, // 19: wakeline.v1.WorkerService.Heartbeat:input_type -> wakeline.v1.HeartbeatRequest
-	14, // 20: wakeline.v1.WorkerService.Report:input_type -> wakeline.v1.ReportRequest
-	16, // 21: wakeline.v1.WorkerService.Hints:input_type -> wakeline.v1.HintsRequest
-	8,  // 22: wakeline.v1.WorkerService.Claim:output_type -> wakeline.v1.ClaimResponse
-	11, // 23: wakeline.v1.WorkerService.Heartbeat:output_type -> wakeline.v1.HeartbeatResponse
-	15, // 24: wakeline.v1.WorkerService.Report:output_type -> wakeline.v1.ReportResponse
-	17, // 25: wakeline.v1.WorkerService.Hints:output_type -> wakeline.v1.HintsResponse
-	22, // [22:26] is the sub-list for method output_type
-	18, // [18:22] is the sub-list for method input_type
-	18, // [18:18] is the sub-list for extension type_name
-	18, // [18:18] is the sub-list for extension extendee
-	0,  // [0:18] is the sub-list for field type_name
+	22, // 12: wakeline.v1.Outcome.progress:type_name -> wakeline.v1.Progress
+	12, // 13: wakeline.v1.ReportRequest.outcomes:type_name -> wakeline.v1.Outcome
+	13, // 14: wakeline.v1.ReportRequest.regrant:type_name -> wakeline.v1.Regrant
+	2,  // 15: wakeline.v1.ReportResponse.verdicts:type_name -> wakeline.v1.Verdict
+	19, // 16: wakeline.v1.ReportResponse.refusals:type_name -> wakeline.v1.ReportResponse.RefusalsEntry
+	24, // 17: wakeline.v1.HeartbeatResponse.RefusalsEntry.value:type_name -> wakeline.v1.Refusal
+	24, // 18: wakeline.v1.ReportResponse.RefusalsEntry.value:type_name -> wakeline.v1.Refusal
+	5,  // 19: wakeline.v1.WorkerService.Claim:input_type -> wakeline.v1.ClaimRequest
+	10, // 20: wakeline.v1.WorkerService.Heartbeat:input_type -> wakeline.v1.HeartbeatRequest
+	14, // 21: wakeline.v1.WorkerService.Report:input_type -> wakeline.v1.ReportRequest
+	16, // 22: wakeline.v1.WorkerService.Hints:input_type -> wakeline.v1.HintsRequest
+	8,  // 23: wakeline.v1.WorkerService.Claim:output_type -> wakeline.v1.ClaimResponse
+	11, // 24: wakeline.v1.WorkerService.Heartbeat:output_type -> wakeline.v1.HeartbeatResponse
+	15, // 25: wakeline.v1.WorkerService.Report:output_type -> wakeline.v1.ReportResponse
+	17, // 26: wakeline.v1.WorkerService.Hints:output_type -> wakeline.v1.HintsResponse
+	23, // [23:27] is the sub-list for method output_type
+	19, // [19:23] is the sub-list for method input_type
+	19, // [19:19] is the sub-list for extension type_name
+	19, // [19:19] is the sub-list for extension extendee
+	0,  // [0:19] is the sub-list for field type_name
 }
 
 func init() { file_wakeline_v1_worker_proto_init() }

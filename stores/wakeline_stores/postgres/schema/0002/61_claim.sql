@@ -6,7 +6,8 @@ CREATE OR REPLACE FUNCTION wl.take(
     _limited boolean, _chosen bigint[],
     OUT seqs bigint[], OUT attempts int[], OUT ids text[], OUT names text[], OUT keys text[],
     OUT payloads bytea[], OUT content_types text[], OUT encodings text[], OUT timeouts float8[],
-    OUT checkpoints bytea[], OUT origins text[], OUT due_ats float8[], OUT next_due float8
+    OUT checkpoints bytea[], OUT origins text[], OUT due_ats float8[],
+    OUT enqueued_ats float8[], OUT tag_lists text[], OUT attempts_left int[], OUT next_due float8
 ) LANGUAGE plpgsql AS $$
 DECLARE
     wanted int := cardinality(_slots);
@@ -40,7 +41,7 @@ BEGIN
                       array_position(_names, w.name) AS declared
         ), lease AS (
             SELECT t.seq, t.attempt, t.due_at, t.has_children, j.id, j.id::text AS job_id, j.name,
-                   j.key, j.payload, j.content_type, j.encoding, j.origin,
+                   j.key, j.payload, j.content_type, j.encoding, j.origin, j.enqueued_at, j.tags,
                    coalesce(j.retry, _retries[declared]) AS retry,
                    coalesce(j.timeout, _timeouts[declared]) AS timeout,
                    _workers[_slots[n]] AS worker_id
@@ -67,9 +68,13 @@ BEGIN
                array_agg(timeout),
                array_agg(CASE WHEN attempt > 1
                               THEN (SELECT checkpoint FROM wl.details WHERE seq = lease.seq) END),
-               array_agg(origin), array_agg(due_at)
+               array_agg(origin), array_agg(due_at), array_agg(enqueued_at), array_agg(tags),
+               -- A retry policy is the text [attempts,backoff,max_backoff].
+               array_agg(split_part(ltrim(retry, '['), ',', 1)::int - coalesce(
+                   CASE WHEN attempt > 1
+                        THEN (SELECT failures FROM wl.details WHERE seq = lease.seq) END, 0))
         INTO seqs, attempts, ids, names, keys, payloads, content_types, encodings, timeouts,
-             checkpoints, origins, due_ats
+             checkpoints, origins, due_ats, enqueued_ats, tag_lists, attempts_left
         FROM lease;
     END IF;
 
@@ -95,7 +100,8 @@ CREATE OR REPLACE PROCEDURE wl.claim(
     INOUT names text[] = NULL, INOUT keys text[] = NULL, INOUT payloads bytea[] = NULL,
     INOUT content_types text[] = NULL, INOUT encodings text[] = NULL,
     INOUT timeouts float8[] = NULL, INOUT checkpoints bytea[] = NULL, INOUT origins text[] = NULL,
-    INOUT due_ats float8[] = NULL, INOUT next_due float8 = NULL
+    INOUT due_ats float8[] = NULL, INOUT enqueued_ats float8[] = NULL,
+    INOUT tag_lists text[] = NULL, INOUT attempts_left int[] = NULL, INOUT next_due float8 = NULL
 ) LANGUAGE plpgsql AS $$
 DECLARE
     settings wl.queues;
@@ -118,7 +124,8 @@ BEGIN
     END IF;
     IF done THEN
         SELECT * INTO seqs, attempts, ids, names, keys, payloads, content_types, encodings,
-                      timeouts, checkpoints, origins, due_ats, next_due
+                      timeouts, checkpoints, origins, due_ats, enqueued_ats, tag_lists,
+                      attempts_left, next_due
         FROM wl.take(_queue, _names, _retries, _timeouts, _workers, _slots, _max_bytes, _lease,
                      _stamp, _now, _history, settings.limited IS TRUE, NULL);
         next_due := least(next_due, next_turn);

@@ -100,7 +100,7 @@ class Ledger(Generic[Job]):
         self._collect()
         if token in self._running:
             self._abandoned[token] = self._running.pop(token)
-            self.updates.forget(token)
+            self.updates.end(token, outcome)
             if outcome is not None:
                 self._reported.add(token)
                 self._unsent.append(outcome)
@@ -191,6 +191,6 @@ class Ledger(Generic[Job]):
                 self._reported.add(token)
                 self._unsent.append(outcome)
                 if has_updates:
-                    self.updates.forget(token)
+                    self.updates.end(token, outcome)
             else:
                 del self._abandoned[token]

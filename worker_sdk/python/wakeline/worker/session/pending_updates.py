@@ -1,4 +1,4 @@
-"""The progress and checkpoints that wait for a heartbeat to carry them. No I/O, and no clock."""
+"""The progress and checkpoints that wait to be sent to the broker. No I/O, and no clock."""
 
 from concurrent.futures import Future
 from dataclasses import dataclass, field
@@ -7,7 +7,7 @@ from wakeline.errors import WakelineError
 from wakeline.limits import MAX_PAYLOAD_BYTES
 from wakeline.transport.batching import split
 from wakeline.v1.types_pb2 import Progress
-from wakeline.v1.worker_pb2 import Beat
+from wakeline.v1.worker_pb2 import Beat, Outcome
 from wakeline.worker.context import lease_ended
 
 
@@ -70,8 +70,11 @@ class PendingUpdates:
                 else:
                     waiter.set_result(None)
 
-    def forget(self, token: str) -> None:
-        self._progress.pop(token, None)
+    def end(self, token: str, outcome: Outcome | None) -> None:
+        """The attempt is over. Its outcome takes along the progress that has had no answer."""
+        progress = self._progress.pop(token, None)
+        if progress is not None and outcome is not None:
+            outcome.progress.CopyFrom(progress)
         if save := self._saves.pop(token, None):
             for waiter in save.waiters:
                 waiter.set_exception(lease_ended())

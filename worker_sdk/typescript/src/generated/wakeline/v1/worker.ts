@@ -95,6 +95,9 @@ export interface Lease {
   encoding: string;
   timeoutSeconds: number;
   origin: Origin | undefined;
+  tags: string[];
+  enqueuedAt: number;
+  isLastAttempt: boolean;
 }
 
 export interface Checkpoint {
@@ -141,6 +144,7 @@ export interface Outcome {
   failure: Failure | undefined;
   snoozeSeconds: number;
   outputSize: bigint;
+  progress: Progress | undefined;
 }
 
 export interface Regrant {
@@ -490,6 +494,9 @@ function createBaseLease(): Lease {
     encoding: "",
     timeoutSeconds: 0,
     origin: undefined,
+    tags: [],
+    enqueuedAt: 0,
+    isLastAttempt: false,
   };
 }
 
@@ -527,6 +534,15 @@ export const Lease: MessageFns<Lease> = {
     }
     if (message.origin !== undefined) {
       Origin.encode(message.origin, writer.uint32(90).fork()).join();
+    }
+    for (const v of message.tags) {
+      writer.uint32(98).string(v!);
+    }
+    if (message.enqueuedAt !== 0) {
+      writer.uint32(105).double(message.enqueuedAt);
+    }
+    if (message.isLastAttempt !== false) {
+      writer.uint32(112).bool(message.isLastAttempt);
     }
     return writer;
   },
@@ -632,6 +648,30 @@ export const Lease: MessageFns<Lease> = {
             message.origin = Origin.decode(reader, reader.uint32());
             continue;
           }
+          case 12: {
+            if (tag !== 98) {
+              break;
+            }
+
+            message.tags.push(reader.string());
+            continue;
+          }
+          case 13: {
+            if (tag !== 105) {
+              break;
+            }
+
+            message.enqueuedAt = reader.double();
+            continue;
+          }
+          case 14: {
+            if (tag !== 112) {
+              break;
+            }
+
+            message.isLastAttempt = reader.bool();
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -662,6 +702,9 @@ export const Lease: MessageFns<Lease> = {
     message.origin = (object.origin !== undefined && object.origin !== null)
       ? Origin.fromPartial(object.origin)
       : undefined;
+    message.tags = object.tags?.map((e) => e) || [];
+    message.enqueuedAt = object.enqueuedAt ?? 0;
+    message.isLastAttempt = object.isLastAttempt ?? false;
     return message;
   },
 };
@@ -1167,6 +1210,7 @@ function createBaseOutcome(): Outcome {
     failure: undefined,
     snoozeSeconds: 0,
     outputSize: 0n,
+    progress: undefined,
   };
 }
 
@@ -1198,6 +1242,9 @@ export const Outcome: MessageFns<Outcome> = {
         throw new globalThis.Error("value provided for field message.outputSize of type uint64 too large");
       }
       writer.uint32(64).uint64(message.outputSize);
+    }
+    if (message.progress !== undefined) {
+      Progress.encode(message.progress, writer.uint32(74).fork()).join();
     }
     return writer;
   },
@@ -1279,6 +1326,14 @@ export const Outcome: MessageFns<Outcome> = {
             message.outputSize = reader.uint64() as bigint;
             continue;
           }
+          case 9: {
+            if (tag !== 74) {
+              break;
+            }
+
+            message.progress = Progress.decode(reader, reader.uint32());
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -1308,6 +1363,9 @@ export const Outcome: MessageFns<Outcome> = {
     message.outputSize = (object.outputSize !== undefined && object.outputSize !== null)
       ? BigInt(object.outputSize)
       : 0n;
+    message.progress = (object.progress !== undefined && object.progress !== null)
+      ? Progress.fromPartial(object.progress)
+      : undefined;
     return message;
   },
 };
