@@ -1,18 +1,23 @@
 """Compiles a handler's annotations into decoders."""
 
+import asyncio
+import concurrent.futures
 import inspect
 import typing
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import msgspec
 from msgspec.json import Decoder
 
+from wakeline.codec.callables import annotated_function
 from wakeline.codec.serializers import PROTOBUF, Serializer, from_plain, is_message
 
 # Stands for an argument that was not sent, so that the handler's own default applies.
 ABSENT: Any = object()
+
+_AWAITED = (Awaitable, Coroutine, asyncio.Future, asyncio.Task, concurrent.futures.Future)
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,7 +55,7 @@ def compile_decoders(
     function: Callable[..., Any], parameters: Sequence[inspect.Parameter]
 ) -> Decoders:
     """Raises NameError for an annotation that is undefined, and TypeError for an unusable one."""
-    hints = typing.get_type_hints(function, include_extras=True)
+    hints = typing.get_type_hints(annotated_function(function), include_extras=True)
     fields: list[Any] = []
     extra = None
     for parameter in parameters:
@@ -64,7 +69,7 @@ def compile_decoders(
     named = msgspec.defstruct(
         "Arguments", fields, kw_only=True, forbid_unknown_fields=extra is None
     )
-    output = hints.get("return", Any)
+    output = _awaited(hints.get("return", Any))
     sole = len(parameters) == len(fields) == 1 and is_message(fields[0][1])
     return Decoders(
         _decoder(named),
@@ -72,6 +77,13 @@ def compile_decoders(
         None if output is Any else _decoder(output),
         fields[0][:2] if sole else None,
     )
+
+
+def _awaited(hint: Any) -> Any:
+    """A worker awaits what a handler returns, so the output of an `Awaitable[int]` is an int."""
+    while (typing.get_origin(hint) or hint) in _AWAITED:
+        hint = (typing.get_args(hint) or [Any])[-1]
+    return hint
 
 
 def _decoder(annotation: Any) -> Decoder[Any]:
