@@ -9,9 +9,10 @@ import asyncpg
 import httpx
 import pytest
 
-from harness import aeventually, eventually, is_serving
+from harness import PATIENCE, aeventually, eventually, is_serving
 from harness.pooler import Pooler
 from harness.postgres import query
+from wakeline import WakelineError
 from wakeline.outbox import MemoryPublisher, Relay, SqlOutbox
 
 
@@ -124,4 +125,12 @@ async def test_a_relay_takes_a_refusal_for_an_outage(how, site, caplog):
     assert "is out of reach" in caplog.text
     relay.cancel()
     await asyncio.wait([relay])
+    await outbox.close()
+
+
+async def test_a_relay_whose_password_has_never_worked_does_not_wait_for_ever(site):
+    outbox = SqlOutbox(site.url)
+    with site.refusing("PASSWORD 'other'"), pytest.raises(WakelineError, match="authentication"):
+        async with asyncio.timeout(PATIENCE):
+            await Relay(outbox, MemoryPublisher()).run()
     await outbox.close()

@@ -104,6 +104,8 @@ def _may_pass(dsn: str, failure: Exception) -> bool:
     from_file = isinstance(failure, FileNotFoundError | PermissionError | IsADirectoryError)
     if from_file and tls.lacks_a_file(options_of(dsn)):
         return False
+    if isinstance(failure, asyncpg.InvalidAuthorizationSpecificationError):
+        return False  # Credentials that have never worked.
     # Any failure of the socket counts: a stopped server's socket file is missing, for one.
     away = isinstance(failure, OSError) and not isinstance(failure, ssl.SSLError)
     refusing = isinstance(failure, asyncpg.TargetServerAttributeNotMatched | asyncpg.DiskFullError)
