@@ -13,7 +13,7 @@ Engine: TypeAlias = Literal["postgres", "sqlite"]
 DEFAULT_SCHEMA = "wakeline"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)  # Hashed for every statement, which is cheapest by identity.
 class VersionedSchema:
     """One deployment's tables in one engine. The store and the outbox each have a subclass."""
 
