@@ -223,3 +223,21 @@ def test_sensitive_data_can_be_neither_read_nor_searched_without_its_permission(
     with pytest.raises(JobFailed, match="Withheld"):
         site.app("plain").handle(bad).result(5)
     assert {record.actor for record in call(site, "root", "ListAudit").records} == {"root"}
+
+
+def test_headers_are_shown_to_a_jobs_worker_and_otherwise_need_view_sensitive(site):
+    site.grant("plain", [each for each in Permission if each != "view_sensitive"])
+    site.grant("worker", [Permission.WORK])
+    site.start()
+    headers = {"user": "hush"}
+    job_id = call_job(site, headers=headers)
+    [leased] = lease(site, "worker")
+    assert leased.origin.headers == headers
+    for name, request in (
+        *((name, {"id": job_id}) for name in ("GetJob", "WaitJob", "CancelJob")),
+        ("ListJobs", {}),
+    ):
+        assert b"hush" in call(site, "root", name, **request).SerializeToString(), name
+        assert b"hush" not in call(site, "plain", name, **request).SerializeToString(), name
+    assert site.app("root").handle(job_id).status().origin.headers == headers
+    assert site.app("plain").handle(job_id).status().origin.headers == {}

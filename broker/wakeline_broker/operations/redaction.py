@@ -26,9 +26,9 @@ def content(caller: Caller, body: Content | None) -> Content | None:
 
 
 async def failures(caller: Caller, records: Sequence[Failing]) -> list[Failing]:
-    """The records, each with as much of its failure as the caller may see."""
+    """The records, each with as much of its failure and its headers as the caller may see."""
     if not caller.principal.may(Permission.VIEW_SENSITIVE):
-        return [replace(each, failure=_WITHHELD) if each.failure else each for each in records]
+        return [_withheld(each) for each in records]
     if not caller.limited:
         return list(records)
     named = [_parent_named_by(each.failure) for each in records]
@@ -39,6 +39,12 @@ async def failures(caller: Caller, records: Sequence[Failing]) -> list[Failing]:
         else each
         for each, parent_id in zip(records, named, strict=True)
     ]
+
+
+def _withheld(record: Failing) -> Failing:
+    if isinstance(record, Job) and record.origin and record.origin.headers:
+        record = replace(record, origin=replace(record.origin, headers=()))
+    return replace(record, failure=_WITHHELD) if record.failure else record
 
 
 def _parent_named_by(failure: Failure | None) -> str:

@@ -1,7 +1,7 @@
 """The protocol's bounds, checked here so that a mistake fails on the line that made it."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from datetime import datetime, timedelta
 
 from wakeline.errors import Refused, to_seconds
@@ -35,6 +35,34 @@ def check_labels(field: str, labels: Iterable[str]) -> tuple[str, ...]:
     if isinstance(labels, str):
         raise Refused(f"{field} is the string {labels!r}; give a list of strings", field=field)
     return tuple(check_label(field, label) for label in labels)
+
+
+def check_headers(headers: Mapping[str, str]) -> dict[str, str]:
+    """Returns a copy. No message shows a value, which may be a secret."""
+    if not isinstance(headers, Mapping):
+        message = f"headers is a {type(headers).__name__}; give a dict of strings"
+        raise Refused(message, field="headers")
+    for name, value in headers.items():
+        if not isinstance(name, str) or not name:
+            message = f"headers has the name {name!r}; it must be a non-empty string"
+            raise Refused(message, field="headers")
+        check_label("headers", name)
+        if not isinstance(value, str):
+            message = (
+                f"the header {name!r} has the type {type(value).__name__}; give a string"
+            )
+            raise Refused(message, field="headers")
+        if found := _NOT_TEXT.search(value):
+            remedy = "remove control characters and lone surrogates"
+            raise Refused(f"the header {name!r} contains {found[0]!r}; {remedy}", field="headers")
+    if (count := bounds.header_count(headers)) > bounds.HEADERS:
+        remedy = "use fewer, counting propagated variables"
+        raise too_large("headers", count, bounds.HEADERS, remedy, unit="items")
+    if (size := bounds.header_bytes(headers.items())) > bounds.HEADER_BYTES:
+        longest = max(headers, key=lambda name: len(headers[name]))
+        remedy = f"shorten {longest!r}, or pass it as an argument"
+        raise too_large("headers", size, bounds.HEADER_BYTES, remedy)
+    return dict(headers)
 
 
 def check_integer(field: str, value: int, lowest: int, highest: int) -> int:

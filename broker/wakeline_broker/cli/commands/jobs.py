@@ -137,6 +137,7 @@ def _facts(job: JobStatus) -> dict[str, object]:
         "queue": job.queue,
         "key": job.key,
         "tags": job.tags,
+        "headers": tuple(f"{name}={value}" for name, value in job.origin.headers.items()),
         "schedule": job.origin.schedule_id,
         "tick": job.origin.tick,
         "workflow": job.origin.workflow_id,

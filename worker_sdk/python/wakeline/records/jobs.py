@@ -191,13 +191,17 @@ class Transition:
 
 @dataclass(frozen=True, slots=True)
 class Origin(Record):
-    """The schedule and the tick that made a job, or the workflow and the step that it is."""
+    """The schedule and the tick that made a job, or the workflow and the step that it is.
+
+    `headers` is empty for a token that may not view sensitive data, except in the job's handler.
+    """
 
     schedule_id: str | None
     tick: datetime | None
     workflow_id: str | None
     step: str | None
     has_parents: bool
+    headers: dict[str, str] = field(default_factory=dict, hash=False)
 
 
 @dataclass(frozen=True, slots=True)

@@ -39,6 +39,8 @@ def _readers(kind: Any, descriptor: Any) -> list[tuple[str, _Reader]]:
 def _reader(name: str, hint: Any, has_presence: bool) -> _Reader:
     """An optional field is None if it is unset, which for most fields means zero or empty."""
     get, origin = attrgetter(name), get_origin(hint)
+    if origin is dict:
+        return lambda message: dict(sorted(get(message).items()))
     convert = _converter(get_args(hint)[0] if origin in (tuple, UnionType) else hint)
     if origin is tuple:
         return lambda message: tuple(map(convert, get(message)))

@@ -2,7 +2,9 @@
 
 from collections.abc import Mapping
 
-HEADERS = ("traceparent", "tracestate")
+from wakeline_protocol import bounds
+
+HEADERS = bounds.TRACE_HEADERS
 # W3C asks that this much be passed on. With both headers within it, a job's bound holds.
 _LONGEST = {"traceparent": 255, "tracestate": 512}
 
