@@ -144,6 +144,8 @@ class Worker(Struct, frozen=True):
     leases: int = 0
     """Counted by the store when it reads; ignored when it writes."""
     schedules: tuple[str, ...] = ()
+    reads: tuple[str, ...] = ()
+    """The content types and encodings that it can read. Empty if it does not say."""
 
     def takes(self, name: str, queue: str) -> bool:
         return name in self.names and (not self.queues or queue in self.queues)

@@ -23,7 +23,7 @@ class RepeatedWorkflow:
             raise self._differs(f"it has {stored:,} steps, not {len(self._places):,}")
 
     def check_step(self, sent: NewJob, stored: NewJob | None) -> None:
-        if stored is None or _title(stored) != _title(sent):
+        if stored is None or not _names(stored) & _names(sent) or _label(stored) != _label(sent):
             how = "another job or label"
         elif self._inner_parents(stored) != self._inner_parents(sent):
             how = "other parents"
@@ -45,7 +45,15 @@ class RepeatedWorkflow:
 
 
 def _title(step: NewJob) -> tuple[str, str]:
-    return step.name, step.origin.step if step.origin else ""
+    return step.name, _label(step)
+
+
+def _label(step: NewJob) -> str:
+    return step.origin.step if step.origin else ""
+
+
+def _names(step: NewJob) -> set[str]:
+    return {step.name, *(step.origin.aliases if step.origin else ())}
 
 
 def _particulars(step: NewJob) -> tuple[object, ...]:

@@ -1,6 +1,6 @@
 """Why a job is not running."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from wakeline_broker.contract import Job, Meter, Queue, Standing, State, Worker
 from wakeline_broker.core import flow
@@ -14,9 +14,15 @@ WAITING_FOR = {
     "concurrency_limit": "a running job to end, as its queue is at its concurrency limit",
     "rate_limit": "its queue's rate limit to allow another start",
     "no_worker": "a worker that takes its name and queue",
+    "codec": "a worker that can read its payload; its last failure says what that takes",
     "isolation": "a worker to run it in isolation, as it may be what killed its earlier workers",
     "": "its turn for a worker's free slot",
 }
+
+
+def may_read(reads: Sequence[str], needs: Iterable[str]) -> bool:
+    """A worker that does not say what it reads may read anything."""
+    return not reads or all(need in reads for need in needs)
 
 
 def waiting_for(
@@ -32,10 +38,12 @@ def waiting_for(
     meter, running, key = standing
     limits = queue.limits
     behind = key.running > 0 or (key.head is not None and key.head.seq != job.seq)
+    takers = [worker for worker in workers if worker.takes(job.name, job.queue)]
     obstacles = {
         "not_due": job.due_at is not None and job.due_at > now,
         "paused": queue.paused_until > now,
-        "no_worker": not any(worker.takes(job.name, job.queue) for worker in workers),
+        "no_worker": not takers,
+        "codec": not any(may_read(worker.reads, job.needs) for worker in takers),
         "behind_key": job.key and limits.ordered and behind,
         "key_limit": job.key and limits.per_key and key.running >= limits.per_key,
         "concurrency_limit": limits.concurrency and running >= limits.concurrency,

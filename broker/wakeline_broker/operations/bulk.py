@@ -45,7 +45,10 @@ class Done:
 async def cancel_job(caller: Caller, job_id: str) -> Job:
     """Gives the job as it then stands. One that has ended is left as it is."""
     done = await cancel_jobs(caller, Selection([limits.job_id("id", job_id)]))
-    [job] = await redaction.failures(caller, done.changed or [await load(caller, job_id)])
+    [job] = done.changed or [await load(caller, job_id)]
+    if job.id != job_id:
+        return await cancel_job(caller, job.id)
+    [job] = await redaction.failures(caller, [job])
     return job
 
 

@@ -58,7 +58,15 @@ async def enqueue(
 async def jobs_denied(caller: Caller, jobs: Mapping[int, NewJob]) -> dict[int, Refusal]:
     """A job may read its parents' outputs, so they must be within reach as well."""
     principal = caller.principal
-    beyond = await scope.jobs_beyond(caller, (p.id for job in jobs.values() for p in job.parents))
+    named = {parent.id for job in jobs.values() for parent in job.parents}
+    # A parent in this batch may turn out to be a job that is stored under one of its other ids.
+    same = [
+        ids
+        for job in jobs.values()
+        if job.alias_ids and named.intersection(ids := {job.id, *job.alias_ids})
+    ]
+    beyond = await scope.jobs_beyond(caller, named.union(*same))
+    beyond = beyond.union(*(ids for ids in same if ids & beyond))
     # The holder of a unique key stands in for a parent, and it may be in any queue.
     unique = {job.id for job in jobs.values() if job.unique_key}
     denied: dict[int, Refusal] = {}

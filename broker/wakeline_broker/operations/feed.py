@@ -71,5 +71,6 @@ def _blank(replayed: Transition) -> Transition:
 
 def _checked(filter: TransitionFilter) -> TransitionFilter:
     limits.label("filter.name", filter.name)
+    limits.labels("filter.aliases", filter.aliases, limits.DECLARATIONS)
     limits.label("filter.queue", filter.queue)
     return filter

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -41,7 +42,7 @@ class Description(NamedTuple):
 async def get_job(caller: Caller, job_id: str) -> Description:
     store, read, now = caller.store, caller.read, caller.runtime.now()
     [job] = await redaction.failures(caller, [await load(caller, job_id)])
-    timeline = await redaction.failures(caller, await read(store.timeline, job_id, _TIMELINE))
+    timeline = await redaction.failures(caller, await read(store.timeline, job.id, _TIMELINE))
     workers, queue, standing = [], Queue(job.queue), (Meter(), 0, Standing())
     if job.state is State.SCHEDULED:
         workers = await read(store.workers, now)
@@ -53,11 +54,14 @@ async def get_job(caller: Caller, job_id: str) -> Description:
 
 @needs(Permission.VIEW_SENSITIVE)
 async def get_payload(caller: Caller, job_id: str) -> Content:
-    await scope.require_jobs(caller, "id", [job_id])
-    payload = await caller.read(caller.store.content, job_id, "payload")
-    if payload is None:
-        raise no_such_job(job_id)
-    return payload
+    async def read(job_id: str) -> Content:
+        await scope.require_jobs(caller, "id", [job_id])
+        payload = await caller.read(caller.store.content, job_id, "payload")
+        if payload is None:
+            raise no_such_job(job_id)
+        return payload
+
+    return await scope.under_any_id(caller, job_id, read)
 
 
 @needs(Permission.VIEW_SENSITIVE)
@@ -77,8 +81,9 @@ async def wait_job(
     """
     await scope.require_jobs(caller, "id", [job_id])
     broker, seconds = caller.broker, min(limits.duration("wait_seconds", seconds), _LONGEST_WAIT)
+    wait = partial(broker.results.wait, seconds=seconds)
     try:
-        job, output = await broker.results.wait(job_id, seconds)
+        job, output = await scope.under_any_id(caller, job_id, wait)
     except Refusal as refusal:
         if refusal.cause is not Cause.NOT_FOUND:
             raise
@@ -86,7 +91,7 @@ async def wait_job(
             await asyncio.sleep(min(seconds, _RELAY_WAIT))
             return None, None
         # Its row may have been relayed since the first look.
-        job, output = await broker.results.wait(job_id, seconds)
+        job, output = await scope.under_any_id(caller, job_id, wait)
     if not caller.principal.reaches(job.queue):
         raise caller.principal.beyond(f"job {job_id}")  # It arrived during the wait.
     [job] = await redaction.failures(caller, [job])
@@ -107,7 +112,7 @@ async def list_parents(caller: Caller, job_id: str, start: int) -> tuple[list[Pa
     """Some of a job's parents, from the one at `start` on, and how many it has in all."""
     principal, job = caller.principal, await load(caller, job_id)
     count = job.origin.parents if job.origin else 0
-    parents = await caller.broker.dependencies.parents(job_id, start) if start < count else []
+    parents = await caller.broker.dependencies.parents(job.id, start) if start < count else []
     # A worker may read the outputs of the parents of a job that it holds, in any queue.
     held = job.state is State.LEASED and job.worker_id.startswith(f"{principal.name}/")
     if held and principal.may(Permission.WORK):
@@ -124,6 +129,10 @@ async def list_parents(caller: Caller, job_id: str, start: int) -> tuple[list[Pa
 
 async def load(caller: Caller, job_id: str) -> Job:
     """A job that is within the caller's reach. It is not redacted."""
+    return await scope.under_any_id(caller, job_id, partial(_load, caller))
+
+
+async def _load(caller: Caller, job_id: str) -> Job:
     await scope.require_jobs(caller, "id", [job_id])
     jobs = await caller.runtime.guard(caller.store.load(ids=[job_id]))
     if not jobs:

@@ -1,9 +1,14 @@
 """Keeps a caller to its queues. Lists leave out what lies beyond them, and the rest is refused."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from typing import TypeVar
 
+from wakeline_broker.contract import Aliases
 from wakeline_broker.core import limits
+from wakeline_broker.core.refusal import Cause, Refusal
 from wakeline_broker.operations.caller import Caller
+
+T = TypeVar("T")
 
 TAKEN = "00000000-0000-8000-8000-000000000000"
 """The id that stands for any job in another queue that holds a unique key. It is out of reach."""
@@ -46,4 +51,27 @@ async def jobs_reached(caller: Caller, job_ids: Iterable[str]) -> dict[str, bool
     for start in range(0, len(ids), _BATCH):
         jobs = await caller.read(caller.store.load, ids=ids[start : start + _BATCH])
         reached |= {job.id: caller.principal.reaches(job.queue) for job in jobs}
+    if real := await real_ids(caller, [job_id for job_id in ids if job_id not in reached]):
+        theirs = await jobs_reached(caller, set(real.values()))
+        reached |= {job_id: theirs[own] for job_id, own in real.items() if own in theirs}
     return reached
+
+
+async def real_ids(caller: Caller, job_ids: Sequence[str]) -> dict[str, str]:
+    """For each of these ids that a job keeps besides its own, that job's own."""
+    if not (job_ids and isinstance(store := caller.store, Aliases)):
+        return {}
+    return await caller.read(store.real_ids, job_ids)
+
+
+async def under_any_id(caller: Caller, job_id: str, act: Callable[[str], Awaitable[T]]) -> T:
+    """Acts on the job with this id or, if there is none, on the job that keeps the id.
+
+    A caller that enqueued through an outbox was never told that its job had another.
+    """
+    try:
+        return await act(job_id)
+    except Refusal as refusal:
+        if refusal.cause is Cause.NOT_FOUND and (real := await real_ids(caller, [job_id])):
+            return await act(real[job_id])
+        raise

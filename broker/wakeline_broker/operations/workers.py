@@ -32,6 +32,7 @@ def claim(
     weights: Sequence[int],
     concurrency: int,
     schedules: Sequence[str],
+    reads: Sequence[str] = (),
 ) -> tuple[Worker, WorkerKind]:
     """Lets a worker in. Gives who it is and what it may take, for `WorkerRegistry` and `Claims`."""
     meant = scope.queues_meant(caller, queues, "queues")
@@ -48,9 +49,14 @@ def claim(
     if weights and not len(weights) == len(queues) == len(meant):
         raise invalid("the number of hello.weights", len(weights), "that of distinct hello.queues")
     schedules = limits.labels("hello.schedules", schedules, limits.DECLARATIONS)
+    reads = limits.labels("hello.reads", sorted(reads), limits.DECLARATIONS)
+    # A worker in burst mode leaves when it finds nothing, so its first look must be fresh.
+    caller.broker.claims.unread.forget()
     names, now = tuple(declarations), caller.runtime.now()
-    worker = Worker(worker_id, names, queues, concurrency, now, now, schedules=schedules)
-    return worker, WorkerKind(tuple(declarations.values()), queues, weights)
+    worker = Worker(
+        worker_id, names, queues, concurrency, now, now, schedules=schedules, reads=reads
+    )
+    return worker, WorkerKind(tuple(declarations.values()), queues, weights, reads)
 
 
 @needs(Permission.WORK)

@@ -143,4 +143,5 @@ def _read_hello(caller: Caller, hello: pb.Hello) -> tuple[Worker, WorkerKind]:
         hello.weights,
         hello.concurrency,
         hello.schedules,
+        hello.reads,
     )

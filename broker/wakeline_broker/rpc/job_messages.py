@@ -19,7 +19,16 @@ LEASE_BYTES = 200 + 6 * limits.LABEL_BYTES
 ORIGIN_BYTES = 100 + limits.LABEL_BYTES + limits.HEADER_BYTES + 10 * limits.HEADERS
 TAG_BYTES = 3 + limits.LABEL_BYTES
 
-_PER_TICK = {"id", "delay_seconds", "due_at", "after", "after_end", "unique_key", "step"}
+_PER_TICK = {
+    "id",
+    "delay_seconds",
+    "due_at",
+    "after",
+    "after_end",
+    "unique_key",
+    "step",
+    "alias_ids",
+}
 
 
 def read_job(
@@ -37,13 +46,22 @@ def read_job(
         case _:
             due_at = time_at(limits.instant("due_at", message.due_at))
     parents = _read_parents(message) if message.after or message.after_end else ()
+    aliases = (
+        limits.labels("aliases", message.aliases, limits.DECLARATIONS) if message.aliases else ()
+    )
     origin = None
     if parents or workflow_id or message.step or message.headers:
         if message.step and not workflow_id:
             raise invalid("step", message.step, "empty outside a workflow")
         step = limits.label("step", message.step)
         headers = limits.headers(message.headers)
-        origin = Origin(workflow_id=workflow_id, step=step, parents=len(parents), headers=headers)
+        origin = Origin(
+            workflow_id=workflow_id,
+            step=step,
+            parents=len(parents),
+            headers=headers,
+            aliases=aliases if workflow_id else (),
+        )
     return NewJob(
         limits.job_id("id", message.id),
         limits.required_label("name", message.name),
@@ -61,6 +79,8 @@ def read_job(
         parents,
         limits.label("unique_key", message.unique_key),
         limits.integer("unique_while", message.unique_while, 0, 1) == 1,
+        aliases,
+        _read_alias_ids(message) if message.alias_ids else (),
     )
 
 
@@ -82,6 +102,11 @@ class BatchReader:
         message.id, message.payload = job_id, payload
         job = self._alike[rest] = read_job(message, self._now, time_at=self._time_at)
         return job
+
+
+def _read_alias_ids(message: job_pb2.NewJob) -> tuple[str, ...]:
+    limits.batch("alias_ids", message.alias_ids, limits.DECLARATIONS)
+    return tuple(limits.job_id("alias_ids", each) for each in message.alias_ids)
 
 
 def _read_parents(message: job_pb2.NewJob) -> tuple[Parent, ...]:

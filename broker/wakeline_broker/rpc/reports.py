@@ -119,6 +119,10 @@ def _read_outcome(message: pb.Outcome, worker_id: str) -> Success | Outcome:
             return outcome(reason, snooze=limits.duration("snooze_seconds", message.snooze_seconds))
         case Reason.HANDED_BACK | Reason.CANCELLED:
             return outcome(reason)
-    if not message.HasField("failure"):
-        return outcome(reason, Failure(reason, "no detail was given"))
-    return outcome(reason, messages.read_failure(message.failure))
+    failure = Failure(reason, "no detail was given")
+    if message.HasField("failure"):
+        failure = messages.read_failure(message.failure)
+    if reason is Reason.UNDECODABLE and message.needs:
+        needs = limits.labels("needs", message.needs, limits.NEEDS)
+        return outcome(Reason.HANDED_BACK, failure, needs=needs)
+    return outcome(reason, failure)

@@ -179,7 +179,8 @@ class App:
     ) -> JobDecorator:
         """Declares a handler. A `def` runs in a thread, and an `async def` on the worker's loop.
 
-        Workers also take jobs that were enqueued under one of the `aliases`.
+        Workers also take jobs that were enqueued under one of the `aliases`. Keys, repeated
+        workflows and observers count those as the same job.
         """
         checks.check_declared_label("job", "name", name)
         codec = self._codec.choosing(serializer, compressor).unless_default()
@@ -292,7 +293,8 @@ class App:
         """Prepares a job by name, for `enqueue_many`. Its handler may be in another language."""
         known = self.registry.jobs.get(name)
         codec = known.signature.codec if known else self._codec.unless_default()
-        template = Template.of(name, known.queue if known else "default", options, codec)
+        queue, aliases = known.queue if known else "default", self.registry.other_names(name)
+        template = Template.of(name, queue, options, codec, aliases)
         payload = encode_plain_arguments(arguments, codec)
         if known:
             names = (codec.content_type, codec.encoding) if codec else ()

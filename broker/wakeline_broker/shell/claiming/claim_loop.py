@@ -9,6 +9,7 @@ from wakeline_broker.core.queue_picker import QueuePicker, deal
 from wakeline_broker.core.refusal import Refusal
 from wakeline_broker.shell.claiming.leasing import CLAIM_JOBS, WorkerKind, claim_from, start_times
 from wakeline_broker.shell.claiming.suspects import SuspectCache, SuspectPlacer
+from wakeline_broker.shell.claiming.unread import UnreadJobs
 from wakeline_broker.shell.claiming.waiting_worker import WaitingWorker
 from wakeline_broker.shell.hints import Work
 from wakeline_broker.shell.runtime import Runtime
@@ -20,9 +21,12 @@ _FEW = 16
 class ClaimLoop:
     """Claims for the waiting workers of one kind."""
 
-    def __init__(self, runtime: Runtime, suspects: SuspectCache, worker_kind: WorkerKind) -> None:
+    def __init__(
+        self, runtime: Runtime, suspects: SuspectCache, unread: UnreadJobs, worker_kind: WorkerKind
+    ) -> None:
         self._runtime = runtime
-        self._worker_kind = worker_kind
+        self._unread = unread
+        self._worker_kind = self._claims_as = worker_kind
         self._names = {declaration.name for declaration in worker_kind.declarations}
         self._picker = QueuePicker(worker_kind.queues, worker_kind.weights, runtime.chance)
         self._poll_at = -math.inf
@@ -104,6 +108,7 @@ class ClaimLoop:
         self._poll_at = math.inf
         found = await start_times(runtime, self._worker_kind)
         self._picker.update(found)
+        self._claims_as = await self._unread.include(self._worker_kind, self._picker)
         self._placer.stir(queue for queue, due_at in found.items() if due_at <= runtime.now())
         self._poll_at = min(self._poll_at, runtime.clock.monotonic() + runtime.poll_interval)
 
@@ -123,7 +128,7 @@ class ClaimLoop:
             waiter.begin_claim()
         try:
             for lease in await claim_from(
-                self._runtime, self._worker_kind, self._picker, queue, slots
+                self._runtime, self._claims_as, self._picker, queue, slots
             ):
                 dealt[lease.worker_id].append(lease)
             self._breadth = max(_FEW, 8 * sum(map(len, dealt.values())))

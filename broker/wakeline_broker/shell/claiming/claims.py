@@ -10,6 +10,7 @@ from wakeline_broker.shell.claiming import leasing
 from wakeline_broker.shell.claiming.claim_loop import ClaimLoop
 from wakeline_broker.shell.claiming.leasing import CLAIM_JOBS, WorkerKind, claim_from, start_times
 from wakeline_broker.shell.claiming.suspects import SuspectCache, SuspectPlacer
+from wakeline_broker.shell.claiming.unread import UnreadJobs
 from wakeline_broker.shell.claiming.waiting_worker import WaitingWorker
 from wakeline_broker.shell.leases import Leases
 from wakeline_broker.shell.runtime import Runtime
@@ -19,6 +20,7 @@ class Claims:
     def __init__(self, runtime: Runtime, leases: Leases, suspects: SuspectCache) -> None:
         self._runtime = runtime
         self._suspects = suspects
+        self.unread = UnreadJobs(runtime)
         self._hand_back = leases.hand_back
         self._claim_loops: dict[WorkerKind, ClaimLoop] = {}
         self._waiters: dict[tuple[str, int], WaitingWorker] = {}
@@ -28,7 +30,9 @@ class Claims:
         self, worker_id: str, worker_kind: WorkerKind, claim_id: int = 0
     ) -> Iterator[WaitingWorker]:
         if worker_kind not in self._claim_loops:
-            self._claim_loops[worker_kind] = ClaimLoop(self._runtime, self._suspects, worker_kind)
+            self._claim_loops[worker_kind] = ClaimLoop(
+                self._runtime, self._suspects, self.unread, worker_kind
+            )
             self._runtime.health.spawn(self._claim_loops[worker_kind].run)
         claim_loop = self._claim_loops[worker_kind]
         waiter = self._waiters[worker_id, claim_id] = WaitingWorker(
@@ -97,6 +101,7 @@ class Claims:
         runtime = self._runtime
         picker = QueuePicker(worker_kind.queues, worker_kind.weights, runtime.chance)
         picker.update(await start_times(runtime, worker_kind))
+        worker_kind = await self.unread.include(worker_kind, picker)
         size, slots = 0, min(slots, CLAIM_JOBS)
         while len(leases) < slots and size < leasing.CLAIM_BYTES:
             choice = picker.take(slots - len(leases), runtime.now())

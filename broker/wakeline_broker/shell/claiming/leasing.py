@@ -20,6 +20,7 @@ class WorkerKind(NamedTuple):
     declarations: tuple[Declaration, ...]
     queues: tuple[str, ...]
     weights: tuple[int, ...] = ()
+    reads: tuple[str, ...] = ()
 
 
 async def start_times(runtime: Runtime, worker_kind: WorkerKind) -> dict[str, float]:

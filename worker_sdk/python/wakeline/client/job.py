@@ -39,7 +39,7 @@ class Job(Generic[P, R, T]):
         self._app = app
         self._function: Callable[P, R] = definition.function
         self._template = Template.of(
-            definition.name, definition.queue, {}, definition.signature.codec
+            definition.name, definition.queue, {}, definition.signature.codec, definition.aliases
         )
         self._encode_arguments = definition.signature.encode_arguments
         self._decode_output = definition.signature.decode_output

@@ -65,6 +65,11 @@ class Registry:
         self.scopes: list[ContextFactory] = []
         self._includers: list[Registry] = []
 
+    def other_names(self, name: str) -> tuple[str, ...]:
+        """Those of the job that has this name or alias."""
+        job = self.jobs.get(name)
+        return tuple(each for each in (job.name, *job.aliases) if each != name) if job else ()
+
     def add_job(self, job: JobDefinition) -> None:
         names = (job.name, *job.aliases)
         for registry in self._upwards():

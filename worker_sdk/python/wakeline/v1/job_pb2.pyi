@@ -81,6 +81,8 @@ class NewJob(google.protobuf.message.Message):
     AFTER_END_FIELD_NUMBER: builtins.int
     STEP_FIELD_NUMBER: builtins.int
     HEADERS_FIELD_NUMBER: builtins.int
+    ALIASES_FIELD_NUMBER: builtins.int
+    ALIAS_IDS_FIELD_NUMBER: builtins.int
     id: builtins.str
     """A UUID in its 36-character lower-case form, made by the client: version 7, or, for an
     idempotency key, version 5 of name + "\\n" + key in the namespace
@@ -139,6 +141,19 @@ class NewJob(google.protobuf.message.Message):
         to 16 others. Names are labels, not empty. Values hold no control characters.
         """
 
+    @property
+    def aliases(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+        """The job's other names, such as those it had before a rename. At most 1,000 labels. Its unique
+        key is held under each of them too, and a repeat of its workflow may call it by any of them.
+        """
+
+    @property
+    def alias_ids(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+        """The ids that its idempotency key gives under the aliases. At most 1,000. If a job has one of
+        them, this one is its duplicate. Whichever job stands then answers to all of these ids, as a
+        duplicate, as a parent, and in GetJob, GetPayload, WaitJob and CancelJob.
+        """
+
     def __init__(
         self,
         *,
@@ -161,9 +176,11 @@ class NewJob(google.protobuf.message.Message):
         after_end: collections.abc.Iterable[builtins.str] | None = ...,
         step: builtins.str = ...,
         headers: collections.abc.Mapping[builtins.str, builtins.str] | None = ...,
+        aliases: collections.abc.Iterable[builtins.str] | None = ...,
+        alias_ids: collections.abc.Iterable[builtins.str] | None = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["delay_seconds", b"delay_seconds", "due", b"due", "due_at", b"due_at", "retry", b"retry"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["after", b"after", "after_end", b"after_end", "content_type", b"content_type", "delay_seconds", b"delay_seconds", "due", b"due", "due_at", b"due_at", "encoding", b"encoding", "headers", b"headers", "id", b"id", "key", b"key", "name", b"name", "payload", b"payload", "priority", b"priority", "queue", b"queue", "retry", b"retry", "step", b"step", "tags", b"tags", "timeout_seconds", b"timeout_seconds", "unique_key", b"unique_key", "unique_while", b"unique_while"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["after", b"after", "after_end", b"after_end", "alias_ids", b"alias_ids", "aliases", b"aliases", "content_type", b"content_type", "delay_seconds", b"delay_seconds", "due", b"due", "due_at", b"due_at", "encoding", b"encoding", "headers", b"headers", "id", b"id", "key", b"key", "name", b"name", "payload", b"payload", "priority", b"priority", "queue", b"queue", "retry", b"retry", "step", b"step", "tags", b"tags", "timeout_seconds", b"timeout_seconds", "unique_key", b"unique_key", "unique_while", b"unique_while"]) -> None: ...
     def WhichOneof(self, oneof_group: typing.Literal["due", b"due"]) -> typing.Literal["delay_seconds", "due_at"] | None: ...
 
 global___NewJob = NewJob
@@ -400,8 +417,8 @@ class GetJobResponse(google.protobuf.message.Message):
     """The timeline is empty because the history policy is off."""
     waiting_for: builtins.str
     """Why a waiting job is not running: parent, not_due, paused, behind_key, key_limit,
-    concurrency_limit, rate_limit, no_worker or isolation. More may be added. Empty if the job is not
-    waiting, or if it only waits its turn for a free slot.
+    concurrency_limit, rate_limit, no_worker, codec or isolation. More may be added. Empty if the
+    job is not waiting, or if it only waits its turn for a free slot.
     """
     @property
     def job(self) -> global___Job: ...

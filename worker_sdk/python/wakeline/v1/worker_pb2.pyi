@@ -89,7 +89,9 @@ class _OutcomeKindEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._En
     OUTCOME_KIND_HANDED_BACK: _OutcomeKind.ValueType  # 6
     """The worker is stopping. The job is due again at once. Spends nothing."""
     OUTCOME_KIND_UNDECODABLE: _OutcomeKind.ValueType  # 7
-    """The payload's bytes cannot be decoded. Quarantines the job."""
+    """The payload cannot be decoded. If its bytes are damaged, that quarantines the job. If this worker
+    only lacks its codec, set needs: the job is then handed back for a worker that has it.
+    """
     OUTCOME_KIND_CANCELLED: _OutcomeKind.ValueType  # 8
     """The handler stopped after LEASE_STATUS_CANCEL."""
     OUTCOME_KIND_OUTPUT_TOO_LARGE: _OutcomeKind.ValueType  # 9
@@ -113,7 +115,9 @@ OUTCOME_KIND_SNOOZED: OutcomeKind.ValueType  # 5
 OUTCOME_KIND_HANDED_BACK: OutcomeKind.ValueType  # 6
 """The worker is stopping. The job is due again at once. Spends nothing."""
 OUTCOME_KIND_UNDECODABLE: OutcomeKind.ValueType  # 7
-"""The payload's bytes cannot be decoded. Quarantines the job."""
+"""The payload cannot be decoded. If its bytes are damaged, that quarantines the job. If this worker
+only lacks its codec, set needs: the job is then handed back for a worker that has it.
+"""
 OUTCOME_KIND_CANCELLED: OutcomeKind.ValueType  # 8
 """The handler stopped after LEASE_STATUS_CANCEL."""
 OUTCOME_KIND_OUTPUT_TOO_LARGE: OutcomeKind.ValueType  # 9
@@ -196,6 +200,7 @@ class Hello(google.protobuf.message.Message):
     WEIGHTS_FIELD_NUMBER: builtins.int
     SCHEDULES_FIELD_NUMBER: builtins.int
     CLAIM_ID_FIELD_NUMBER: builtins.int
+    READS_FIELD_NUMBER: builtins.int
     worker_id: builtins.str
     """A label. Required."""
     concurrency: builtins.int
@@ -222,6 +227,13 @@ class Hello(google.protobuf.message.Message):
     def schedules(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
         """The ids of the schedules that the worker's code declares, at most 1,000. Shown to operators."""
 
+    @property
+    def reads(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+        """The content types and encodings that the worker can read, written as in Outcome.needs. At most
+        1,000 labels. A job that another worker could not read comes here only if all that it needs is
+        listed. Empty means that the worker does not say, and may be given any such job.
+        """
+
     def __init__(
         self,
         *,
@@ -232,8 +244,9 @@ class Hello(google.protobuf.message.Message):
         weights: collections.abc.Iterable[builtins.int] | None = ...,
         schedules: collections.abc.Iterable[builtins.str] | None = ...,
         claim_id: builtins.int = ...,
+        reads: collections.abc.Iterable[builtins.str] | None = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["claim_id", b"claim_id", "concurrency", b"concurrency", "jobs", b"jobs", "queues", b"queues", "schedules", b"schedules", "weights", b"weights", "worker_id", b"worker_id"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["claim_id", b"claim_id", "concurrency", b"concurrency", "jobs", b"jobs", "queues", b"queues", "reads", b"reads", "schedules", b"schedules", "weights", b"weights", "worker_id", b"worker_id"]) -> None: ...
 
 global___Hello = Hello
 
@@ -522,6 +535,7 @@ class Outcome(google.protobuf.message.Message):
     SNOOZE_SECONDS_FIELD_NUMBER: builtins.int
     OUTPUT_SIZE_FIELD_NUMBER: builtins.int
     PROGRESS_FIELD_NUMBER: builtins.int
+    NEEDS_FIELD_NUMBER: builtins.int
     token: builtins.str
     kind: global___OutcomeKind.ValueType
     output: builtins.bytes
@@ -545,6 +559,13 @@ class Outcome(google.protobuf.message.Message):
         Unset keeps the last one.
         """
 
+    @property
+    def needs(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+        """For UNDECODABLE, if another worker may be able to read the payload: all that this takes. That is
+        the lease's content type, in lower case and without parameters, and its encoding in lower case
+        if it has one. At most 4 labels. The job spends nothing. See Hello.reads.
+        """
+
     def __init__(
         self,
         *,
@@ -557,9 +578,10 @@ class Outcome(google.protobuf.message.Message):
         snooze_seconds: builtins.float = ...,
         output_size: builtins.int = ...,
         progress: wakeline.v1.types_pb2.Progress | None = ...,
+        needs: collections.abc.Iterable[builtins.str] | None = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["failure", b"failure", "progress", b"progress"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["content_type", b"content_type", "encoding", b"encoding", "failure", b"failure", "kind", b"kind", "output", b"output", "output_size", b"output_size", "progress", b"progress", "snooze_seconds", b"snooze_seconds", "token", b"token"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["content_type", b"content_type", "encoding", b"encoding", "failure", b"failure", "kind", b"kind", "needs", b"needs", "output", b"output", "output_size", b"output_size", "progress", b"progress", "snooze_seconds", b"snooze_seconds", "token", b"token"]) -> None: ...
 
 global___Outcome = Outcome
 

@@ -98,6 +98,8 @@ export function newJob<Input>(
     after: options.after?.map(({ id }) => checkLabel("after", id)) ?? [],
     afterEnd: options.afterEnd?.map(({ id }) => checkLabel("afterEnd", id)) ?? [],
     step: "",
+    aliases: [],
+    aliasIds: [],
     headers: { ...options.headers },
   };
 }

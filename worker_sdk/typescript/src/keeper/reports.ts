@@ -85,6 +85,7 @@ function outcomeOf({ token, ending, progress }: Entry): Outcome {
     contentType: "",
     encoding: ending?.encoding ?? "",
     failure: ending?.failure,
+    needs: ending?.needs ?? [],
     snoozeSeconds: ending?.snoozeSeconds ?? 0,
     outputSize: ending?.outputSize ?? 0n,
     progress,

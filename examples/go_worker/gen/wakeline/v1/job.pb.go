@@ -91,6 +91,8 @@ type NewJob struct {
 	AfterEnd       []string          `protobuf:"bytes,17,rep,name=after_end,json=afterEnd,proto3" json:"after_end,omitempty"`
 	Step           string            `protobuf:"bytes,18,opt,name=step,proto3" json:"step,omitempty"`
 	Headers        map[string]string `protobuf:"bytes,19,rep,name=headers,proto3" json:"headers,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	Aliases        []string          `protobuf:"bytes,20,rep,name=aliases,proto3" json:"aliases,omitempty"`
+	AliasIds       []string          `protobuf:"bytes,21,rep,name=alias_ids,json=aliasIds,proto3" json:"alias_ids,omitempty"`
 	unknownFields  protoimpl.UnknownFields
 	sizeCache      protoimpl.SizeCache
 }
@@ -265,6 +267,20 @@ func (x *NewJob) GetStep() string {
 func (x *NewJob) GetHeaders() map[string]string {
 	if x != nil {
 		return x.Headers
+	}
+	return nil
+}
+
+func (x *NewJob) GetAliases() []string {
+	if x != nil {
+		return x.Aliases
+	}
+	return nil
+}
+
+func (x *NewJob) GetAliasIds() []string {
+	if x != nil {
+		return x.AliasIds
 	}
 	return nil
 }
@@ -1661,7 +1677,7 @@ var File_wakeline_v1_job_proto protoreflect.FileDescriptor
 
 const file_wakeline_v1_job_proto_rawDesc = "" +
 	"\n" +
-	"\x15wakeline/v1/job.proto\x12\vwakeline.v1\x1a\x17wakeline/v1/types.proto\"\x98\x05\n" +
+	"\x15wakeline/v1/job.proto\x12\vwakeline.v1\x1a\x17wakeline/v1/types.proto\"\xcf\x05\n" +
 	"\x06NewJob\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x14\n" +
@@ -1683,7 +1699,9 @@ const file_wakeline_v1_job_proto_rawDesc = "" +
 	"\x05after\x18\x10 \x03(\tR\x05after\x12\x1b\n" +
 	"\tafter_end\x18\x11 \x03(\tR\bafterEnd\x12\x12\n" +
 	"\x04step\x18\x12 \x01(\tR\x04step\x12:\n" +
-	"\aheaders\x18\x13 \x03(\v2 .wakeline.v1.NewJob.HeadersEntryR\aheaders\x1a:\n" +
+	"\aheaders\x18\x13 \x03(\v2 .wakeline.v1.NewJob.HeadersEntryR\aheaders\x12\x18\n" +
+	"\aaliases\x18\x14 \x03(\tR\aaliases\x12\x1b\n" +
+	"\talias_ids\x18\x15 \x03(\tR\baliasIds\x1a:\n" +
 	"\fHeadersEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B\x05\n" +

@@ -270,6 +270,7 @@ type Hello struct {
 	Weights       []uint32               `protobuf:"varint,5,rep,packed,name=weights,proto3" json:"weights,omitempty"`
 	Schedules     []string               `protobuf:"bytes,6,rep,name=schedules,proto3" json:"schedules,omitempty"`
 	ClaimId       uint64                 `protobuf:"varint,7,opt,name=claim_id,json=claimId,proto3" json:"claim_id,omitempty"`
+	Reads         []string               `protobuf:"bytes,8,rep,name=reads,proto3" json:"reads,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -351,6 +352,13 @@ func (x *Hello) GetClaimId() uint64 {
 		return x.ClaimId
 	}
 	return 0
+}
+
+func (x *Hello) GetReads() []string {
+	if x != nil {
+		return x.Reads
+	}
+	return nil
 }
 
 type ClaimRequest struct {
@@ -872,6 +880,7 @@ type Outcome struct {
 	SnoozeSeconds float64                `protobuf:"fixed64,7,opt,name=snooze_seconds,json=snoozeSeconds,proto3" json:"snooze_seconds,omitempty"`
 	OutputSize    uint64                 `protobuf:"varint,8,opt,name=output_size,json=outputSize,proto3" json:"output_size,omitempty"`
 	Progress      *Progress              `protobuf:"bytes,9,opt,name=progress,proto3" json:"progress,omitempty"`
+	Needs         []string               `protobuf:"bytes,10,rep,name=needs,proto3" json:"needs,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -965,6 +974,13 @@ func (x *Outcome) GetOutputSize() uint64 {
 func (x *Outcome) GetProgress() *Progress {
 	if x != nil {
 		return x.Progress
+	}
+	return nil
+}
+
+func (x *Outcome) GetNeeds() []string {
+	if x != nil {
+		return x.Needs
 	}
 	return nil
 }
@@ -1237,7 +1253,7 @@ const file_wakeline_v1_worker_proto_rawDesc = "" +
 	"\vDeclaration\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12.\n" +
 	"\x05retry\x18\x02 \x01(\v2\x18.wakeline.v1.RetryPolicyR\x05retry\x12'\n" +
-	"\x0ftimeout_seconds\x18\x03 \x01(\x01R\x0etimeoutSeconds\"\xdf\x01\n" +
+	"\x0ftimeout_seconds\x18\x03 \x01(\x01R\x0etimeoutSeconds\"\xf5\x01\n" +
 	"\x05Hello\x12\x1b\n" +
 	"\tworker_id\x18\x01 \x01(\tR\bworkerId\x12,\n" +
 	"\x04jobs\x18\x02 \x03(\v2\x18.wakeline.v1.DeclarationR\x04jobs\x12\x16\n" +
@@ -1245,7 +1261,8 @@ const file_wakeline_v1_worker_proto_rawDesc = "" +
 	"\vconcurrency\x18\x04 \x01(\rR\vconcurrency\x12\x18\n" +
 	"\aweights\x18\x05 \x03(\rR\aweights\x12\x1c\n" +
 	"\tschedules\x18\x06 \x03(\tR\tschedules\x12\x19\n" +
-	"\bclaim_id\x18\a \x01(\x04R\aclaimId\"l\n" +
+	"\bclaim_id\x18\a \x01(\x04R\aclaimId\x12\x14\n" +
+	"\x05reads\x18\b \x03(\tR\x05reads\"l\n" +
 	"\fClaimRequest\x12(\n" +
 	"\x05hello\x18\x01 \x01(\v2\x12.wakeline.v1.HelloR\x05hello\x12\x14\n" +
 	"\x05slots\x18\x02 \x01(\rR\x05slots\x12\x1c\n" +
@@ -1294,7 +1311,7 @@ const file_wakeline_v1_worker_proto_rawDesc = "" +
 	"\rlease_seconds\x18\x03 \x01(\x01R\fleaseSeconds\x1aQ\n" +
 	"\rRefusalsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\rR\x03key\x12*\n" +
-	"\x05value\x18\x02 \x01(\v2\x14.wakeline.v1.RefusalR\x05value:\x028\x01\"\xcf\x02\n" +
+	"\x05value\x18\x02 \x01(\v2\x14.wakeline.v1.RefusalR\x05value:\x028\x01\"\xe5\x02\n" +
 	"\aOutcome\x12\x14\n" +
 	"\x05token\x18\x01 \x01(\tR\x05token\x12,\n" +
 	"\x04kind\x18\x02 \x01(\x0e2\x18.wakeline.v1.OutcomeKindR\x04kind\x12\x16\n" +
@@ -1305,7 +1322,9 @@ const file_wakeline_v1_worker_proto_rawDesc = "" +
 	"\x0esnooze_seconds\x18\a \x01(\x01R\rsnoozeSeconds\x12\x1f\n" +
 	"\voutput_size\x18\b \x01(\x04R\n" +
 	"outputSize\x121\n" +
-	"\bprogress\x18\t \x01(\v2\x15.wakeline.v1.ProgressR\bprogress\":\n" +
+	"\bprogress\x18\t \x01(\v2\x15.wakeline.v1.ProgressR\bprogress\x12\x14\n" +
+	"\x05needs\x18\n" +
+	" \x03(\tR\x05needs\":\n" +
 	"\aRegrant\x12\x19\n" +
 	"\bclaim_id\x18\x01 \x01(\x04R\aclaimId\x12\x14\n" +
 	"\x05slots\x18\x02 \x01(\rR\x05slots\"\x8e\x01\n" +

@@ -60,11 +60,20 @@ class Template:
     fields: dict[str, Any] = field(default_factory=dict)
     size: int = _FIXED_BYTES
     transaction: object = None
+    aliases: tuple[str, ...] = ()
+    """The job's other names. They are sent only with what hangs on its name."""
 
     @classmethod
-    def of(cls, name: str, queue: str, options: Options, codec: Codec | None = None) -> Self:
+    def of(
+        cls,
+        name: str,
+        queue: str,
+        options: Options,
+        codec: Codec | None = None,
+        aliases: tuple[str, ...] = (),
+    ) -> Self:
         names = {"content_type": codec.content_type, "encoding": codec.encoding} if codec else {}
-        return cls(check_label("name", name), queue, names).using(options)
+        return cls(check_label("name", name), queue, names, aliases=aliases).using(options)
 
     def using(self, options: Options) -> Self:
         fields: dict[str, Any] = dict(self.fields, name=self.name)
@@ -85,12 +94,26 @@ class Template:
                 fields.pop(rule.field, None)
             else:
                 fields[rule.field] = rule.check(option, value)
+        if self.aliases:
+            _add_aliases(fields, self.aliases, options)
         if "idempotency_key" in options and "id" in fields:
             fields["id"] = idempotent_id(self.name, fields["id"])
         fields.setdefault("queue", self.default_queue)
         count_parents(fields)
         size = _FIXED_BYTES + job_pb2.NewJob(**fields).ByteSize()
-        return type(self)(self.name, self.default_queue, fields, size, transaction)
+        return type(self)(self.name, self.default_queue, fields, size, transaction, self.aliases)
+
+
+def _add_aliases(fields: dict[str, Any], aliases: tuple[str, ...], options: Options) -> None:
+    """Call this while `id` still holds a new idempotency key."""
+    if "id" not in fields:
+        fields.pop("alias_ids", None)
+    elif "idempotency_key" in options:
+        fields["alias_ids"] = tuple(idempotent_id(alias, fields["id"]) for alias in aliases)
+    if "id" in fields or "unique_key" in fields:
+        fields["aliases"] = aliases
+    else:
+        fields.pop("aliases", None)
 
 
 def check_transaction(transaction: object) -> object:

@@ -171,6 +171,8 @@ def _fields(call: Call[Any], parents: dict[str, tuple[str, ...]]) -> dict[str, A
         message = "a step cannot have a transaction; enqueue its jobs with `after` instead"
         raise Refused(message, field="transaction")
     fields = dict(call.template.fields)
+    if call.template.aliases:
+        fields["aliases"] = call.template.aliases
     for option, rule in _NOT_FOR_STEPS.items():
         if rule.field in fields:
             raise Refused(

@@ -24,6 +24,8 @@ _JSON_FORMS = {
     "tags": "a JSON list of strings",
     "after": "a JSON list of job ids",
     "after_end": "a JSON list of job ids",
+    "aliases": "a JSON list of job names",
+    "alias_ids": "a JSON list of job ids",
 }
 _JSON_OPTIONS = tuple(_JSON_FORMS)
 # Every other option of `using` is plain text. The id travels as `job_id`.
@@ -83,6 +85,8 @@ def to_job(envelope: Envelope, queue: str) -> NewJob:
     # Only short ones are kept: a list of parents can take megabytes.
     read = _read_known if sum(len(value) for _, value in options) < 1_000 else _read
     job.MergeFrom(read(options))
+    if key:
+        job.alias_ids.extend(idempotent_id(alias, key) for alias in job.aliases)
     if job.delay_seconds > 0:
         job.due_at = envelope.time.timestamp() + job.delay_seconds
     return job

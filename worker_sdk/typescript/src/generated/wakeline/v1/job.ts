@@ -38,6 +38,8 @@ export interface NewJob {
   afterEnd: string[];
   step: string;
   headers: { [key: string]: string };
+  aliases: string[];
+  aliasIds: string[];
 }
 
 export interface NewJob_HeadersEntry {
@@ -203,6 +205,8 @@ function createBaseNewJob(): NewJob {
     afterEnd: [],
     step: "",
     headers: {},
+    aliases: [],
+    aliasIds: [],
   };
 }
 
@@ -265,6 +269,12 @@ export const NewJob: MessageFns<NewJob> = {
     globalThis.Object.entries(message.headers).forEach(([key, value]: [string, string]) => {
       NewJob_HeadersEntry.encode({ key: key as any, value }, writer.uint32(154).fork()).join();
     });
+    for (const v of message.aliases) {
+      writer.uint32(162).string(v!);
+    }
+    for (const v of message.aliasIds) {
+      writer.uint32(170).string(v!);
+    }
     return writer;
   },
 
@@ -436,6 +446,22 @@ export const NewJob: MessageFns<NewJob> = {
             }
             continue;
           }
+          case 20: {
+            if (tag !== 162) {
+              break;
+            }
+
+            message.aliases.push(reader.string());
+            continue;
+          }
+          case 21: {
+            if (tag !== 170) {
+              break;
+            }
+
+            message.aliasIds.push(reader.string());
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -482,6 +508,8 @@ export const NewJob: MessageFns<NewJob> = {
       },
       {},
     );
+    message.aliases = object.aliases?.map((e) => e) || [];
+    message.aliasIds = object.aliasIds?.map((e) => e) || [];
     return message;
   },
 };

@@ -75,6 +75,7 @@ export interface Hello {
   weights: number[];
   schedules: string[];
   claimId: bigint;
+  reads: string[];
 }
 
 export interface ClaimRequest {
@@ -145,6 +146,7 @@ export interface Outcome {
   snoozeSeconds: number;
   outputSize: bigint;
   progress: Progress | undefined;
+  needs: string[];
 }
 
 export interface Regrant {
@@ -259,7 +261,7 @@ export const Declaration: MessageFns<Declaration> = {
 };
 
 function createBaseHello(): Hello {
-  return { workerId: "", jobs: [], queues: [], concurrency: 0, weights: [], schedules: [], claimId: 0n };
+  return { workerId: "", jobs: [], queues: [], concurrency: 0, weights: [], schedules: [], claimId: 0n, reads: [] };
 }
 
 export const Hello: MessageFns<Hello> = {
@@ -291,6 +293,9 @@ export const Hello: MessageFns<Hello> = {
         throw new globalThis.Error("value provided for field message.claimId of type uint64 too large");
       }
       writer.uint32(56).uint64(message.claimId);
+    }
+    for (const v of message.reads) {
+      writer.uint32(66).string(v!);
     }
     return writer;
   },
@@ -374,6 +379,14 @@ export const Hello: MessageFns<Hello> = {
             message.claimId = reader.uint64() as bigint;
             continue;
           }
+          case 8: {
+            if (tag !== 66) {
+              break;
+            }
+
+            message.reads.push(reader.string());
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -398,6 +411,7 @@ export const Hello: MessageFns<Hello> = {
     message.weights = object.weights?.map((e) => e) || [];
     message.schedules = object.schedules?.map((e) => e) || [];
     message.claimId = (object.claimId !== undefined && object.claimId !== null) ? BigInt(object.claimId) : 0n;
+    message.reads = object.reads?.map((e) => e) || [];
     return message;
   },
 };
@@ -1211,6 +1225,7 @@ function createBaseOutcome(): Outcome {
     snoozeSeconds: 0,
     outputSize: 0n,
     progress: undefined,
+    needs: [],
   };
 }
 
@@ -1245,6 +1260,9 @@ export const Outcome: MessageFns<Outcome> = {
     }
     if (message.progress !== undefined) {
       Progress.encode(message.progress, writer.uint32(74).fork()).join();
+    }
+    for (const v of message.needs) {
+      writer.uint32(82).string(v!);
     }
     return writer;
   },
@@ -1334,6 +1352,14 @@ export const Outcome: MessageFns<Outcome> = {
             message.progress = Progress.decode(reader, reader.uint32());
             continue;
           }
+          case 10: {
+            if (tag !== 82) {
+              break;
+            }
+
+            message.needs.push(reader.string());
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -1366,6 +1392,7 @@ export const Outcome: MessageFns<Outcome> = {
     message.progress = (object.progress !== undefined && object.progress !== null)
       ? Progress.fromPartial(object.progress)
       : undefined;
+    message.needs = object.needs?.map((e) => e) || [];
     return message;
   },
 };
