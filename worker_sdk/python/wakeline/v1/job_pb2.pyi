@@ -483,16 +483,28 @@ class WaitJobRequest(google.protobuf.message.Message):
 
     ID_FIELD_NUMBER: builtins.int
     WAIT_SECONDS_FIELD_NUMBER: builtins.int
+    BLOCKED_IDS_FIELD_NUMBER: builtins.int
+    HAS_TIMEOUT_FIELD_NUMBER: builtins.int
     id: builtins.str
     wait_seconds: builtins.float
     """0 answers at once. More than 10 is taken as 10."""
+    has_timeout: builtins.bool
+    """The caller will give up by itself at some time, so others that wait for it are not stuck."""
+    @property
+    def blocked_ids(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+        """The running jobs that cannot end before this wait does, such as the one whose handler waits.
+        At most 1,000. Ignored unless the caller has the permission to work.
+        """
+
     def __init__(
         self,
         *,
         id: builtins.str = ...,
         wait_seconds: builtins.float = ...,
+        blocked_ids: collections.abc.Iterable[builtins.str] | None = ...,
+        has_timeout: builtins.bool = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["id", b"id", "wait_seconds", b"wait_seconds"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["blocked_ids", b"blocked_ids", "has_timeout", b"has_timeout", "id", b"id", "wait_seconds", b"wait_seconds"]) -> None: ...
 
 global___WaitJobRequest = WaitJobRequest
 
@@ -504,6 +516,12 @@ class WaitJobResponse(google.protobuf.message.Message):
 
     JOB_FIELD_NUMBER: builtins.int
     OUTPUT_FIELD_NUMBER: builtins.int
+    DEADLOCK_FIELD_NUMBER: builtins.int
+    deadlock: builtins.str
+    """Set if the job can never end while `blocked_ids` wait for it. It says what waiting jobs hold:
+    slots, concurrency_limit, key_limit, behind_key, parent, or in a cycle the job itself. More may
+    be added. A broker knows only of the waits that it serves.
+    """
     @property
     def job(self) -> global___Job: ...
     @property
@@ -515,9 +533,10 @@ class WaitJobResponse(google.protobuf.message.Message):
         *,
         job: global___Job | None = ...,
         output: wakeline.v1.types_pb2.Content | None = ...,
+        deadlock: builtins.str = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["job", b"job", "output", b"output"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["job", b"job", "output", b"output"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["deadlock", b"deadlock", "job", b"job", "output", b"output"]) -> None: ...
 
 global___WaitJobResponse = WaitJobResponse
 

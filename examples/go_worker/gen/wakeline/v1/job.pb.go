@@ -869,6 +869,8 @@ type WaitJobRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Id            string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
 	WaitSeconds   float64                `protobuf:"fixed64,2,opt,name=wait_seconds,json=waitSeconds,proto3" json:"wait_seconds,omitempty"`
+	BlockedIds    []string               `protobuf:"bytes,3,rep,name=blocked_ids,json=blockedIds,proto3" json:"blocked_ids,omitempty"`
+	HasTimeout    bool                   `protobuf:"varint,4,opt,name=has_timeout,json=hasTimeout,proto3" json:"has_timeout,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -917,10 +919,25 @@ func (x *WaitJobRequest) GetWaitSeconds() float64 {
 	return 0
 }
 
+func (x *WaitJobRequest) GetBlockedIds() []string {
+	if x != nil {
+		return x.BlockedIds
+	}
+	return nil
+}
+
+func (x *WaitJobRequest) GetHasTimeout() bool {
+	if x != nil {
+		return x.HasTimeout
+	}
+	return false
+}
+
 type WaitJobResponse struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Job           *Job                   `protobuf:"bytes,1,opt,name=job,proto3" json:"job,omitempty"`
 	Output        *Content               `protobuf:"bytes,2,opt,name=output,proto3" json:"output,omitempty"`
+	Deadlock      string                 `protobuf:"bytes,3,opt,name=deadlock,proto3" json:"deadlock,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -967,6 +984,13 @@ func (x *WaitJobResponse) GetOutput() *Content {
 		return x.Output
 	}
 	return nil
+}
+
+func (x *WaitJobResponse) GetDeadlock() string {
+	if x != nil {
+		return x.Deadlock
+	}
+	return ""
 }
 
 type WatchJobsRequest struct {
@@ -1757,13 +1781,18 @@ const file_wakeline_v1_job_proto_rawDesc = "" +
 	"\x11GetPayloadRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\"D\n" +
 	"\x12GetPayloadResponse\x12.\n" +
-	"\apayload\x18\x01 \x01(\v2\x14.wakeline.v1.ContentR\apayload\"C\n" +
+	"\apayload\x18\x01 \x01(\v2\x14.wakeline.v1.ContentR\apayload\"\x85\x01\n" +
 	"\x0eWaitJobRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12!\n" +
-	"\fwait_seconds\x18\x02 \x01(\x01R\vwaitSeconds\"c\n" +
+	"\fwait_seconds\x18\x02 \x01(\x01R\vwaitSeconds\x12\x1f\n" +
+	"\vblocked_ids\x18\x03 \x03(\tR\n" +
+	"blockedIds\x12\x1f\n" +
+	"\vhas_timeout\x18\x04 \x01(\bR\n" +
+	"hasTimeout\"\x7f\n" +
 	"\x0fWaitJobResponse\x12\"\n" +
 	"\x03job\x18\x01 \x01(\v2\x10.wakeline.v1.JobR\x03job\x12,\n" +
-	"\x06output\x18\x02 \x01(\v2\x14.wakeline.v1.ContentR\x06output\"G\n" +
+	"\x06output\x18\x02 \x01(\v2\x14.wakeline.v1.ContentR\x06output\x12\x1a\n" +
+	"\bdeadlock\x18\x03 \x01(\tR\bdeadlock\"G\n" +
 	"\x10WatchJobsRequest\x12\x10\n" +
 	"\x03ids\x18\x01 \x03(\tR\x03ids\x12!\n" +
 	"\fwait_seconds\x18\x02 \x01(\x01R\vwaitSeconds\"0\n" +
