@@ -117,11 +117,14 @@ export interface GetPayloadResponse {
 export interface WaitJobRequest {
   id: string;
   waitSeconds: number;
+  blockedIds: string[];
+  hasTimeout: boolean;
 }
 
 export interface WaitJobResponse {
   job: Job | undefined;
   output: Content | undefined;
+  deadlock: string;
 }
 
 export interface WatchJobsRequest {
@@ -1496,7 +1499,7 @@ export const GetPayloadResponse: MessageFns<GetPayloadResponse> = {
 };
 
 function createBaseWaitJobRequest(): WaitJobRequest {
-  return { id: "", waitSeconds: 0 };
+  return { id: "", waitSeconds: 0, blockedIds: [], hasTimeout: false };
 }
 
 export const WaitJobRequest: MessageFns<WaitJobRequest> = {
@@ -1506,6 +1509,12 @@ export const WaitJobRequest: MessageFns<WaitJobRequest> = {
     }
     if (message.waitSeconds !== 0) {
       writer.uint32(17).double(message.waitSeconds);
+    }
+    for (const v of message.blockedIds) {
+      writer.uint32(26).string(v!);
+    }
+    if (message.hasTimeout !== false) {
+      writer.uint32(32).bool(message.hasTimeout);
     }
     return writer;
   },
@@ -1539,6 +1548,22 @@ export const WaitJobRequest: MessageFns<WaitJobRequest> = {
             message.waitSeconds = reader.double();
             continue;
           }
+          case 3: {
+            if (tag !== 26) {
+              break;
+            }
+
+            message.blockedIds.push(reader.string());
+            continue;
+          }
+          case 4: {
+            if (tag !== 32) {
+              break;
+            }
+
+            message.hasTimeout = reader.bool();
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -1558,12 +1583,14 @@ export const WaitJobRequest: MessageFns<WaitJobRequest> = {
     const message = createBaseWaitJobRequest();
     message.id = object.id ?? "";
     message.waitSeconds = object.waitSeconds ?? 0;
+    message.blockedIds = object.blockedIds?.map((e) => e) || [];
+    message.hasTimeout = object.hasTimeout ?? false;
     return message;
   },
 };
 
 function createBaseWaitJobResponse(): WaitJobResponse {
-  return { job: undefined, output: undefined };
+  return { job: undefined, output: undefined, deadlock: "" };
 }
 
 export const WaitJobResponse: MessageFns<WaitJobResponse> = {
@@ -1573,6 +1600,9 @@ export const WaitJobResponse: MessageFns<WaitJobResponse> = {
     }
     if (message.output !== undefined) {
       Content.encode(message.output, writer.uint32(18).fork()).join();
+    }
+    if (message.deadlock !== "") {
+      writer.uint32(26).string(message.deadlock);
     }
     return writer;
   },
@@ -1606,6 +1636,14 @@ export const WaitJobResponse: MessageFns<WaitJobResponse> = {
             message.output = Content.decode(reader, reader.uint32());
             continue;
           }
+          case 3: {
+            if (tag !== 26) {
+              break;
+            }
+
+            message.deadlock = reader.string();
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -1627,6 +1665,7 @@ export const WaitJobResponse: MessageFns<WaitJobResponse> = {
     message.output = (object.output !== undefined && object.output !== null)
       ? Content.fromPartial(object.output)
       : undefined;
+    message.deadlock = object.deadlock ?? "";
     return message;
   },
 };
