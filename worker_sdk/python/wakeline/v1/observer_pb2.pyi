@@ -160,10 +160,13 @@ class ObserveResponse(google.protobuf.message.Message):
     ACTIVE_FIELD_NUMBER: builtins.int
     LEASE_SECONDS_FIELD_NUMBER: builtins.int
     LOST_FIELD_NUMBER: builtins.int
+    LAST_ATTEMPTS_FIELD_NUMBER: builtins.int
     active: builtins.bool
     """Whether this consumer holds the cursor."""
     lease_seconds: builtins.float
     """Always set."""
+    last_attempts: builtins.int
+    """How many of the first transitions are on their last attempt: a failure makes a dead delivery."""
     @property
     def transitions(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[wakeline.v1.types_pb2.Transition]:
         """In feed order, except that a dead delivery which an operator replays comes in a batch of its own."""
@@ -179,9 +182,10 @@ class ObserveResponse(google.protobuf.message.Message):
         active: builtins.bool = ...,
         lease_seconds: builtins.float = ...,
         lost: global___LostRange | None = ...,
+        last_attempts: builtins.int = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["lost", b"lost"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["active", b"active", "lease_seconds", b"lease_seconds", "lost", b"lost", "transitions", b"transitions"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["active", b"active", "last_attempts", b"last_attempts", "lease_seconds", b"lease_seconds", "lost", b"lost", "transitions", b"transitions"]) -> None: ...
 
 global___ObserveResponse = ObserveResponse
 

@@ -41,6 +41,7 @@ export interface ObserveResponse {
   active: boolean;
   leaseSeconds: number;
   lost: LostRange | undefined;
+  lastAttempts: number;
 }
 
 export interface TailRequest {
@@ -441,7 +442,7 @@ export const ObserveRequest: MessageFns<ObserveRequest> = {
 };
 
 function createBaseObserveResponse(): ObserveResponse {
-  return { transitions: [], active: false, leaseSeconds: 0, lost: undefined };
+  return { transitions: [], active: false, leaseSeconds: 0, lost: undefined, lastAttempts: 0 };
 }
 
 export const ObserveResponse: MessageFns<ObserveResponse> = {
@@ -457,6 +458,9 @@ export const ObserveResponse: MessageFns<ObserveResponse> = {
     }
     if (message.lost !== undefined) {
       LostRange.encode(message.lost, writer.uint32(34).fork()).join();
+    }
+    if (message.lastAttempts !== 0) {
+      writer.uint32(40).uint32(message.lastAttempts);
     }
     return writer;
   },
@@ -506,6 +510,14 @@ export const ObserveResponse: MessageFns<ObserveResponse> = {
             message.lost = LostRange.decode(reader, reader.uint32());
             continue;
           }
+          case 5: {
+            if (tag !== 40) {
+              break;
+            }
+
+            message.lastAttempts = reader.uint32();
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -527,6 +539,7 @@ export const ObserveResponse: MessageFns<ObserveResponse> = {
     message.active = object.active ?? false;
     message.leaseSeconds = object.leaseSeconds ?? 0;
     message.lost = (object.lost !== undefined && object.lost !== null) ? LostRange.fromPartial(object.lost) : undefined;
+    message.lastAttempts = object.lastAttempts ?? 0;
     return message;
   },
 };
