@@ -70,6 +70,27 @@ test("a failure spends an attempt, a snooze does not, and an abort ends the job"
   await assert.rejects(aborted.result(soon()), /dead_lettered: Abort: give up/);
 });
 
+test("a handler is not run again because of what it returned", async (t) => {
+  const odd = defineJob<{ index: number }, unknown>("odd", { retry: { attempts: 3 } });
+  const circle: unknown[] = [];
+  circle.push(circle);
+  const generator = (async function* () {})();
+  const outputs = [circle, NaN, new Map(), { toJSON: () => assert.fail("no") }, generator];
+  let calls = 0;
+  await startWorker(t, { url }, (worker) =>
+    worker.handle(odd, ({ index }) => {
+      calls++;
+      return outputs[index];
+    }),
+  );
+  const client = clientFor(t, { url });
+  for (const index of outputs.keys()) {
+    const job = await client.enqueue(odd, { index });
+    await assert.rejects(job.result(soon()), /dead_lettered: OutputMismatch/);
+  }
+  assert.equal(calls, outputs.length);
+});
+
 test("a payload that does not fit the schema fails without running the handler", async (t) => {
   const input = { parse: (): object => assert.fail("misfit") };
   const strict = defineJob("strict", { input, retry: { attempts: 1 } });

@@ -20,6 +20,7 @@ import {
   stateOf,
   type Transition,
 } from "../model.js";
+import { checkRan } from "./generators.js";
 
 const ACKNOWLEDGE_MS = 100;
 
@@ -95,10 +96,11 @@ export class Deliverer {
           state: stateOf(each.state),
           time: new Date(each.time * 1000),
         };
-        await new Promise((resolve, reject) => {
+        const returned = await new Promise((resolve, reject) => {
           interrupt = reject;
           Promise.resolve(this.#observer(transition, { signal })).then(resolve, reject);
         });
+        checkRan(returned);
         count++;
         if (each !== transitions.at(-1) && performance.now() - acknowledgedAt > ACKNOWLEDGE_MS) {
           acknowledge(count, false);

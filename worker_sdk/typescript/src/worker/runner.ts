@@ -3,12 +3,14 @@
 import { type Compressor, decode, encode } from "../codec.js";
 import { conform, type JobDefinition } from "../definition.js";
 import { Abort, Snooze, Undecodable } from "../errors.js";
+import type { Content } from "../generated/wakeline/v1/types.js";
 import { ClaimResponse, type Lease, OutcomeKind } from "../generated/wakeline/v1/worker.js";
 import type { Ending } from "../keeper/messages.js";
 import { MAX_CONTENT_BYTES, toSeconds } from "../limits.js";
 import { failureOf } from "../model.js";
 import { traceAttempt } from "../tracing.js";
 import { Attempt, type Shift } from "./attempt.js";
+import { checkRan } from "./generators.js";
 import type { Handler } from "./job.js";
 
 export interface Registration {
@@ -91,7 +93,18 @@ export class Runner {
   }
 
   #success(output: unknown): Ending {
-    const { data, encoding } = encode(output, this.compressor);
+    let content: Content;
+    try {
+      checkRan(output);
+      content = encode(output, this.compressor);
+    } catch (error) {
+      // The handler has finished, and a retry would do its work again.
+      return {
+        kind: OutcomeKind.ABORTED,
+        failure: { ...failureOf(error), type: "OutputMismatch" },
+      };
+    }
+    const { data, encoding } = content;
     return data.length > MAX_CONTENT_BYTES
       ? { kind: OutcomeKind.OUTPUT_TOO_LARGE, outputSize: BigInt(data.length) }
       : // A small Buffer is a view of a large one, all of which would be copied to the keeper.
