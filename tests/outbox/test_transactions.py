@@ -95,14 +95,10 @@ async def test_only_what_a_transaction_commits_is_kept(store_url, kind, request)
         await outbox.close()
 
 
-@pytest.mark.parametrize(
-    ("store_url", "kind"),
-    [each for each in KINDS if "session" not in each[1]],
-    indirect=["store_url"],
-)
+@pytest.mark.parametrize(("store_url", "kind"), KINDS, indirect=["store_url"])
 async def test_the_harness_refuses_autocommit_too(store_url, kind, wakeline):
     jobs = wakeline(app)
-    method = "enqueue" if kind in ("sqlite3", "psycopg") else "aenqueue"
+    method = "aenqueue" if kind.startswith("a") else "enqueue"
     for autocommit in (True, False):
         connection = await connect(kind, store_url, autocommit)
         try:
@@ -110,6 +106,9 @@ async def test_the_harness_refuses_autocommit_too(store_url, kind, wakeline):
                 pytest.raises(TransactionError, match="autocommit") if autocommit else nullcontext()
             ):
                 await done(getattr(note.using(transaction=connection), method)("hello"))
+                await done(
+                    connection.execute("COMMIT") if kind == "asyncpg" else connection.commit()
+                )
         finally:
             await done(connection.close())
     assert len(jobs.enqueued()) == 1

@@ -56,7 +56,7 @@ async def test_streams_and_workers_are_refused(wakeline, quick_broker):
         await Worker(app).run()
 
 
-def test_without_an_outbox_a_transaction_is_left_alone(wakeline, app):
+def test_without_an_outbox_a_transaction_needs_no_table(wakeline, app):
     changes = []
     orders = Entities(app).register(Order, "order")
 
@@ -68,6 +68,7 @@ def test_without_an_outbox_a_transaction_is_left_alone(wakeline, app):
     with contextlib.closing(sqlite3.connect(":memory:")) as no_tables:
         app.enqueue("foreign", transaction=no_tables, delay=60)
         orders.track(no_tables, "insert", Order(17))
+        no_tables.commit()
     assert (jobs.enqueued("foreign")[0].status.due_at - jobs.now).total_seconds() == 60
     jobs.drain()
     assert changes == [Order(17)]

@@ -23,6 +23,7 @@ settings.configure(DATABASES={"default": {"ENGINE": "django.db.backends.sqlite3"
 django.setup()
 
 from django.db import connection, transaction
+from django.db.backends.base.base import BaseDatabaseWrapper
 from django.test import TestCase, TransactionTestCase
 from wakeline import App, TransactionError
 from wakeline.django import DjangoScope
@@ -40,13 +41,34 @@ class Test(TestCase):
         with Harness(app, raise_errors=True):
             assert [read.enqueue().result() for _ in range(2)] == [7, 7]
 
+    def test_a_block_that_is_rolled_back_enqueues_nothing(self):
+        with Harness(app) as jobs:
+            with transaction.atomic():
+                kept = read.using(transaction=connection).enqueue()
+                with self.assertRaises(OSError), transaction.atomic():
+                    read.using(transaction=connection).enqueue()
+                    raise OSError
+            with transaction.atomic():
+                read.using(transaction=connection).enqueue()
+                transaction.set_rollback(True)
+            assert [job.handle.id for job in jobs.enqueued()] == [kept.id]
+
 class Committing(TransactionTestCase):
+    test_rollbacks = Test.test_a_block_that_is_rolled_back_enqueues_nothing
+
     def test_a_missing_atomic_is_refused(self):
         with Harness(app) as jobs:
             self.assertRaises(TransactionError, read.using(transaction=connection).enqueue)
             with transaction.atomic():
                 read.using(transaction=connection).enqueue()
             assert len(jobs.enqueued()) == 1
+
+def test_a_test_that_may_not_use_the_database_follows_one_that_did(wakeline, monkeypatch):
+    connection.ensure_connection()
+    # This is how pytest-django bars the database.
+    monkeypatch.setattr(BaseDatabaseWrapper, "ensure_connection", lambda _: 1 / 0)
+    wakeline(app, raise_errors=True)
+    assert app.job("pure")(lambda: 7).enqueue().result() == 7
 """
 
 
@@ -68,4 +90,4 @@ def test_the_guides_examples_pass_and_so_do_djangos_test_cases(tmp_path):
     (tmp_path / "tasks.py").write_text(tasks)
     (tmp_path / "test_guide.py").write_text("\n\n".join(tests))
     (tmp_path / "test_django.py").write_text(DJANGO)
-    assert passed(tmp_path) == "".join(tests).count("def test_") + 2
+    assert passed(tmp_path) == "".join(tests).count("def test_") + 5

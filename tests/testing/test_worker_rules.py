@@ -140,6 +140,7 @@ async def test_a_transaction_of_the_wrong_kind_is_refused_without_an_outbox_too(
             app.enqueue("job", transaction=awaited)
         assert jobs.enqueued() == []
         await app.aenqueue("job", transaction=awaited)
+        await awaited.commit()
     assert len(jobs.enqueued()) == 1
 
 

@@ -15,6 +15,7 @@ from wakeline_broker.testing.embedded import EmbeddedBroker
 from wakeline_broker.testing.jobs import JobRunner
 from wakeline_broker.testing.lifespans import app_loop
 from wakeline_broker.testing.observers import ObserverRunner
+from wakeline_broker.testing.outbox import HarnessOutbox
 from wakeline_broker.testing.records import HarnessError
 from wakeline_broker.testing.runtime import AppRuntime
 
@@ -30,6 +31,7 @@ class Driver:
         app: App,
         runtime: AppRuntime,
         outbox: Outbox | None,
+        writer: HarnessOutbox,
         limit: int,
         raise_errors: bool,
     ) -> None:
@@ -40,6 +42,7 @@ class Driver:
         self.runtime = runtime
         routes = {JOBS_TOPIC: WakelinePublisher(app)}
         self._relay = None if outbox is None else Relay(outbox, routes)
+        self._writer = writer
         self._limit = limit
         self._raise_errors = raise_errors
         self._spent: Counter[str] = Counter()
@@ -92,6 +95,7 @@ class Driver:
 
     async def _step(self, preferred: str) -> bool:
         """Runs one job or, if none is due, lets the observers catch up. False if all is done."""
+        self._writer.release()
         if self._relay:
             await self._relay.drain()
         # A handler that waits would otherwise start all the others that wait, one within another.

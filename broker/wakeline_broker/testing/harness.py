@@ -50,7 +50,7 @@ class Harness:
         now: Where the clock starts. Defaults to the present.
         raise_errors: Raise the exception of a handler or an observer from the call that ran it.
         limit: How often one call may run the jobs of one name before it gives up.
-        outbox: Takes `transaction=` enqueues, and is relayed. Without it they count as committed.
+        outbox: Takes `transaction=` enqueues, and is relayed. Without it no table is needed.
     """
 
     def __init__(
@@ -85,8 +85,11 @@ class Harness:
             self._broker = broker = EmbeddedBroker(self._start or time.time() // 1)
             stack.callback(broker.close)
             self._runtime = runtime = AppRuntime(app.registry, outbox)
-            self._driver = Driver(broker, app, runtime, outbox, self._limit, self._raise_errors)
-            writer = HarnessOutbox(app, broker, outbox)
+            self._writer = writer = HarnessOutbox(app, broker, outbox)
+            stack.callback(writer.close)
+            self._driver = Driver(
+                broker, app, runtime, outbox, writer, self._limit, self._raise_errors
+            )
             connection = DrivingConnection(app, self._driver, writer)
             stack.enter_context(installed(StandIn(connection, writer)))
             stack.callback(runtime.close)
@@ -148,7 +151,9 @@ class Harness:
             found = (messages.transition(t) for batch in batches for t in batch.transitions)
             return [Transition.from_proto(message, self._app) for message in found]
 
-        feed = self._open().run(read)
+        self._open()
+        self._writer.release()
+        feed = self._broker.run(read)
         return [t for t in feed if t.job_id == of.id] if isinstance(of, Handle) else feed
 
     def drain(self) -> list[AttemptRecord[Any]]:

@@ -35,6 +35,7 @@ class DrivingConnection(LocalConnection):
         self._check_end(kind, id, seconds)
 
     def _ask(self, method: str, requests: Iterable[Message], metadata: Metadata) -> Any:
+        self._outbox.release(open_too=not method.startswith("Enqueue"))
         response = self._driver.broker.ask(method, requests, metadata)
         if method.startswith("Cancel"):
             self._driver.jobs.check_running()

@@ -1,7 +1,16 @@
 """Gives handlers the care that Django gives a request's database connections."""
 
+from typing import Any
+
 from asgiref.sync import ThreadSensitiveContext, sync_to_async
 from django import db
+
+from wakeline.app import App
+
+
+def _open_connections() -> list[Any]:
+    known = db.connections.all(initialized_only=True)
+    return [connection for connection in known if connection.connection is not None]
 
 
 class DjangoScope:
@@ -12,23 +21,25 @@ class DjangoScope:
     """
 
     def __enter__(self) -> None:
-        # The test harness runs a handler in the test's transaction, which has to stay open.
-        self._in_callers_transaction = any(
-            connection.in_atomic_block and not connection.closed_in_transaction
-            for connection in db.connections.all(initialized_only=True)
-        )
-        if self._in_callers_transaction:
+        # Under the test harness, those that are open are the test's. They may hold its
+        # transaction, or be left from an earlier test and barred to this one.
+        self._tests_own = _open_connections() if App.stand_in else None
+        if self._tests_own is not None:
             return
         db.reset_queries()
         db.close_old_connections()
         # A worker's thread may idle for hours, so this does not wait for CONN_HEALTH_CHECKS.
-        for connection in db.connections.all(initialized_only=True):
-            if connection.connection is not None and not connection.is_usable():
+        for connection in _open_connections():
+            if not connection.is_usable():
                 connection.close()
 
     def __exit__(self, *_: object) -> None:
-        if not self._in_callers_transaction:
+        if self._tests_own is None:
             db.close_old_connections()
+            return
+        for connection in _open_connections():
+            if connection not in self._tests_own:
+                connection.close()
 
     async def __aenter__(self) -> None:
         # Otherwise all attempts would share one thread, and close each other's connections.

@@ -17,6 +17,7 @@ from wakeline.records.envelope import Envelope
 class MemoryTransaction:
     written: list[Envelope] = field(default_factory=list)
     open: bool = True
+    committed: bool = False
 
 
 @dataclass
@@ -41,6 +42,7 @@ class MemoryOutbox(Outbox):
             yield transaction
         finally:
             transaction.open = False
+        transaction.committed = True
         for envelope in transaction.written:
             self._entries.setdefault(envelope.id, _Entry(Row(envelope, "pending"), time.time()))
 

@@ -23,6 +23,7 @@ _COLUMNS = (
 # several settings for that, and this write of nothing finds out what they add up to.
 _PROBE = "DELETE FROM {}_outbox WHERE 0"
 _BEGIN = "execute BEGIN first"
+_NOT_AUTOCOMMIT = "use an isolation_level other than AUTOCOMMIT"
 
 
 @dataclass(frozen=True)
@@ -55,7 +56,13 @@ async def _aiosqlite(connection: Any, schema: str, rows: Rows) -> None:
 
 
 def _require_sqlite(connection: Any) -> None:
-    _require(connection.in_transaction or connection.isolation_level is not None, _BEGIN)
+    _require(_sqlite_has_transaction(connection), _BEGIN)
+
+
+def _sqlite_has_transaction(connection: Any) -> bool:
+    """Or will have, at the first write. Python 3.12 added `autocommit`."""
+    begins = connection.isolation_level is not None and getattr(connection, "autocommit", 0) != 1
+    return bool(connection.in_transaction or begins)
 
 
 async def _asyncpg(connection: Any, schema: str, rows: Rows) -> None:
@@ -102,15 +109,21 @@ def _require_django(connection: Any) -> None:
     _require(not connection.get_autocommit(), "use `with transaction.atomic()`")
 
 
-def _sqlalchemy(connection: Any, schema: str, rows: Rows) -> None:
-    engine, pooled = _engine(connection.dialect.name), connection.connection
-    if engine == "sqlite":
-        if not pooled.driver_connection.in_transaction:
-            connection.exec_driver_sql(_PROBE.format(schema))
-        is_open = pooled.driver_connection.in_transaction
+def refuse_autocommit_of_sqlalchemy(connection: Any) -> None:
+    """Takes a `Connection`, which a session gives only by connecting."""
+    pooled = connection.connection
+    if _engine(connection.dialect.name) == "sqlite":
+        _require(_sqlite_has_transaction(pooled.driver_connection), _NOT_AUTOCOMMIT)
     else:
-        is_open = not pooled.dbapi_connection.autocommit
-    _require(is_open, "use an isolation_level other than AUTOCOMMIT")
+        _require(not pooled.dbapi_connection.autocommit, _NOT_AUTOCOMMIT)
+
+
+def _sqlalchemy(connection: Any, schema: str, rows: Rows) -> None:
+    refuse_autocommit_of_sqlalchemy(connection)
+    engine, pooled = _engine(connection.dialect.name), connection.connection
+    if engine == "sqlite" and not pooled.driver_connection.in_transaction:
+        connection.exec_driver_sql(_PROBE.format(schema))
+        _require(pooled.driver_connection.in_transaction, _NOT_AUTOCOMMIT)
     statement = sys.modules["sqlalchemy"].text(_statement(engine, schema, ":{name}"))
     is_psycopg = connection.dialect.driver == "psycopg"
     with _unprepared(pooled.driver_connection) if is_psycopg else nullcontext():
