@@ -2,7 +2,7 @@
 
 import asyncio
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from concurrent.futures import Future
 from datetime import UTC, datetime
 from typing import Any
@@ -49,7 +49,9 @@ class RecordedAttempt(Attempt):
         context, pool = runtime.place_for(job.function)
         self._dispatcher = context.run(Dispatcher, runtime.registry, self, pool, None)
         # A handler takes real time, which the test's clock does not show.
-        self._timer = threading.Timer(lease.timeout_seconds, self.stop, [StopReason.TIMEOUT])
+        self._timer = threading.Timer(
+            lease.timeout_seconds, self._dispatcher.stop, [self, StopReason.TIMEOUT]
+        )
         self._timer.daemon = True
         self._outcomes: list[pb.Outcome] = []  # The first one counts.
         self._handler_ended: Future[None] = uncancellable()
@@ -78,8 +80,8 @@ class RecordedAttempt(Attempt):
             # A mock that advances the clock stands for a wait, in which a task would be cancelled.
             self._told = True
 
-    def before_call(self) -> None:
-        super().before_call()
+    def before_call(self, arguments: Mapping[str, Any]) -> None:
+        super().before_call(arguments)
         if self.lease.timeout_seconds:
             self._timer.start()
         if self._stop_at_call is StopReason.SHUTDOWN:

@@ -6,7 +6,6 @@ what is tied to the test's thread, such as a database transaction.
 """
 
 import asyncio
-import inspect
 import threading
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import ExitStack, asynccontextmanager
@@ -14,6 +13,7 @@ from contextvars import Context, ContextVar, copy_context
 from functools import partial
 from typing import Any, TypeVar, cast
 
+from wakeline.codec.callables import is_async
 from wakeline.declarations.definitions import ContextFactory, Registry
 from wakeline.outbox import Outbox
 from wakeline.worker.running.threads import Result, ThreadPool
@@ -75,7 +75,7 @@ class AppRuntime:
         context = self._lifespans[asyncio.get_running_loop()].context.result().copy()
         pool = _pool.get()
         # A `def` takes the caller's thread, so jobs that it waits for on a loop of its own cannot.
-        context.run(_pool.set, pool if inspect.iscoroutinefunction(function) else None)
+        context.run(_pool.set, pool if is_async(function) else None)
         return context, pool or self._threads
 
     async def leave(self) -> None:

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from typing import TypeVar
 
+from wakeline.worker.running.exits import run_to_end
 from wakeline.worker.running.threads import ThreadPool
 
 T = TypeVar("T")
@@ -20,7 +21,11 @@ class BackgroundLoop:
             started.set_result(asyncio.get_running_loop())
             await self._closing.wait()
 
-        self._thread = threading.Thread(None, asyncio.run, "wakeline-loop", [idle()], daemon=True)
+        def run() -> None:
+            with asyncio.Runner() as runner:
+                run_to_end(runner.get_loop(), idle())
+
+        self._thread = threading.Thread(None, run, "wakeline-loop", daemon=True)
         self._thread.start()
         self.loop = started.result()
 

@@ -50,7 +50,7 @@ from wakeline.records.jobs import (
 )
 from wakeline.records.queues import Limits, Rate
 from wakeline.transport.credentials import Tls
-from wakeline.worker.context import RunningJob, StopReason, current_job
+from wakeline.worker.context import RunningJob, Stopped, StopReason, current_job
 
 __all__ = [
     "Abort",
@@ -94,6 +94,7 @@ __all__ = [
     "Step",
     "Steps",
     "StopReason",
+    "Stopped",
     "Tls",
     "TransactionError",
     "Transition",

@@ -48,9 +48,7 @@ def check_headers(headers: Mapping[str, str]) -> dict[str, str]:
             raise Refused(message, field="headers")
         check_label("headers", name)
         if not isinstance(value, str):
-            message = (
-                f"the header {name!r} has the type {type(value).__name__}; give a string"
-            )
+            message = f"the header {name!r} has the type {type(value).__name__}; give a string"
             raise Refused(message, field="headers")
         if found := _NOT_TEXT.search(value):
             remedy = "remove control characters and lone surrogates"

@@ -1,13 +1,20 @@
 """Checks a declaration where it is written, and says how to mend it."""
 
+import contextlib
 import inspect
 from collections.abc import Callable
+from itertools import pairwise
 from typing import Any, get_args
 
+from wakeline.codec.callables import called_function, is_async, is_generator, layers
 from wakeline.declarations.definitions import Executor
 from wakeline.errors import DefinitionError
 from wakeline.limits import check_label
 from wakeline.records.jobs import Retry
+
+# Every function that one of these decorators makes has the same code.
+_SYNC_DECORATED = contextlib.contextmanager(iter).__code__
+_ASYNC_DECORATED = contextlib.asynccontextmanager(aiter).__code__
 
 
 def check_declared_label(decorator: str, field: str, label: str) -> str:
@@ -27,7 +34,7 @@ def check_retry(retry: Retry | None) -> Retry | None:
 
 def choose_executor(name: str, function: Callable[..., Any], wanted: Executor | None) -> Executor:
     _check_runs_when_called(f"job {name!r}", function)
-    natural: Executor = "loop" if inspect.iscoroutinefunction(function) else "thread"
+    natural: Executor = "loop" if is_async(function) else "thread"
     if wanted is None or wanted in (natural, "process"):
         return wanted or natural
     if wanted in get_args(Executor):
@@ -44,16 +51,33 @@ def check_change_handler(entity_type: str, function: Callable[..., Any]) -> None
     _check_takes_one(f"the handler of {entity_type!r}", function, "Change")
 
 
-def check_context_factory(role: str, factory: object) -> None:
-    if inspect.isgeneratorfunction(factory) or inspect.isasyncgenfunction(factory):
-        remedy = "decorate it with @contextlib.contextmanager or @contextlib.asynccontextmanager"
-    elif not callable(factory) or inspect.iscoroutinefunction(factory):
-        remedy = "pass a function that returns one"
-    elif hasattr(type(factory), "__enter__") or hasattr(type(factory), "__aenter__"):
-        remedy = "pass the function itself, without calling it"
-    else:
-        return
-    raise DefinitionError(f"a {role} must make a context manager; {remedy}")
+def check_context_factory(role: str, factory: Any) -> None:
+    if remedy := _mend_context_factory(factory):
+        raise DefinitionError(f"a {role} must make a context manager; {remedy}")
+
+
+def _mend_context_factory(factory: Any) -> str | None:
+    if hasattr(type(factory), "__enter__") or hasattr(type(factory), "__aenter__"):
+        return "pass the function itself, without calling it"
+    if not callable(factory) or is_async(factory):
+        return "pass a function that returns one"
+    called = called_function(factory)
+    if is_generator(called):
+        return "decorate it with @contextlib.contextmanager or @contextlib.asynccontextmanager"
+    if inspect.isclass(called) and any(
+        inspect.iscoroutinefunction(getattr(called, name, None))
+        for name in ("__enter__", "__exit__")
+    ):
+        return "name its async methods __aenter__ and __aexit__"
+    for outer, inner in pairwise(layers(factory)):
+        code = getattr(outer, "__code__", None)
+        if code in (_SYNC_DECORATED, _ASYNC_DECORATED) and inspect.iscoroutinefunction(inner):
+            return "give it a `yield`, under @contextlib.asynccontextmanager"
+        if code is _SYNC_DECORATED and inspect.isasyncgenfunction(inner):
+            return "an `async def` needs @contextlib.asynccontextmanager"
+        if code is _ASYNC_DECORATED and inspect.isgeneratorfunction(inner):
+            return "a plain `def` needs @contextlib.contextmanager"
+    return None
 
 
 def _check_takes_one(what: str, function: Callable[..., Any], argument: str) -> None:
@@ -65,5 +89,10 @@ def _check_takes_one(what: str, function: Callable[..., Any], argument: str) -> 
 
 
 def _check_runs_when_called(what: str, function: Callable[..., Any]) -> None:
-    if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
-        raise DefinitionError(f"{what} is a generator, so its body would never run; use `return`")
+    if not callable(function):
+        raise DefinitionError(f"{what} is {function!r}; pass the function, without calling it")
+    if any(map(is_generator, layers(function))):
+        raise DefinitionError(
+            f"{what} is a generator, so its body would never run; use `return`, "
+            "or declare a function that loops over it"
+        )

@@ -9,11 +9,16 @@ from typing import Any
 
 from wakeline.cancelling import cancellable
 from wakeline.entities.entity_type import EntityType
+from wakeline.entities.jobs import job_name
 from wakeline.errors import Abort, Snooze
 from wakeline.outbox import Consumer, Envelope
 from wakeline.records.jobs import Retry
 from wakeline.transport.backoff import Backoff
-from wakeline.worker.running.handlers import Handler
+from wakeline.v1.worker_pb2 import Lease
+from wakeline.worker.context import running_delivery
+from wakeline.worker.running.delivery import Delivery
+from wakeline.worker.running.handlers import Handler, Invocation
+from wakeline.worker.running.outcomes import decisive
 from wakeline.worker.running.threads import ThreadPool
 
 log = logging.getLogger("wakeline.entities")
@@ -43,20 +48,52 @@ async def consume(
             await consumer.acknowledge(envelope)
 
 
+class _ChangeCall(Invocation):
+    awaiting: asyncio.Task[Any] | None = None
+
+    def __init__(self, entity_type: EntityType[Any], envelope: Envelope, attempt: int) -> None:
+        self.args = (entity_type.read(envelope),)
+        name, queue = job_name(entity_type.name), entity_type.queue
+        self._lease = Lease(
+            job_id=envelope.id, name=name, queue=queue, key=envelope.key, attempt=attempt
+        )
+
+    async def run(self, handler: Handler, pool: ThreadPool) -> BaseException | None:
+        running_delivery.set(Delivery(lambda: self._lease))
+        return await handler.invoke(pool, self)
+
+    def note_task(self, task: asyncio.Task[Any]) -> None:
+        self.awaiting = task
+
+
+def _as_failure(error: BaseException) -> Exception:
+    """A handler's SystemExit or CancelledError fails its change, and does not end the consumer."""
+    if isinstance(error := decisive(error), Exception):
+        return error
+    failure = RuntimeError(f"the handler raised {type(error).__name__}")
+    failure.__cause__ = error
+    return failure
+
+
 async def _deliver(entity_type: EntityType[Any], envelope: Envelope, pool: ThreadPool) -> None:
     assert entity_type.function
     handler = Handler(entity_type.function, entity_type.app.registry.scopes)
     retry = entity_type.retry or Retry()
     failures, backoff = 0, Backoff(retry.backoff, retry.max_backoff, jitter=False)
     while True:
+        call = _ChangeCall(entity_type, envelope, failures + 1)
         # In a task of its own, so that the context variables it sets end with it.
-        call = asyncio.create_task(handler.call(pool, entity_type.read(envelope)))
+        task = asyncio.create_task(call.run(handler, pool))
         try:
             with cancellable():
-                _, error = await (call if handler.is_async else asyncio.shield(call))
+                error = await (task if handler.is_async else asyncio.shield(task))
                 if error is not None:
-                    raise error
+                    raise _as_failure(error)
             return
+        except asyncio.CancelledError:
+            if call.awaiting:
+                call.awaiting.cancel()
+            raise
         except Snooze as snooze:
             await asyncio.sleep(snooze.seconds)
         except Exception as error:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import inspect
 from collections.abc import Callable
 from dataclasses import replace
 from datetime import datetime, timedelta
@@ -13,12 +12,14 @@ import msgspec
 from wakeline import tracing
 from wakeline.app import App
 from wakeline.codec import JSON
+from wakeline.codec.callables import is_async
 from wakeline.entities.change import Change, Kind
 from wakeline.errors import DefinitionError
 from wakeline.limits import MAX_PAYLOAD_BYTES, too_large
 from wakeline.outbox import JOBS_TOPIC, Envelope
 from wakeline.records.jobs import Retry
 from wakeline.worker.context import current_job
+from wakeline.worker.running.handlers import without_output
 
 _NO_STATE = msgspec.Raw(b"null")
 
@@ -104,14 +105,14 @@ def declare(
     def call(change: ChangeArgument) -> Any:
         return function(entity_type.read(change.envelope(entity_type, current_job().id)))
 
-    def on_thread(change: ChangeArgument) -> None:
-        call(change)
+    def on_thread(change: ChangeArgument) -> Any:
+        return without_output(call(change))
 
-    async def on_loop(change: ChangeArgument) -> None:
-        await call(change)
+    async def on_loop(change: ChangeArgument) -> Any:
+        return without_output(await call(change))
 
     declare_queue(entity_type)
     job = entity_type.app.job(
         job_name(entity_type.name), queue=entity_type.queue, retry=retry, timeout=timeout
     )
-    job(on_loop if inspect.iscoroutinefunction(function) else on_thread)
+    job(on_loop if is_async(function) else on_thread)

@@ -15,7 +15,7 @@ from wakeline.client.parent_outputs import outputs_of_kind, parents_of_kind
 from wakeline.codec import decode_json, encode_json
 from wakeline.errors import Refused, WakelineError
 from wakeline.limits import MAX_PAYLOAD_BYTES, too_large
-from wakeline.records.jobs import Origin
+from wakeline.records.jobs import Origin, Transition
 from wakeline.transport.paging import Listing
 from wakeline.v1.types_pb2 import Progress
 from wakeline.v1.worker_pb2 import Beat, Lease
@@ -34,6 +34,14 @@ class StopReason(StrEnum):
     SHUTDOWN = "shutdown"
 
 
+class Stopped(Exception):
+    """What a scope sees of an attempt that was stopped, or of a delivery that timed out."""
+
+    def __init__(self, reason: StopReason) -> None:
+        super().__init__(reason)
+        self.reason = reason
+
+
 class Uplink(Protocol):
     def send(self, beat: Beat, committed: Future[None] | None = None) -> None:
         """Carries progress, or a checkpoint and its future, towards the broker."""
@@ -45,6 +53,9 @@ def lease_ended() -> WakelineError:
 
 class RunningJob:
     """One attempt of one job, as its handler sees it."""
+
+    _arguments: Mapping[str, Any] = MappingProxyType({})
+    _transition: Transition | None = None
 
     def __init__(self, lease: Lease, uplink: Uplink, checkpoint: bytes = b"") -> None:
         self._lease = lease
@@ -97,6 +108,16 @@ class RunningJob:
     def headers(self) -> Mapping[str, str]:
         """What the enqueue set with `using(headers=...)`, `App(propagate=...)` or its trace."""
         return MappingProxyType(dict(self._lease.origin.headers))
+
+    @property
+    def arguments(self) -> Mapping[str, Any]:
+        """Those that were sent, by name, as the handler gets them. Empty if they do not fit it."""
+        return MappingProxyType(self._arguments)
+
+    @property
+    def transition(self) -> Transition | None:
+        """What an observer is being given, or None in an attempt."""
+        return self._transition
 
     @property
     def origin(self) -> Origin:
@@ -184,13 +205,17 @@ def _encode_checkpoint(value: object) -> bytes:
 
 
 running_job: ContextVar[RunningJob] = ContextVar("wakeline.running_job")
+# Kept apart, since a delivery holds no lease and no slot.
+running_delivery: ContextVar[RunningJob] = ContextVar("wakeline.running_delivery")
 
 
 def current_job() -> RunningJob:
-    """Return the attempt that the calling handler or scope is running."""
-    try:
-        return running_job.get()
-    except LookupError:
-        raise WakelineError(
-            "current_job() was called outside a job; call it in a handler that a worker runs"
-        ) from None
+    """Return the attempt that the calling handler or scope is running.
+
+    In an observer's delivery, it describes the job that the transition is about.
+    """
+    if job := running_job.get(None) or running_delivery.get(None):
+        return job
+    raise WakelineError(
+        "current_job() was called outside a job; call it in a handler that a worker runs"
+    )

@@ -1,14 +1,18 @@
 """The worker's side of a running job."""
 
 import asyncio
+from collections.abc import Mapping
+from typing import Any
 
 from wakeline.v1.worker_pb2 import Lease
 from wakeline.worker.context import RunningJob, StopReason
 
 
 class Attempt(RunningJob):
-    task: asyncio.Task[None] | None = None
-    # Its arguments were decoded, and its handler was called.
+    task: asyncio.Task[Any] | None = None
+    # Its handler is a `def` that returned an awaitable, and `task` awaits that.
+    awaiting = False
+    # Its task has begun, and so will report an outcome even if it is cancelled.
     called = False
     # The handler is to be stopped by force, where that is possible.
     interrupted = False
@@ -31,8 +35,15 @@ class Attempt(RunningJob):
     def encoded_checkpoint(self) -> bytes:
         return self._checkpoint
 
-    def before_call(self) -> None:
+    def before_call(self, arguments: Mapping[str, Any]) -> None:
+        self._arguments = arguments
         self.called = True
+
+    def awaits_in(self, task: asyncio.Task[Any]) -> None:
+        """Call this on the loop."""
+        self.task, self.awaiting = task, True
+        if self.interrupted:
+            self.cancel_task()
 
     def note_error(self, error: BaseException) -> None:
         """The test harness keeps it. A worker does not, since it holds the handler's frames."""

@@ -1,84 +1,173 @@
 """Calls an app's function inside its scopes: a job's handler, an observer or an entity's handler.
 
-The function and each scope may be sync or async.
+The function and each scope may be sync or async. A call has ended only once whatever it returned
+has been awaited, so that no work is reported done without running.
 """
 
 import asyncio
+import concurrent.futures
 import contextvars
 import inspect
-from collections.abc import Callable, Iterable
-from contextlib import (
-    AbstractAsyncContextManager,
-    AbstractContextManager,
-    AsyncExitStack,
-    ExitStack,
-)
+from collections.abc import Awaitable, Callable, Iterable, Mapping
+from contextlib import AsyncExitStack, ExitStack
 from functools import partial
+from types import AsyncGeneratorType, GeneratorType, MappingProxyType
 from typing import Any
 
+from wakeline.codec.callables import is_async
 from wakeline.declarations.definitions import ContextFactory
+from wakeline.worker.running.contexts import AppContext
+from wakeline.worker.running.exits import contain_exits_of_subtasks
 from wakeline.worker.running.threads import Result, ThreadPool
+
+# An ABC comes last, since it is the slowest to ask.
+_UNFINISHED = (concurrent.futures.Future, Awaitable)
+_GENERATORS = (GeneratorType, AsyncGeneratorType)
+
+
+class Invocation:
+    """One call of a function: what it is given, and what its ending means."""
+
+    args: tuple[Any, ...] = ()
+    kwargs: Mapping[str, Any] = MappingProxyType({})
+    # Why the function cannot be called. The scopes are entered all the same, to see it.
+    refusal: BaseException | None = None
+
+    def note_task(self, task: asyncio.Task[Any]) -> None:
+        """A `def` has returned an awaitable, which cancelling this task would stop."""
+
+    def conclude(self, value: object, error: BaseException | None) -> BaseException | None:
+        """Called within the scopes. Returns the exception that they see, or None for a success."""
+        if isinstance(value, _GENERATORS):
+            return TypeError(f"{value.__name__}() is a generator, so its body never ran")
+        return error
 
 
 class Handler:
+    """Made on the handlers' loop."""
+
     def __init__(self, function: Callable[..., Any], scopes: Iterable[ContextFactory]) -> None:
         self._function = function
         self._scopes = tuple(scopes)
-        self.is_async = inspect.iscoroutinefunction(function)
+        self._loop = asyncio.get_running_loop()
+        self.is_async = is_async(function)
         self.needs_loop = self.is_async or bool(self._scopes)
+        contain_exits_of_subtasks(self._loop)
 
-    async def call(self, pool: ThreadPool | None, /, *args: Any, **kwargs: Any) -> Result:
-        """Never raises. The value is None if a scope swallows the function's exception.
+    async def call(self, pool: ThreadPool | None, argument: object) -> Result:
+        invocation = Invocation()
+        invocation.args = (argument,)
+        return None, await self.invoke(pool, invocation)
+
+    async def invoke(self, pool: ThreadPool | None, invocation: Invocation) -> BaseException | None:
+        """Never raises. Returns what the invocation concluded, unless a scope raised another.
 
         A `def` runs in the pool, within the async scopes. Do not cancel that: it would leave them
         while the thread still runs. Unless the handler `needs_loop`, a caller with a thread of
-        its own may give no pool, and then nothing here waits.
+        its own may give no pool, and then nothing here awaits.
         """
         try:
             if self.is_async and not self._scopes:
-                return await self._function(*args, **kwargs), None
+                return await self._call_on_loop(invocation)
             if pool is None:
-                return self._function(*args, **kwargs), None
+                return self._call_blocking(invocation)
             async with AsyncExitStack() as stack:
                 if self.is_async:
                     await enter(stack, self._scopes)
-                    return await self._function(*args, **kwargs), None
-                value, error = await self._call_in_thread(stack, pool, args, kwargs)
+                    error = await self._call_on_loop(invocation)
+                else:
+                    error = await self._call_in_thread(stack, pool, invocation)
                 if error is not None:
                     raise error
-                return value, None
         except BaseException as error:
-            return None, error
-        return None, None
+            return error
+        return None
+
+    async def _call_on_loop(self, invocation: Invocation) -> BaseException | None:
+        if invocation.refusal is not None:
+            return invocation.refusal
+        try:
+            value = await self._function(*invocation.args, **invocation.kwargs)
+        except BaseException as error:
+            return invocation.conclude(None, error)
+        if value is not None and _is_unfinished(value):
+            return invocation.conclude(*await _finish(value))
+        return invocation.conclude(value, None)
+
+    def _call_blocking(self, invocation: Invocation) -> BaseException | None:
+        if invocation.refusal is not None:
+            return invocation.refusal
+        try:
+            value = self._function(*invocation.args, **invocation.kwargs)
+        except BaseException as error:
+            return invocation.conclude(None, error)
+        if value is not None and _is_unfinished(value):
+            # The thread waits, since its scopes must stay open.
+            finishing = asyncio.run_coroutine_threadsafe(_finish(value, invocation), self._loop)
+            return invocation.conclude(*finishing.result())
+        return invocation.conclude(value, None)
 
     async def _call_in_thread(
-        self, stack: AsyncExitStack, pool: ThreadPool, args: Any, kwargs: Any
-    ) -> Result:
+        self, stack: AsyncExitStack, pool: ThreadPool, invocation: Invocation
+    ) -> BaseException | None:
         """Enters the async scopes on the loop, and then the sync ones in the function's thread."""
-        blocking: list[AbstractContextManager[Any]] = []
-        for factory in self._scopes:
-            context = factory()
-            if isinstance(context, AbstractContextManager):
+        blocking = []
+        for context in map(AppContext, self._scopes):
+            if context.is_sync:
                 blocking.append(context)
             else:
                 await stack.enter_async_context(context)
 
-        def call_within_scopes() -> object:
+        def call_within_scopes() -> None:
             with ExitStack() as inner:
                 for context in blocking:
                     inner.enter_context(context)
-                return self._function(*args, **kwargs)
-            return None
+                if (error := self._call_blocking(invocation)) is not None:
+                    raise error
 
         call = partial(contextvars.copy_context().run, call_within_scopes)
-        return await asyncio.wrap_future(pool.call(call))
+        _, error = await asyncio.wrap_future(pool.call(call))
+        return error
 
 
 async def enter(stack: AsyncExitStack, factories: Iterable[ContextFactory]) -> None:
     """Enters lifespans or scopes on the loop."""
-    for factory in factories:
-        context = factory()
-        if isinstance(context, AbstractAsyncContextManager):
+    for context in map(AppContext, factories):
+        if context.is_async:
             await stack.enter_async_context(context)
         else:
             stack.enter_context(context)
+
+
+def without_output(value: object) -> object:
+    """Drops what a function returned, unless it is work that has yet to run."""
+
+    async def finish() -> object:
+        finished, error = await _finish(value)
+        if error is not None:
+            raise error
+        return without_output(finished)
+
+    if _is_unfinished(value):
+        return finish()
+    return value if isinstance(value, _GENERATORS) else None
+
+
+def _is_unfinished(value: object) -> bool:
+    # `types.coroutine` makes generators that are awaitable.
+    return isinstance(value, _UNFINISHED) or (
+        type(value) is GeneratorType and inspect.isawaitable(value)
+    )
+
+
+async def _finish(value: Any, invocation: Invocation | None = None) -> Result:
+    """Awaits the value, and what that gives, until there is a plain one."""
+    if invocation and (task := asyncio.current_task()):
+        invocation.note_task(task)
+    try:
+        while _is_unfinished(value):
+            is_threads = isinstance(value, concurrent.futures.Future)
+            value = await (asyncio.wrap_future(value) if is_threads else value)
+    except BaseException as error:
+        return None, error
+    return value, None

@@ -1,16 +1,20 @@
 """Where an attempt ends: turns what its handler did into the outcome that the broker is told."""
 
+import asyncio
 import logging
+from typing import Any
 
 from wakeline.codec import Signature
-from wakeline.errors import Abort, ArgumentMismatch, Snooze, Undecodable
-from wakeline.limits import MAX_PAYLOAD_BYTES
+from wakeline.errors import Abort, ArgumentMismatch, OutputMismatch, Snooze, Undecodable
+from wakeline.limits import MAX_PAYLOAD_BYTES, too_large
 from wakeline.v1 import worker_pb2 as pb
 from wakeline.v1.types_pb2 import Failure
 from wakeline.worker import failures
-from wakeline.worker.context import StopReason
+from wakeline.worker.context import Stopped, StopReason
 from wakeline.worker.logs import fields_of
 from wakeline.worker.running.attempt import Attempt
+from wakeline.worker.running.exits import EXITS
+from wakeline.worker.running.handlers import Invocation
 
 log = logging.getLogger("wakeline.worker")
 
@@ -23,34 +27,132 @@ _STOPPED = {
 }
 
 
-def returned(attempt: Attempt, signature: Signature, value: object) -> pb.Outcome:
-    """Raises if the value cannot be encoded."""
-    if attempt.told:
-        return stopped(attempt)
-    token = attempt.lease.token
-    if value is None:
-        return pb.Outcome(token=token, kind=pb.OUTCOME_KIND_SUCCEEDED)
-    output = signature.encode_output(value)
-    if (size := len(output)) > MAX_PAYLOAD_BYTES:
-        log.error(
-            "%s returned %d bytes, over the limit of %d; store it elsewhere and return its key",
-            *(attempt, size, MAX_PAYLOAD_BYTES),
+class AttemptCall(Invocation):
+    """One attempt's call of its handler. What the scopes are shown is what the broker is told."""
+
+    _success: pb.Outcome | None = None
+    # An ending that no scope can change, and the error behind it if there is one.
+    _final: pb.Outcome | None = None
+    _cause: BaseException | None = None
+
+    def __init__(self, attempt: Attempt, signature: Signature, is_async: bool) -> None:
+        self._attempt = attempt
+        self._signature = signature
+        self._is_async = is_async
+        lease = attempt.lease
+        try:
+            self.kwargs = signature.decode_arguments(
+                lease.payload, lease.content_type, lease.encoding
+            )
+        except BaseException as error:
+            self.refusal = self._cause = error
+            self._final = _not_called(attempt, error)
+
+    def note_task(self, task: asyncio.Task[Any]) -> None:
+        self._attempt.awaits_in(task)
+
+    def conclude(self, value: object, error: BaseException | None) -> BaseException | None:
+        attempt = self._attempt
+        if (reason := attempt.reason) and self._was_stopped(error):
+            self._cause = error
+            self._final = stopped(
+                attempt, "" if error is None else failures.describe(error).traceback
+            )
+            shown = Stopped(reason)
+            shown.__cause__ = error
+            return shown
+        if error is not None:
+            return error
+        if value is None:
+            self._success = pb.Outcome(token=attempt.lease.token, kind=pb.OUTCOME_KIND_SUCCEEDED)
+            return None
+        return self._encode(value)
+
+    def outcome(self, error: BaseException | None) -> pb.Outcome:
+        """`error` is what came out of the scopes."""
+        attempt = self._attempt
+        if self._final is not None:
+            if self._cause is not None:
+                attempt.note_error(self._cause)
+            return self._final
+        if error is None:
+            assert self._success is not None
+            return self._success
+        attempt.note_error(error := decisive(error))
+        return raised(attempt, error)
+
+    def _was_stopped(self, error: BaseException | None) -> bool:
+        attempt = self._attempt
+        reason = attempt.reason
+        # A thread was not cancelled, but its attempt has ended all the same.
+        overran = reason is StopReason.TIMEOUT or (
+            reason is StopReason.SHUTDOWN and attempt.interrupted
         )
-        return pb.Outcome(token=token, kind=pb.OUTCOME_KIND_OUTPUT_TOO_LARGE, output_size=size)
-    outcome = pb.Outcome(token=token, kind=pb.OUTCOME_KIND_SUCCEEDED, output=output)
-    if codec := signature.codec:
-        outcome.content_type, outcome.encoding = codec.content_type, codec.encoding
-    return outcome
+        if reason is StopReason.LOST_LEASE or (overran and not self._is_async):
+            return True
+        return attempt.told and (error is None or not isinstance(decisive(error), Snooze | Abort))
+
+    def _encode(self, value: object) -> BaseException | None:
+        """The handler has done its work, so no failure here may lead to a retry."""
+        attempt, signature = self._attempt, self._signature
+        token = attempt.lease.token
+        try:
+            output = signature.encode_output(value)
+        except BaseException as error:
+            self._cause = mismatch = _as_mismatch(error)
+            cause = failures.failure("OutputMismatch", str(mismatch))
+            self._final = failed(attempt, cause, pb.OUTCOME_KIND_ABORTED)
+            return mismatch
+        if (size := len(output)) > MAX_PAYLOAD_BYTES:
+            log.error(
+                "%s returned %d bytes, over the limit of %d; store it elsewhere and return its key",
+                *(attempt, size, MAX_PAYLOAD_BYTES),
+            )
+            kind = pb.OUTCOME_KIND_OUTPUT_TOO_LARGE
+            self._final = pb.Outcome(token=token, kind=kind, output_size=size)
+            return too_large("output", size, MAX_PAYLOAD_BYTES, "return a key to it instead")
+        self._success = pb.Outcome(token=token, kind=pb.OUTCOME_KIND_SUCCEEDED, output=output)
+        if codec := signature.codec:
+            self._success.content_type, self._success.encoding = codec.content_type, codec.encoding
+        return None
+
+
+def _as_mismatch(error: BaseException) -> OutputMismatch:
+    if isinstance(error, OutputMismatch):
+        return error
+    cause = failures.describe(error)
+    mismatch = OutputMismatch(f"cannot encode the output: {cause.type}: {cause.message}")
+    mismatch.__cause__ = error
+    return mismatch
+
+
+def _not_called(attempt: Attempt, error: BaseException) -> pb.Outcome:
+    # These two speak of the payload, and a traceback would show only the worker's code.
+    if isinstance(error, Undecodable):
+        cause = failures.failure("Undecodable", str(error))
+        return failed(attempt, cause, pb.OUTCOME_KIND_UNDECODABLE)
+    if isinstance(error, ArgumentMismatch):
+        return failed(attempt, failures.failure("ArgumentMismatch", str(error)))
+    return raised(attempt, error)
+
+
+def decisive(error: BaseException) -> BaseException:
+    """What a group of exceptions amounts to, as from a TaskGroup. Any other stands for itself.
+
+    One Abort makes a retry useless. A Snooze counts only if nothing failed beside it.
+    """
+    if not isinstance(error, BaseExceptionGroup):
+        return error
+    members = [decisive(member) for member in error.exceptions]
+    for kind in (Abort, EXITS):
+        for member in members:
+            if isinstance(member, kind):
+                return member
+    snoozes = [member for member in members if isinstance(member, Snooze)]
+    return max(snoozes, key=lambda each: each.seconds) if len(snoozes) == len(members) else error
 
 
 def raised(attempt: Attempt, error: BaseException) -> pb.Outcome:
-    # These two speak of the payload, and a traceback would show only the worker's code. From a
-    # handler they are failures like any other.
-    if isinstance(error, Undecodable) and not attempt.called:
-        cause = failures.failure("Undecodable", str(error))
-        return failed(attempt, cause, pb.OUTCOME_KIND_UNDECODABLE)
-    if isinstance(error, ArgumentMismatch) and not attempt.called:
-        return failed(attempt, failures.failure("ArgumentMismatch", str(error)))
     if isinstance(error, Snooze):
         token = attempt.lease.token
         return pb.Outcome(token=token, kind=pb.OUTCOME_KIND_SNOOZED, snooze_seconds=error.seconds)

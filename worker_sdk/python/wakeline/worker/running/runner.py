@@ -8,9 +8,11 @@ from collections.abc import Callable, Iterable
 from wakeline import tracing
 from wakeline.declarations.definitions import Registry
 from wakeline.v1.worker_pb2 import Outcome
+from wakeline.worker import failures
 from wakeline.worker.context import running_job
 from wakeline.worker.running import outcomes
 from wakeline.worker.running.attempt import Attempt
+from wakeline.worker.running.exits import plain_task_starter
 from wakeline.worker.running.handlers import Handler
 from wakeline.worker.running.threads import ThreadPool, run_without_loop
 
@@ -55,14 +57,15 @@ class Runner:
             self._loop.call_soon_threadsafe(self._create_tasks, on_loop, context=self._context)
 
     def cancel(self, attempt: Attempt) -> None:
-        """Does nothing to a `def`, since a thread cannot be stopped."""
-        if self._handlers[attempt.name].is_async:
+        """Does nothing to a `def` until it returns an awaitable: a thread cannot be stopped."""
+        if self._handlers[attempt.name].is_async or attempt.awaiting:
             with contextlib.suppress(RuntimeError):  # The loop has closed.
                 self._loop.call_soon_threadsafe(attempt.cancel_task)
 
     def _create_tasks(self, attempts: list[Attempt]) -> None:
+        start_task = plain_task_starter(self._loop)
         for attempt in attempts:
-            attempt.task = self._loop.create_task(self._run(attempt, self._pool))
+            attempt.task = start_task(self._run(attempt, self._pool))
 
     def _run_in_thread(self, attempt: Attempt) -> None:
         run_without_loop(self._run(attempt, None), self._context)
@@ -76,20 +79,15 @@ class Runner:
             if attempt.reason:
                 outcome = outcomes.stopped(attempt)
             else:
-                signature = self._signatures[name]
-                arguments = signature.decode_arguments(
-                    lease.payload, lease.content_type, lease.encoding
-                )
-                attempt.before_call()
+                handler = self._handlers[name]
+                call = outcomes.AttemptCall(attempt, self._signatures[name], handler.is_async)
+                attempt.before_call(call.kwargs)
                 if lease.timeout_seconds:
                     self._start_clock(attempt)
-                value, error = await self._handlers[name].call(pool, **arguments)
-                if error is not None:
-                    raise error
-                outcome = outcomes.returned(attempt, signature, value)
-        except BaseException as error:
+                outcome = call.outcome(await handler.invoke(pool, call))
+        except BaseException as error:  # As for a Snooze whose delay is no number.
             attempt.note_error(error)
-            outcome = outcomes.raised(attempt, error)
+            outcome = outcomes.failed(attempt, failures.describe(error))
         attempt.task = None
         if span:
             span.end(outcome)

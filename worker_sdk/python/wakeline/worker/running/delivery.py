@@ -1,0 +1,32 @@
+"""What `current_job()` gives outside an attempt: in an observer, or in an entity's consumer."""
+
+from collections.abc import Callable
+from concurrent.futures import Future
+from functools import cached_property
+
+from wakeline.errors import WakelineError
+from wakeline.records.jobs import Transition
+from wakeline.v1.worker_pb2 import Beat, Lease
+from wakeline.worker.context import RunningJob
+
+
+class _NoUplink:
+    def send(self, beat: Beat, committed: Future[None] | None = None) -> None:
+        if committed:
+            committed.set_exception(WakelineError("a delivery has no checkpoint; only a job has"))
+
+
+class Delivery(RunningJob):
+    """It holds no lease. `describe` makes a stand-in, which most deliveries never need."""
+
+    _uplink = _NoUplink()
+    _checkpoint = b""
+    _reason = None
+
+    def __init__(self, describe: Callable[[], Lease], transition: Transition | None = None) -> None:
+        self._describe = describe
+        self._transition = transition
+
+    @cached_property
+    def _lease(self) -> Lease:  # type: ignore[override]
+        return self._describe()
