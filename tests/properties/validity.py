@@ -8,6 +8,7 @@ from google.protobuf.message import Message
 
 _YEARS_100 = 100 * 365.25 * 86400
 _YEAR_10000 = 253_402_300_800
+_TRACE = {"traceparent", "tracestate"}
 
 
 def _label(text):
@@ -42,8 +43,11 @@ _RULES = {
     "Failure": lambda each: _size(each.type, each.message, each.traceback) <= 16 * 1024,
     "Progress": lambda each: each.fraction <= 1 and _size(each.message) <= 1024,
     "Origin": lambda origin: (
-        len(origin.headers) <= 16
-        and _size(*origin.headers, *origin.headers.values()) <= 1024
+        len(set(origin.headers) - _TRACE) <= 16
+        and all(
+            _size(*names, *map(origin.headers.get, names)) <= 1024
+            for names in (set(origin.headers) - _TRACE, set(origin.headers) & _TRACE)
+        )
         and all(map(_required, origin.headers))
         and all(map(_label, "".join(origin.headers.values())))
     ),

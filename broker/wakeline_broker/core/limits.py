@@ -12,8 +12,8 @@ FAILURE_BYTES = 16 * 1024
 PROGRESS_BYTES = 1024
 LABEL_BYTES = bounds.LABEL_BYTES
 TAGS = bounds.TAGS
-HEADERS = 16
-HEADER_BYTES = 1024
+HEADERS = bounds.HEADERS
+HEADER_BYTES = bounds.HEADER_BYTES
 PRIORITY = 1000
 ATTEMPTS = 1_000_000
 BATCH = bounds.BATCH
@@ -55,9 +55,10 @@ def labels(field: str, texts: Sequence[str], limit: int) -> tuple[str, ...]:
 
 
 def headers(given: Mapping[str, str]) -> tuple[tuple[str, str], ...]:
-    batch("headers", given, HEADERS)
+    if (count := bounds.header_count(given)) > HEADERS:
+        raise too_large("headers", count, HEADERS, "entries", "send fewer")
     pairs = tuple(sorted(given.items()))
-    if (size := sum(len((name + value).encode()) for name, value in pairs)) > HEADER_BYTES:
+    if (size := bounds.header_bytes(pairs)) > HEADER_BYTES:
         raise too_large("headers", size, HEADER_BYTES, "bytes", "put the data in the payload")
     for name, value in pairs:
         required_label("headers", name)

@@ -16,7 +16,7 @@ from wakeline_broker.rpc import messages
 
 LEASE_BYTES = 200 + 6 * limits.LABEL_BYTES
 """The most that a lease's message takes, without its payload, its origin and its tags."""
-ORIGIN_BYTES = 100 + limits.LABEL_BYTES + limits.HEADER_BYTES + 10 * limits.HEADERS
+ORIGIN_BYTES = 100 + limits.LABEL_BYTES + 2 * limits.HEADER_BYTES + 10 * (limits.HEADERS + 2)
 TAG_BYTES = 3 + limits.LABEL_BYTES
 
 _PER_TICK = {

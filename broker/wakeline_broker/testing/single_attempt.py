@@ -4,8 +4,10 @@ from datetime import datetime
 from typing import TypedDict, TypeVar
 
 from wakeline import Call, JobNotFound, StopReason
+from wakeline.client.enqueueing import stamping
 from wakeline.client.enqueueing.ids import new_ids
 from wakeline.codec import encode_json
+from wakeline.declarations.propagation import capture
 from wakeline.limits import check_instant, check_integer
 from wakeline.v1.types_pb2 import Origin
 from wakeline.v1.worker_pb2 import Lease
@@ -44,14 +46,13 @@ async def run_single_attempt(
     fields, name = call.template.fields, call.template.name
     if not (job := runtime.registry.jobs.get(name)):
         raise HarnessError(f"the harness's app has no handler for {name!r}; include the job's app")
+    headers = stamping.combined(fields.get("headers", {}), capture(runtime.registry.propagated))
     lease = Lease(
         job_id=fields.get("id") or next(new_ids()),
         attempt=check_integer("attempt", attempt, 1, 2**32 - 1),
         payload=call.payload,
         timeout_seconds=fields.get("timeout_seconds") or job.timeout or 0,
-        origin=Origin(
-            tick=0 if tick is None else check_instant("tick", tick), headers=fields.get("headers")
-        ),
+        origin=Origin(tick=0 if tick is None else check_instant("tick", tick), headers=headers),
         enqueued_at=now,
         is_last_attempt=is_last_attempt,
         **{field: fields[field] for field in _COPIED if field in fields},

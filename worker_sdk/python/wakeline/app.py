@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterable, Mapping
+from contextvars import ContextVar
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, TypeVar, Unpack
 
 from wakeline.client import schedules
 from wakeline.client.admin.admin import Admin
-from wakeline.client.enqueueing import traced
+from wakeline.client.enqueueing import stamping
 from wakeline.client.enqueueing.bulk import BulkEnqueue
 from wakeline.client.enqueueing.enqueue import Call, enqueue_one
 from wakeline.client.enqueueing.merging import Merger
@@ -35,6 +36,7 @@ from wakeline.declarations.definitions import (
     ObserverDefinition,
     Registry,
 )
+from wakeline.declarations.propagation import Variables, check_variables
 from wakeline.errors import DefinitionError, to_seconds
 from wakeline.limits import check_label, check_labels, check_timeout
 from wakeline.records.jobs import Retry, State, Transition, transition_filter
@@ -71,6 +73,7 @@ class App:
         tls: `Tls(...)`, or "proxy" if one encrypts the link. Defaults to WAKELINE_TLS*.
         lifespan: Makes a context manager that a worker enters once.
         scope: Makes a context manager that wraps each attempt and each delivery.
+        propagate: Context variables whose text travels from each enqueue into its handler.
         patience: How long a call keeps trying while the broker is away.
         serializer: Writes payloads and outputs: "json", "msgpack", "protobuf" or your own.
         compressor: Shrinks them: "none", "gzip", "zstd" or your own.
@@ -88,6 +91,7 @@ class App:
         tls: Tls | Literal["proxy"] | None = None,
         lifespan: ContextFactory | None = None,
         scope: ContextFactory | None = None,
+        propagate: Iterable[ContextVar[Any]] = (),
         patience: float | timedelta = 10,
         serializer: Serializer | str = "json",
         compressor: Compressor | str = "none",
@@ -110,6 +114,8 @@ class App:
             self.lifespan(lifespan)
         if scope is not None:
             self.scope(scope)
+        for variable in check_variables(propagate):
+            self.registry.add_propagated(variable)
 
     @property
     def url(self) -> str:
@@ -150,6 +156,11 @@ class App:
         from wakeline.outbox import SqlOutbox
 
         return self._parent.outbox if self._parent else SqlOutbox()
+
+    @property
+    def propagated(self) -> Variables:
+        """The variables that its enqueues carry. An included app shares its parent's."""
+        return self._parent.propagated if self._parent else self.registry.propagated
 
     def writer_for(self, outbox: Outbox) -> OutboxWriter:
         return stand_in.outbox if (stand_in := App.stand_in) else outbox
@@ -314,13 +325,13 @@ class App:
 
     def submit(self, call: Call[T]) -> Handle[T]:
         """Enqueues one prepared call, in its transaction if it has one."""
-        with traced.calls([call]) as [call]:
+        with stamping.calls([call], self.propagated) as [call]:
             if (transaction := call.template.transaction) is not None:
                 return run(enqueue_in(self, transaction, [call]))[0]
             return enqueue_one(self, call)
 
     async def asubmit(self, call: Call[T]) -> Handle[T]:
-        with traced.calls([call]) as [call]:
+        with stamping.calls([call], self.propagated) as [call]:
             if (transaction := call.template.transaction) is not None:
                 return (await arun(enqueue_in(self, transaction, [call])))[0]
             return await self.merger.enqueue(call)
@@ -339,7 +350,7 @@ class App:
     def _enqueue_many(
         self, calls: Iterable[Call[T]], within: InTransaction
     ) -> Procedure[list[Handle[T]]]:
-        with traced.calls(calls) as calls:
+        with stamping.calls(calls, self.propagated) as calls:
             if within:
                 return (yield from enqueue_in(self, calls=calls, **within))
             return (yield from BulkEnqueue(self, calls).send_all())

@@ -9,6 +9,9 @@ export const MAX_EXPANDED_BYTES = 32 * 1024 * 1024;
 export const MAX_TIMER_MS = 2 ** 31 - 1;
 const MAX_DURATION_MS = 100 * 365 * 86_400_000;
 const MAX_LABEL_BYTES = 255;
+const MAX_HEADERS = 16;
+const MAX_HEADER_BYTES = 1024;
+export const TRACE_HEADERS = ["traceparent", "tracestate"];
 const MAX_BATCH_BYTES = 3 * 1024 * 1024;
 const MAX_BATCH_ITEMS = 10_000;
 
@@ -59,6 +62,32 @@ export function checkLabel(field: string, label: string): string {
 
 export function optionalLabel(field: string, label: string | undefined): string {
   return label === undefined ? "" : checkLabel(field, label);
+}
+
+/** Returns a copy. A trace's headers have an allowance apart. No message shows a value. */
+export function checkHeaders(headers: Readonly<Record<string, string>>): Record<string, string> {
+  // A Map or a fetch Headers would otherwise pass for an empty object.
+  if (Object.prototype.toString.call(headers) !== "[object Object]") {
+    throw new Refused("headers must be a plain object; use Object.fromEntries", "headers");
+  }
+  let [count, ownBytes, traceBytes] = [0, 0, 0];
+  for (const [name, value] of Object.entries(headers)) {
+    checkLabel("headers", name);
+    if (typeof value !== "string" || /[\p{Cc}\p{Cs}]/u.test(value)) {
+      const remedy = "give a string without control characters";
+      throw new Refused(`the header ${inspect(name)} is not plain text; ${remedy}`, "headers");
+    }
+    const bytes = Buffer.byteLength(name + value);
+    if (TRACE_HEADERS.includes(name)) traceBytes += bytes;
+    else [count, ownBytes] = [count + 1, ownBytes + bytes];
+  }
+  if (count > MAX_HEADERS) {
+    const message = `headers has ${count} items, over the limit of ${MAX_HEADERS}; use fewer`;
+    throw new Refused(message, "headers", "TOO_LARGE");
+  }
+  const remedy = "put the data in the input";
+  checkSize("headers", Math.max(ownBytes, traceBytes), MAX_HEADER_BYTES, remedy);
+  return { ...headers };
 }
 
 export function checkInteger(

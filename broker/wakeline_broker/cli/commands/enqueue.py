@@ -45,6 +45,16 @@ class JobOptions:
     ] = "waiting"
     timeout: Annotated[float | None, duration("TIMEOUT", "The limit for one attempt.")] = None
     tags: Annotated[tuple[str, ...], comma_list("TAGS", "Labels, such as a,b.")] = ()
+    headers: Annotated[
+        tuple[str, ...],
+        comma_list(
+            "HEADERS",
+            "A header for the handler. Repeat it for more.",
+            name="--header",
+            metavar="NAME=VALUE",
+            converter=lambda _, tokens: tuple(token.value for token in tokens),
+        ),
+    ] = ()
 
 
 NO_OPTIONS = JobOptions()
@@ -69,7 +79,8 @@ def enqueue(
     client: Client = DEFAULT_CLIENT,
 ) -> int:
     """Enqueue one job, or one for each line of a file."""
-    template = Template.of(name, "default", cast(Options, asdict(options)))
+    given = asdict(options) | {"headers": _headers(options.headers)}
+    template = Template.of(name, "default", cast(Options, given))
     app = client.connect()
     if source is None:
         handles = [enqueue_one(app, _typed_call(template, arguments))]
@@ -93,6 +104,18 @@ def enqueue(
         if handles[0].duplicate:
             say("This job was enqueued before; nothing new was created.")
     return 0
+
+
+def _headers(given: Sequence[str]) -> dict[str, str]:
+    headers = {}
+    for text in given:
+        name, equals, value = text.partition("=")
+        if not equals:
+            raise UsageError("a --header has no =; write NAME=VALUE")
+        if name in headers:
+            raise UsageError(f"--header gives {name!r} twice; keep one")
+        headers[name] = value
+    return headers
 
 
 def _typed_call(template: Template, arguments: str | None) -> Call[Any]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from contextlib import AbstractAsyncContextManager, AbstractContextManager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
 
@@ -63,6 +64,7 @@ class Registry:
         self.schedules: dict[str, ScheduleDeclaration] = {}
         self.lifespans: list[ContextFactory] = []
         self.scopes: list[ContextFactory] = []
+        self.propagated: list[ContextVar[Any]] = []
         self._includers: list[Registry] = []
 
     def other_names(self, name: str) -> tuple[str, ...]:
@@ -114,6 +116,15 @@ class Registry:
             if factory not in registry.scopes:
                 registry.scopes.append(factory)
 
+    def add_propagated(self, variable: ContextVar[Any]) -> None:
+        for registry in self._upwards():
+            if any(e.name == variable.name and e is not variable for e in registry.propagated):
+                name = variable.name
+                raise DefinitionError(f"two propagated variables are named {name!r}; rename one")
+        for registry in self._upwards():
+            if variable not in registry.propagated:
+                registry.propagated.append(variable)
+
     def include(self, other: Registry) -> None:
         if other in self._upwards():
             raise DefinitionError("an app cannot include itself, or an app that includes it")
@@ -129,6 +140,8 @@ class Registry:
             self.add_lifespan(lifespan)
         for scope in other.scopes:
             self.add_scope(scope)
+        for variable in other.propagated:
+            self.add_propagated(variable)
         other._includers.append(self)
 
     def _upwards(self) -> Iterator[Registry]:

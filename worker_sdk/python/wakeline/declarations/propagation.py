@@ -69,7 +69,7 @@ def _default_of(variable: ContextVar[Any]) -> object:
 
 
 def _not_text(variable: ContextVar[Any], value: object) -> Refused:
-    held, remedy = f"a {type(value).__name__}", "set it to str(...), and convert it in the handler"
+    held, remedy = f"the type {type(value).__name__}", "set it to str(...) of the value"
     if value is None:
         held, remedy = "None", "declare it with default=None, or reset it"
     message = f"the context variable {variable.name!r} holds {held}, but only text can travel"

@@ -2,6 +2,7 @@ import { type Compressor, encode } from "../codec.js";
 import { type JobDefinition, nameOf, policyOf, type Retry } from "../definition.js";
 import { type NewJob, UniqueWhile } from "../generated/wakeline/v1/job.js";
 import {
+  checkHeaders,
   checkInteger,
   checkLabel,
   checkOptions,
@@ -100,6 +101,6 @@ export function newJob<Input>(
     step: "",
     aliases: [],
     aliasIds: [],
-    headers: { ...options.headers },
+    headers: checkHeaders(options.headers ?? {}),
   };
 }

@@ -4,8 +4,8 @@ An option is a key of `Options`, for its type, and a row of `RULES`. Enqueues, b
 workflows and schedules all take it from there.
 """
 
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from typing import Any, Literal, NamedTuple, Self, TypedDict
 
@@ -15,6 +15,7 @@ from wakeline.codec import Codec
 from wakeline.errors import Refused, TransactionError, to_seconds
 from wakeline.limits import (
     MAX_TAGS,
+    check_headers,
     check_instant,
     check_integer,
     check_label,
@@ -47,6 +48,7 @@ class Options(InTransaction, total=False):
     retry: Retry | None
     timeout: float | timedelta | None
     tags: Iterable[str] | None
+    headers: Mapping[str, str] | None
     after: Parents | None
     after_end: Parents | None
 
@@ -102,6 +104,13 @@ class Template:
         count_parents(fields)
         size = _FIXED_BYTES + job_pb2.NewJob(**fields).ByteSize()
         return type(self)(self.name, self.default_queue, fields, size, transaction, self.aliases)
+
+    def with_headers(self, headers: dict[str, str]) -> Self:
+        """Takes headers that have been checked, and that include its own."""
+        if not headers:
+            return self
+        size = self.size + job_pb2.NewJob(headers=headers).ByteSize()
+        return replace(self, fields={**self.fields, "headers": headers}, size=size)
 
 
 def _add_aliases(fields: dict[str, Any], aliases: tuple[str, ...], options: Options) -> None:
@@ -168,6 +177,7 @@ RULES = {
     "retry": Rule("retry", _retry),
     "timeout": Rule("timeout_seconds", lambda _, timeout: check_timeout(timeout)),
     "tags": Rule("tags", _tags),
+    "headers": Rule("headers", lambda _, headers: check_headers(headers)),
     "after": Rule("after", parent_ids, in_schedules=False),
     "after_end": Rule("after_end", parent_ids, in_schedules=False),
 }

@@ -5,9 +5,9 @@ from __future__ import annotations
 import uuid
 from collections.abc import Iterable, Iterator
 from itertools import count
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
-from wakeline.client.enqueueing import traced
+from wakeline.client.enqueueing import stamping
 from wakeline.client.enqueueing.dependencies import (
     Parents,
     check_job_size,
@@ -20,6 +20,7 @@ from wakeline.client.enqueueing.options import RULES
 from wakeline.client.jobs.handle import Client, Handle
 from wakeline.client.workflows.handle import WorkflowHandle
 from wakeline.client.workflows.sending import send
+from wakeline.declarations.propagation import Variables
 from wakeline.errors import Refused
 from wakeline.limits import check_label, too_large
 from wakeline.transport.procedures import Procedure, arun, run
@@ -33,6 +34,13 @@ MAX_STEPS = 200_000
 MAX_EDGES = 1_000_000
 MAX_BYTES = 128 * 1024 * 1024
 _NOT_FOR_STEPS = {option: rule for option, rule in RULES.items() if rule.instead_in_workflows}
+
+
+class Sender(Client, Protocol):
+    """What a workflow needs of the app that made it."""
+
+    @property
+    def propagated(self) -> Variables: ...
 
 
 class Step(Handle[Output]):
@@ -71,7 +79,7 @@ class Workflow:
     Its ids are fixed as it is built, so enqueueing it again creates nothing.
     """
 
-    def __init__(self, app: Client, name: str, idempotency_key: str | None) -> None:
+    def __init__(self, app: Sender, name: str, idempotency_key: str | None) -> None:
         self.name = check_label("name", name)
         self._ids: Iterator[str]
         if idempotency_key is None:
@@ -149,9 +157,9 @@ class Workflow:
     def _enqueue(self) -> Procedure[WorkflowHandle]:
         if not self._jobs:
             raise Refused(f"workflow {self.name!r} has no steps; add one", field="steps")
-        self._sent = True
-        with traced.steps(self._jobs):
-            response = yield from send(self._app.connection, self.id, self.name, self._jobs)
+        with stamping.steps(self._jobs, self._app.propagated) as jobs:
+            self._sent = True
+            response = yield from send(self._app.connection, self.id, self.name, jobs)
         return WorkflowHandle(self._app, self.id, response.duplicate)
 
 

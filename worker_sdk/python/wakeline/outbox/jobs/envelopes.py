@@ -1,6 +1,7 @@
 """A job as an envelope, and back. Its name is the type, and its options are the headers."""
 
-from collections.abc import Iterable
+import json
+from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from typing import Any
 
@@ -22,6 +23,7 @@ _JSON_FORMS = {
     "retry": "a JSON object of the retry policy's fields",
     "timeout_seconds": "a number of seconds",
     "tags": "a JSON list of strings",
+    "headers": "a JSON object of strings",
     "after": "a JSON list of job ids",
     "after_end": "a JSON list of job ids",
     "aliases": "a JSON list of job names",
@@ -42,7 +44,7 @@ def to_envelope(call: Call[Any]) -> Envelope:
     name, content_type = fields.pop("name"), fields.pop("content_type", "")
     encoding = fields.pop("encoding", "")
     headers = {"job_id": fields.pop("id")} if "id" in fields else {}
-    headers |= fields.pop("headers", {})
+    headers |= nest_headers(fields.pop("headers", {}))
     if fields.keys() - {"queue", "key"}:
         fields = json_format.MessageToDict(NewJob(**fields), preserving_proto_field_name=True)
     for option, value in fields.items():
@@ -56,6 +58,14 @@ def to_envelope(call: Call[Any]) -> Envelope:
         encoding=encoding,
         headers=headers,
     )
+
+
+def nest_headers(headers: Mapping[str, str]) -> dict[str, str]:
+    """A job's headers as an envelope's. All but a trace's go in one, so none can be an option."""
+    outer = tracing.context_in(headers) if "traceparent" in headers else {}
+    if inner := {name: value for name, value in headers.items() if name not in outer}:
+        outer["headers"] = json.dumps(inner)
+    return outer
 
 
 def to_job(envelope: Envelope, queue: str) -> NewJob:
