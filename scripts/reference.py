@@ -22,7 +22,6 @@ from wakeline.declarations import definitions
 from wakeline.transport import backoff
 from wakeline.v1.job_pb2 import NewJob
 from wakeline.worker import options
-from wakeline.worker.observing import deliveries
 from wakeline.worker.process import main
 from wakeline_broker.access import token_file
 from wakeline_broker.cli import build
@@ -114,9 +113,6 @@ def limits() -> str:
         "One workflow": (
             f"{builder.MAX_STEPS:,} steps, {builder.MAX_EDGES:,} parents in all, "
             f"and {builder.MAX_BYTES // MIB} MiB"
-        ),
-        "Stuck deliveries of one observer in one worker": (
-            f"{deliveries._MOST_RUNNING}. It then waits for one to return."
         ),
         "Queues of a token": token_file.QUEUES,
         "One gRPC message": (

@@ -33,6 +33,7 @@ def replace_platform(stack: ExitStack, seed: int) -> None:
         "wakeline.worker.session.connection.open_channel": lambda to, _: (
             handlers.here.get().channel(to)
         ),
+        "wakeline.worker.running.subprocesses._trace_of_ended": lambda: None,
         "wakeline.transport.backoff.random": random.Random(seed),
         "wakeline.worker.lifecycle._new_worker_id": lambda: handlers.here.get().id,
     }
@@ -145,7 +146,7 @@ class Process:
     def _exit(self, broker_learns_in: float) -> None:
         self.dead = True
         self.world.tell(Exited(self.id))
-        if error := self._lifecycle._error():  # A crash must not hide it.
+        if error := self._lifecycle.error():  # A crash must not hide it.
             self.world.fail("".join(traceback.format_exception(error)))
         for call in self._calls:
             call.sever(0, broker_learns_in)

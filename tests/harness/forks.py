@@ -99,6 +99,7 @@ def _become(arguments, cwd, env, paths):
     os.environ.update(env)
     sys.path.insert(0, cwd)
     sys.argv[1:] = arguments
+    sys.orig_argv[1:] = ["-m", "wakeline_broker", *arguments]
     runpy.run_module("wakeline_broker", run_name="__main__", alter_sys=True)
 
 

@@ -97,7 +97,7 @@ def test_what_an_app_declares_after_the_start_counts_too(wakeline, app):
 @pytest.mark.parametrize(
     ("reason", "saved"),
     [
-        (StopReason.TIMEOUT, []),
+        (StopReason.TIMEOUT, [42]),
         (StopReason.LOST_LEASE, []),
         (StopReason.CANCEL, [42]),
         (StopReason.SHUTDOWN, [42]),

@@ -110,3 +110,14 @@ def is_dead():
         return False
 
     return check
+
+
+@pytest.fixture
+def start_scripts(processes, app, tmp_path):
+    """Like start_command, for apps/scripts.py. The keywords are environment variables."""
+
+    def start(*arguments, **variables):
+        env = {"MARKS": tmp_path, **variables}
+        return processes.worker("scripts:app", *arguments, url=app.url, cwd=APPS, env=env)
+
+    return start

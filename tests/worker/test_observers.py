@@ -104,8 +104,12 @@ def test_a_delivery_is_given_up_at_its_timeout(app, start_worker, kind, gate):
 
     observe = app.observer("watch", from_start=True, timeout=0.5, retry=Retry(attempts=1))
     observe(on_loop if kind == "async" else in_thread)
-    start_worker(app)
-    eventually(lambda: ids[2] in seen)
+    worker = start_worker(app).wait_until_ready().worker
+    if kind != "async":
+        eventually(lambda: not worker.ready)
+        assert seen == [ids[0]]
+        gate.set()
+    eventually(lambda: ids[2] in seen and worker.ready)
     assert seen == [ids[0], ids[2]]
     assert bool(cancelled) == (kind == "async")
     [dead] = app.admin.dead_deliveries("watch")
@@ -220,9 +224,7 @@ def test_a_consumer_that_comes_back_names_its_newest_position_and_not_a_replayed
     assert named[:2] == [0, 41]
 
 
-def test_deliveries_that_never_return_take_a_bounded_number_of_threads(
-    app, start_worker, gate, caplog
-):
+def test_a_delivery_that_never_returns_takes_one_thread(app, start_worker, gate, caplog):
     ids, begun = enqueue(app, 40), []
 
     def hang(transition):
@@ -231,8 +233,8 @@ def test_deliveries_that_never_return_take_a_bounded_number_of_threads(
 
     app.observer("watch", from_start=True, timeout=0.01, retry=Retry(attempts=1))(hang)
     start_worker(app)
-    eventually(lambda: "waits for one to return" in caplog.text or len(begun) == len(ids))
-    assert len(begun) <= 32
+    eventually(lambda: "not ready until it does" in caplog.text or len(begun) == len(ids))
+    assert len(begun) == 1
     gate.set()
     eventually(lambda: set(begun) == set(ids))
 

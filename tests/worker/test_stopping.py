@@ -76,15 +76,17 @@ def test_a_thread_past_its_timeout_keeps_its_slot_until_it_returns(app, start_wo
         return gate.is_set()
 
     first = stuck.enqueue()
-    start_worker(app, concurrency=1)
-    with pytest.raises(JobFailed):
+    worker = start_worker(app, concurrency=1).wait_until_ready().worker
+    with pytest.raises(JobFailed, match="did not stop the job"):
         first.result(PATIENCE)
+    eventually(lambda: not worker.ready)
     second = following.enqueue()
     with pytest.raises(TimeoutError):
         second.result(0.5)
     gate.set()
     assert second.result(PATIENCE)
     assert first.status().state is State.DEAD_LETTERED
+    eventually(lambda: worker.ready)
 
 
 @pytest.mark.parametrize("name", ["loop", "thread"])
@@ -112,6 +114,10 @@ def test_a_stop_during_the_last_attempt_hands_back_the_job_its_attempt_and_its_s
     worker = start_worker(app, grace=0.1)
     assert started.wait(PATIENCE)
     worker.stop()
+    if name == "thread":
+        assert handle.status().state is State.LEASED  # No other worker may start it yet.
+        gate.set()
+        eventually(lambda: handle.status().state is not State.LEASED)
     status = handle.status()
     assert (status.state, status.failures) == (State.SCHEDULED, 0)
     start_worker(app)

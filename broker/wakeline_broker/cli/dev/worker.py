@@ -15,8 +15,8 @@ from wakeline import WakelineError
 from wakeline.worker import logs
 from wakeline.worker.loading import load_app
 from wakeline.worker.options import Options, check_has_work
-from wakeline.worker.process import signals
 from wakeline.worker.process.worker_process import WorkerProcess
+from wakeline.worker.running import stop_signals
 from wakeline.worker.running.children import describe_exit
 
 
@@ -27,7 +27,7 @@ class DevWorker:
         self._pipe, theirs = Pipe()
         self._working = False
         self._schedules: frozenset[str] | None = None
-        with theirs, signals.held_back():
+        with theirs, stop_signals.held_back():
             command = [sys.executable, "-P", "-m", __name__, str(theirs.fileno())]
             self._process = subprocess.Popen(command, pass_fds=[theirs.fileno()])
         self._send((target, options, logs.settings()))
@@ -93,7 +93,7 @@ def _serve(pipe: Connection) -> None:
 
 
 def _main(descriptor: int) -> None:
-    signals.disregard()  # Ctrl-C reaches both processes, and must count once.
+    stop_signals.disregard()  # Ctrl-C reaches both processes, and must count once.
     os.set_inheritable(descriptor, False)
     pipe = Connection(descriptor)
     try:

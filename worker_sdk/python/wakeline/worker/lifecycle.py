@@ -36,10 +36,16 @@ log = logging.getLogger("wakeline.worker")
 
 _TICK_SECONDS = 0.1
 _QUICK_TICK_SECONDS = 0.02
+# The process must end before another worker starts what it has just handed back.
+_LAST_TICK_SECONDS = 0.002
 # After the grace: for cancelled handlers to clean up, and then for the last verdicts.
 _CLEANUP_SECONDS = 1.0
 _HAND_BACK_SECONDS = 3.0
 _BURST_PATIENCE_SECONDS = 10.0
+# The broker ends an attempt one lease after its timeout, and a stuck handler must be dead by then.
+# These are the parts of that lease for it to return, and then for the other jobs to finish.
+_STUCK_AFTER_LEASES = 2 / 3
+_STUCK_GRACE_LEASES = 1 / 6
 
 
 def _new_worker_id() -> str:
@@ -66,7 +72,7 @@ class Lifecycle:
         self._shared = shared = SharedLedger(self._id, options.concurrency)
         self._dispatcher = dispatcher = Dispatcher(app.registry, shared, self._pool, self._children)
         self._consumers = [
-            Consumer(connection, app, observer, self._id, self._pool)
+            Consumer(connection, app, observer, self._id, self._pool, stop)
             for observer in app.registry.observers.values()
         ]
         kind = ImmediateClaims if options.burst else Claims
@@ -87,28 +93,58 @@ class Lifecycle:
         self._showing = [] if app.registry.jobs or options.burst else [self._claims]
         self._streams = [*self._vital, *self._showing]
         self._logged_ready: bool | None = None
+        self._grace = options.grace
+        self._stuck = False
+        self._drained = False
+        self._exiting = False
+        self._closed = threading.Event()
+        self.on_stuck: Callable[[float], None] | None = None
+        """Set by an owner that can replace the process. It is told the other jobs' grace."""
 
     @property
     def ready(self) -> bool:
+        return self._connected and not self._stuck
+
+    @property
+    def _connected(self) -> bool:
         return not self._stop.is_set() and all(stream.connected for stream in self._greeted)
 
     @property
     def has_stuck_handlers(self) -> bool:
         with self._shared.lock:
-            return self._shared.ledger.has_abandoned
+            abandoned = self._shared.ledger.has_abandoned
+        return abandoned or self._stuck or (self._drained and self._handlers_run())
 
-    def run(self) -> None:
+    def hand_back(self) -> None:
+        """Gives up the jobs whose handlers would not stop. The process must end right after."""
+        self._exiting = True
+        self._closed.wait(_HAND_BACK_SECONDS + 1)
+
+    def run(self, outlived: Callable[[], None] | None = None) -> None:
+        """Calls `outlived` if handlers run on after the grace.
+
+        It then keeps their leases, until they return or `hand_back` is called.
+        """
         try:
             self._work()
             self._stop.set()
             self._drain()
+            if outlived and self._handlers_run():
+                self._children.close()
+                log.warning(
+                    "a handler runs on; its work is handed back once it or the process ends"
+                )
+                outlived()
+                self._wait(lambda: self._exiting or not self._handlers_run(), math.inf)
+            self._report_the_rest()
         finally:
             for stream in self._streams:
                 stream.close()
             self._declarer.close()
             self._children.close()
             self._pool.close()
-        if error := self._error():
+            self._closed.set()
+        if error := self.error():
             raise error
 
     def _work(self) -> None:
@@ -122,7 +158,7 @@ class Lifecycle:
             return
         for stream in (*self._job_streams, *self._showing):
             stream.start()
-        if not self._reach(lambda: self.ready, patience):
+        if not self._reach(lambda: self._connected, patience):
             return
         if not self._options.burst:
             self._work_until(lambda: False, _TICK_SECONDS)
@@ -141,8 +177,9 @@ class Lifecycle:
 
     def _work_until(self, condition: Callable[[], bool], tick: float = _QUICK_TICK_SECONDS) -> bool:
         """Returns whether the condition was met before a stop or a fatal error."""
-        while not self._error() and not self._stop.is_set():
+        while not self.error() and not self._stop.is_set():
             self._watch()
+            self._look_for_stuck()
             self._log_readiness()
             if condition():
                 return True
@@ -150,7 +187,7 @@ class Lifecycle:
         return False
 
     def _drain(self) -> None:
-        shared, grace = self._shared, self._options.grace
+        shared, grace = self._shared, self._grace
         self._claims.finish()
         self._dispatcher.stopping = True
         for attempt in (running := shared.running()):
@@ -162,32 +199,51 @@ class Lifecycle:
                 *(len(running), grace),
             )
 
-        def settled() -> bool:
-            return not self._claims.alive and not shared.held()
-
-        self._wait(lambda: self._hurry.is_set() or settled(), grace)
+        ends_at = time.monotonic() + grace
+        self._wait(lambda: self._hurry.is_set() or self._settled(), grace)
         for attempt in shared.running():
             self._dispatcher.stop(attempt, StopReason.SHUTDOWN)
         for consumer in self._consumers:
-            consumer.finish()
-        self._wait(lambda: not shared.running(), _CLEANUP_SECONDS)
+            consumer.wind_down(cancel=True)
+        # A blocking delivery cannot be cancelled, so it has what is left of the grace.
+        left = ends_at - time.monotonic()
+        self._wait(lambda: self._hurry.is_set() or not self._handlers_run(), left)
+        self._wait(lambda: not self._handlers_run(), _CLEANUP_SECONDS)
+        self._drained = True
+
+    def _settled(self) -> bool:
+        return not self._claims.alive and not self._shared.held()
+
+    def _handlers_run(self) -> bool:
+        return bool(self._shared.running()) or any(each.deliverer.busy for each in self._consumers)
+
+    def _report_the_rest(self) -> None:
+        shared = self._shared
         for attempt in shared.running():
+            attempt.ask_to_stop(StopReason.SHUTDOWN)
             shared.abandon(outcomes.stopped(attempt))
+        for consumer in self._consumers:
+            consumer.finish()
         self._wait(
-            lambda: settled() and not any(each.busy for each in self._consumers), _HAND_BACK_SECONDS
+            lambda: self._settled() and not any(each.alive for each in self._consumers),
+            _HAND_BACK_SECONDS,
+            _LAST_TICK_SECONDS if self._exiting else _QUICK_TICK_SECONDS,
         )
         if held := shared.held():
             log.warning("the broker did not take %d outcome(s); those jobs will run again", held)
 
-    def _wait(self, condition: Callable[[], bool], seconds: float) -> None:
+    def _wait(
+        self, condition: Callable[[], bool], seconds: float, tick: float = _QUICK_TICK_SECONDS
+    ) -> None:
         deadline = time.monotonic() + seconds
         while not condition() and time.monotonic() < deadline:
             self._watch()
-            time.sleep(_QUICK_TICK_SECONDS)
+            time.sleep(tick)
 
     def _watch(self) -> None:
         now = time.monotonic()
         self._dispatcher.enforce_timeouts(now)
+        self._dispatcher.settle_doubts(now)
         if silent := [stream for stream in self._streams if stream.is_silent(now)]:
             if not self._connection.stream_timeouts.went_silent_recently:
                 log.warning("the broker at %s has gone silent; reconnecting", self._connection.url)
@@ -195,8 +251,27 @@ class Lifecycle:
             for stream in silent:
                 stream.give_up()
 
+    def _look_for_stuck(self) -> None:
+        attempt, since = self._dispatcher.earliest_timeout()
+        what = str(attempt)
+        for consumer in self._consumers:
+            if (timeout := consumer.deliverer.times_out_at) < since:
+                since, what = timeout, f"a delivery to observer {consumer.subscription.observer_id}"
+        lease = self._connection.lease_seconds or math.inf
+        was_stuck, self._stuck = self._stuck, time.monotonic() - since > lease * _STUCK_AFTER_LEASES
+        if was_stuck or not self._stuck:
+            return
+        result = (
+            "replacing this process" if self.on_stuck else "the worker is not ready until it does"
+        )
+        log.error("%s is past its timeout and has not returned; %s", what, result)
+        if self.on_stuck:
+            self._grace = min(self._grace, lease * _STUCK_GRACE_LEASES)
+            self.on_stuck(self._grace)
+            self._stop.set()
+
     def _log_readiness(self) -> None:
-        ready = self.ready
+        ready = self._connected
         if ready is self._logged_ready or self._stop.is_set():
             return
         if ready:
@@ -211,5 +286,5 @@ class Lifecycle:
         broken = (stream.problem for stream in self._greeted if not stream.connected)
         return next(filter(None, broken), self._declarer.problem)
 
-    def _error(self) -> Exception | None:
+    def error(self) -> Exception | None:
         return next((stream.error for stream in self._vital if stream.error), self._declarer.error)

@@ -1,6 +1,7 @@
 """A worker that runs on its caller's event loop."""
 
 import asyncio
+import atexit
 import contextlib
 import threading
 from collections.abc import Iterable
@@ -13,7 +14,10 @@ from wakeline.worker.lifecycle import Lifecycle
 from wakeline.worker.loading import find_target
 from wakeline.worker.options import Options, check_has_work
 from wakeline.worker.running.handlers import enter
-from wakeline.worker.running.threads import uncancellable
+from wakeline.worker.running.threads import result_of, uncancellable
+
+# Workers that have stopped, and keep the leases of handlers that run on.
+_outlived: set[Lifecycle] = set()
 
 
 class Worker:
@@ -49,17 +53,18 @@ class Worker:
 
     @property
     def ready(self) -> bool:
-        """True while the broker has accepted this worker and it is not stopping."""
+        """True while the broker has accepted this worker, unless it is stopping or stuck."""
         return self._lifecycle is not None and self._lifecycle.ready
 
     @property
     def has_stuck_handlers(self) -> bool:
-        """Whether a handler that could not be stopped has outlived its attempt."""
+        """Whether a handler that could not be stopped has outlived its timeout or the grace."""
         return self._lifecycle is not None and self._lifecycle.has_stuck_handlers
 
     def stop(self, *, now: bool = False) -> None:
         """Takes no more jobs, and hands back those still running after the grace, or `now`.
 
+        A thread cannot be stopped, so its job is handed back when it returns or the process exits.
         Returns at once, and may be called from any thread.
         """
         if now:
@@ -81,6 +86,7 @@ class Worker:
         async with contextlib.AsyncExitStack() as lifespans:
             await enter(lifespans, registry.lifespans)
             self._lifecycle = Lifecycle(self._app, self._options, target, self._stop, self._hurry)
+            self._prepare(self._lifecycle)
             ended = asyncio.wrap_future(_run_on_thread(self._lifecycle))
             try:
                 await asyncio.shield(ended)
@@ -91,17 +97,33 @@ class Worker:
             finally:
                 self.stop()
 
+    def _prepare(self, lifecycle: Lifecycle) -> None:
+        """Called inside the lifespans, before any job."""
+
+
+@atexit.register  # On import, so that it comes after the exit functions of an app loaded later.
+def hand_back_before_exit() -> None:
+    for lifecycle in _outlived.copy():
+        lifecycle.hand_back()
+
 
 def _run_on_thread(lifecycle: Lifecycle) -> Future[None]:
     ended: Future[None] = uncancellable()
 
-    def run() -> None:
-        try:
-            lifecycle.run()
-        except BaseException as error:
+    def end(error: BaseException | None) -> None:
+        if ended.done():
+            _outlived.discard(lifecycle)
+        elif error:
             ended.set_exception(error)
         else:
             ended.set_result(None)
+
+    def outlived() -> None:
+        _outlived.add(lifecycle)
+        end(lifecycle.error())
+
+    def run() -> None:
+        end(result_of(lambda: lifecycle.run(outlived))[1])
 
     threading.Thread(target=run, name="wakeline-lifecycle", daemon=True).start()
     return ended

@@ -13,13 +13,11 @@ from wakeline.declarations.definitions import ContextFactory, ObserverDefinition
 from wakeline.records.jobs import Transition
 from wakeline.v1.types_pb2 import Failure
 from wakeline.worker import failures
+from wakeline.worker.running import executor_calls
 from wakeline.worker.running.handlers import Handler
 from wakeline.worker.running.threads import ThreadPool, run_without_loop
 
 log = logging.getLogger("wakeline.worker")
-
-# A delivery that cannot be stopped outlives its timeout, and keeps its thread and its batch.
-_MOST_RUNNING = 32
 
 
 class Batch:
@@ -73,24 +71,28 @@ class Deliverer:
         self._ended = ended
         self._loop = asyncio.get_running_loop()
         self._context = contextvars.copy_context()
-        self._tasks: set[asyncio.Task[None]] = set()
         self._lock = threading.Lock()
-        self._running = 0
+        self._running: Batch | None = None
         self._held_back: Batch | None = None
+        executor_calls.follow(self._loop)
 
     @property
-    def busy_on_loop(self) -> bool:
-        return self._handler.is_async and bool(self._tasks)
+    def busy(self) -> bool:
+        """Whether a delivery is running, even one of a batch that was dropped."""
+        return self._running is not None
+
+    @property
+    def times_out_at(self) -> float:
+        """When the running delivery times out, or did."""
+        return batch.current[1] if (batch := self._running) else math.inf
 
     def start(self, batch: Batch) -> None:
-        """Call this once the previous batch has ended or been dropped."""
+        """Call this once the previous batch has ended or been dropped. They never overlap."""
         with self._lock:
-            if self._running == _MOST_RUNNING:
+            if self._running:
                 self._held_back = batch
-                message = "observer %s has %d deliveries stuck, and waits for one to return"
-                log.warning(message, self._observer.id, self._running)
                 return
-            self._running += 1
+            self._running = batch
         self._launch(batch)
 
     def drop(self, batch: Batch) -> None:
@@ -107,21 +109,25 @@ class Deliverer:
             self._pool.submit(self._deliver_in_thread, batch)
 
     def _end(self) -> None:
-        self._ended()
         with self._lock:
             batch, self._held_back = self._held_back, None
-            if batch is None or batch.dropped:
-                self._running -= 1
-                return
-        self._launch(batch)
+            self._running = batch = None if batch is None or batch.dropped else batch
+        self._ended()
+        if batch:
+            self._launch(batch)
 
     def _create_task(self, batch: Batch) -> None:
+        def end(_: object) -> None:
+            if batch.dropped:
+                executor_calls.after_those_of(batch, self._end)
+            else:
+                self._end()
+
         batch.task = self._loop.create_task(self._deliver_on_loop(batch))
-        self._tasks.add(batch.task)
-        batch.task.add_done_callback(self._tasks.discard)
-        batch.task.add_done_callback(lambda _: self._end())
+        batch.task.add_done_callback(end)
 
     async def _deliver_on_loop(self, batch: Batch) -> None:
+        executor_calls.owner.set(batch)
         while not (batch.ended or batch.dropped):
             with contextlib.suppress(asyncio.CancelledError):  # It may have cancelled itself.
                 await asyncio.create_task(self._deliver(batch, self._pool))

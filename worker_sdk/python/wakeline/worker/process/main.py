@@ -1,6 +1,10 @@
 """What `wakeline worker` does."""
 
-from collections.abc import Iterable
+import atexit
+import contextlib
+import os
+import sys
+from collections.abc import Callable, Iterable
 from datetime import timedelta
 
 from wakeline.limits import check_integer
@@ -26,7 +30,7 @@ def run(
     burst: bool = False,
     health_listen: str | None = None,
 ) -> int:
-    """Runs the app at `module:attribute` until SIGTERM or SIGINT, and returns an exit status.
+    """Runs the app at `module:attribute` until a signal stops it, and returns an exit status.
 
     With `health_listen`, a HOST:PORT, it answers /livez and /readyz there.
 
@@ -34,9 +38,12 @@ def run(
     after the grace, this ends the process instead of returning. If a handler's thread is still
     stuck, the process ends 3 s after this returns. Raises WakelineError if the app cannot be
     loaded, or the broker refuses it.
+
+    To be rid of a handler that is stuck past its timeout, a lone process runs its command again.
     """
     options = Options.checked(queues, concurrency, grace, burst)
     check_integer("processes", processes, 1, MAX_PROCESSES)
+    start_again = _command_as_started()
     app = load_app(target, url=url)
     check_has_work(app.registry)
     log_to_stderr()
@@ -44,7 +51,24 @@ def run(
         supervisor = Supervisor(target, app.url, options, processes)
         with on_signals(supervisor.stop), answering(health_listen, supervisor):
             return supervisor.run()
-    worker = WorkerProcess(app, target, options)
+    worker = WorkerProcess(app, target, options, replace=start_again)
     with on_signals(worker.stop), answering(health_listen, worker):
         worker.run()
+        if worker.needs_replacing:
+            atexit._run_exitfuncs()  # An exec runs none, and error trackers flush in theirs.
+        if worker.needs_replacing:  # A signal may have come meanwhile.
+            start_again()
     return 0
+
+
+def _command_as_started() -> Callable[[], None]:
+    """An exec ends every thread and keeps the process id, so no service manager is needed."""
+    folder, environment = os.getcwd(), dict(os.environ)
+
+    def start_again() -> None:
+        with contextlib.suppress(OSError, ValueError):
+            sys.stdout.flush()
+        os.chdir(folder)
+        os.execve(sys.executable, [sys.executable, *sys.orig_argv[1:]], environment)
+
+    return start_again

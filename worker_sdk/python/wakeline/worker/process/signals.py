@@ -1,4 +1,4 @@
-"""Turns SIGTERM and SIGINT into calls on an ordinary thread."""
+"""Turns SIGTERM, SIGINT and SIGHUP into calls on an ordinary thread."""
 
 import contextlib
 import signal
@@ -6,12 +6,14 @@ import threading
 from collections.abc import Callable, Iterator
 from queue import SimpleQueue
 
-_SIGNALS = (signal.SIGTERM, signal.SIGINT)
+from wakeline.worker.running import stop_signals
 
 
 @contextlib.contextmanager
 def on_signals(react: Callable[[bool], None]) -> Iterator[None]:
     """Calls `react(False)` for the first signal, and `react(True)` for each later one.
+
+    SIGHUP does not count towards a second: systemd and a closing terminal send it on top of one.
 
     A loop's own signal handlers would wait for a blocked loop. These run between any two bytecodes
     of the main thread, which may hold any lock, so they only put to a queue that is reentrant.
@@ -19,36 +21,21 @@ def on_signals(react: Callable[[bool], None]) -> Iterator[None]:
     if threading.current_thread() is not threading.main_thread():
         yield
         return
-    received: SimpleQueue[bool] = SimpleQueue()
+    received: SimpleQueue[int | None] = SimpleQueue()
 
     def relay() -> None:
-        again = False
-        while received.get():
-            react(again)
-            again = True
+        stopping, orders = False, 0
+        while number := received.get():
+            orders += number != signal.SIGHUP
+            if not stopping or orders > 1:
+                react(stopping)
+            stopping = True
 
-    previous = [signal.signal(number, lambda *_: received.put(True)) for number in _SIGNALS]
+    previous = stop_signals.catch(received.put)
     threading.Thread(target=relay, name="wakeline-signals", daemon=True).start()
     try:
         yield
     finally:
-        received.put(False)
-        for number, handler in zip(_SIGNALS, previous, strict=True):
+        received.put(None)
+        for number, handler in previous.items():
             signal.signal(number, handler)
-
-
-@contextlib.contextmanager
-def held_back() -> Iterator[None]:
-    """A process started in here gets neither signal until it calls `disregard`."""
-    previous = signal.pthread_sigmask(signal.SIG_BLOCK, _SIGNALS)
-    try:
-        yield
-    finally:
-        signal.pthread_sigmask(signal.SIG_SETMASK, previous)
-
-
-def disregard() -> None:
-    """Unlike SIG_IGN, this does not pass on to the programs that this process starts."""
-    for number in _SIGNALS:
-        signal.signal(number, lambda *_: None)
-    signal.pthread_sigmask(signal.SIG_UNBLOCK, _SIGNALS)

@@ -4,9 +4,10 @@ import contextlib
 import ctypes
 import logging
 import multiprocessing
+import os
+import sys
 import threading
 import time
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import partial
 from multiprocessing import resource_tracker
@@ -21,11 +22,14 @@ from wakeline.worker.loading import load_app
 from wakeline.worker.options import Options
 from wakeline.worker.process import signals
 from wakeline.worker.process.worker_process import EXIT_SECONDS, STUCK_SECONDS, WorkerProcess
+from wakeline.worker.running import stop_signals
 from wakeline.worker.running.children import describe_exit
 
 log = logging.getLogger("wakeline.worker")
 
 _TICK_SECONDS = 0.1
+# The exit status with which a worker process asks for a successor.
+_REPLACE_ME = os.EX_TEMPFAIL
 _restart_delays = partial(Backoff, 0.5, 30.0, jitter=False)
 
 
@@ -111,6 +115,10 @@ class Supervisor:
             if orders.poll():
                 self._refusal = orders.recv()
                 self._order_stop(now=False)
+        if status == _REPLACE_ME and worker.health.started:
+            worker.backoff.reset()
+            worker.health.started = False
+            return self._check(worker)
         if self._kill_at is not None or (self._options.burst and status == 0):
             self._status = self._status or int(status != 0)
             return False
@@ -128,7 +136,7 @@ class Supervisor:
         context = multiprocessing.get_context("spawn")
         ours, theirs = context.Pipe()
         resource_tracker.ensure_running()  # Its first start would undo the signal mask.
-        with theirs, signals.held_back():
+        with theirs, stop_signals.held_back():
             process = context.Process(target=_work, args=(theirs, health, *self._arguments))
             process.start()
         return process, ours
@@ -142,17 +150,17 @@ def _work(
     options: Options,
     log_settings: logs.LogSettings,
 ) -> None:
-    signals.disregard()  # While the app loads, the supervisor's order waits in the pipe.
+    stop_signals.disregard()  # While the app loads, the supervisor's order waits in the pipe.
+    multiprocessing.set_start_method(
+        None, force=True
+    )  # How this one began is not the app's choice.
     with logs.inherited(log_settings):
         app = load_app(target, url=url)
 
-    @app.lifespan  # The last to be entered, and still before any job.
-    @contextlib.contextmanager
-    def note_start() -> Iterator[None]:
+    def note_start() -> None:
         health.started = True
-        yield
 
-    worker = WorkerProcess(app, target, options)
+    worker = WorkerProcess(app, target, options, partial(os._exit, _REPLACE_ME), note_start)
 
     def obey() -> None:
         with contextlib.suppress(EOFError, OSError):
@@ -169,3 +177,6 @@ def _work(
     except WakelineError as error:
         with contextlib.suppress(OSError):
             orders.send(str(error))
+    else:
+        if worker.needs_replacing:
+            sys.exit(_REPLACE_ME)

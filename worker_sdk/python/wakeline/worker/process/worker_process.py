@@ -2,18 +2,20 @@
 
 import asyncio
 import contextlib
-import dataclasses
 import logging
 import os
 import sys
 import threading
 import time
+from collections.abc import Callable
 
 import uvloop
 
 from wakeline.app import App
+from wakeline.worker.lifecycle import Lifecycle
 from wakeline.worker.options import Options
-from wakeline.worker.worker import Worker
+from wakeline.worker.running.subprocesses import kill_descendants
+from wakeline.worker.worker import Worker, hand_back_before_exit
 
 log = logging.getLogger("wakeline.worker")
 
@@ -25,9 +27,34 @@ _STUCK_HANDLER_SECONDS = 3.0
 STUCK_SECONDS = 60.0
 
 
+class _OwnedWorker(Worker):
+    def __init__(
+        self, app: App, target: str, options: Options, prepare: Callable[[Lifecycle], None]
+    ) -> None:
+        super().__init__(app, target=target)
+        self._options = options
+        self._on_prepare = prepare
+
+    def _prepare(self, lifecycle: Lifecycle) -> None:
+        self._on_prepare(lifecycle)
+
+
 class WorkerProcess:
-    def __init__(self, app: App, target: str, options: Options) -> None:
-        self._worker = Worker(app, target=target, **dataclasses.asdict(options))
+    """`replace` ends the process in favour of a new one. `started` is called before any job."""
+
+    def __init__(
+        self,
+        app: App,
+        target: str,
+        options: Options,
+        replace: Callable[[], object] | None = None,
+        started: Callable[[], None] = lambda: None,
+    ) -> None:
+        self._worker = _OwnedWorker(app, target, options, self._prepare)
+        self._replace = replace
+        self._started = started
+        self._worn_out = False
+        self._stopped = False
         self._grace = options.grace
         self._deadlines: list[threading.Timer] = []
         self.turned_at = time.monotonic()
@@ -41,7 +68,13 @@ class WorkerProcess:
     def ready(self) -> bool:
         return self.live and self._worker.ready
 
+    @property
+    def needs_replacing(self) -> bool:
+        """If so once `run` has returned, the process has a few seconds to end by itself."""
+        return self._worn_out and not self._stopped
+
     def stop(self, now: bool) -> None:
+        self._stopped = True
         self._worker.stop(now=now)
         self._exit_after(EXIT_SECONDS + (0 if now else self._grace), 1)
 
@@ -59,24 +92,39 @@ class WorkerProcess:
             for deadline in self._deadlines:
                 deadline.cancel()
             if self._worker.has_stuck_handlers:
+                kill_descendants(os.getpid())
                 # Its own thread is a daemon, but the interpreter waits for any pool that it uses.
                 self._exit_after(_STUCK_HANDLER_SECONDS, status)
+            elif self.needs_replacing:
+                self._exit_after(EXIT_SECONDS, status)
+
+    def _prepare(self, lifecycle: Lifecycle) -> None:
+        if self._replace:
+            lifecycle.on_stuck = lambda grace: self._wear_out(grace + _STUCK_HANDLER_SECONDS)
+        self._started()
+
+    def _wear_out(self, seconds_to_end: float) -> None:
+        self._worn_out = True
+        self._exit_after(seconds_to_end, 1)
 
     def _note_turn(self, loop: asyncio.AbstractEventLoop) -> None:
         self.turned_at = time.monotonic()
         loop.call_later(STUCK_SECONDS / 20, self._note_turn, loop)
 
     def _exit_after(self, seconds: float, status: int) -> None:
-        deadline = threading.Timer(seconds, _exit, [status])
+        deadline = threading.Timer(seconds, self._exit, [status])
         deadline.daemon = True
         self._deadlines.append(deadline)
         deadline.start()
 
-
-def _exit(status: int) -> None:
-    try:
-        log.warning("a handler or a lifespan will not end; exiting without it")
-        with contextlib.suppress(OSError, ValueError):
-            sys.stdout.flush()
-    finally:
-        os._exit(status)
+    def _exit(self, status: int) -> None:
+        try:
+            log.warning("a handler or a lifespan will not end; exiting without it")
+            with contextlib.suppress(OSError, ValueError):
+                sys.stdout.flush()
+            kill_descendants(os.getpid())
+            hand_back_before_exit()
+            if self._replace and self.needs_replacing:
+                self._replace()
+        finally:
+            os._exit(status)

@@ -15,11 +15,12 @@ from wakeline.v1.worker_pb2 import Beat, Lease, Outcome
 from wakeline.worker import failures, logs
 from wakeline.worker.context import lease_ended
 from wakeline.worker.loading import load_app
-from wakeline.worker.running import outcomes, pipe
+from wakeline.worker.running import outcomes, pipe, stop_signals
 from wakeline.worker.running.attempt import Attempt
 from wakeline.worker.running.handlers import enter
+from wakeline.worker.running.main_thread import MainThread
 from wakeline.worker.running.runner import Runner
-from wakeline.worker.running.threads import ThreadPool
+from wakeline.worker.running.subprocesses import SubprocessEndings, kill_descendants
 
 
 class Parent:
@@ -32,6 +33,7 @@ class Parent:
         self._attempt: Attempt | None = None
         self._saves: deque[Future[None]] = deque()
         self._lock = threading.Lock()
+        self._endings = SubprocessEndings()
         threading.Thread(target=self._listen, name="wakeline-parent", daemon=True).start()
 
     def send(self, beat: Beat, committed: Future[None] | None = None) -> None:
@@ -46,10 +48,10 @@ class Parent:
     def start_clock(self, attempt: Attempt) -> None:
         self._pipe.send(pipe.ClockStarted())
 
-    def finish(self, attempt: Attempt, outcome: Outcome) -> None:
+    def finish(self, outcome: Outcome) -> None:
         with self._lock:
             self._attempt = None
-            self._pipe.send(pipe.Finished(outcome.SerializeToString()))
+            self._pipe.send(pipe.Finished(outcome.SerializeToString(), self._endings.any_lately()))
 
     def _listen(self) -> None:
         try:
@@ -57,6 +59,7 @@ class Parent:
                 self._receive(self._pipe.receive())
         finally:
             # The worker is dead, so its leases are about to go to others.
+            kill_descendants(os.getpid())
             os.killpg(0, signal.SIGKILL)
 
     def _receive(self, message: pipe.Message | None) -> None:
@@ -74,33 +77,62 @@ class Parent:
                 self._loop.call_soon_threadsafe(self.attempts.put_nowait, None)
 
 
-async def _serve(registry: Registry, parent: Parent) -> None:
+class _ScriptSignals:
+    """Undoes what a handler did to signals, as the end of a script would.
+
+    Made on the main thread, once the app has set up its own.
+    """
+
+    def __init__(self) -> None:
+        self._handlers = {number: signal.getsignal(number) for number in stop_signals.SIGNALS}
+        self._app_has_timer = any(signal.getitimer(signal.ITIMER_REAL))
+
+    def restore(self) -> None:
+        if not self._app_has_timer:
+            signal.alarm(0)
+        for number, handler in self._handlers.items():
+            if signal.getsignal(number) is not handler:
+                signal.signal(number, handler)
+
+
+async def _serve(registry: Registry, parent: Parent, pool: MainThread) -> None:
     async with contextlib.AsyncExitStack() as lifespans:
         await enter(lifespans, registry.lifespans)
-        runner = Runner(registry, ThreadPool(), parent.start_clock, parent.finish)
+        signals = _ScriptSignals()
+        loop, ended = asyncio.get_running_loop(), asyncio.Queue[Outcome]()
+
+        def finish(attempt: Attempt, outcome: Outcome) -> None:
+            loop.call_soon_threadsafe(ended.put_nowait, outcome)
+
+        runner = Runner(registry, pool, parent.start_clock, finish)
         while attempt := await parent.attempts.get():
             if attempt.name in registry.jobs:
                 runner.start([attempt])
             else:
                 error = WakelineError(f"the imported app does not declare the job {attempt.name!r}")
-                parent.finish(attempt, outcomes.raised(attempt, error))
+                finish(attempt, outcomes.raised(attempt, error))
+            outcome = await ended.get()
+            await pool.regain()
+            signals.restore()
+            parent.finish(outcome)
 
 
 def main(descriptor: int) -> None:
     os.set_inheritable(descriptor, False)
     # A service manager may signal every process. The worker decides when this one ends.
-    signal.signal(signal.SIGTERM, lambda *_: None)
-    os.register_at_fork(after_in_child=lambda: signal.signal(signal.SIGTERM, signal.SIG_DFL))
+    stop_signals.disregard()
     connection = pipe.Pipe(descriptor)
     setup = connection.receive()
     assert isinstance(setup, pipe.Setup)
     sys.path[:] = setup.path
-    with asyncio.Runner() as runner:
+    # With a factory, the loop is not the thread's current one, which a `def` handler may want.
+    with asyncio.Runner(loop_factory=asyncio.new_event_loop) as runner:
         parent = Parent(connection, runner.get_loop())
         try:
             with logs.inherited(setup.logs):
                 app = load_app(setup.target, url=setup.url)
-            runner.run(_serve(app.registry, parent))
+            pool = MainThread(runner.get_loop())
+            pool.run(_serve(app.registry, parent, pool))
         except Exception as error:
             connection.send(pipe.Broken(failures.describe(error).SerializeToString()))
 

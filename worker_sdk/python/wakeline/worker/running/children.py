@@ -15,8 +15,9 @@ from wakeline.v1.types_pb2 import Failure
 from wakeline.v1.worker_pb2 import Beat, Outcome
 from wakeline.worker import failures, logs
 from wakeline.worker.context import Uplink
-from wakeline.worker.running import outcomes, pipe
+from wakeline.worker.running import outcomes, pipe, stop_signals
 from wakeline.worker.running.attempt import Attempt
+from wakeline.worker.running.subprocesses import kill_descendants
 
 _POLL_SECONDS = 0.05
 _LIFESPAN_EXIT_SECONDS = 3.0
@@ -33,30 +34,36 @@ class Children:
         self._setup = pipe.Setup(target, url, [str(entry) for entry in sys.path], logs.settings())
         self._idle: deque[_Child] = deque()
 
-    def run(self, attempt: Attempt, uplink: Uplink, start_clock: Callable[[], None]) -> Outcome:
-        """Blocks until the attempt ends. If it is interrupted, its whole group is dead by then."""
+    def run(
+        self, attempt: Attempt, uplink: Uplink, start_clock: Callable[[], None]
+    ) -> tuple[Outcome, bool]:
+        """Blocks until the attempt ends, and also says whether one of its processes has ended.
+
+        If it is interrupted, the child and all that it started are dead by then.
+        """
         if attempt.reason:
-            return outcomes.stopped(attempt)
+            return outcomes.stopped(attempt), False
         child = self._take()
         try:
             match child.follow(attempt, uplink, start_clock):
-                case pipe.Finished(outcome):
+                case pipe.Finished(outcome, subprocess_ended):
                     self._idle.append(child)
-                    return Outcome.FromString(outcome)
+                    return Outcome.FromString(outcome), subprocess_ended
                 case pipe.Broken(failure):
                     child.kill()
-                    return outcomes.failed(attempt, Failure.FromString(failure))
+                    return outcomes.failed(attempt, Failure.FromString(failure)), True
         except (EOFError, OSError):
             pass
         ending = describe_exit(child.kill())
         if attempt.interrupted:
-            return outcomes.stopped(attempt)
+            return outcomes.stopped(attempt), True
         cause = failures.failure("ProcessDied", f"the handler's process {ending}")
-        return outcomes.failed(attempt, cause)
+        return outcomes.failed(attempt, cause), True
 
     def close(self) -> None:
         """Lets the idle children leave their lifespans, then kills what remains of them."""
         children = list(self._idle)
+        self._idle.clear()
         for child in children:
             with contextlib.suppress(OSError):
                 child.pipe.send(pipe.Leave())
@@ -80,7 +87,7 @@ class Children:
 class _Child:
     def __init__(self, setup: pipe.Setup) -> None:
         ours, theirs = socket.socketpair()
-        with ours, theirs:
+        with ours, theirs, stop_signals.held_back():
             # -P keeps the working directory from shadowing what the child imports before Setup.
             self.process = subprocess.Popen(
                 [sys.executable, "-P", "-m", "wakeline.worker.running.child", str(theirs.fileno())],
@@ -127,6 +134,11 @@ class _Child:
                 return
 
     def kill(self) -> int:
+        if self.process.poll() is None:
+            with contextlib.suppress(ProcessLookupError):
+                # Or else the handler could take the death of a subprocess for its end, and go on.
+                os.killpg(self.process.pid, signal.SIGSTOP)
+            kill_descendants(self.process.pid)
         with contextlib.suppress(ProcessLookupError, PermissionError):
             os.killpg(self.process.pid, signal.SIGKILL)
         self.pipe.close()

@@ -1,20 +1,24 @@
 """Starts each attempt in this process or in a child, and stops it as far as that place allows."""
 
+import asyncio
 import logging
+import math
 import time
 from collections.abc import Iterable
 from functools import partial
+from operator import itemgetter
 from typing import Protocol
 
 from wakeline.declarations.definitions import Registry
-from wakeline.v1.worker_pb2 import Outcome
+from wakeline.v1.worker_pb2 import OUTCOME_KIND_FAILED, Outcome
 from wakeline.worker import failures
 from wakeline.worker.context import StopReason, Uplink
 from wakeline.worker.logs import fields_of
-from wakeline.worker.running import outcomes
+from wakeline.worker.running import executor_calls, outcomes
 from wakeline.worker.running.attempt import Attempt
 from wakeline.worker.running.children import Children
 from wakeline.worker.running.runner import Runner
+from wakeline.worker.running.subprocesses import SIGNAL_LAG_SECONDS, SubprocessEndings
 from wakeline.worker.running.threads import ThreadPool
 
 log = logging.getLogger("wakeline.worker")
@@ -44,7 +48,12 @@ class Dispatcher:
         self._pool = pool
         self._children = children
         self._runner = Runner(registry, pool, self._start_clock, self._finish)
+        # Each stays until nothing of its attempt runs any more.
         self._deadlines: dict[Attempt, float] = {}
+        # Failures that a signal on its way here may have caused, and when to report them.
+        self._doubted: dict[Attempt, tuple[float, Outcome]] = {}
+        self._endings = SubprocessEndings()
+        executor_calls.follow(asyncio.get_running_loop())
         # Once set, every lease that arrives is handed back.
         self.stopping = False
 
@@ -62,8 +71,10 @@ class Dispatcher:
 
     def stop(self, attempt: Attempt, reason: StopReason) -> None:
         attempt.ask_to_stop(reason)
-        if self._ends_without_handler(attempt, reason):
-            self._reporter.abandon(outcomes.stopped(attempt))
+        if self._children is None and self._executors[attempt.name] == "process":
+            self._reporter.abandon(outcomes.stopped(attempt))  # As if its child had been killed.
+        elif self._executors[attempt.name] == "thread" and reason in ("timeout", "shutdown"):
+            _ = attempt.stop_reason  # So that it ends for this reason when it returns.
         if attempt.interrupted:
             return
         attempt.interrupted = True  # A child is killed for this.
@@ -75,27 +86,50 @@ class Dispatcher:
 
     def enforce_timeouts(self, now: float) -> None:
         for attempt, deadline in self._deadlines.copy().items():
-            if deadline <= now and self._deadlines.pop(attempt, None) is not None:
+            if deadline <= now:
                 self.stop(attempt, StopReason.TIMEOUT)
 
-    def _ends_without_handler(self, attempt: Attempt, reason: StopReason) -> bool:
-        """A thread cannot be stopped, and a process handler that has no child cannot be killed."""
-        executor = self._executors[attempt.name]
-        if executor == "thread":
-            return reason in (StopReason.TIMEOUT, StopReason.SHUTDOWN)
-        return executor == "process" and self._children is None
+    def earliest_timeout(self) -> tuple[Attempt | None, float]:
+        """The running attempt that times out first, or did, and when."""
+        return min(self._deadlines.copy().items(), key=itemgetter(1), default=(None, math.inf))
+
+    def settle_doubts(self, now: float) -> None:
+        """Call this several times a second."""
+        self._endings.any_lately()
+        for attempt, (until, outcome) in self._doubted.copy().items():
+            if attempt.reason or until <= now:
+                del self._doubted[attempt]
+                self._report_failure(attempt, outcome)
 
     def _run_in_child(self, children: Children, attempt: Attempt) -> None:
+        start_clock = partial(self._start_clock, attempt)
         try:
-            outcome = children.run(attempt, self._reporter, partial(self._start_clock, attempt))
+            outcome, subprocess_ended = children.run(attempt, self._reporter, start_clock)
         except Exception as error:
-            outcome = outcomes.failed(attempt, failures.describe(error))
-        self._finish(attempt, outcome)
+            outcome, subprocess_ended = outcomes.failed(attempt, failures.describe(error)), False
+        self._end(attempt, outcome, subprocess_ended)
 
     def _start_clock(self, attempt: Attempt) -> None:
         self._deadlines[attempt] = time.monotonic() + attempt.lease.timeout_seconds
 
     def _finish(self, attempt: Attempt, outcome: Outcome) -> None:
+        if attempt.interrupted:
+            executor_calls.after_those_of(attempt, partial(self._end, attempt, outcome))
+        else:
+            self._end(attempt, outcome)
+
+    def _end(self, attempt: Attempt, outcome: Outcome, subprocess_ended: bool = False) -> None:
+        """Nothing of the attempt runs any more, so its retry or its key's next job may start."""
         if self._deadlines:
             self._deadlines.pop(attempt, None)
-        self._reporter.finish(outcome)
+        if outcome.kind != OUTCOME_KIND_FAILED:
+            self._reporter.finish(outcome)
+        elif self._children and (subprocess_ended or self._endings.any_lately()):
+            self._doubted[attempt] = (time.monotonic() + SIGNAL_LAG_SECONDS, outcome)
+        else:
+            self._report_failure(attempt, outcome)
+
+    def _report_failure(self, attempt: Attempt, outcome: Outcome) -> None:
+        """Whatever stops the worker may also have stopped something that the handler needed."""
+        stopping = attempt.reason is StopReason.SHUTDOWN
+        self._reporter.finish(outcomes.stopped(attempt) if stopping else outcome)

@@ -47,6 +47,7 @@ class Send(msgspec.Struct, tag=True):
 
 class Finished(msgspec.Struct, tag=True):
     outcome: bytes
+    subprocess_ended: bool
 
 
 class Broken(msgspec.Struct, tag=True):

@@ -12,6 +12,8 @@ from contextvars import Context
 from queue import SimpleQueue
 from typing import Any, TypeAlias, TypeVar
 
+from wakeline.worker.running.executor_calls import followed
+
 T = TypeVar("T")
 # What a call returned, or what it raised. The error travels as a value, because futures and
 # coroutines refuse StopIteration, and SystemExit from a task would end its loop.
@@ -39,7 +41,7 @@ class ThreadPool:
 
     def call(self, function: Callable[[], object]) -> Future[Result]:
         ended: Future[Result] = uncancellable()
-        self.submit(lambda call: ended.set_result(result_of(call)), function)
+        self.submit(lambda call: ended.set_result(result_of(call)), followed(function))
         return ended
 
     def close(self) -> None:

@@ -1,0 +1,39 @@
+"""What works in a script works in a handler."""
+
+import signal
+
+import pytest
+
+from harness import PATIENCE, eventually
+
+EVERYWHERE = {
+    "pools": 3,
+    "terminate_at_once": [-signal.SIGTERM],
+    "inherited": "[] [False, False] ''",
+    "own_loop": ["own", "lifespan's"],
+}
+
+
+@pytest.mark.parametrize(
+    ("processes_count", "scoped"), [("1", ""), pytest.param("2", "yes", marks=pytest.mark.drill)]
+)
+def test_pools_forks_programs_loops_and_signals_work_as_in_a_script(
+    app, start_scripts, processes_count, scoped
+):
+    start_scripts("--processes", processes_count, "--concurrency", "1", SCOPED=scoped)
+    for name, expected in EVERYWHERE.items():
+        for executor in ("process", "thread", "loop"):
+            assert app.enqueue(f"{name}.{executor}").result(PATIENCE) == expected, (name, executor)
+    assert app.enqueue("alarm").result(PATIENCE) == "rang"
+    assert app.enqueue("left_over").result(PATIENCE) == [0, False]
+
+
+@pytest.mark.parametrize("ending", ["cancel", "the worker's death"])
+def test_a_program_in_a_session_of_its_own_dies_with_its_handler(
+    app, start_scripts, mark, is_dead, ending
+):
+    worker = start_scripts()
+    handle = app.enqueue("own_session")
+    grandchild = mark("grandchild")
+    handle.cancel() if ending == "cancel" else worker.send(signal.SIGKILL)
+    eventually(lambda: is_dead(grandchild))
