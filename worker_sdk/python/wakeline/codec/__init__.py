@@ -4,7 +4,8 @@ A writer chooses a `Codec`. Its two names travel with the bytes, and `decode` re
 """
 
 from wakeline.codec.compressors import MAX_EXPANDED_BYTES, Compressor, Gzip, Uncompressed, Zstd
-from wakeline.codec.plain import decode_plain, encode_plain_arguments
+from wakeline.codec.inspection import signature_of
+from wakeline.codec.plain import decode_plain, encode_checkpoint, encode_plain_arguments
 from wakeline.codec.registry import (
     Codec,
     compressor_named,
@@ -45,9 +46,11 @@ __all__ = [
     "decode",
     "decode_json",
     "decode_plain",
+    "encode_checkpoint",
     "encode_json",
     "encode_plain_arguments",
     "register_compressor",
     "register_serializer",
     "serializer_named",
+    "signature_of",
 ]

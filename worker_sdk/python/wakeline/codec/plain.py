@@ -1,11 +1,16 @@
-"""Payloads and outputs of jobs whose handlers this process does not know."""
+"""Values with no annotation: checkpoints, and those of jobs whose handlers are unknown here."""
 
 from collections.abc import Mapping
 from typing import Any
 
+from wakeline.codec.pydantic_models import Form, in_form
 from wakeline.codec.registry import Codec, compressor_named, expand, serializer_named
-from wakeline.codec.serializers import PROTOBUF, encode_json
+from wakeline.codec.roundtrip import Comparison
+from wakeline.codec.serializers import PROTOBUF, decode_json, encode_json
 from wakeline.errors import ArgumentMismatch, Refused, Undecodable
+
+_ARGUMENTS = Form(omit_unset=True)
+_CHECKPOINT = Comparison(remedy="save lists, dicts with string keys, strings and numbers")
 
 
 def encode_plain_arguments(
@@ -16,11 +21,21 @@ def encode_plain_arguments(
         raise ArgumentMismatch(f"arguments travel by name; give a mapping, not a {kind}")
     named = dict(arguments or {})
     try:
-        return codec.encode(named) if codec else encode_json(named, "arguments")
+        if codec:
+            return in_form(_ARGUMENTS, codec.encode, named)
+        return in_form(_ARGUMENTS, encode_json, named, "arguments")
     except Refused:
         raise
     except ValueError as error:
         raise ArgumentMismatch(f"cannot encode the arguments: {error}") from None
+
+
+def encode_checkpoint(value: object) -> bytes:
+    """Raises ValueError now, rather than let an attempt resume from another value after a crash."""
+    data = encode_json(value, "checkpoint")
+    if change := _CHECKPOINT.find_change(value, decode_json(data), "checkpoint"):
+        raise ValueError(change)
+    return data
 
 
 def decode_plain(data: bytes, content_type: str = "", encoding: str = "", empty: Any = None) -> Any:

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from datetime import date, datetime, timedelta
+from decimal import Decimal
 from functools import lru_cache
 from pathlib import PurePath
 from typing import Any, Protocol, TypeGuard, cast
@@ -12,6 +14,7 @@ from google.protobuf.descriptor import Descriptor
 from google.protobuf.message import DecodeError, Message
 
 from wakeline.codec import protobuf_counts
+from wakeline.codec.pydantic_models import dump_model, is_secret, load_model, secret_advice
 from wakeline.codec.roundtrip import find_non_finite
 from wakeline.errors import Undecodable
 
@@ -24,6 +27,18 @@ CANNOT_DECODE = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 
 MAX_MESSAGES = 2_000_000
 _EXACT_IN_A_DOUBLE = 2**53
+
+# Subclasses, such as Django's SafeString, NumPy's float64 and Pendulum's DateTime, travel as these.
+_AS_BASE: dict[type, Callable[[Any], object]] = {
+    str: str.__str__,
+    float: float,
+    int: int,
+    bytes: bytes,
+    Decimal: Decimal,
+    datetime: lambda value: datetime.combine(value, datetime.timetz(value)),
+    date: lambda value: date(value.year, value.month, value.day),
+    timedelta: lambda value: timedelta.__pos__(value),
+}
 
 
 class Serializer(Protocol):
@@ -45,21 +60,31 @@ def to_plain(value: Any) -> Any:
     """msgspec's hook for encoding the types that it does not know."""
     if isinstance(value, PurePath):
         return str(value)
-    # Subclasses such as Django's SafeString and NumPy's float64 travel as their plain value.
-    if isinstance(value, str):
-        return str.__str__(value)
-    if isinstance(value, float):
-        return float(value)
+    for base, plain in _AS_BASE.items():
+        if issubclass(type(value), base):
+            return plain(value)
+    if isinstance(value, type):
+        raise TypeError(f"JSON cannot carry the class {value.__name__}; pass an instance or a name")
     if hasattr(value, "model_dump"):
-        return value.model_dump(mode="json", by_alias=True, round_trip=True)
+        return dump_model(value)
+    if hasattr(value, "casefold"):  # A lazy string, such as a translation.
+        return str.__str__(str(value))
+    if is_secret(value):
+        raise TypeError(secret_advice(f"a {type(value).__name__}"))
     raise TypeError(f"JSON cannot carry a {type(value).__name__}; pass an id or plain data")
 
 
 def from_plain(kind: Any, value: Any) -> Any:
     """msgspec's hook for decoding the types that it does not know."""
     if hasattr(kind, "model_validate_json"):
-        return kind.model_validate_json(dump_json(value))
+        return load_model(kind, dump_json(value))
     if isinstance(kind, type) and issubclass(kind, PurePath):
+        return kind(value)
+    if (
+        isinstance(kind, type)
+        and type(value) in (str, int, float)
+        and issubclass(kind, type(value))
+    ):
         return kind(value)
     return value  # msgspec refuses it unless it is an instance of `kind`.
 

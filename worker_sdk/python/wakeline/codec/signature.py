@@ -1,16 +1,18 @@
 """Encodes a handler's arguments and output, and checks that they would arrive unchanged."""
 
 import contextlib
-import inspect
 from collections.abc import Callable, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, partial
+from types import GenericAlias
 from typing import Any
 
 import msgspec
 
 from wakeline.codec.annotations import ABSENT, Decoders, compile_decoders
+from wakeline.codec.inspection import hides_changes, holds_model, signature_of
+from wakeline.codec.pydantic_models import Form, in_form
 from wakeline.codec.registry import Codec, compressor_named, decode, expand, serializer_named
-from wakeline.codec.roundtrip import find_change, find_non_finite
+from wakeline.codec.roundtrip import Comparison, are_equal, find_non_finite
 from wakeline.codec.serializers import (
     CANNOT_DECODE,
     CANNOT_ENCODE,
@@ -21,6 +23,10 @@ from wakeline.codec.serializers import (
     is_message,
 )
 from wakeline.errors import ArgumentMismatch, DefinitionError, OutputMismatch, Refused, Undecodable
+
+_ARGUMENTS = Form(for_the_model=True, omit_unset=True)
+# An output is also read by people and programs that lack its model, so it has every field.
+_OUTPUT = Form(for_the_model=True)
 
 
 class Signature:
@@ -34,7 +40,7 @@ class Signature:
         self.codec = codec
         self._function = function
         self._label = f"{getattr(function, '__name__', function)}()"
-        self._parameters = list(inspect.signature(function).parameters.values())
+        self._parameters = list(signature_of(function).parameters.values())
         for parameter in self._parameters:
             if parameter.kind in (parameter.VAR_POSITIONAL, parameter.POSITIONAL_ONLY):
                 remedy = "take a list" if parameter.kind is parameter.VAR_POSITIONAL else "drop `/`"
@@ -45,7 +51,7 @@ class Signature:
         self._positional = [p.name for p in self._parameters if p.kind is p.POSITIONAL_OR_KEYWORD]
         self._optional = [p.name for p in self._parameters if p.default is not p.empty]
         # A name that is missing now may be defined further down the handler's module.
-        with contextlib.suppress(NameError):
+        with contextlib.suppress(NameError, AttributeError):
             self._decoders = self._compile()
 
     def encode_arguments(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> bytes:
@@ -53,14 +59,14 @@ class Signature:
         sent = dict(zip(self._positional, args, strict=False), **kwargs)
         if len(sent) != len(args) + len(kwargs):
             try:
-                inspect.signature(self._function).bind(*args, **kwargs)
+                signature_of(self._function).bind(*args, **kwargs)
             except TypeError as error:
                 raise self._mismatch(error) from None
         codec = self.codec
         try:
-            data = self._decoders.serialize(codec.serializer, sent) if codec else dump_json(sent)
+            data = self._serialize_arguments(sent)
         except CANNOT_ENCODE as error:
-            raise self._mismatch(error) from None
+            raise self._mismatch(self._naming_its_argument(error, sent)) from None
         packed = codec.compress(data) if codec else data
         try:
             received = self.decode_arguments(data, codec.content_type if codec else "")
@@ -70,9 +76,10 @@ class Signature:
                 if problem := find_non_finite(value, name):
                     raise self._mismatch(problem) from None
             raise
-        if received != sent:
+        comparison = self._argument_comparison
+        if comparison.thorough or not are_equal(sent, received):
             for name, value in sent.items():
-                if change := find_change(value, received.get(name), name):
+                if change := comparison.find_change(value, received.get(name), name):
                     raise self._mismatch(change)
         return packed
 
@@ -105,15 +112,16 @@ class Signature:
         decoder = self._decoders.output
         codec = self.codec
         try:
+            data = self._serialize_output(value)
             if codec:
-                data = codec.serializer.serialize(value)
                 # Only its annotation tells a reader which message the bytes are.
                 checked = decoder or is_message(type(value))
                 received = self.decode_output(data, codec.content_type) if checked else value
             else:
-                data = encode_json(value, "output")
                 received = decoder.decode(data) if decoder else value
-            problem = None if received is value else find_change(value, received, "output")
+            problem = None
+            if received is not value:
+                problem = self._output_comparison.find_change(value, received, "output")
         except (ValueError, msgspec.DecodeError, Undecodable) as error:
             problem = str(error)
         if problem:
@@ -147,11 +155,51 @@ class Signature:
             raise self._mismatch(error) from None
         return {name: value for name, value in arguments.items() if value is not ABSENT}
 
+    def _naming_its_argument(self, error: Exception, sent: dict[str, Any]) -> str:
+        for name, value in sent.items():
+            try:
+                self._serialize_arguments({name: value})
+            except CANNOT_ENCODE as alone:
+                if str(alone) == str(error):
+                    return f"in `{name}`, {error}"
+        return str(error)
+
+    # These four are chosen once, so that plain values pay nothing for what models need.
+
+    @cached_property
+    def _serialize_arguments(self) -> Callable[[dict[str, Any]], bytes]:
+        codec = self.codec
+        encode = partial(self._decoders.serialize, codec.serializer) if codec else dump_json
+        return partial(in_form, _ARGUMENTS, encode) if holds_model(self._taken) else encode
+
+    @cached_property
+    def _serialize_output(self) -> Callable[[Any], bytes]:
+        codec = self.codec
+        encode = codec.serializer.serialize if codec else _encode_json_output
+        return partial(in_form, _OUTPUT, encode) if holds_model(self._returned) else encode
+
+    @cached_property
+    def _argument_comparison(self) -> Comparison:
+        return Comparison(thorough=hides_changes(self._taken))
+
+    @cached_property
+    def _output_comparison(self) -> Comparison:
+        return Comparison(thorough=hides_changes(self._returned))
+
+    @property
+    def _taken(self) -> Any:
+        named, extra = self._decoders.named, self._decoders.extra
+        return GenericAlias(tuple, (named.type, extra.type)) if extra else named.type
+
+    @property
+    def _returned(self) -> Any:
+        return self._decoders.output.type if self._decoders.output else Any
+
     @cached_property
     def _decoders(self) -> Decoders:
         try:
             return self._compile()
-        except NameError as error:
+        except (NameError, AttributeError) as error:
             raise DefinitionError(
                 f"cannot resolve the annotations of {self._label}: {error}; "
                 "import or define it at the top level of the module, outside TYPE_CHECKING"
@@ -160,7 +208,7 @@ class Signature:
     def _compile(self) -> Decoders:
         try:
             return compile_decoders(self._function, self._parameters)
-        except TypeError as error:
+        except (TypeError, SyntaxError) as error:
             raise DefinitionError(f"cannot use the annotations of {self._label}: {error}") from None
 
     def _mismatch(self, problem: object) -> ArgumentMismatch:
@@ -168,6 +216,10 @@ class Signature:
 
     def _output_mismatch(self, problem: object) -> OutputMismatch:
         return OutputMismatch(f"the output does not fit {self._label}: {_one_line(problem)}")
+
+
+def _encode_json_output(value: object) -> bytes:
+    return encode_json(value, "output")
 
 
 def _one_line(problem: object) -> str:

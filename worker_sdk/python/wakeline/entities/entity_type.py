@@ -113,11 +113,9 @@ class EntityType(Generic[E]):
             given, wanted = type(entity).__name__, self.model.cls.__name__
             raise Refused(f"entity is a {given}; give a {wanted}", field="entity")
         self.id_of(entity)
-        serializer = self.codec.serializer
         try:
-            data = serializer.serialize(self.model.dump(entity))
-            serializer.deserialize(data, self.model.annotation)
-        except ValueError as error:
+            data = self.model.serialize(entity, self.codec.serializer)
+        except (ValueError, NameError) as error:
             message = f"the {self.name}'s state would not arrive: {error}"
             raise Refused(message, field="entity") from None
         envelope = Envelope(

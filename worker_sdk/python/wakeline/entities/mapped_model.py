@@ -34,6 +34,10 @@ class MappedModel(EntityModel[E]):
     def dump(self, entity: E) -> object:
         return {name: getattr(entity, name) for name in self.columns}
 
+    def find_change(self, sent: object, received: object) -> str | None:
+        """A column's type converts a value as the database does, such as a float to a Decimal."""
+        return None
+
     def load(self, state: Any) -> E:
         """Makes an instance that belongs to no session, as a query would: without `__init__`."""
         entity: E = self.mapper.class_manager.new_instance()
