@@ -1,4 +1,4 @@
-from zoneinfo import ZoneInfo
+from datetime import timedelta, timezone
 
 import pytest
 
@@ -13,7 +13,7 @@ CALL = App().call("job")
     [
         ({"cron": "61 * * * *"}, "bad minute"),
         ({"cron": "@daily", "timezone": "Mars/Olympus"}, "IANA"),
-        ({"cron": "@daily", "timezone": ZoneInfo("UTC")}, "give its name"),
+        ({"cron": "@daily", "timezone": timezone(timedelta(hours=2))}, "give its name"),
         ({}, "cron expression"),
         ({"cron": "@daily", "every": 5}, "keep one"),
         ({"every": 0}, "at least 0.1 s"),

@@ -164,3 +164,13 @@ async def test_a_missing_socket_is_an_outage(tmp_path):
         with pytest.raises(WakelineError, match="file is missing") as fault:
             await outbox.initialise()
         assert outbox.connection_fault(fault.value) == f"{tmp_path}:5432"
+
+
+async def test_a_service_names_the_server(postgres_url, make_store, tmp_path, monkeypatch):
+    [found] = settings(postgres_url)
+    file = tmp_path / "pg_service.conf"
+    file.write_text("[jobs]\n" + "".join(f"{name}={value}\n" for name, value in found.items()))
+    monkeypatch.setenv("PGSERVICEFILE", str(file))
+    # Should the service be ignored, there is no other server to fall back on.
+    monkeypatch.setenv("PGHOST", str(tmp_path))
+    assert await make_store("postgresql://?service=jobs").enqueue([new_job()], NOW) == [None]

@@ -9,6 +9,8 @@ from importlib.metadata import version
 
 from cyclopts import App, Parameter
 
+from wakeline_broker.cli.variables import misspellings
+
 
 def build() -> App:
     program = App(
@@ -65,7 +67,10 @@ def main() -> None:
     # gRPC's C core would otherwise add lines of its own to a one-line failure.
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")
     try:
-        status = build()(sys.argv[1:], print_error=False, exit_on_error=False)
+        program = build()
+        for warning in misspellings(program, sys.argv[1:]):
+            print(warning, file=sys.stderr)
+        status = program(sys.argv[1:], print_error=False, exit_on_error=False)
         sys.stdout.flush()
     except BrokenPipeError:
         # The reader has had enough, as `head` does. Keep the final flush from failing too.

@@ -3,6 +3,9 @@
 import re
 from collections.abc import Iterable, Mapping
 from datetime import datetime, timedelta
+from numbers import Integral
+from typing import TypeAlias
+from uuid import UUID
 
 from wakeline.errors import Refused, to_seconds
 from wakeline_protocol import bounds
@@ -10,6 +13,9 @@ from wakeline_protocol import bounds
 MAX_LABEL_BYTES = bounds.LABEL_BYTES
 MAX_PAYLOAD_BYTES = bounds.CONTENT_BYTES
 MAX_TAGS = bounds.TAGS
+
+Key: TypeAlias = str | int | UUID
+"""What tells things apart, such as a row's primary key. It travels as its text."""
 
 _NOT_TEXT = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 
@@ -26,15 +32,34 @@ def check_label(field: str, label: str) -> str:
     return label
 
 
+def check_key(field: str, key: Key) -> str:
+    """Like `check_label`, but 7 is the same key as "7", and a UUID the same as its text."""
+    if isinstance(key, str):
+        return check_label(field, key)
+    if isinstance(key, bool) or not isinstance(key, Integral | UUID):
+        raise Refused(f"{field} is {key!r}; give a string, an integer or a UUID", field=field)
+    return check_label(field, str(key if isinstance(key, UUID) else int(key)))
+
+
 def optional_label(field: str, label: str | None) -> str:
     """None becomes the empty string, which the protocol reads as no value."""
     return "" if label is None else check_label(field, label)
 
 
 def check_labels(field: str, labels: Iterable[str]) -> tuple[str, ...]:
-    if isinstance(labels, str):
-        raise Refused(f"{field} is the string {labels!r}; give a list of strings", field=field)
+    _check_is_list(field, labels)
     return tuple(check_label(field, label) for label in labels)
+
+
+def check_keys(field: str, keys: Iterable[Key]) -> tuple[str, ...]:
+    _check_is_list(field, keys)
+    return tuple(check_key(field, key) for key in keys)
+
+
+def _check_is_list(field: str, given: object) -> None:
+    if isinstance(given, str | bytes | bytearray) or not isinstance(given, Iterable):
+        what = "the string " if isinstance(given, str) else ""
+        raise Refused(f"{field} is {what}{given!r}; give a list of strings", field=field)
 
 
 def check_headers(headers: Mapping[str, str]) -> dict[str, str]:

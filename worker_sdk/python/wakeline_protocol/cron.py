@@ -9,19 +9,13 @@ import math
 from bisect import bisect_left
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
-from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+from zoneinfo import ZoneInfo
 
 from cronsim import CronSim, CronSimError
 
-_ALIASES = {
-    "@hourly": "0 * * * *",
-    "@daily": "0 0 * * *",
-    "@midnight": "0 0 * * *",
-    "@weekly": "0 0 * * 0",
-    "@monthly": "0 0 1 * *",
-    "@yearly": "0 0 1 1 *",
-    "@annually": "0 0 1 1 *",
-}
+from wakeline_protocol.cron_spelling import expand
+from wakeline_protocol.zones import zone_named
+
 _MAX_LENGTH = 1000
 _DAY = 86_400
 # Any instant will do: the calendar repeats within the 50 years that cronsim searches.
@@ -36,7 +30,7 @@ def check(expression: str, timezone: str) -> None:
             "use ranges and steps"
         )
     try:
-        first = next(CronSim(_expand(expression), _PROBE), None)
+        first = next(CronSim(expand(expression), _PROBE), None)
     except CronSimError as error:
         raise ValueError(
             f"cron {expression!r} is not valid: {str(error).lower()}; write minute, hour, day of "
@@ -45,7 +39,7 @@ def check(expression: str, timezone: str) -> None:
         ) from None
     if first is None:
         raise ValueError(f"cron {expression!r} never fires: no date matches its days and months")
-    _zone(timezone)
+    zone_named(timezone)
 
 
 def ticks_after(expression: str, timezone: str, instant: float) -> Iterator[float]:
@@ -68,7 +62,7 @@ def _candidates(expression: str, timezone: str, start: int, *, reverse: bool) ->
     cronsim is only ever shown a clock that runs evenly. Given a zone, it misses ticks or never
     returns where the clocks change by half an hour, or at a quarter to.
     """
-    expression, zone = _expand(expression), _zone(timezone)
+    expression, zone = expand(expression), zone_named(timezone)
     minute, hour = expression.split()[-5:-3]
     search = _by_the_clock if minute.startswith("*") or hour.startswith("*") else _times_of_day
     return map(float, search(expression, zone, start, reverse))
@@ -126,16 +120,3 @@ def _first_change(zone: ZoneInfo, start: int, end: int) -> int | None:
 
 def _offset(zone: ZoneInfo, instant: int) -> int:
     return int((datetime.fromtimestamp(instant, zone).utcoffset() or timedelta()).total_seconds())
-
-
-def _expand(expression: str) -> str:
-    return _ALIASES.get(expression.strip().lower(), expression)
-
-
-def _zone(timezone: str) -> ZoneInfo:
-    try:
-        return ZoneInfo(timezone or "UTC")
-    except (ZoneInfoNotFoundError, ValueError, OSError):
-        raise ValueError(
-            f"timezone {timezone[:100]!r} is not known; use an IANA name, such as 'Europe/Berlin'"
-        ) from None

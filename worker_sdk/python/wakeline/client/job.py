@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import functools
-import inspect
 from collections.abc import Callable, Coroutine
 from typing import Any, Generic, ParamSpec, Protocol, Self, TypeVar, Unpack, overload
 
 from wakeline.client.enqueueing.enqueue import Call
 from wakeline.client.enqueueing.options import Options, Template
 from wakeline.client.jobs.handle import Client, Handle
+from wakeline.codec import signature_of
 from wakeline.declarations.definitions import JobDefinition
 from wakeline.errors import ArgumentMismatch
 
@@ -63,7 +63,7 @@ class Job(Generic[P, R, T]):
         try:
             return Call(self._template, self._encode_arguments(args, kwargs), self._decode_output)
         except ArgumentMismatch as error:
-            strangers = kwargs.keys() - inspect.signature(self._function).parameters.keys()
+            strangers = kwargs.keys() - signature_of(self._function).parameters.keys()
             if option := min(strangers & Options.__optional_keys__, default=None):
                 remedy = f"to set the option, write .using({option}=...) first"
                 raise ArgumentMismatch(f"{error}; {remedy}") from None

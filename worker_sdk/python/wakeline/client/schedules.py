@@ -1,7 +1,8 @@
 """Checks a schedule where it is declared."""
 
-from datetime import timedelta
+from datetime import UTC, timedelta, tzinfo
 from typing import Any, Literal, TypeAlias, get_args
+from zoneinfo import ZoneInfo
 
 from wakeline.client.enqueueing.enqueue import Call
 from wakeline.client.enqueueing.options import RULES
@@ -9,6 +10,8 @@ from wakeline.errors import to_seconds
 from wakeline.v1.job_pb2 import NewJob
 from wakeline.v1.schedule_pb2 import ScheduleDeclaration
 from wakeline_protocol.cron import check
+from wakeline_protocol.cron_spelling import check_plain_meaning
+from wakeline_protocol.zones import zone_named
 
 Missed: TypeAlias = Literal["coalesce", "skip"]
 
@@ -21,7 +24,7 @@ def declaration(
     call: Call[Any] | None,
     *,
     every: float | timedelta | None,
-    timezone: str | None,
+    timezone: str | tzinfo | None,
     missed: Missed,
     overlap: bool,
 ) -> ScheduleDeclaration:
@@ -44,10 +47,10 @@ def declaration(
     if every is None:
         if not isinstance(cron, str):
             raise ValueError("it needs a cron expression, such as '30 2 * * *', or every=")
-        if not isinstance(timezone, str | None):
-            raise ValueError(f"timezone is {timezone!r}; give its name, such as 'Europe/Berlin'")
-        check(cron, timezone or "")
-        declared.cron, declared.timezone = cron, timezone or ""
+        declared.timezone = _zone_name(timezone)
+        check(cron, declared.timezone)
+        check_plain_meaning(cron)
+        declared.cron = cron
     elif cron is not None:
         raise ValueError("both cron and every are given; keep one")
     elif timezone is not None:
@@ -57,3 +60,13 @@ def declaration(
     else:
         declared.every_seconds = seconds
     return declared
+
+
+def _zone_name(timezone: str | tzinfo | None) -> str:
+    if timezone is UTC:
+        return "UTC"
+    if isinstance(timezone, ZoneInfo) and timezone.key:
+        return timezone.key
+    if not isinstance(timezone, str | None):
+        raise ValueError(f"timezone is {timezone!r}; give its name, such as 'Europe/Berlin'")
+    return zone_named(timezone).key if timezone else ""

@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Mapping
+from enum import Enum
 from typing import Any
 
 import msgspec
@@ -49,6 +50,7 @@ def _model_attributes(model: Any, hidden: bool) -> dict[str, Any]:
         # A lock, a client or a time of creation is each copy's own, and no part of the value.
         made = private.default_factory and not makes_empty_container(private.default_factory)
         held = getattr(model, name, None)
-        if not made and (held is None or type(held).__eq__ is not object.__eq__):
+        has_value = any("__eq__" in vars(base) for base in type(held).__mro__[:-1])
+        if not made and (held is None or has_value or isinstance(held, Enum)):
             names.append(name)
     return {name: getattr(model, name, None) for name in names} | (model.model_extra or {})

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from itertools import pairwise
 from typing import Any, get_args
 
+from wakeline.codec import signature_of
 from wakeline.codec.callables import called_function, is_async, is_generator, layers
 from wakeline.declarations.definitions import Executor
 from wakeline.errors import DefinitionError
@@ -83,7 +84,7 @@ def _mend_context_factory(factory: Any) -> str | None:
 def _check_takes_one(what: str, function: Callable[..., Any], argument: str) -> None:
     _check_runs_when_called(what, function)
     try:
-        inspect.signature(function).bind(None)
+        signature_of(function).bind(None)
     except TypeError:
         raise DefinitionError(f"{what} must take one argument, the {argument}") from None
 

@@ -12,7 +12,7 @@ from typing import Any, Protocol, TypeVar
 from wakeline.client.job import Job
 from wakeline.client.jobs.parents import Parent
 from wakeline.client.parent_outputs import outputs_of_kind, parents_of_kind
-from wakeline.codec import decode_json, encode_json
+from wakeline.codec import decode_json, encode_checkpoint
 from wakeline.errors import Refused, WakelineError
 from wakeline.limits import MAX_PAYLOAD_BYTES, too_large
 from wakeline.records.jobs import Origin, Transition
@@ -195,7 +195,7 @@ class RunningJob:
 
 def _encode_checkpoint(value: object) -> bytes:
     try:
-        data = encode_json(value, "checkpoint")
+        data = encode_checkpoint(value)
     except ValueError as error:
         raise Refused(f"cannot save the checkpoint: {error}", field="checkpoint") from None
     if len(data) > MAX_PAYLOAD_BYTES:

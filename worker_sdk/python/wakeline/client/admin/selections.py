@@ -10,7 +10,7 @@ from typing import Any, TypeVar, Unpack
 from wakeline.client.admin.base import AdminBase
 from wakeline.client.jobs.filters import Filter, check_filter
 from wakeline.errors import Refused, to_seconds
-from wakeline.limits import check_labels
+from wakeline.limits import check_keys
 from wakeline.transport.connection import Method
 from wakeline.transport.procedures import Procedure
 from wakeline.v1 import admin_pb2 as pb
@@ -110,6 +110,6 @@ def _batches(ids: Iterable[str] | None, wanted: Filter, everything: bool) -> Ite
     if ids is None:
         yield pb.Selection(filter=checked)
         return
-    distinct = list(dict.fromkeys(check_labels("ids", ids)))
+    distinct = list(dict.fromkeys(check_keys("ids", ids)))
     for start in range(0, len(distinct), _IDS_PER_CALL):
         yield pb.Selection(ids=pb.JobIds(ids=distinct[start : start + _IDS_PER_CALL]))

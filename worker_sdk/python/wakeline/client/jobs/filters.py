@@ -3,9 +3,10 @@
 from collections.abc import Iterable
 from datetime import datetime
 from typing import Any, TypedDict
+from uuid import UUID
 
 from wakeline.errors import Refused
-from wakeline.limits import check_instant, check_label
+from wakeline.limits import Key, check_instant, check_key, check_label
 from wakeline.records.jobs import JobStatus, State, check_states
 from wakeline.transport.connection import Connected
 from wakeline.transport.paging import Listing
@@ -20,13 +21,13 @@ class Filter(TypedDict, total=False):
     states: Iterable[State] | None
     queue: str | None
     name: str | None
-    key: str | None
-    tag: str | None
+    key: Key | None
+    tag: Key | None
     error: str | None
     error_group: str | None
     since: datetime | None
     until: datetime | None
-    workflow_id: str | None
+    workflow_id: str | UUID | None
 
 
 def check_filter(wanted: Filter) -> JobFilter:
@@ -42,6 +43,8 @@ def check_filter(wanted: Filter) -> JobFilter:
             fields[keyword] = [state.to_proto() for state in check_states(value)]
         elif keyword in ("since", "until"):
             fields[keyword] = check_instant(keyword, value)
+        elif keyword in ("key", "tag", "workflow_id"):
+            fields[keyword] = check_key(keyword, value)
         elif keyword == "error_group" and value:  # The broker's own text, which is no label.
             fields[keyword] = value
         else:

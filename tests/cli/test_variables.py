@@ -1,0 +1,41 @@
+import pytest
+
+
+@pytest.mark.parametrize(
+    ("typed", "meant"),
+    [
+        ("WAKELINE_PRIORTY", "WAKELINE_PRIORITY"),
+        ("WAKELINE_ULR", "WAKELINE_URL"),
+        ("WAKELINE_TOKNE", "WAKELINE_TOKEN"),
+        ("WAKLINE_QUEUE", "WAKELINE_QUEUE"),
+        ("wakeline_queue", "WAKELINE_QUEUE"),
+    ],
+)
+def test_a_misspelt_variable_is_named_and_stops_nothing(app, wakeline, monkeypatch, typed, meant):
+    monkeypatch.setenv(typed, "s3cret")
+    run = wakeline("enqueue", "job")
+    assert (run.status, len(list(app.admin.jobs()))) == (0, 1)
+    assert f"warning: Wakeline does not read {typed}. Did you mean {meant}?\n" in run.err
+    assert "s3cret" not in run.err
+
+
+def test_variables_of_kubernetes_the_app_and_other_commands_pass_in_silence(
+    app, wakeline, monkeypatch
+):
+    for name in (
+        *("PORT", "PORT_7411_TCP", "PORT_7411_TCP_ADDR", "SERVICE_HOST", "SERVICE_PORT_GRPC"),
+        *("PATIENCE_PORT", "DATABASE_URL", "VERSION", "QUEUES", "TLS_CLIENT_CA", "TOKENS_FILE"),
+    ):
+        monkeypatch.setenv(f"WAKELINE_{name}", "tcp://127.0.0.1:1")
+    run = wakeline("jobs", "list")
+    assert (run.status, "warning" in run.err) == (0, False)
+
+
+def test_a_worker_names_a_misspelt_variable_and_works(app, processes, tmp_path):
+    (tmp_path / "tasks.py").write_text(
+        "from wakeline import App\napp = App()\napp.job('one')(lambda: 1)"
+    )
+    handle = app.enqueue("one")
+    worker = processes.worker("tasks:app", "--burst", url=app.url, env={"WAKELINE_CONCURENCY": "1"})
+    assert (worker.wait(), handle.result(0)) == (0, 1)
+    assert "WAKELINE_CONCURENCY. Did you mean WAKELINE_CONCURRENCY?" in worker.output
