@@ -39,3 +39,13 @@ def test_a_worker_names_a_misspelt_variable_and_works(app, processes, tmp_path):
     worker = processes.worker("tasks:app", "--burst", url=app.url, env={"WAKELINE_CONCURENCY": "1"})
     assert (worker.wait(), handle.result(0)) == (0, 1)
     assert "WAKELINE_CONCURENCY. Did you mean WAKELINE_CONCURRENCY?" in worker.output
+
+
+@pytest.mark.parametrize(
+    ("line", "status"), [("--help", 0), ("--version", 0), ("jobs", 0), ("worker -h", 0), ("x", 2)]
+)
+def test_a_line_that_runs_no_command_is_not_upset_by_a_variable(
+    wakeline, monkeypatch, line, status
+):
+    monkeypatch.setenv("WAKELINE_ULR", "1")
+    assert wakeline(*line.split()).status == status

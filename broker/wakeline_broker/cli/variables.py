@@ -53,7 +53,8 @@ def _split(name: str) -> tuple[str, str]:
 
 
 def _read_by(command: App) -> Iterator[str]:
-    if command.default_command:
+    # A group has no function, and those of --help and --version are cyclopts's own.
+    if getattr(command.default_command, "__module__", "").startswith("wakeline_broker."):
         for argument in command.assemble_argument_collection():
             yield from argument.parameter.env_var or ()
 

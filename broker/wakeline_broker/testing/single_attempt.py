@@ -6,7 +6,7 @@ from typing import TypedDict, TypeVar
 from wakeline import Call, JobNotFound, StopReason
 from wakeline.client.enqueueing import stamping
 from wakeline.client.enqueueing.ids import new_ids
-from wakeline.codec import encode_json
+from wakeline.codec import encode_checkpoint
 from wakeline.declarations.propagation import capture
 from wakeline.limits import check_instant, check_integer
 from wakeline.v1.types_pb2 import Origin
@@ -57,7 +57,7 @@ async def run_single_attempt(
         is_last_attempt=is_last_attempt,
         **{field: fields[field] for field in _COPIED if field in fields},
     )
-    saved = b"" if checkpoint is None else encode_json(checkpoint, "checkpoint")
+    saved = b"" if checkpoint is None else encode_checkpoint(checkpoint)
     reason = None if stop_reason is None else StopReason(stop_reason)
     await runtime.enter()
     running = RecordedAttempt(runtime, lease, saved, now, lambda _: None, reason)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Iterable, Mapping
 from contextvars import ContextVar
-from datetime import timedelta
+from datetime import timedelta, tzinfo
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, TypeVar, Unpack
 
 from wakeline.client import schedules
@@ -38,7 +38,7 @@ from wakeline.declarations.definitions import (
 )
 from wakeline.declarations.propagation import Variables, check_variables
 from wakeline.errors import DefinitionError, to_seconds
-from wakeline.limits import check_label, check_labels, check_timeout
+from wakeline.limits import Key, check_label, check_labels, check_timeout
 from wakeline.records.jobs import Retry, State, Transition, transition_filter
 from wakeline.records.queues import Limits, Rate
 from wakeline.transactional import OutboxWriter, enqueue_in
@@ -261,7 +261,7 @@ class App:
         call: Call[Any] | None = None,
         *,
         every: float | timedelta | None = None,
-        timezone: str | None = None,
+        timezone: str | tzinfo | None = None,
         missed: schedules.Missed = "coalesce",
         overlap: bool = True,
     ) -> None:
@@ -359,7 +359,7 @@ class App:
         """Follows any job. Its result comes as plain JSON values."""
         return Handle(self, str(job_id), decode_plain)
 
-    def workflow(self, name: str, *, idempotency_key: str | None = None) -> Workflow:
+    def workflow(self, name: str, *, idempotency_key: Key | None = None) -> Workflow:
         """Starts a graph of jobs, to be enqueued as a whole."""
         return Workflow(self, name, idempotency_key)
 

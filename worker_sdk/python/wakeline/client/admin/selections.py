@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from datetime import timedelta
 from typing import Any, TypeVar, Unpack
+from uuid import UUID
 
 from wakeline.client.admin.base import AdminBase
 from wakeline.client.jobs.filters import Filter, check_filter
@@ -41,7 +42,7 @@ class Selection(Filter, total=False):
 
 
 def cancel(
-    admin: AdminBase, ids: Iterable[str] | None = None, **selection: Unpack[Selection]
+    admin: AdminBase, ids: Iterable[str | UUID] | None = None, **selection: Unpack[Selection]
 ) -> Procedure[BulkResult]:
     """Cancels waiting jobs, and asks running ones to stop."""
     return _act(admin, lambda s: s.admin.CancelJobs, pb.CancelJobsRequest(), ids, selection)
@@ -49,7 +50,7 @@ def cancel(
 
 def requeue(
     admin: AdminBase,
-    ids: Iterable[str] | None = None,
+    ids: Iterable[str | UUID] | None = None,
     *,
     spread: float | timedelta = 0,
     **selection: Unpack[Selection],
@@ -66,7 +67,7 @@ def requeue(
 
 
 def delete(
-    admin: AdminBase, ids: Iterable[str] | None = None, **selection: Unpack[Selection]
+    admin: AdminBase, ids: Iterable[str | UUID] | None = None, **selection: Unpack[Selection]
 ) -> Procedure[BulkResult]:
     """Deletes terminal jobs, except steps of a workflow and parents of unfinished jobs."""
     return _act(admin, lambda s: s.admin.DeleteJobs, pb.DeleteJobsRequest(), ids, selection)
@@ -76,7 +77,7 @@ def _act(
     admin: AdminBase,
     method: Method[_Request, Any],
     request: _Request,
-    ids: Iterable[str] | None,
+    ids: Iterable[str | UUID] | None,
     selection: Selection,
 ) -> Procedure[BulkResult]:
     everything = selection.pop("all", False)
@@ -101,7 +102,9 @@ def _act(
     return total
 
 
-def _batches(ids: Iterable[str] | None, wanted: Filter, everything: bool) -> Iterator[pb.Selection]:
+def _batches(
+    ids: Iterable[str | UUID] | None, wanted: Filter, everything: bool
+) -> Iterator[pb.Selection]:
     checked = check_filter(wanted)
     ways = (ids is not None) + bool(checked.ListFields()) + bool(everything)
     if ways != 1:

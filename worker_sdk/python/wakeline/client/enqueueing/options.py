@@ -15,11 +15,13 @@ from wakeline.codec import Codec
 from wakeline.errors import Refused, TransactionError, to_seconds
 from wakeline.limits import (
     MAX_TAGS,
+    Key,
     check_headers,
     check_instant,
     check_integer,
+    check_key,
+    check_keys,
     check_label,
-    check_labels,
     check_timeout,
     too_large,
 )
@@ -41,13 +43,13 @@ class Options(InTransaction, total=False):
     delay: float | timedelta | None
     at: datetime | None
     priority: int | None
-    key: str | None
-    idempotency_key: str | None
-    unique_key: str | None
+    key: Key | None
+    idempotency_key: Key | None
+    unique_key: Key | None
     unique_while: Literal["waiting", "unfinished"] | None
     retry: Retry | None
     timeout: float | timedelta | None
-    tags: Iterable[str] | None
+    tags: Iterable[Key] | None
     headers: Mapping[str, str] | None
     after: Parents | None
     after_end: Parents | None
@@ -131,8 +133,8 @@ def check_transaction(transaction: object) -> object:
     return transaction
 
 
-def _tags(option: str, tags: Iterable[str]) -> tuple[str, ...]:
-    checked = check_labels(option, tags)
+def _tags(option: str, tags: Iterable[Key]) -> tuple[str, ...]:
+    checked = check_keys(option, tags)
     if len(checked) > MAX_TAGS:
         raise too_large(option, len(checked), MAX_TAGS, "use fewer", unit="items")
     return checked
@@ -165,11 +167,11 @@ RULES = {
     "delay": Rule("delay_seconds", to_seconds, in_schedules=False),
     "at": Rule("due_at", check_instant, in_schedules=False),
     "priority": Rule("priority", lambda option, value: check_integer(option, value, -1000, 1000)),
-    "key": Rule("key", check_label),
-    "idempotency_key": Rule("id", check_label, in_schedules=False),
+    "key": Rule("key", check_key),
+    "idempotency_key": Rule("id", check_key, in_schedules=False),
     "unique_key": Rule(
         "unique_key",
-        check_label,
+        check_key,
         in_schedules=False,
         instead_in_workflows="give the workflow an idempotency_key",
     ),

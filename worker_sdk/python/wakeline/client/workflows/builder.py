@@ -22,7 +22,7 @@ from wakeline.client.workflows.handle import WorkflowHandle
 from wakeline.client.workflows.sending import send
 from wakeline.declarations.propagation import Variables
 from wakeline.errors import Refused
-from wakeline.limits import check_label, too_large
+from wakeline.limits import Key, check_key, check_label, too_large
 from wakeline.transport.procedures import Procedure, arun, run
 from wakeline.v1.job_pb2 import NewJob
 
@@ -79,14 +79,14 @@ class Workflow:
     Its ids are fixed as it is built, so enqueueing it again creates nothing.
     """
 
-    def __init__(self, app: Sender, name: str, idempotency_key: str | None) -> None:
+    def __init__(self, app: Sender, name: str, idempotency_key: Key | None) -> None:
         self.name = check_label("name", name)
         self._ids: Iterator[str]
         if idempotency_key is None:
             self._ids = new_ids()
             self.id = next(self._ids)
         else:
-            key = check_label("idempotency_key", idempotency_key)
+            key = check_key("idempotency_key", idempotency_key)
             self.id = idempotent_id(name, f"workflow\n{key}")
             # Building the same graph again then gives handles of the steps that are stored.
             self._ids = (str(uuid.uuid5(uuid.UUID(self.id), str(n))) for n in count())
