@@ -1,11 +1,15 @@
+import asyncio
+import collections
 import contextlib
 import contextvars
 import threading
+import time
 
 import pytest
 
-from harness import PATIENCE
-from wakeline import JobFailed, Retry, WakelineError, current_job
+from harness import PATIENCE, eventually
+from wakeline import JobFailed, Retry, State, Stopped, WakelineError, current_job
+from wakeline.limits import MAX_PAYLOAD_BYTES
 
 variable = contextvars.ContextVar("variable", default="unset")
 
@@ -121,3 +125,100 @@ def test_a_worker_whose_lifespan_fails_claims_nothing(app, start_worker):
 def test_an_app_with_nothing_to_run_is_refused(app, start_worker):
     with pytest.raises(WakelineError, match="no jobs and no observers"):
         start_worker(app).join()
+
+
+@pytest.mark.parametrize("executor", ["loop", "thread"])
+def test_every_scope_sees_how_the_attempt_ended_and_none_can_hide_it(
+    app, start_worker, connect, executor
+):
+    seen = collections.defaultdict(list)
+
+    @contextlib.contextmanager
+    def swallow():
+        job, ending = current_job(), "success"
+        try:
+            yield
+        except Stopped as stopped:
+            ending = stopped.reason
+        except Exception as error:
+            ending = type(error).__name__
+        seen[job.id].append((dict(job.arguments), ending))
+
+    @app.scope
+    @contextlib.asynccontextmanager
+    async def outer():
+        with swallow():
+            yield
+
+    app.scope(swallow)
+
+    def in_thread(what: str) -> str:
+        if what == "overruns":
+            eventually(lambda: current_job().reason)  # This does not tell the handler.
+        if what == "raises":
+            raise OSError
+        return {"misfits": 7, "overflows": "x" * MAX_PAYLOAD_BYTES}.get(what, what)
+
+    async def on_loop(what: str) -> str:
+        return await asyncio.Event().wait() if what == "overruns" else in_thread(what)
+
+    job = app.job("job", retry=Retry(attempts=1))(on_loop if executor == "loop" else in_thread)
+    client = connect(app.url)
+    cases = [
+        (job.enqueue("returns"), "returns", "success", "succeeded"),
+        (job.enqueue("raises"), "raises", "OSError", "dead_lettered"),
+        (job.enqueue("misfits"), "misfits", "OutputMismatch", "dead_lettered"),
+        (job.enqueue("overflows"), "overflows", "Refused", "dead_lettered"),
+        (job.using(timeout=0.5).enqueue("overruns"), "overruns", "timeout", "dead_lettered"),
+        (app.handle(client.enqueue("job", {"what": 7})), "", "ArgumentMismatch", "dead_lettered"),
+        (app.handle(client.enqueue("job", payload=b"\xff{")), "", "Undecodable", "quarantined"),
+    ]
+    start_worker(app)
+    for handle, what, ending, state in cases:
+        eventually(lambda id=handle.id: len(seen[id]) == 2 and app.handle(id).status().ended_at)
+        assert seen[handle.id] == [({"what": what} if what else {}, ending)] * 2
+        assert handle.status().state == state
+
+
+def test_a_scope_that_raises_does_not_have_a_finished_handler_run_again(app, start_worker):
+    @app.scope
+    @contextlib.contextmanager
+    def translate():
+        try:
+            yield
+        except Exception as error:
+            raise OSError("translated") from error
+
+    job = app.job("job", retry=Retry(attempts=3, backoff=0))(lambda: object())
+    start_worker(app)
+    with pytest.raises(JobFailed, match="OutputMismatch"):
+        (handle := job.enqueue()).result(PATIENCE)
+    assert handle.status().attempt == 1
+
+
+def test_one_scope_serves_jobs_and_deliveries(app, start_worker):
+    seen = []
+
+    @app.scope
+    @contextlib.contextmanager
+    def note():
+        job, ending = current_job(), None
+        job.progress(0.5)
+        try:
+            yield
+        except Stopped as stopped:
+            ending = stopped.reason
+        seen.append((job.id, job.name, job.key, job.transition and job.transition.state, ending))
+
+    job = app.job("job")(lambda: None)
+    options = {"from_start": True, "retry": Retry(attempts=1)}
+    app.observer("quick", states=[State.SUCCEEDED], **options)(lambda _: None)
+    app.observer("slow", states=[State.LEASED], timeout=0.01, **options)(lambda _: time.sleep(0.02))
+    start_worker(app)
+    facts = (job.using(key="acme").enqueue().id, "job", "acme")
+    eventually(lambda: len(seen) == 3)
+    assert set(seen) == {
+        (*facts, None, None),
+        (*facts, "succeeded", None),
+        (*facts, "leased", "timeout"),
+    }

@@ -8,13 +8,18 @@ import math
 import threading
 import time
 from collections.abc import Callable, Sequence
+from typing import Any
 
 from wakeline.declarations.definitions import ContextFactory, ObserverDefinition
 from wakeline.records.jobs import Transition
 from wakeline.v1.types_pb2 import Failure
+from wakeline.v1.worker_pb2 import Lease
 from wakeline.worker import failures
+from wakeline.worker.context import Stopped, StopReason, running_delivery
 from wakeline.worker.running import executor_calls
-from wakeline.worker.running.handlers import Handler
+from wakeline.worker.running.delivery import Delivery
+from wakeline.worker.running.handlers import Handler, Invocation
+from wakeline.worker.running.outcomes import decisive
 from wakeline.worker.running.threads import ThreadPool, run_without_loop
 
 log = logging.getLogger("wakeline.worker")
@@ -33,6 +38,8 @@ class Batch:
         self.ended = not transitions
         self.dropped = False
         self.task: asyncio.Task[None] | None = None
+        # Awaits what a `def` returned.
+        self.awaiting: asyncio.Task[Any] | None = None
 
     def earliest_timeout(self) -> float:
         """No delivery times out before this, whether or not it has begun."""
@@ -53,6 +60,34 @@ class Batch:
             *(self.observer.id, failed.position, failed.job_id, failures.for_log(failure)),
         )
         return handled, failure
+
+
+class _DeliveryCall(Invocation):
+    def __init__(self, batch: Batch, transition: Transition, deadline: float) -> None:
+        self.args = (transition,)
+        self.transition = transition
+        self._batch = batch
+        self._deadline = deadline
+
+    def describe(self) -> Lease:
+        of = self.transition
+        return Lease(
+            job_id=of.job_id, name=of.name, queue=of.queue, key=of.key or "", attempt=of.attempt
+        )
+
+    def note_task(self, task: asyncio.Task[Any]) -> None:
+        self._batch.awaiting = task
+        if self._batch.dropped:
+            task.cancel()
+
+    def conclude(self, value: object, error: BaseException | None) -> BaseException | None:
+        if time.monotonic() < self._deadline:
+            return error if value is None else super().conclude(value, error)
+        if error is not None and not isinstance(error, Exception | asyncio.CancelledError):
+            return error  # It may be meant for a test, which the harness then ends.
+        stopped = Stopped(StopReason.TIMEOUT)
+        stopped.__cause__ = error
+        return stopped
 
 
 class Deliverer:
@@ -98,9 +133,10 @@ class Deliverer:
     def drop(self, batch: Batch) -> None:
         """Cancels an async delivery. A thread runs on, but begins no other."""
         batch.dropped = True
-        if self._handler.is_async and batch.task and not batch.ended:
+        task = batch.task if self._handler.is_async else batch.awaiting
+        if task and not batch.ended:
             with contextlib.suppress(RuntimeError):  # The loop has closed.
-                self._loop.call_soon_threadsafe(batch.task.cancel)
+                self._loop.call_soon_threadsafe(task.cancel)
 
     def _launch(self, batch: Batch) -> None:
         if self._handler.needs_loop:
@@ -143,7 +179,12 @@ class Deliverer:
         while not (batch.ended or batch.dropped) and _is_current(clean):
             index, deadline = batch.current[0], time.monotonic() + timeout
             batch.current = (index, deadline)
-            _, error = await self._handler.call(pool, batch.transitions[index])
+            call = _DeliveryCall(batch, batch.transitions[index], deadline)
+            token = running_delivery.set(Delivery(call.describe, call.transition))
+            error = await self._handler.invoke(pool, call)
+            running_delivery.reset(token)
+            if error is not None:
+                error = decisive(error)
             # One that ends late keeps its deadline, and so has timed out whatever it did.
             late = time.monotonic() >= deadline
             if not late:

@@ -14,6 +14,7 @@ import uvloop
 from wakeline.app import App
 from wakeline.worker.lifecycle import Lifecycle
 from wakeline.worker.options import Options
+from wakeline.worker.running.exits import run_to_end
 from wakeline.worker.running.subprocesses import kill_descendants
 from wakeline.worker.worker import Worker, hand_back_before_exit
 
@@ -84,7 +85,7 @@ class WorkerProcess:
             with asyncio.Runner(loop_factory=uvloop.new_event_loop) as runner:
                 try:
                     self._note_turn(runner.get_loop())
-                    runner.run(self._worker.run())
+                    run_to_end(runner.get_loop(), self._worker.run())
                     status = 0
                 finally:
                     self._exit_after(_TEARDOWN_SECONDS, status)

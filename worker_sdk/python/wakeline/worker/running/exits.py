@@ -23,16 +23,21 @@ def run_to_end(loop: asyncio.AbstractEventLoop, main: Coroutine[Any, Any, T]) ->
     task, running = loop.create_task(main), True
     task.add_done_callback(lambda _: loop.stop() if running else None)
     while not task.done():
-        escaped = None
-        try:
-            loop.run_forever()
-        except EXITS as error:
-            escaped = error
-        if not task.done():
-            message = "the app's code tried to end the event loop, which other jobs need; going on"
-            log.error(message, exc_info=escaped)
+        if not run_until_stopped(loop, task) and not task.done():
+            log.error("the app's code stopped the event loop, which other jobs need; going on")
     running = False
     return task.result()
+
+
+def run_until_stopped(loop: asyncio.AbstractEventLoop, main: asyncio.Task[Any]) -> bool:
+    """Like `run_forever`, but returns True in place of raising an exit."""
+    try:
+        loop.run_forever()
+    except EXITS:
+        if not main.done():
+            log.exception("a task or a callback tried to end the process; going on")
+        return True
+    return False
 
 
 def contain_exits_of_subtasks(loop: asyncio.AbstractEventLoop) -> None:

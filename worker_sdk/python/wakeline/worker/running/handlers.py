@@ -38,8 +38,8 @@ class Invocation:
 
     def conclude(self, value: object, error: BaseException | None) -> BaseException | None:
         """Called within the scopes. Returns the exception that they see, or None for a success."""
-        if isinstance(value, _GENERATORS):
-            return TypeError(f"{value.__name__}() is a generator, so its body never ran")
+        if type(value) in _GENERATORS:
+            return TypeError(f"it returned {value!r}, whose body never ran")
         return error
 
 
@@ -53,11 +53,6 @@ class Handler:
         self.is_async = is_async(function)
         self.needs_loop = self.is_async or bool(self._scopes)
         contain_exits_of_subtasks(self._loop)
-
-    async def call(self, pool: ThreadPool | None, argument: object) -> Result:
-        invocation = Invocation()
-        invocation.args = (argument,)
-        return None, await self.invoke(pool, invocation)
 
     async def invoke(self, pool: ThreadPool | None, invocation: Invocation) -> BaseException | None:
         """Never raises. Returns what the invocation concluded, unless a scope raised another.
@@ -146,18 +141,17 @@ def without_output(value: object) -> object:
         finished, error = await _finish(value)
         if error is not None:
             raise error
-        return without_output(finished)
+        return finished if type(finished) in _GENERATORS else None
 
     if _is_unfinished(value):
         return finish()
-    return value if isinstance(value, _GENERATORS) else None
+    return value if type(value) in _GENERATORS else None
 
 
 def _is_unfinished(value: object) -> bool:
-    # `types.coroutine` makes generators that are awaitable.
-    return isinstance(value, _UNFINISHED) or (
-        type(value) is GeneratorType and inspect.isawaitable(value)
-    )
+    # `isinstance` would evaluate a lazy proxy. `types.coroutine` makes generators awaitable.
+    kind = type(value)
+    return issubclass(kind, _UNFINISHED) or (kind is GeneratorType and inspect.isawaitable(value))
 
 
 async def _finish(value: Any, invocation: Invocation | None = None) -> Result:
@@ -167,7 +161,9 @@ async def _finish(value: Any, invocation: Invocation | None = None) -> Result:
     try:
         while _is_unfinished(value):
             is_threads = isinstance(value, concurrent.futures.Future)
-            value = await (asyncio.wrap_future(value) if is_threads else value)
+            awaited, value = value, await (asyncio.wrap_future(value) if is_threads else value)
+            if value is awaited:  # Some ORMs' rows and some clients give themselves.
+                break
     except BaseException as error:
         return None, error
     return value, None

@@ -8,6 +8,7 @@ import threading
 from collections.abc import Callable, Coroutine
 from typing import Any, TypeVar
 
+from wakeline.worker.running.exits import run_until_stopped
 from wakeline.worker.running.threads import ThreadPool
 
 T = TypeVar("T")
@@ -34,18 +35,20 @@ class MainThread(ThreadPool):
         task.add_done_callback(lambda _: self._loop.stop())
         while not task.done():
             if self._calls.empty():
-                self._loop.run_forever()
+                run_until_stopped(self._loop, task)
             elif call := self._calls.get():
-                self._call_beside_loop(*call)
+                self._call_beside_loop(task, *call)
                 del call  # An idle child must not keep a payload alive.
         task.result()
 
-    def _call_beside_loop(self, function: Callable[[T], object], argument: T) -> None:
+    def _call_beside_loop(
+        self, main: asyncio.Task[None], function: Callable[[T], object], argument: T
+    ) -> None:
         returned = threading.Event()
 
         def turn() -> None:
             while not returned.is_set():
-                self._loop.run_forever()
+                run_until_stopped(self._loop, main)
 
         turning = threading.Thread(target=turn, name="wakeline-loop", daemon=True)
         turning.start()
