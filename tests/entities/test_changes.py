@@ -9,7 +9,7 @@ import pytest
 from google.protobuf.type_pb2 import Field
 
 from harness import PATIENCE, aeventually
-from wakeline import App, DefinitionError, Refused, Retry
+from wakeline import App, DefinitionError, Refused, Retry, current_job
 from wakeline.entities import Entities
 from wakeline.outbox import MemoryOutbox, MemoryPublisher, Relay, WakelinePublisher
 
@@ -166,3 +166,30 @@ async def test_a_consumed_change_sees_no_variable_of_the_one_before(entities, ru
     async with running(entities.consume(publisher.consumer("price"))):
         await aeventually(lambda: len(seen) == 2)
     assert seen == ["nobody"] * 2
+
+
+async def test_a_consumed_change_has_the_variables_that_were_set_where_it_was_tracked(running):
+    publisher, user, seen = MemoryPublisher(), ContextVar("user", default=None), []
+    entities = Entities(App(propagate=[user]), outbox=MemoryOutbox())
+    prices = entities.register(Price, "price", publisher=publisher)
+
+    @prices.handler(retry=Retry(attempts=2, backoff=0))
+    def record(change):
+        job = current_job()
+        seen.append((user.get(), job.headers, job.is_last_attempt, job.enqueued_at.date()))
+        assert job.attempt == 2
+
+    for value in ("zoë", None):
+        user.set(value)
+        track(prices, Price("a", Decimal(1)))
+    user.set("the consumer's")
+    await Relay(prices.outbox, entities.routes()).drain()
+    async with running(entities.consume(publisher.consumer("price"))):
+        await aeventually(lambda: len(seen) == 4)
+    assert seen == [
+        (*sent, last, envelope.time.date())
+        for sent, envelope in zip(
+            [("zoë", {"user": "zoë"}), (None, {})], publisher.published, strict=True
+        )
+        for last in (False, True)
+    ]

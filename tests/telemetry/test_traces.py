@@ -105,6 +105,32 @@ def test_traces_and_logs_follow_every_kind_of_enqueue_into_every_kind_of_handler
     assert failed["attributes"]["error.type"] == "KeyError"
 
 
+def test_a_trace_travels_beside_the_largest_headers_and_yields_to_one_that_is_given(
+    quick_broker, processes, connect
+):
+    script = """
+import contextvars, wakeline
+from opentelemetry import trace
+from opentelemetry.sdk.trace import TracerProvider
+trace.set_tracer_provider(TracerProvider())
+variable = contextvars.ContextVar("15")
+variable.set("v" * 62)
+app = wakeline.App(propagate=[variable])
+call = app.call("job", headers={f"{n:02}": "v" * 62 for n in range(15)})
+flow = app.workflow("flow")
+handles = [app.submit(call), flow.add(call), app.enqueue("job", headers={"traceparent": "mine"})]
+flow.enqueue()
+print(*(handle.id for handle in handles))
+"""
+    run = processes.python("-c", script, url=quick_broker.address)
+    assert run.wait() == 0
+    raw = connect(quick_broker.address)
+    *largest, own = (dict(raw.job(job_id).origin.headers) for job_id in run.stdout.split())
+    assert own == {"15": "v" * 62, "traceparent": "mine"}
+    assert [headers.pop("traceparent")[:3] for headers in largest] == ["00-"] * 2
+    assert largest == [{f"{n:02}": "v" * 62 for n in range(16)}] * 2
+
+
 def test_without_a_provider_nothing_is_imported_or_sent(quick_broker, processes, connect):
     script = """
 import asyncio, sys, wakeline, wakeline.worker

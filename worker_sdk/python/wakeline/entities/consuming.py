@@ -7,13 +7,17 @@ from collections.abc import Callable, Mapping
 from contextlib import closing
 from typing import Any
 
+import msgspec
+
 from wakeline.cancelling import cancellable
-from wakeline.entities.entity_type import EntityType
+from wakeline.declarations import propagation
+from wakeline.entities.entity_type import PROPAGATED, EntityType
 from wakeline.entities.jobs import job_name
 from wakeline.errors import Abort, Snooze
 from wakeline.outbox import Consumer, Envelope
 from wakeline.records.jobs import Retry
 from wakeline.transport.backoff import Backoff
+from wakeline.v1.types_pb2 import Origin
 from wakeline.v1.worker_pb2 import Lease
 from wakeline.worker.context import running_delivery
 from wakeline.worker.running.delivery import Delivery
@@ -54,12 +58,22 @@ class _ChangeCall(Invocation):
     def __init__(self, entity_type: EntityType[Any], envelope: Envelope, attempt: int) -> None:
         self.args = (entity_type.read(envelope),)
         name, queue = job_name(entity_type.name), entity_type.queue
+        headers = msgspec.json.decode(envelope.headers.get(PROPAGATED, "{}"), type=dict[str, str])
+        self._propagated = entity_type.app.propagated
         self._lease = Lease(
-            job_id=envelope.id, name=name, queue=queue, key=envelope.key, attempt=attempt
+            job_id=envelope.id,
+            name=name,
+            queue=queue,
+            key=envelope.key,
+            attempt=attempt,
+            is_last_attempt=attempt == (entity_type.retry or Retry()).attempts,
+            enqueued_at=envelope.time.timestamp(),
+            origin=Origin(headers=headers),
         )
 
     async def run(self, handler: Handler, pool: ThreadPool) -> BaseException | None:
         running_delivery.set(Delivery(lambda: self._lease))
+        propagation.restore(self._propagated, self._lease.origin.headers)
         return await handler.invoke(pool, self)
 
     def note_task(self, task: asyncio.Task[Any]) -> None:
@@ -83,7 +97,8 @@ async def _deliver(entity_type: EntityType[Any], envelope: Envelope, pool: Threa
     while True:
         call = _ChangeCall(entity_type, envelope, failures + 1)
         # In a task of its own, so that the context variables it sets end with it.
-        task = asyncio.create_task(call.run(handler, pool))
+        context = propagation.context_without(entity_type.app.propagated)
+        task = asyncio.create_task(call.run(handler, pool), context=context)
         try:
             with cancellable():
                 error = await (task if handler.is_async else asyncio.shield(task))

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import hashlib
+import json
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any, Generic, TypeVar, overload
 from urllib.parse import quote
 
 from wakeline.codec import Codec, decode
 from wakeline.declarations import checks
+from wakeline.declarations.propagation import capture
 from wakeline.entities import jobs
 from wakeline.entities.change import Change, Kind
 from wakeline.entities.models import EntityModel
@@ -24,6 +26,9 @@ if TYPE_CHECKING:
 
 E = TypeVar("E")
 Handler = Callable[[Change[E]], Any]
+
+PROPAGATED = "wakeline-headers"
+"""The header in which a change that is no job carries the propagated variables, as JSON."""
 
 
 @dataclass(eq=False, kw_only=True)
@@ -126,7 +131,10 @@ class EntityType(Generic[E]):
             content_type=self.codec.content_type,
             encoding=self.codec.encoding,
         )
-        return jobs.wrap(self, Kind(kind), envelope) if self.as_jobs else envelope
+        propagated = capture(self.app.propagated)
+        if self.as_jobs:
+            return jobs.wrap(self, Kind(kind), envelope, propagated)
+        return replace(envelope, headers={PROPAGATED: json.dumps(propagated)} if propagated else {})
 
     def read(self, envelope: Envelope) -> Change[E]:
         """Reads by the codec that the envelope names, which need not be today's."""

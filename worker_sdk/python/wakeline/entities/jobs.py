@@ -17,6 +17,7 @@ from wakeline.entities.change import Change, Kind
 from wakeline.errors import DefinitionError
 from wakeline.limits import MAX_PAYLOAD_BYTES, too_large
 from wakeline.outbox import JOBS_TOPIC, Envelope
+from wakeline.outbox.jobs.envelopes import nest_headers
 from wakeline.records.jobs import Retry
 from wakeline.worker.context import current_job
 from wakeline.worker.running.handlers import without_output
@@ -61,7 +62,9 @@ def job_name(entity_type: str) -> str:
     return f"{entity_type}.changed"
 
 
-def wrap(entity_type: ChangeSource, kind: Kind, envelope: Envelope) -> Envelope:
+def wrap(
+    entity_type: ChangeSource, kind: Kind, envelope: Envelope, propagated: dict[str, str]
+) -> Envelope:
     change = ChangeArgument(kind, envelope.time)
     if envelope.content_type == JSON and not envelope.encoding:
         change.state = msgspec.Raw(envelope.payload)
@@ -70,11 +73,12 @@ def wrap(entity_type: ChangeSource, kind: Kind, envelope: Envelope) -> Envelope:
         change.content_type, change.encoding = envelope.content_type, envelope.encoding
     if len(payload := msgspec.json.encode({"change": change})) > MAX_PAYLOAD_BYTES:
         raise too_large("payload", len(payload), MAX_PAYLOAD_BYTES, "use a compressor")
+    headers = nest_headers(propagated | tracing.current_context())
     return replace(
         envelope,
         topic=JOBS_TOPIC,
         type=job_name(entity_type.name),
-        headers={"queue": entity_type.queue, "key": envelope.key, **tracing.current_context()},
+        headers={"queue": entity_type.queue, "key": envelope.key, **headers},
         payload=payload,
         content_type=JSON,
         encoding="",

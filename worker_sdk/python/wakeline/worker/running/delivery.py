@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from concurrent.futures import Future
+from datetime import datetime
 from functools import cached_property
 
 from wakeline.errors import WakelineError
@@ -26,6 +27,11 @@ class Delivery(RunningJob):
     def __init__(self, describe: Callable[[], Lease], transition: Transition | None = None) -> None:
         self._describe = describe
         self._transition = transition
+
+    @property
+    def enqueued_at(self) -> datetime:
+        """An observer's delivery has waited since its transition."""
+        return self._transition.time if self._transition else super().enqueued_at
 
     @cached_property
     def _lease(self) -> Lease:  # type: ignore[override]

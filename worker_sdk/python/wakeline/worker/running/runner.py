@@ -2,10 +2,10 @@
 
 import asyncio
 import contextlib
-import contextvars
 from collections.abc import Callable, Iterable
 
 from wakeline import tracing
+from wakeline.declarations import propagation
 from wakeline.declarations.definitions import Registry
 from wakeline.v1.worker_pb2 import Outcome
 from wakeline.worker import failures
@@ -38,7 +38,8 @@ class Runner:
         self._finish = finish
         self._loop = asyncio.get_running_loop()
         # Each attempt starts from a copy, so it sees the variables that the lifespans set.
-        self._context = contextvars.copy_context()
+        self._context = propagation.context_without(registry.propagated)
+        self._propagated = registry.propagated
         self._start_span = None
         if tracing.is_on():
             from wakeline.tracing.spans import Process
@@ -74,6 +75,8 @@ class Runner:
         """One attempt, from its lease to its outcome."""
         running_job.set(attempt)
         lease, name = attempt.lease, attempt.name
+        if self._propagated:
+            propagation.restore(self._propagated, lease.origin.headers)
         span = self._start_span(lease) if self._start_span else None
         try:
             if attempt.reason:
