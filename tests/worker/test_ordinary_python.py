@@ -94,6 +94,16 @@ def test_every_kind_of_callable_runs_as_an_observer_and_an_entitys_handler(
     eventually(lambda: sorted(ran) == sorted(SHAPES), "every observer to run")
 
 
+def test_a_decorator_that_needs_the_loop_can_be_given_it(app, start_worker):
+    async def double(n: int) -> int:
+        return 2 * n
+
+    as_task = functools.wraps(double)(lambda n: asyncio.create_task(double(n)))
+    job = app.job("job", executor="loop")(as_task)
+    start_worker(app)
+    assert job.enqueue(2).result(PATIENCE) == 4
+
+
 def test_a_timeout_cancels_what_a_def_returned(app, start_worker):
     cancelled = []
 

@@ -38,6 +38,8 @@ def choose_executor(name: str, function: Callable[..., Any], wanted: Executor | 
     natural: Executor = "loop" if is_async(function) else "thread"
     if wanted is None or wanted in (natural, "process"):
         return wanted or natural
+    if wanted == "loop" and any(map(is_async, layers(function))):
+        return wanted  # Only its author knows that the decorator does not block.
     if wanted in get_args(Executor):
         kind = "an `async def`" if wanted == "loop" else "a plain `def`"
         raise DefinitionError(f"job {name!r} has executor={wanted!r}, which needs {kind}")

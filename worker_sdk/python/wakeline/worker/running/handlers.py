@@ -44,13 +44,15 @@ class Invocation:
 
 
 class Handler:
-    """Made on the handlers' loop."""
+    """Made on the handlers' loop. With `on_loop`, a `def` is treated as an `async def`."""
 
-    def __init__(self, function: Callable[..., Any], scopes: Iterable[ContextFactory]) -> None:
+    def __init__(
+        self, function: Callable[..., Any], scopes: Iterable[ContextFactory], on_loop: bool = False
+    ) -> None:
         self._function = function
         self._scopes = tuple(scopes)
         self._loop = asyncio.get_running_loop()
-        self.is_async = is_async(function)
+        self.is_async = on_loop or is_async(function)
         self.needs_loop = self.is_async or bool(self._scopes)
         contain_exits_of_subtasks(self._loop)
 

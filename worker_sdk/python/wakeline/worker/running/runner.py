@@ -32,7 +32,10 @@ class Runner:
     ) -> None:
         jobs = registry.jobs.items()
         self._signatures = {name: job.signature for name, job in jobs}
-        self._handlers = {name: Handler(job.function, registry.scopes) for name, job in jobs}
+        self._handlers = {
+            name: Handler(job.function, registry.scopes, job.executor == "loop")
+            for name, job in jobs
+        }
         self._pool = pool
         self._start_clock = start_clock
         self._finish = finish
