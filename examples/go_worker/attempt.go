@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"log"
+	"slices"
 	"strings"
 	"time"
 	"unicode/utf8"
@@ -79,9 +80,14 @@ func (w *worker) run(ctx context.Context, lease *pb.Lease) (outcome *pb.Outcome)
 		lease.Payload = []byte("{}")
 	}
 	format, _, _ := strings.Cut(cmp.Or(lease.ContentType, "application/json"), ";")
-	if !strings.EqualFold(strings.TrimSpace(format), "application/json") || lease.Encoding != "" ||
-		!utf8.Valid(lease.Payload) || !json.Valid(lease.Payload) {
-		return failed(pb.OutcomeKind_OUTCOME_KIND_UNDECODABLE, errors.New("the payload is not plain JSON"))
+	needs := strings.Fields(strings.ToLower(format + " " + lease.Encoding))
+	if !slices.Equal(needs, []string{"application/json"}) { // Another worker may be able to read it.
+		outcome = failed(pb.OutcomeKind_OUTCOME_KIND_UNDECODABLE, fmt.Errorf("it needs a worker that reads %v", needs))
+		outcome.Needs = needs
+		return outcome
+	}
+	if !utf8.Valid(lease.Payload) || !json.Valid(lease.Payload) {
+		return failed(pb.OutcomeKind_OUTCOME_KIND_UNDECODABLE, errors.New("the payload is not JSON"))
 	}
 	var output []byte
 	value, err := handlers[lease.Name](ctx, w, lease)

@@ -35,7 +35,7 @@ func (w *worker) claim(claiming, working context.Context, slots int) error {
 	if err != nil {
 		return err
 	}
-	hello := &pb.Hello{WorkerId: w.id, Concurrency: uint32(slots)}
+	hello := &pb.Hello{WorkerId: w.id, Concurrency: uint32(slots), Reads: []string{"application/json"}}
 	for name := range handlers {
 		hello.Jobs = append(hello.Jobs, &pb.Declaration{Name: name})
 	}

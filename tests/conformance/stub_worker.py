@@ -18,6 +18,7 @@ FAULT = sys.argv[1] if sys.argv[1:] else None
 SLOTS = int(os.environ["WAKELINE_CONCURRENCY"]) + (FAULT == "slots")
 ID = str(uuid.uuid4())
 NAMES = [{"name": f"conformance.{name}"} for name in ("echo", "fill", "sleep")]
+READS = ["application/json"]
 STOPS = {
     pb.LEASE_STATUS_CANCEL: ("cancel", pb.OUTCOME_KIND_CANCELLED),
     pb.LEASE_STATUS_TIMEOUT: ("timeout", pb.OUTCOME_KIND_TIMED_OUT),
@@ -31,9 +32,11 @@ def append(log, line):
 
 
 async def handle(lease, stop):
+    content_type = lease.content_type.partition(";")[0] or "application/json"
+    if (needs := f"{content_type} {lease.encoding}".lower().split()) != READS:
+        needs = [] if FAULT == "missing-codec" else needs
+        return {"kind": pb.OUTCOME_KIND_UNDECODABLE, "needs": needs}
     try:
-        if lease.encoding:
-            raise ValueError(lease.encoding)
         arguments = json.loads(lease.payload, parse_int=float if FAULT == "echo" else int)
     except ValueError:
         if FAULT == "undecodable":
@@ -90,7 +93,7 @@ class Worker:
             await asyncio.sleep(0.2)
 
     async def claim(self):
-        hello, slots = {"worker_id": ID, "jobs": NAMES}, SLOTS - len(self.attempts)
+        hello, slots = {"worker_id": ID, "jobs": NAMES, "reads": READS}, SLOTS - len(self.attempts)
         request = pb.ClaimRequest(hello=hello, slots=slots, immediate=True)
         async for response in self.stub.Claim([request]):
             for lease in response.leases:

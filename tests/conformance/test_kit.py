@@ -27,6 +27,7 @@ REASONS = {
     "restart": "the job that had no verdict",
     "sigterm": "exited with status -15",
     "undecodable": "exited with status 3",
+    "missing-codec": r"was said to need \[\]",
     "oversized": "no outcome came for an output of 5 MB",
 }
 

@@ -94,12 +94,23 @@ async def _sigterm(sandbox: Sandbox) -> None:
 
 
 async def _undecodable(sandbox: Sandbox) -> None:
-    jobs = {
-        "a payload that is not JSON": await sandbox.enqueue("echo", b'{"value": \xff'),
-        "an unknown encoding": await sandbox.enqueue("echo", {"value": 1}, encoding="unknown"),
+    job, what = await sandbox.enqueue("echo", b'{"value": \xff'), "a payload that is not JSON"
+    if (await sandbox.reported(job, worker_pb2.OUTCOME_KIND_UNDECODABLE, what)).needs:
+        raise CheckFailed(f"{what} was reported with needs, but no worker could read it")
+
+
+async def _missing_codec(sandbox: Sandbox) -> None:
+    cases = {
+        "an unknown encoding": ({"encoding": "Unknown"}, {"application/json", "unknown"}),
+        "an unknown content type": ({"content_type": "Text/Unknown; v=2"}, {"text/unknown"}),
     }
-    for what, job in jobs.items():
-        await sandbox.reported(job, worker_pb2.OUTCOME_KIND_UNDECODABLE, what)
+    for what, (names, needs) in cases.items():
+        job = await sandbox.enqueue("echo", {"value": 1}, **names)
+        outcome = await sandbox.reported(job, worker_pb2.OUTCOME_KIND_UNDECODABLE, what)
+        if set(outcome.needs) != needs:
+            raise CheckFailed(f"{what} was said to need {outcome.needs}, not {sorted(needs)}")
+    if "application/json" not in sandbox.proxy.reads:
+        raise CheckFailed("its Hello.reads does not list application/json")
 
 
 async def _oversized(sandbox: Sandbox) -> None:
@@ -138,5 +149,6 @@ DUTIES = {
     "restart": Duty("keeps its results across a broker restart", _restart, lease=5),
     "sigterm": Duty("hands back on SIGTERM", _sigterm, ends_the_worker=True),
     "undecodable": Duty("survives an undecodable payload", _undecodable),
+    "missing-codec": Duty("leaves a job whose codec it lacks to other workers", _missing_codec),
     "oversized": Duty("survives an oversized output", _oversized),
 }

@@ -25,6 +25,8 @@ class RecordingProxy(grpc.GenericRpcHandler):
         self._port = 0
         self._reservation = ExitStack()
         self.greeted = False
+        self.reads: list[str] = []
+        """As in its latest Hello."""
         self.most_held = 0
         self.outcomes: dict[str, worker_pb2.Outcome] = {}
         """What the worker first reported for each job's first attempt, by job id."""
@@ -95,6 +97,8 @@ class RecordingProxy(grpc.GenericRpcHandler):
             request = worker_pb2.HeartbeatRequest.FromString(data)
             request.worker_id = "a stranger"
             return request.SerializeToString()
+        if method == "Claim" and (hello := worker_pb2.ClaimRequest.FromString(data).hello).jobs:
+            self.reads = list(hello.reads)
         if method == "Report":
             for outcome in worker_pb2.ReportRequest.FromString(data).outcomes:
                 self._held.discard(outcome.token)

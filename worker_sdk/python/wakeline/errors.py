@@ -37,6 +37,10 @@ class Undecodable(WakelineError):
     """Bytes are not what their content type says, or the content type is unknown."""
 
 
+class MissingCodec(Undecodable):
+    """This process lacks a serializer or a compressor, or its package. Another may have it."""
+
+
 class BrokerUnavailable(WakelineError):
     """The broker stayed away or overloaded. The call may or may not have taken effect."""
 

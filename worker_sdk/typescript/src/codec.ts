@@ -1,7 +1,7 @@
 /** Turns values into a job's bytes and back, by the names that travel with them. */
 
 import zlib from "node:zlib";
-import { BrokerError, Undecodable } from "./errors.js";
+import { BrokerError, MissingCodec, Undecodable } from "./errors.js";
 import { isTooDense } from "./footprint.js";
 import type { Content } from "./generated/wakeline/v1/types.js";
 import { parseJson, stringifyJson } from "./json.js";
@@ -28,6 +28,15 @@ const utf8 = new TextDecoder("utf-8", { fatal: true, ignoreBOM: true });
 
 export const NO_BYTES: Uint8Array = new Uint8Array();
 
+/** The content types and encodings that this process can read. */
+export const READS = ["application/json", ...compressors.keys()];
+
+/** What a worker must read in order to decode bytes that came with these names. */
+export function needsOf({ contentType, encoding }: Omit<Content, "data">): string[] {
+  const format = contentType.split(";")[0]?.trim() || "application/json";
+  return [format, encoding.trim()].filter(Boolean).map((name) => name.toLowerCase());
+}
+
 export function checkCompressor(compressor: Compressor = "none"): Compressor {
   if (compressor === "none" || compressors.has(compressor)) return compressor;
   throw invalid("compressor", compressor, "use none, gzip or, from Node 22.15, zstd");
@@ -52,7 +61,9 @@ export function decode({ data, contentType, encoding }: Content): unknown {
     );
   }
   if (contentType && !JSON_TYPE.test(contentType)) {
-    throw new Undecodable(`the content type is ${JSON.stringify(contentType)}; send JSON`);
+    throw new MissingCodec(
+      `the content type is ${JSON.stringify(contentType)}; Node reads only JSON`,
+    );
   }
   const expanded = encoding ? expand(data, encoding) : data;
   if (isTooDense(expanded, data.length)) {
@@ -72,7 +83,7 @@ function expand(data: Uint8Array, encoding: string): Uint8Array {
   const compressor = compressors.get(encoding.toLowerCase());
   if (!compressor) {
     const known = [...compressors.keys()].join(" and ");
-    throw new Undecodable(`the encoding is ${JSON.stringify(encoding)}; this Node reads ${known}`);
+    throw new MissingCodec(`the encoding is ${JSON.stringify(encoding)}; this Node reads ${known}`);
   }
   try {
     return compressor.expand(data, { maxOutputLength: MAX_EXPANDED_BYTES });

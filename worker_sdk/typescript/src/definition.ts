@@ -38,20 +38,24 @@ export interface JobDefinition<Input, Output> extends Readonly<JobOptions<Input,
   readonly name: string;
 }
 
+const JOB_OPTIONS = ["queue", "retry", "timeoutMs", "input", "output"] as const;
+const DEFINITION_KEYS = ["name", ...JOB_OPTIONS] as const;
+
 /** Describes a job. Its handler may be in this process, another one, or another language. */
 export function defineJob<Input extends object = Record<string, never>, Output = void>(
   name: string,
   options: JobOptions<Input, Output> = {},
 ): JobDefinition<Input, Output> {
-  checkOptions("defineJob", options, ["queue", "retry", "timeoutMs", "input", "output"]);
+  checkOptions("defineJob", options, JOB_OPTIONS);
   optionalLabel("queue", options.queue);
   policyOf(options);
   return { ...options, name: checkLabel("name", name) };
 }
 
-/** @internal Plain JavaScript can pass a name where a definition belongs. */
-export function nameOf(job: { name: string }): string {
+/** @internal Plain JavaScript can pass a name where a definition belongs, or add to one. */
+export function nameOf(job: JobDefinition<unknown, unknown>): string {
   if (typeof job?.name !== "string") throw invalid("job", job, "give the result of defineJob");
+  checkOptions("a job's definition", job, DEFINITION_KEYS);
   return job.name;
 }
 
@@ -60,7 +64,8 @@ export function policyOf({ retry, timeoutMs }: { retry?: Retry; timeoutMs?: numb
   retry: RetryPolicy | undefined;
   timeoutSeconds: number;
 } {
-  if (retry) checkOptions("retry", retry, ["attempts", "backoffMs", "maxBackoffMs"]);
+  if (retry !== undefined && retry !== null)
+    checkOptions("retry", retry, ["attempts", "backoffMs", "maxBackoffMs"]);
   return {
     retry: retry && {
       attempts: checkInteger("retry.attempts", retry.attempts, 1, 1_000_000),

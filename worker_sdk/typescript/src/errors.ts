@@ -29,6 +29,9 @@ export class Refused extends WakelineError {
 /** Bytes are damaged, or in a format that this process cannot read. */
 export class Undecodable extends WakelineError {}
 
+/** This process lacks the format or the compressor. A worker that has it can read the bytes. */
+export class MissingCodec extends Undecodable {}
+
 /** The awaited job was dead-lettered, quarantined or cancelled. */
 export class JobFailed extends WakelineError {
   constructor(

@@ -14,6 +14,7 @@ export {
   Abort,
   BrokerError,
   JobFailed,
+  MissingCodec,
   Refused,
   Snooze,
   Stopped,

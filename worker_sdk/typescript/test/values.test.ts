@@ -88,6 +88,8 @@ test("a misspelt option is refused with its name and the choices", async () => {
     ["graceMs", () => new Worker().stop(typo)],
     ["timeoutMs", () => defineJob("job", typo)],
     ["backoffMs", () => defineJob("job", { retry: typo })],
+    ["timeoutMs", () => client.enqueue({ ...job, ...(typo as object) }, {})],
+    ["timeoutMs", () => new Worker().handle({ ...job, ...(typo as object) }, () => {})],
     ["delayMs", () => client.enqueue(job, {}, typo)],
     ["signal", () => client.payload("id", typo)],
     ["signal", () => client.handle("id").result(typo)],
@@ -97,6 +99,10 @@ test("a misspelt option is refused with its name and the choices", async () => {
   for (const [choice, call] of calls) {
     await assert.rejects(async () => call(), RegExp(`no option 'colour'; choose from .*${choice}`));
   }
+  const extra = [typo] as unknown as [];
+  assert.throws(() => new Worker().handle(job, () => {}, ...extra), /no options, such as 'colour'/);
+  await assert.rejects(new Worker().run(...extra), /no options, such as 'colour'/);
+  assert.throws(() => defineJob("job", { retry: false as never }), /choose from attempts/);
   await assert.rejects(
     client.enqueue(job, {}, { uniqueWhile: "running" as never }),
     /"unfinished"/,

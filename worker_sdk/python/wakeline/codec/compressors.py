@@ -7,7 +7,7 @@ import zlib
 from types import ModuleType
 from typing import Protocol
 
-from wakeline.errors import Undecodable, WakelineError
+from wakeline.errors import MissingCodec, Undecodable
 
 MAX_EXPANDED_BYTES = 32 * 1024 * 1024
 
@@ -85,5 +85,5 @@ def _zstandard() -> ModuleType:
     try:
         import zstandard
     except ImportError:
-        raise WakelineError("zstd needs a library: pip install 'wakeline[zstd]'") from None
+        raise MissingCodec("zstd needs a library: pip install 'wakeline[zstd]'") from None
     return zstandard

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -17,10 +17,13 @@ from wakeline.codec.serializers import (
     Protobuf,
     Serializer,
 )
-from wakeline.errors import DefinitionError, Refused, Undecodable
+from wakeline.errors import DefinitionError, MissingCodec, Refused, Undecodable
 from wakeline.limits import MAX_PAYLOAD_BYTES, check_label, too_large
 
 T = TypeVar("T", Serializer, Compressor)
+
+LACKING = (MissingCodec, ImportError)
+"""What reading raises when the fault lies with this process, and not with the bytes."""
 
 _serializers: dict[str, Serializer] = {
     JSON: Json(),
@@ -42,15 +45,47 @@ def register_compressor(compressor: Compressor) -> None:
 
 
 def serializer_named(content_type: str) -> Serializer:
-    """Raises Undecodable for an unknown name. The empty one means JSON."""
-    name = content_type.partition(";")[0].strip().lower()
-    return _find("content type", "serializer", _serializers, _SHORT_NAMES.get(name, name))
+    """Raises MissingCodec for an unknown name. The empty one means JSON."""
+    return _find("content type", "serializer", _serializers, _serializer_name(content_type))
 
 
 def compressor_named(encoding: str) -> Compressor:
-    """Raises Undecodable for an unknown name. The empty one means none."""
+    """Raises MissingCodec for an unknown name. The empty one means none."""
+    return _find("encoding", "compressor", _compressors, _compressor_name(encoding))
+
+
+def needs_of(content_type: str, encoding: str) -> list[str]:
+    """What a process must have among its `readable` names, to read bytes that came with these."""
+    return list(filter(None, (_serializer_name(content_type), _compressor_name(encoding))))
+
+
+def readable() -> list[str]:
+    """The names that this process can read, in each spelling that another SDK may pass on."""
+    built_in = [*filter(None, _SHORT_NAMES), *_SHORT_NAMES.values(), "none"]
+    readers: list[tuple[str, Callable[[bytes], object]]] = [
+        *((name, each.deserialize) for name, each in _serializers.items() if name not in built_in),
+        *((name, each.decompress) for name, each in _compressors.items() if name),
+    ]
+    return sorted({*built_in, *(name for name, read in readers if _has_its_package(read))})
+
+
+def _has_its_package(read: Callable[[bytes], object]) -> bool:
+    """A codec may import its package only when it is first used."""
+    try:
+        read(b"")
+    except Exception as error:
+        return not isinstance(error, LACKING)
+    return True
+
+
+def _serializer_name(content_type: str) -> str:
+    name = content_type.partition(";")[0].strip().lower()
+    return _SHORT_NAMES.get(name, name)
+
+
+def _compressor_name(encoding: str) -> str:
     name = encoding.strip().lower()
-    return _find("encoding", "compressor", _compressors, "" if name == "none" else name)
+    return "" if name == "none" else name
 
 
 def decode(data: bytes, content_type: str = "", encoding: str = "", kind: Any = Any) -> Any:
@@ -153,7 +188,7 @@ def _register(what: str, known: dict[str, T], plugin: T) -> None:
 def _find(field: str, what: str, known: Mapping[str, T], name: str) -> T:
     if name not in known:
         names = ", ".join(each or "none" for each in known)
-        raise Undecodable(
+        raise MissingCodec(
             f"the {field} {name!r} is unknown; use one of {names}, or call register_{what}()"
         )
     return known[name]

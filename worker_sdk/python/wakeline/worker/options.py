@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 from typing import Self
 
+from wakeline.codec.registry import readable
 from wakeline.declarations.definitions import Registry
 from wakeline.errors import WakelineError, to_seconds
 from wakeline.limits import check_integer, check_labels
@@ -48,6 +49,7 @@ class Options:
             weights=self.queues.values() if isinstance(self.queues, dict) else (),
             concurrency=self.concurrency,
             schedules=list(registry.schedules),
+            reads=readable(),
         )
 
 

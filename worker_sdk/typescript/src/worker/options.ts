@@ -2,7 +2,7 @@
 
 import { randomBytes } from "node:crypto";
 import { hostname } from "node:os";
-import type { Compressor } from "../codec.js";
+import { type Compressor, READS } from "../codec.js";
 import { Hello } from "../generated/wakeline/v1/worker.js";
 import { checkInteger, checkLabel, invalid } from "../limits.js";
 import { CONNECTION_OPTIONS, type ConnectionOptions } from "../settings.js";
@@ -46,6 +46,7 @@ export function helloOf({ queues = [], concurrency = 32 }: WorkerOptions): Hello
     workerId: `${hostname().slice(0, 64)}-${process.pid}-${randomBytes(6).toString("hex")}`,
     queues: names.map((name) => checkLabel("queues", name)),
     weights: weights.map((weight) => checkInteger("a queue's weight", weight, 1, 1_000)),
+    reads: READS,
     concurrency: checkInteger("concurrency", concurrency, 1, 100_000),
   });
 }

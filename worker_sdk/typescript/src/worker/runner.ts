@@ -1,8 +1,8 @@
 /** Runs handlers for the keeper's leases, and tells it how they ended. */
 
-import { type Compressor, decode, encode } from "../codec.js";
+import { type Compressor, decode, encode, needsOf } from "../codec.js";
 import { conform, type JobDefinition } from "../definition.js";
-import { Abort, Snooze, Undecodable } from "../errors.js";
+import { Abort, MissingCodec, Snooze, Undecodable } from "../errors.js";
 import type { Content } from "../generated/wakeline/v1/types.js";
 import { ClaimResponse, type Lease, OutcomeKind } from "../generated/wakeline/v1/worker.js";
 import type { Ending } from "../keeper/messages.js";
@@ -21,6 +21,7 @@ export interface Registration {
 export class Runner {
   readonly attempts = new Map<number, Attempt>();
   #checkpoints = new Map<string, Uint8Array>();
+  #warned = new Set<string>();
   #ids: number[] = [];
   #endings: Ending[] = [];
 
@@ -53,13 +54,21 @@ export class Runner {
       // After the microtasks, so that handlers which end together share one message.
       if (this.#ids.push(id) === 1) process.nextTick(() => this.#flush());
       this.#endings.push(ending);
-      if (ending?.failure && !attempt.stopped) {
+      if (ending?.needs?.length) this.#warnOfUnread(lease.name, ending.needs);
+      else if (ending?.failure && !attempt.stopped) {
         const { traceback, message } = ending.failure;
         this.warn(
           `job ${lease.name} ${lease.jobId} failed on attempt ${lease.attempt}: ${traceback || message}`,
         );
       }
     });
+  }
+
+  /** Once for each kind, since there may be a whole backlog of them. */
+  #warnOfUnread(name: string, needs: string[]): void {
+    const message = `handing back each job ${name} that needs a reader of ${needs.join(" with ")}`;
+    if (!this.#warned.has(message)) this.warn(`${message}, with no retry spent`);
+    this.#warned.add(message);
   }
 
   /** Never rejects. */
@@ -75,6 +84,7 @@ export class Runner {
       return {
         kind: error instanceof Undecodable ? OutcomeKind.UNDECODABLE : OutcomeKind.FAILED,
         failure: failureOf(error),
+        needs: error instanceof MissingCodec ? needsOf(lease) : [],
       };
     }
     try {

@@ -14,6 +14,12 @@ import { type Registration, Runner } from "./runner.js";
 
 const SIGNALS = ["SIGTERM", "SIGINT"] as const;
 
+/** Plain JavaScript can pass options where none are taken. */
+function refuseOptions(owner: string, [options]: readonly unknown[], remedy: string): void {
+  const [name] = Object.keys(options ?? {});
+  if (name) throw new Refused(`${owner} takes no options, such as '${name}'; ${remedy}`, name);
+}
+
 /** Runs handlers and observers. Emits `ready` once the broker has accepted all of them. */
 export class Worker extends EventEmitter<{ ready: [] }> {
   readonly id: string;
@@ -42,7 +48,9 @@ export class Worker extends EventEmitter<{ ready: [] }> {
   handle<Input, Output>(
     job: JobDefinition<Input, Output>,
     handler: NoInfer<Handler<Input, Output>>,
+    ...extra: []
   ): this {
+    refuseOptions("handle", extra, "give them to defineJob or to new Worker");
     this.#checkNotStarted();
     if (this.#handlers.has(nameOf(job)))
       throw invalid("name", job.name, "it has a handler already");
@@ -64,7 +72,8 @@ export class Worker extends EventEmitter<{ ready: [] }> {
   }
 
   /** Works until it is stopped, through any outage. Rejects if the broker refuses the worker. */
-  async run(): Promise<void> {
+  async run(...extra: []): Promise<void> {
+    refuseOptions("run", extra, "give them to new Worker, and end it with stop()");
     this.#checkNotStarted();
     if (!this.#handlers.size && !this.#deliverers.length) {
       throw new WakelineError("the worker has nothing to do; call handle() or observe() first");

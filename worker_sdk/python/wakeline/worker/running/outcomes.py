@@ -1,10 +1,12 @@
 """Where an attempt ends: turns what its handler did into the outcome that the broker is told."""
 
 import asyncio
+import copy
 import logging
 from typing import Any
 
 from wakeline.codec import Signature
+from wakeline.codec.registry import LACKING
 from wakeline.errors import Abort, ArgumentMismatch, OutputMismatch, Snooze, Undecodable
 from wakeline.limits import MAX_PAYLOAD_BYTES, too_large
 from wakeline.v1 import worker_pb2 as pb
@@ -15,6 +17,7 @@ from wakeline.worker.logs import fields_of
 from wakeline.worker.running.attempt import Attempt
 from wakeline.worker.running.exits import EXITS
 from wakeline.worker.running.handlers import Invocation
+from wakeline.worker.running.unread import Unread
 
 log = logging.getLogger("wakeline.worker")
 
@@ -99,6 +102,11 @@ class AttemptCall(Invocation):
         try:
             output = signature.encode_output(value)
         except BaseException as error:
+            if isinstance(error, LACKING) and (codec := signature.codec) and codec.encoding:
+                # Readers go by the names that come with the bytes, so it need not be compressed.
+                self._signature = copy.copy(signature)
+                self._signature.codec = codec.choosing(None, "none")
+                return self._encode(value)
             self._cause = mismatch = _as_mismatch(error)
             cause = failures.failure("OutputMismatch", str(mismatch))
             self._final = failed(attempt, cause, pb.OUTCOME_KIND_ABORTED)
@@ -127,6 +135,9 @@ def _as_mismatch(error: BaseException) -> OutputMismatch:
 
 
 def _not_called(attempt: Attempt, error: BaseException) -> pb.Outcome:
+    lease = attempt.lease
+    if isinstance(error, LACKING) and (lease.content_type or lease.encoding):
+        return Unread(error, lease.content_type, lease.encoding).outcome(lease)
     # These two speak of the payload, and a traceback would show only the worker's code.
     if isinstance(error, Undecodable):
         cause = failures.failure("Undecodable", str(error))
@@ -153,6 +164,8 @@ def decisive(error: BaseException) -> BaseException:
 
 
 def raised(attempt: Attempt, error: BaseException) -> pb.Outcome:
+    if isinstance(error, Unread):
+        return error.outcome(attempt.lease)
     if isinstance(error, Snooze):
         token = attempt.lease.token
         return pb.Outcome(token=token, kind=pb.OUTCOME_KIND_SNOOZED, snooze_seconds=error.seconds)

@@ -1,0 +1,33 @@
+"""Hands back a job that this worker lacks the means to read, for a worker that has them."""
+
+import logging
+from functools import lru_cache
+
+from wakeline.codec.registry import needs_of
+from wakeline.v1 import worker_pb2 as pb
+from wakeline.worker import failures
+
+log = logging.getLogger("wakeline.worker")
+
+
+class Unread(Exception):
+    """Bytes with these names could not be read for want of a codec, and no handler has run."""
+
+    def __init__(self, cause: Exception, content_type: str, encoding: str) -> None:
+        self._needs = needs_of(content_type, encoding)
+        super().__init__(f"it needs a worker that reads {' with '.join(self._needs)}: {cause}")
+
+    def outcome(self, lease: pb.Lease) -> pb.Outcome:
+        _warn_once(lease.name, str(self))
+        return pb.Outcome(
+            token=lease.token,
+            kind=pb.OUTCOME_KIND_UNDECODABLE,
+            failure=failures.failure("MissingCodec", str(self)),
+            needs=self._needs,
+        )
+
+
+@lru_cache(maxsize=1024)
+def _warn_once(name: str, message: str) -> None:
+    """There may be a whole backlog of them."""
+    log.warning("handing back each job %r like this one, with no retry spent: %r", name, message)
