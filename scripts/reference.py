@@ -94,7 +94,7 @@ def limits() -> str:
             f"{most.LABEL_BYTES} bytes of UTF-8 without control characters"
         ),
         "Tags on a job": most.TAGS,
-        "Headers on a job": f"{most.HEADERS}, of {most.HEADER_BYTES:,} bytes in all",
+        "Headers on a job": f"{most.HEADERS}, of {most.HEADER_BYTES:,} bytes, and a trace",
         "Priority": f"{-most.PRIORITY:,} to {most.PRIORITY:,}",
         "Attempts in a retry policy": most.ATTEMPTS,
         "Durations": f"{most.SECONDS / YEAR:g} years",
