@@ -4,8 +4,9 @@ import uuid
 
 import pytest
 
-from wakeline import AccessDenied, JobCancelled, Refused, State
+from wakeline import AccessDenied, EnqueueIncomplete, JobCancelled, Refused, State
 from wakeline.client.declarations import declare
+from wakeline.client.enqueueing.ids import idempotent_id
 from wakeline.v1 import job_pb2
 from wakeline_broker.access import Permission, Principal
 from wakeline_broker.contract import JobFilter, Origin, Parent
@@ -145,3 +146,25 @@ async def test_the_dashboard_does_not_name_a_failed_parent_in_another_queue():
     assert not (await reads.jobs(guess)).jobs
     assert not (await Operations(Caller(broker, viewer)).requeue(guess)).changed
     await store.close()
+
+
+def test_an_id_that_a_job_in_another_queue_keeps_opens_nothing(apps):
+    root, narrow = apps
+    renamed = root.job("renamed", queue="theirs", aliases=["job"])(lambda: None)
+    holder = renamed.using(idempotency_key="k").enqueue()
+    kept = narrow.handle(idempotent_id("job", "k"))
+
+    assert root.handle(kept.id).status().id == holder.id
+    assert enqueue(narrow, "mine", idempotency_key="k").id not in (holder.id, kept.id)
+    for follow in (kept.result, kept.status, kept.cancel, kept.payload):
+        with pytest.raises(AccessDenied) as denied:
+            follow()
+        assert holder.id not in str(denied.value)
+    with pytest.raises(Refused, match="does not reach"):
+        narrow.enqueue("job", queue="mine", after=kept)
+
+    third = narrow.job("third", queue="mine", aliases=["job"])(lambda: None)
+    child = narrow.call("child", queue="mine", after=idempotent_id("third", "k"))
+    with pytest.raises(EnqueueIncomplete, match="does not reach"):
+        narrow.enqueue_many([third.using(idempotency_key="k").call(), child])
+    assert [each.id for each in root.admin.jobs()] == [holder.id]

@@ -1,5 +1,6 @@
 """A job waits for a worker that can read it."""
 
+import base64
 import json
 import uuid
 from pathlib import Path
@@ -10,7 +11,9 @@ import zstandard
 from harness import PATIENCE, eventually
 from harness.typescript import needs_typescript, start_script
 from wakeline import App, State
+from wakeline.v1 import worker_pb2 as pb
 from wakeline.v1.job_pb2 import EnqueueRequest
+from wakeline.v1.worker_pb2_grpc import WorkerServiceStub
 from wakeline_broker.testing import Harness
 
 APPS = Path(__file__).parent / "apps"
@@ -49,11 +52,14 @@ def test_a_job_waits_for_a_worker_that_has_its_codec_and_holds_up_no_other(app, 
     in_child = enqueue(app, "zstd", name="process")
     backlog = [enqueue(app, "reversed", queue=f"q{n % 3}", key=f"{n % 2}") for n in range(30)]
     head, behind = (enqueue(app, each, queue="ordered", key="k") for each in ("zstd", ""))
+    change = {"kind": "insert", "time": "2030-01-01T00:00:00Z", "encoding": "reversed"}
+    change["data"] = base64.b64encode(b'{"id": "tea"}'[::-1]).decode()
+    entity = app.enqueue("price.changed", {"change": change})
     lacking = processes.worker("sealed:app", url=app.url, cwd=APPS, env={"LACKS": "1"})
 
     for encoding, handle in unread.items():
         assert f"reads application/json with {encoding}" in waits_for_a_reader(handle)
-    for handle in (in_child, head, *backlog):
+    for handle in (in_child, head, entity, *backlog):
         waits_for_a_reader(handle)
     damaged = enqueue(app, "", payload=b"\xff")
     assert enqueue(app, "").result(PATIENCE) == ["text", 1]
@@ -62,7 +68,7 @@ def test_a_job_waits_for_a_worker_that_has_its_codec_and_holds_up_no_other(app, 
     assert behind.status().waiting_for == "behind_key"
     cancelled = backlog.pop()
     cancelled.cancel()
-    assert lacking.output.count("with reversed") == 1
+    assert lacking.output.count("with reversed") == 2  # Once for each name.
 
     damaged = enqueue(app, "zstd", payload=b"not a frame")
     waits_for_a_reader(damaged)
@@ -72,6 +78,7 @@ def test_a_job_waits_for_a_worker_that_has_its_codec_and_holds_up_no_other(app, 
         assert handle.result(PATIENCE) == [encoding, 2]
     for handle in (in_child, head, *backlog):
         assert handle.result(PATIENCE) == ["text", 2]
+    assert entity.result(PATIENCE) is None
     assert behind.result(PATIENCE) == ["text", 1]
     eventually(lambda: damaged.status().state is State.QUARANTINED)
     assert cancelled.status().state is State.CANCELLED
@@ -100,3 +107,21 @@ def test_the_harness_leaves_a_job_waiting_whose_codec_the_app_lacks():
         handle = enqueue(app, "reversed")
         harness.drain()
         assert "reversed" in waits_for_a_reader(handle)
+
+
+@pytest.mark.parametrize("reads", [[], ["application/json", "reversed"]], ids=["silent", "wrong"])
+def test_a_job_that_keeps_coming_back_unread_backs_off(app, connect, reads):
+    """A worker that does not say what it reads, as one of 0.1.0, is offered such a job too."""
+    raw, handle = connect(app.url), enqueue(app, "reversed")
+    hello = {"worker_id": "w", "jobs": [{"name": "thread"}], "reads": reads}
+    claim = pb.ClaimRequest(hello=hello, slots=1, immediate=True)
+    workers = WorkerServiceStub(raw.channel)
+    for _ in range(2):
+        [lease] = [lease for each in workers.Claim(iter([claim])) for lease in each.leases]
+        outcome = {"token": lease.token, "kind": pb.OUTCOME_KIND_UNDECODABLE, "needs": ["reversed"]}
+        report = pb.ReportRequest(worker_id="w", outcomes=[outcome])
+        verdicts = [v for each in workers.Report(iter([report, report])) for v in each.verdicts]
+        assert verdicts == [pb.VERDICT_RECORDED, pb.VERDICT_DUPLICATE]
+    status = handle.status()
+    assert (status.state, status.failures) == (State.SCHEDULED, 0)
+    assert (status.due_at - status.timeline[-1].time).total_seconds() > 0.7

@@ -2,8 +2,10 @@
 
 import os
 import sys
+from dataclasses import dataclass
 
 from wakeline import App, Retry, current_job
+from wakeline.entities import Entities
 
 LACKS = bool(os.environ.get("LACKS"))
 
@@ -43,3 +45,16 @@ def echo(text: str) -> tuple[str, int]:
 app.job("thread", retry=Retry(attempts=1))(echo)
 app.job("compressing", retry=Retry(attempts=1), compressor="zstd")(echo)
 app.job("process", retry=Retry(attempts=1), executor="process")(echo)
+
+
+@dataclass
+class Price:
+    id: str
+
+
+prices = Entities(app).register(Price, "price")
+
+
+@prices.handler(retry=Retry(attempts=1))
+def on_change(change):
+    assert change.state == Price("tea")

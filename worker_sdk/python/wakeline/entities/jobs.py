@@ -13,6 +13,7 @@ from wakeline import tracing
 from wakeline.app import App
 from wakeline.codec import JSON
 from wakeline.codec.callables import is_async
+from wakeline.codec.registry import LACKING
 from wakeline.entities.change import Change, Kind
 from wakeline.errors import DefinitionError
 from wakeline.limits import MAX_PAYLOAD_BYTES, too_large
@@ -21,6 +22,7 @@ from wakeline.outbox.jobs.envelopes import nest_headers
 from wakeline.records.jobs import Retry
 from wakeline.worker.context import current_job
 from wakeline.worker.running.handlers import without_output
+from wakeline.worker.running.unread import Unread
 
 _NO_STATE = msgspec.Raw(b"null")
 
@@ -107,7 +109,11 @@ def declare(
     timeout: float | timedelta | None,
 ) -> None:
     def call(change: ChangeArgument) -> Any:
-        return function(entity_type.read(change.envelope(entity_type, current_job().id)))
+        try:
+            read = entity_type.read(change.envelope(entity_type, current_job().id))
+        except LACKING as error:
+            raise Unread(error, change.content_type, change.encoding) from None
+        return function(read)
 
     def on_thread(change: ChangeArgument) -> Any:
         return without_output(call(change))
