@@ -11,6 +11,9 @@ EVERYWHERE = {
     "terminate_at_once": [-signal.SIGTERM],
     "inherited": "[] [False, False] ''",
     "own_loop": ["own", "lifespan's"],
+    "fork_exits": 7,
+    "fork_raises": 1,
+    "fork_returns": 0,
 }
 
 

@@ -73,7 +73,8 @@ class Harness:
         self._stack: ExitStack | None = None
 
     def __enter__(self) -> Self:
-        if running_loop() and self._app.registry.lifespans:
+        registry = self._app.registry
+        if running_loop() and (registry.lifespans or registry.limited_lifespans):
             # They would be left after the harness, with the real broker in reach.
             raise HarnessError("a plain `with` cannot wait for lifespans here; write `async with`")
         return self._enter()

@@ -16,6 +16,7 @@ from typing import Any, TypeVar, cast
 from wakeline.codec.callables import is_async
 from wakeline.declarations.definitions import ContextFactory, Registry
 from wakeline.outbox import Outbox
+from wakeline.worker.running.limited_lifespans import limited_lifespans
 from wakeline.worker.running.threads import Result, ThreadPool
 from wakeline_broker.testing.lifespans import OpenLifespans, app_loop, running_loop
 from wakeline_broker.testing.records import HarnessError
@@ -67,6 +68,7 @@ class AppRuntime:
         loop = asyncio.get_running_loop()
         if loop not in self._lifespans:
             lifespans: list[ContextFactory] = [*self._own_lifespans, *self.registry.lifespans]
+            lifespans.append(partial(limited_lifespans, self.registry))
             self._lifespans[loop] = OpenLifespans(lifespans, self._outside)
         await self._lifespans[loop].entered()
 

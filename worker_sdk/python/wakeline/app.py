@@ -6,7 +6,7 @@ import os
 from collections.abc import Callable, Iterable, Mapping
 from contextvars import ContextVar
 from datetime import timedelta, tzinfo
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, TypeVar, Unpack
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, TypeVar, Unpack, overload
 
 from wakeline.client import schedules
 from wakeline.client.admin.admin import Admin
@@ -33,6 +33,7 @@ from wakeline.declarations.definitions import (
     ContextFactory,
     Executor,
     JobDefinition,
+    LimitedLifespan,
     ObserverDefinition,
     Registry,
 )
@@ -279,11 +280,40 @@ class App:
             raise DefinitionError(f"schedule {id!r}: {error}") from None
         self.registry.add_schedule(declaration)
 
-    def lifespan(self, factory: Factory) -> Factory:
-        """Has each worker enter `factory()` before its first job, and leave it after its last."""
-        checks.check_context_factory("lifespan", factory)
-        self.registry.add_lifespan(factory)
-        return factory
+    @overload
+    def lifespan(self, factory: Factory) -> Factory: ...
+
+    @overload
+    def lifespan(
+        self, *, queues: Iterable[str] = ..., jobs: Iterable[str | Job[..., Any, Any]] = ...
+    ) -> Callable[[Factory], Factory]: ...
+
+    def lifespan(
+        self,
+        factory: Factory | None = None,
+        *,
+        queues: Iterable[str] | None = None,
+        jobs: Iterable[str | Job[..., Any, Any]] | None = None,
+    ) -> Factory | Callable[[Factory], Factory]:
+        """Has each worker enter `factory()` before its first job, and leave it after its last.
+
+        With `queues` or `jobs`, only the processes that run such a job enter it.
+        """
+        if isinstance(jobs, str | Job):
+            raise DefinitionError(f"a lifespan's jobs is {jobs!r}; give a list")
+        queue_names = frozenset(check_labels("queues", queues or ()))
+        names = (job.name if isinstance(job, Job) else job for job in jobs or ())
+        job_names = frozenset(check_labels("jobs", names))
+
+        def declare(factory: Factory) -> Factory:
+            checks.check_context_factory("lifespan", factory)
+            if queues is None and jobs is None:
+                self.registry.add_lifespan(factory)
+            else:
+                self.registry.add_limited_lifespan(LimitedLifespan(factory, queue_names, job_names))
+            return factory
+
+        return declare if factory is None else declare(factory)
 
     def scope(self, factory: Factory) -> Factory:
         """Wraps each attempt and each delivery in `factory()`."""

@@ -29,6 +29,14 @@ def worker(
     processes: Annotated[
         int, option("PROCESSES", "Worker processes to keep running.", validator=Number(gte=1))
     ] = 1,
+    max_jobs: Annotated[
+        int | None,
+        option("MAX_JOBS", "Replace a process after this many jobs.", validator=Number(gte=1)),
+    ] = None,
+    max_memory: Annotated[
+        str | None,
+        option("MAX_MEMORY", "Replace a process that uses more, such as 2GB.", metavar="SIZE"),
+    ] = None,
     grace: Grace = 25,
     burst: Annotated[bool, option("BURST", "Exit once nothing is due or running.")] = False,
     health_listen: Annotated[
@@ -45,6 +53,8 @@ def worker(
         queues=with_weights(queues),
         concurrency=concurrency,
         processes=processes,
+        max_jobs=max_jobs,
+        max_memory=max_memory,
         grace=grace,
         burst=burst,
         health_listen=health_listen,

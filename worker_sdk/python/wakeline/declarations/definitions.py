@@ -54,6 +54,15 @@ class ObserverDefinition:
         )
 
 
+@dataclass(frozen=True)
+class LimitedLifespan:
+    """For the jobs in these queues, and for those with these names."""
+
+    factory: ContextFactory
+    queues: frozenset[str]
+    jobs: frozenset[str]
+
+
 class Registry:
     """One app's declarations, with those of the apps it includes, whenever they are made."""
 
@@ -63,6 +72,7 @@ class Registry:
         self.queues: dict[str, Limits] = {}
         self.schedules: dict[str, ScheduleDeclaration] = {}
         self.lifespans: list[ContextFactory] = []
+        self.limited_lifespans: list[LimitedLifespan] = []
         self.scopes: list[ContextFactory] = []
         self.propagated: list[ContextVar[Any]] = []
         self._includers: list[Registry] = []
@@ -111,6 +121,11 @@ class Registry:
             if factory not in registry.lifespans:
                 registry.lifespans.append(factory)
 
+    def add_limited_lifespan(self, lifespan: LimitedLifespan) -> None:
+        for registry in self._upwards():
+            if lifespan not in registry.limited_lifespans:
+                registry.limited_lifespans.append(lifespan)
+
     def add_scope(self, factory: ContextFactory) -> None:
         for registry in self._upwards():
             if factory not in registry.scopes:
@@ -138,6 +153,8 @@ class Registry:
             self.add_schedule(schedule)
         for lifespan in other.lifespans:
             self.add_lifespan(lifespan)
+        for limited in other.limited_lifespans:
+            self.add_limited_lifespan(limited)
         for scope in other.scopes:
             self.add_scope(scope)
         for variable in other.propagated:

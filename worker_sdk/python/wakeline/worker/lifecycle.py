@@ -20,6 +20,7 @@ from wakeline.worker.context import StopReason
 from wakeline.worker.observing import burst
 from wakeline.worker.observing.observers import Consumer
 from wakeline.worker.options import Options
+from wakeline.worker.retirement import Retirement
 from wakeline.worker.running import outcomes
 from wakeline.worker.running.children import Children
 from wakeline.worker.running.dispatch import Dispatcher
@@ -68,7 +69,7 @@ class Lifecycle:
         self._connection = connection = WorkerConnection(brokers.url, brokers.credentials)
         self._declarer = Declarer(brokers, app.registry)
         self._pool = ThreadPool()
-        self._children = Children(target, app.url)
+        self._children = Children(target, app.url, options.recycling)
         self._shared = shared = SharedLedger(self._id, options.concurrency)
         self._dispatcher = dispatcher = Dispatcher(app.registry, shared, self._pool, self._children)
         self._consumers = [
@@ -92,14 +93,22 @@ class Lifecycle:
         # worker does not depend on it, since its token may allow no more than observing.
         self._showing = [] if app.registry.jobs or options.burst else [self._claims]
         self._streams = [*self._vital, *self._showing]
+        self._retirement = None
+        if options.recycling:
+            self._retirement = Retirement(
+                app.registry, options, shared, self._claims, self._consumers
+            )
         self._logged_ready: bool | None = None
         self._grace = options.grace
         self._stuck = False
         self._drained = False
         self._exiting = False
         self._closed = threading.Event()
-        self.on_stuck: Callable[[float], None] | None = None
-        """Set by an owner that can replace the process. It is told the other jobs' grace."""
+        self.on_worn_out: Callable[[float | None], None] | None = None
+        """Set by an owner that can replace the process.
+
+        If a handler is stuck, it is told the other jobs' grace. At a recycling, none is running.
+        """
 
     @property
     def ready(self) -> bool:
@@ -180,9 +189,14 @@ class Lifecycle:
         while not self.error() and not self._stop.is_set():
             self._watch()
             self._look_for_stuck()
-            self._log_readiness()
-            if condition():
-                return True
+            if self._retirement and self._retirement.advance():
+                if self._retirement.done and self.on_worn_out:
+                    self.on_worn_out(None)
+                    return False
+            else:
+                self._log_readiness()
+                if condition():
+                    return True
             self._stop.wait(tick)
         return False
 
@@ -262,12 +276,14 @@ class Lifecycle:
         if was_stuck or not self._stuck:
             return
         result = (
-            "replacing this process" if self.on_stuck else "the worker is not ready until it does"
+            "replacing this process"
+            if self.on_worn_out
+            else "the worker is not ready until it does"
         )
         log.error("%s is past its timeout and has not returned; %s", what, result)
-        if self.on_stuck:
+        if self.on_worn_out:
             self._grace = min(self._grace, lease * _STUCK_GRACE_LEASES)
-            self.on_stuck(self._grace)
+            self.on_worn_out(self._grace)
             self._stop.set()
 
     def _log_readiness(self) -> None:

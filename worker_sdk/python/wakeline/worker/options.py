@@ -1,7 +1,7 @@
 """A worker's settings, checked before anything starts."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import timedelta
 from typing import Self
 
@@ -10,6 +10,7 @@ from wakeline.declarations.definitions import Registry
 from wakeline.errors import WakelineError, to_seconds
 from wakeline.limits import check_integer, check_labels
 from wakeline.v1.worker_pb2 import Declaration, Hello
+from wakeline.worker.recycling import Recycling
 
 MAX_CONCURRENCY = 100_000
 MAX_WEIGHT = 1_000
@@ -21,6 +22,7 @@ class Options:
     concurrency: int
     grace: float
     burst: bool
+    recycling: Recycling = field(default_factory=Recycling)
 
     @classmethod
     def checked(

@@ -14,6 +14,7 @@ from wakeline.worker.lifecycle import Lifecycle
 from wakeline.worker.loading import find_target
 from wakeline.worker.options import Options, check_has_work
 from wakeline.worker.running.handlers import enter
+from wakeline.worker.running.limited_lifespans import limited_lifespans
 from wakeline.worker.running.threads import result_of, uncancellable
 
 # Workers that have stopped, and keep the leases of handlers that run on.
@@ -85,6 +86,8 @@ class Worker:
         target = self._target or (find_target(self._app) if needs_target else "")
         async with contextlib.AsyncExitStack() as lifespans:
             await enter(lifespans, registry.lifespans)
+            limited = await lifespans.enter_async_context(limited_lifespans(registry))
+            await limited.enter_for_worker(self._options.queues)
             self._lifecycle = Lifecycle(self._app, self._options, target, self._stop, self._hurry)
             self._prepare(self._lifecycle)
             ended = asyncio.wrap_future(_run_on_thread(self._lifecycle))

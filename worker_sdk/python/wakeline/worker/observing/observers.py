@@ -36,6 +36,7 @@ class Consumer(Stream[pb.ObserveRequest, pb.ObserveResponse]):
     ) -> None:
         super().__init__(connection, threading.Lock(), threading.Event())
         self.registered = False
+        self.batches_done = 0
         self.subscription = observer.subscription(consumer_id)
         self._app = app
         self._observer = observer
@@ -89,6 +90,7 @@ class Consumer(Stream[pb.ObserveRequest, pb.ObserveResponse]):
             failure = None
         elif failure or handled == len(batch.transitions) or self._ending.is_set():
             self._drop_batch()
+            self.batches_done += 1
         request = pb.ObserveRequest(handled=handled - self._acknowledged, failure=failure)
         self._acknowledged = handled
         return request

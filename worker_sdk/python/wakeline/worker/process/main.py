@@ -5,6 +5,7 @@ import contextlib
 import os
 import sys
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from datetime import timedelta
 
 from wakeline.limits import check_integer
@@ -15,6 +16,7 @@ from wakeline.worker.process.probes import answering
 from wakeline.worker.process.signals import on_signals
 from wakeline.worker.process.supervisor import Supervisor
 from wakeline.worker.process.worker_process import WorkerProcess
+from wakeline.worker.recycling import Recycling
 
 MAX_PROCESSES = 1_000
 
@@ -29,10 +31,13 @@ def run(
     grace: float | timedelta = 25.0,
     burst: bool = False,
     health_listen: str | None = None,
+    max_jobs: int | None = None,
+    max_memory: int | str | None = None,
 ) -> int:
     """Runs the app at `module:attribute` until a signal stops it, and returns an exit status.
 
-    With `health_listen`, a HOST:PORT, it answers /livez and /readyz there.
+    With `health_listen`, a HOST:PORT, it answers /livez and /readyz there. A process is replaced
+    once it has run `max_jobs`, or uses more than `max_memory`, which is bytes or such as "2GB".
 
     A second signal cuts the grace short. If a handler or a lifespan still holds up the loop well
     after the grace, this ends the process instead of returning. If a handler's thread is still
@@ -42,12 +47,13 @@ def run(
     To be rid of a handler that is stuck past its timeout, a lone process runs its command again.
     """
     options = Options.checked(queues, concurrency, grace, burst)
+    options = replace(options, recycling=Recycling.checked(max_jobs, max_memory))
     check_integer("processes", processes, 1, MAX_PROCESSES)
     start_again = _command_as_started()
     app = load_app(target, url=url)
     check_has_work(app.registry)
     log_to_stderr()
-    if processes > 1:
+    if processes > 1 or options.recycling:
         supervisor = Supervisor(target, app.url, options, processes)
         with on_signals(supervisor.stop), answering(health_listen, supervisor):
             return supervisor.run()

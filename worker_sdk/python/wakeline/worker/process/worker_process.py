@@ -101,12 +101,12 @@ class WorkerProcess:
 
     def _prepare(self, lifecycle: Lifecycle) -> None:
         if self._replace:
-            lifecycle.on_stuck = lambda grace: self._wear_out(grace + _STUCK_HANDLER_SECONDS)
+            lifecycle.on_worn_out = self._wear_out
         self._started()
 
-    def _wear_out(self, seconds_to_end: float) -> None:
+    def _wear_out(self, grace: float | None) -> None:
         self._worn_out = True
-        self._exit_after(seconds_to_end, 1)
+        self._exit_after(EXIT_SECONDS if grace is None else grace + _STUCK_HANDLER_SECONDS, 1)
 
     def _note_turn(self, loop: asyncio.AbstractEventLoop) -> None:
         self.turned_at = time.monotonic()

@@ -7,6 +7,7 @@ import signal
 import sys
 import threading
 from collections import deque
+from collections.abc import Iterator
 from concurrent.futures import Future
 
 from wakeline.declarations.definitions import Registry
@@ -15,11 +16,11 @@ from wakeline.v1.worker_pb2 import Beat, Lease, Outcome
 from wakeline.worker import failures, logs
 from wakeline.worker.context import lease_ended
 from wakeline.worker.loading import load_app
-from wakeline.worker.running import outcomes, pipe, stop_signals
+from wakeline.worker.running import pipe, stop_signals
 from wakeline.worker.running.attempt import Attempt
 from wakeline.worker.running.handlers import enter
+from wakeline.worker.running.limited_lifespans import limited_lifespans, make_runner
 from wakeline.worker.running.main_thread import MainThread
-from wakeline.worker.running.runner import Runner
 from wakeline.worker.running.subprocesses import SubprocessEndings, kill_descendants
 
 
@@ -77,43 +78,37 @@ class Parent:
                 self._loop.call_soon_threadsafe(self.attempts.put_nowait, None)
 
 
-class _ScriptSignals:
-    """Undoes what a handler did to signals, as the end of a script would.
-
-    Made on the main thread, once the app has set up its own.
-    """
-
-    def __init__(self) -> None:
-        self._handlers = {number: signal.getsignal(number) for number in stop_signals.SIGNALS}
-        self._app_has_timer = any(signal.getitimer(signal.ITIMER_REAL))
-
-    def restore(self) -> None:
-        if not self._app_has_timer:
-            signal.alarm(0)
-        for number, handler in self._handlers.items():
-            if signal.getsignal(number) is not handler:
-                signal.signal(number, handler)
+@contextlib.contextmanager
+def _signals_restored() -> Iterator[None]:
+    """Ends a handler's alarm, and its say over the worker's signals, as a script's end would."""
+    handlers = {number: signal.getsignal(number) for number in stop_signals.SIGNALS}
+    app_has_timer = any(signal.getitimer(signal.ITIMER_REAL))
+    yield
+    if not app_has_timer:
+        signal.alarm(0)
+    for number, handler in handlers.items():
+        if signal.getsignal(number) is not handler:
+            signal.signal(number, handler)
 
 
 async def _serve(registry: Registry, parent: Parent, pool: MainThread) -> None:
     async with contextlib.AsyncExitStack() as lifespans:
         await enter(lifespans, registry.lifespans)
-        signals = _ScriptSignals()
+        limited = await lifespans.enter_async_context(limited_lifespans(registry))
         loop, ended = asyncio.get_running_loop(), asyncio.Queue[Outcome]()
 
         def finish(attempt: Attempt, outcome: Outcome) -> None:
             loop.call_soon_threadsafe(ended.put_nowait, outcome)
 
-        runner = Runner(registry, pool, parent.start_clock, finish)
+        runner = make_runner(registry, pool, parent.start_clock, finish)
         while attempt := await parent.attempts.get():
-            if attempt.name in registry.jobs:
+            if attempt.name not in registry.jobs:
+                raise WakelineError(f"the imported app does not declare the job {attempt.name!r}")
+            await limited.enter(limited.needed_by(attempt.name, attempt.queue))
+            with _signals_restored():
                 runner.start([attempt])
-            else:
-                error = WakelineError(f"the imported app does not declare the job {attempt.name!r}")
-                finish(attempt, outcomes.raised(attempt, error))
-            outcome = await ended.get()
-            await pool.regain()
-            signals.restore()
+                outcome = await ended.get()
+                await pool.regain()
             parent.finish(outcome)
 
 

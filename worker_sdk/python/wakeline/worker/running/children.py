@@ -1,6 +1,7 @@
-"""Runs attempts in child processes, which are reused until one has to be killed."""
+"""Runs attempts in child processes, which are reused until one is killed or recycled."""
 
 import contextlib
+import logging
 import os
 import signal
 import socket
@@ -11,16 +12,23 @@ from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future
 
+import psutil
+
 from wakeline.v1.types_pb2 import Failure
 from wakeline.v1.worker_pb2 import Beat, Outcome
 from wakeline.worker import failures, logs
 from wakeline.worker.context import Uplink
+from wakeline.worker.recycling import Recycling
 from wakeline.worker.running import outcomes, pipe, stop_signals
 from wakeline.worker.running.attempt import Attempt
 from wakeline.worker.running.subprocesses import kill_descendants
 
+log = logging.getLogger("wakeline.worker")
+
 _POLL_SECONDS = 0.05
 _LIFESPAN_EXIT_SECONDS = 3.0
+# No stop is under way, so a recycled child has longer.
+_RECYCLED_EXIT_SECONDS = 15.0
 
 
 def describe_exit(status: int) -> str:
@@ -30,7 +38,8 @@ def describe_exit(status: int) -> str:
 
 
 class Children:
-    def __init__(self, target: str, url: str) -> None:
+    def __init__(self, target: str, url: str, recycling: Recycling) -> None:
+        self._recycling = recycling
         self._setup = pipe.Setup(target, url, [str(entry) for entry in sys.path], logs.settings())
         self._idle: deque[_Child] = deque()
 
@@ -47,7 +56,7 @@ class Children:
         try:
             match child.follow(attempt, uplink, start_clock):
                 case pipe.Finished(outcome, subprocess_ended):
-                    self._idle.append(child)
+                    self._put_back(child)
                     return Outcome.FromString(outcome), subprocess_ended
                 case pipe.Broken(failure):
                     child.kill()
@@ -61,17 +70,22 @@ class Children:
         return outcomes.failed(attempt, cause), True
 
     def close(self) -> None:
-        """Lets the idle children leave their lifespans, then kills what remains of them."""
         children = list(self._idle)
         self._idle.clear()
-        for child in children:
-            with contextlib.suppress(OSError):
-                child.pipe.send(pipe.Leave())
-        deadline = time.monotonic() + _LIFESPAN_EXIT_SECONDS
-        for child in children:
-            with contextlib.suppress(subprocess.TimeoutExpired):
-                child.process.wait(max(deadline - time.monotonic(), 0))
-            child.kill()
+        _dismiss(children, _LIFESPAN_EXIT_SECONDS)
+
+    def _put_back(self, child: "_Child") -> None:
+        """A recycled child ends before its slot is free, so that its successor has its memory."""
+        child.jobs += 1
+        pid, reason = child.process.pid, None
+        if self._recycling:
+            with contextlib.suppress(psutil.Error):
+                reason = self._recycling.reason(psutil.Process(pid), child.jobs)
+        if reason:
+            log.info("replacing child process %d, as %s", pid, reason)
+            _dismiss([child], _RECYCLED_EXIT_SECONDS)
+        else:
+            self._idle.append(child)
 
     def _take(self) -> "_Child":
         while True:
@@ -82,6 +96,18 @@ class Children:
             if child.process.poll() is None:
                 return child
             child.kill()
+
+
+def _dismiss(children: list["_Child"], seconds: float) -> None:
+    """Lets idle children leave their lifespans, then kills what remains of them."""
+    for child in children:
+        with contextlib.suppress(OSError):
+            child.pipe.send(pipe.Leave())
+    deadline = time.monotonic() + seconds
+    for child in children:
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            child.process.wait(max(deadline - time.monotonic(), 0))
+        child.kill()
 
 
 class _Child:
@@ -97,6 +123,7 @@ class _Child:
             )
             self.pipe = pipe.Pipe(ours.detach())
         self._setup: pipe.Setup | None = setup
+        self.jobs = 0
 
     def follow(
         self, attempt: Attempt, uplink: Uplink, start_clock: Callable[[], None]

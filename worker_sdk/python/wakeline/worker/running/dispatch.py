@@ -17,7 +17,7 @@ from wakeline.worker.logs import fields_of
 from wakeline.worker.running import executor_calls, outcomes
 from wakeline.worker.running.attempt import Attempt
 from wakeline.worker.running.children import Children
-from wakeline.worker.running.runner import Runner
+from wakeline.worker.running.limited_lifespans import make_runner
 from wakeline.worker.running.subprocesses import SIGNAL_LAG_SECONDS, SubprocessEndings
 from wakeline.worker.running.threads import ThreadPool
 
@@ -47,7 +47,7 @@ class Dispatcher:
         self._reporter = reporter
         self._pool = pool
         self._children = children
-        self._runner = Runner(registry, pool, self._start_clock, self._finish)
+        self._runner = make_runner(registry, pool, self._start_clock, self._finish)
         # Each stays until nothing of its attempt runs any more.
         self._deadlines: dict[Attempt, float] = {}
         # Failures that a signal on its way here may have caused, and when to report them.
@@ -73,8 +73,6 @@ class Dispatcher:
         attempt.ask_to_stop(reason)
         if self._children is None and self._executors[attempt.name] == "process":
             self._reporter.abandon(outcomes.stopped(attempt))  # As if its child had been killed.
-        elif self._executors[attempt.name] == "thread" and reason in ("timeout", "shutdown"):
-            _ = attempt.stop_reason  # So that it ends for this reason when it returns.
         if attempt.interrupted:
             return
         attempt.interrupted = True  # A child is killed for this.

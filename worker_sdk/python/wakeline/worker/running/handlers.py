@@ -16,6 +16,7 @@ from typing import Any
 
 from wakeline.codec.callables import is_async
 from wakeline.declarations.definitions import ContextFactory
+from wakeline.worker.running import forks
 from wakeline.worker.running.contexts import AppContext
 from wakeline.worker.running.exits import contain_exits_of_subtasks
 from wakeline.worker.running.threads import Result, ThreadPool
@@ -52,6 +53,7 @@ class Handler:
         self._function = function
         self._scopes = tuple(scopes)
         self._loop = asyncio.get_running_loop()
+        self._fork_depth = forks.depth
         self.is_async = on_loop or is_async(function)
         self.needs_loop = self.is_async or bool(self._scopes)
         contain_exits_of_subtasks(self._loop)
@@ -86,7 +88,11 @@ class Handler:
         try:
             value = await self._function(*invocation.args, **invocation.kwargs)
         except BaseException as error:
+            if forks.depth != self._fork_depth:
+                forks.end(error)
             return invocation.conclude(None, error)
+        if forks.depth != self._fork_depth:
+            forks.end(None)
         if value is not None and _is_unfinished(value):
             return invocation.conclude(*await _finish(value))
         return invocation.conclude(value, None)
@@ -97,7 +103,11 @@ class Handler:
         try:
             value = self._function(*invocation.args, **invocation.kwargs)
         except BaseException as error:
+            if forks.depth != self._fork_depth:
+                forks.end(error)
             return invocation.conclude(None, error)
+        if forks.depth != self._fork_depth:
+            forks.end(None)
         if value is not None and _is_unfinished(value):
             # The thread waits, since its scopes must stay open.
             finishing = asyncio.run_coroutine_threadsafe(_finish(value, invocation), self._loop)

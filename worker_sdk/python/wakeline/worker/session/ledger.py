@@ -112,8 +112,7 @@ class Ledger(Generic[Job]):
     def take_outcomes(self) -> list[Report]:
         """Returns the batches to report now. Each awaits one call of `settle`, in order."""
         self._collect()
-        # An abandoned handler keeps its slot, and late verdicts must not let outcomes pile up.
-        regrant = not self._abandoned and len(self._reported) <= self._concurrency
+        regrant = self._may_regrant()
         reports = [
             Report(batch, self.claim_id, len(batch) if regrant else 0)
             for batch in split(self._unsent, pb.Outcome.ByteSize)
@@ -180,6 +179,10 @@ class Ledger(Generic[Job]):
     def void_beats(self) -> None:
         """The stream is gone. Updates stay until they are answered, so they go again."""
         self._sent_beats.clear()
+
+    def _may_regrant(self) -> bool:
+        """An abandoned handler keeps its slot, and late verdicts must not let outcomes pile up."""
+        return not self._abandoned and len(self._reported) <= self._concurrency
 
     def _collect(self) -> None:
         finished, running, has_updates = self._finished, self._running, bool(self.updates)
