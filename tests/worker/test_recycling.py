@@ -89,3 +89,29 @@ def test_a_size_is_read_in_either_kind_of_unit(text, size):
 def test_a_size_that_is_not_clear_is_refused_by_name(text):
     with pytest.raises(Refused, match="max_memory"):
         Recycling.checked(None, text)
+
+
+@drill
+def test_a_job_that_waits_for_another_gets_a_successor_to_run_it(app, start):
+    worker = start("--max-jobs", "1", "--grace", "0s")
+    handle = app.enqueue("waits")
+    assert handle.result(PATIENCE) != app.enqueue("work.thread").result(PATIENCE)
+    assert worker.terminate() == 0
+
+
+@drill
+def test_a_successor_has_only_the_slots_that_a_long_job_leaves(app, start, mark, tmp_path):
+    long = app.enqueue("held", {"name": "long"})
+    app.enqueue("work.thread"), app.enqueue("work.thread")
+    worker = start("--max-jobs", "3", "--concurrency", "2", "--grace", "0s")
+    worker.wait_for_output("replacing this process")
+    app.enqueue("held", {"name": "second"})
+    assert mark("second") != mark("long")
+    third = app.enqueue("work.thread")
+    with pytest.raises(TimeoutError):
+        third.result(1)
+    (tmp_path / "long").unlink()
+    assert third.result(PATIENCE) == mark("second")
+    assert (long.result(PATIENCE), long.status().attempt) == (None, 1)
+    assert worker.terminate() == 0
+    assert worker.output.count("is ready") == 2

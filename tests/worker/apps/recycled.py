@@ -35,6 +35,13 @@ def waits():
     return app.enqueue("work.thread").result()
 
 
+@app.job("held")
+def held(name: str):
+    (path := MARKS / name).write_text(str(os.getpid()))
+    while path.exists():
+        time.sleep(0.02)
+
+
 if os.environ.get("OBSERVE"):
 
     @app.observer("leak", from_start=True, states=[State.SCHEDULED])

@@ -93,9 +93,9 @@ class Lifecycle:
         # worker does not depend on it, since its token may allow no more than observing.
         self._showing = [] if app.registry.jobs or options.burst else [self._claims]
         self._streams = [*self._vital, *self._showing]
-        self._retirement = None
+        self.retirement = None
         if options.recycling:
-            self._retirement = Retirement(
+            self.retirement = Retirement(
                 app.registry, options, shared, self._claims, self._consumers
             )
         self._logged_ready: bool | None = None
@@ -189,8 +189,8 @@ class Lifecycle:
         while not self.error() and not self._stop.is_set():
             self._watch()
             self._look_for_stuck()
-            if self._retirement and self._retirement.advance():
-                if self._retirement.done and self.on_worn_out:
+            if self.retirement and self.retirement.advance():
+                if self.retirement.done and self.on_worn_out:
                     self.on_worn_out(None)
                     return False
             else:

@@ -18,6 +18,7 @@ from multiprocessing.sharedctypes import RawValue
 from wakeline.errors import WakelineError
 from wakeline.transport.backoff import Backoff
 from wakeline.worker import logs
+from wakeline.worker.lifecycle import Lifecycle
 from wakeline.worker.loading import load_app
 from wakeline.worker.options import Options
 from wakeline.worker.process import signals
@@ -40,10 +41,14 @@ class _Health(ctypes.Structure):
         ("started", ctypes.c_bool),
         ("ready", ctypes.c_bool),
         ("turned_at", ctypes.c_double),
+        # A `Succession`. The supervisor writes the first.
+        ("slots_of_predecessors", ctypes.c_int),
+        ("running", ctypes.c_int),
+        ("wants_successor", ctypes.c_bool),
     )
 
 
-@dataclass
+@dataclass(eq=False)
 class _Supervised:
     """One worker process, across its restarts."""
 
@@ -51,6 +56,9 @@ class _Supervised:
     starts_at: float = 0.0
     backoff: Backoff = field(default_factory=_restart_delays)
     health: _Health = field(default_factory=lambda: RawValue(_Health))
+    # Recycled processes that are still finishing long jobs, in some of this one's slots.
+    predecessors: list["_Supervised"] = field(default_factory=list)
+    has_successor: bool = False
 
 
 class Supervisor:
@@ -73,7 +81,9 @@ class Supervisor:
 
     @property
     def ready(self) -> bool:
-        all_ready = all(worker.health.ready for worker in self._supervised)
+        all_ready = all(
+            worker.health.ready for worker in self._supervised if not worker.has_successor
+        )
         return self._kill_at is None and all_ready and self.live
 
     def stop(self, now: bool) -> None:
@@ -84,6 +94,7 @@ class Supervisor:
         """Raises WakelineError if a child meets an error that no restart would mend."""
         while self._supervised:
             with self._lock:
+                self._arrange_successions()
                 self._supervised = [worker for worker in self._supervised if self._check(worker)]
             time.sleep(_TICK_SECONDS)
         if self._refusal:
@@ -96,6 +107,16 @@ class Supervisor:
             if worker.child:
                 with contextlib.suppress(OSError):
                     worker.child[1].send(now)
+
+    def _arrange_successions(self) -> None:
+        for worker in self._supervised:  # Those added are visited too.
+            worker.predecessors = [each for each in worker.predecessors if each.child]
+            worker.health.slots_of_predecessors = sum(
+                each.health.running for each in worker.predecessors
+            )
+            if worker.child and worker.health.wants_successor and not worker.has_successor:
+                worker.has_successor = True
+                self._supervised.append(_Supervised(predecessors=[*worker.predecessors, worker]))
 
     def _check(self, worker: _Supervised) -> bool:
         """Returns whether the worker is still needed."""
@@ -115,6 +136,16 @@ class Supervisor:
             if orders.poll():
                 self._refusal = orders.recv()
                 self._order_stop(now=False)
+        worker.health.wants_successor = False
+        if self._options.burst and not any(
+            worker in each.predecessors for each in self._supervised
+        ):
+            # Its successor found no more work, but its own last jobs may have made some.
+            worker.has_successor = False
+        if worker.has_successor and status != _REPLACE_ME and self._kill_at is None:
+            log.warning("worker process %d %s", process.pid, describe_exit(status))
+        if worker.has_successor:
+            return False
         if status == _REPLACE_ME and worker.health.started:
             worker.backoff.reset()
             worker.health.started = False
@@ -157,8 +188,10 @@ def _work(
     with logs.inherited(log_settings):
         app = load_app(target, url=url)
 
-    def note_start() -> None:
+    def note_start(lifecycle: Lifecycle) -> None:
         health.started = True
+        if lifecycle.retirement:
+            lifecycle.retirement.succession = health
 
     worker = WorkerProcess(app, target, options, partial(os._exit, _REPLACE_ME), note_start)
 

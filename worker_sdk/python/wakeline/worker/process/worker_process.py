@@ -49,7 +49,7 @@ class WorkerProcess:
         target: str,
         options: Options,
         replace: Callable[[], object] | None = None,
-        started: Callable[[], None] = lambda: None,
+        started: Callable[[Lifecycle], None] = lambda _: None,
     ) -> None:
         self._worker = _OwnedWorker(app, target, options, self._prepare)
         self._replace = replace
@@ -102,7 +102,7 @@ class WorkerProcess:
     def _prepare(self, lifecycle: Lifecycle) -> None:
         if self._replace:
             lifecycle.on_worn_out = self._wear_out
-        self._started()
+        self._started(lifecycle)
 
     def _wear_out(self, grace: float | None) -> None:
         self._worn_out = True

@@ -38,7 +38,14 @@ class RecyclingLedger(Ledger[Attempt]):
     def accept(self, jobs: Mapping[str, Attempt]) -> None:
         super().accept(jobs)
         self._taken += sum(attempt.name not in self._in_children for attempt in jobs.values())
-        if self.free:
+        if self._jobs_left <= 0:
+            self.check_limits()
+        elif self.free:
+            self._slots_freed()
+
+    def resize(self, concurrency: int) -> None:
+        if concurrency != self._concurrency:
+            self._concurrency = concurrency
             self._slots_freed()
 
     def finish(self, outcome: Outcome) -> None:
