@@ -8,15 +8,20 @@ ARGS ?=
 
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
+UV := $(BIN)/uv --quiet --no-config
+# The extras that users install.
+EXTRAS = $(shell $(BIN)/python -c 'import tomllib; print(*sorted(tomllib.load(open("pyproject.toml", "rb"))["project"]["optional-dependencies"].keys() - {"bench", "dev", "test"}))')
 NPM := npm --prefix worker_sdk/typescript --loglevel=error
 NODE_MODULES := worker_sdk/typescript/node_modules/.package-lock.json
 
-.PHONY: help demo test drills lint format generate generate-go diagram reference baseline typescript polyglot bench bench-peers torture simulate
+.PHONY: help demo test drills test-newest test-lowest lint format generate generate-go diagram reference baseline typescript polyglot bench bench-peers torture simulate
 
 help:
 	@echo 'make demo      run a broker, a worker and an observer on real files'
 	@echo 'make test      run the tests (ARGS="tests/sdk -k retry" selects some)'
 	@echo 'make drills    run the long tests: failovers, overloads and upgrades'
+	@echo 'make test-newest  test the SDK and the worker on the newest Python (needs micromamba)'
+	@echo 'make test-lowest  test each dependency at the lowest version that pyproject.toml allows'
 	@echo 'make lint      check style, types and the direction of imports'
 	@echo 'make format    fix style'
 	@echo 'make generate  generate the Python and TypeScript code for the protocol'
@@ -40,6 +45,23 @@ test: .venv/.has-tools
 
 drills: .venv/.has-tools
 	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -n $(JOBS) --dist loadgroup -m drill $(ARGS)
+
+test-newest: .venv-newest/.has-tools
+	@.venv-newest/bin/python --version
+	PYTHONDONTWRITEBYTECODE= .venv-newest/bin/pytest -n $(JOBS) --dist loadgroup -m 'not drill' \
+	  -k 'not postgres' tests/sdk tests/worker $(ARGS)
+
+# A few tests that lean on each dependency.
+LOWEST_TESTS := broker/test_server dashboard/test_pages frameworks/test_examples \
+  cli/test_enqueue cli/test_long_running cli/test_operating cli/test_options cli/test_variables \
+  destinations/test_forwarding destinations/test_servers entities/test_session_hooks \
+  outbox/test_transactions sdk/test_codec sdk/test_cron sdk/test_enqueue sdk/test_formats \
+  sdk/test_statuses sdk/test_values stores/test_tls stores/test_urls telemetry/test_metrics \
+  telemetry/test_traces testing/test_plugin worker/test_outcomes
+
+test-lowest: .venv-lowest/.has-tools
+	PYTHONDONTWRITEBYTECODE= .venv-lowest/bin/pytest -n $(JOBS) --dist loadgroup -m 'not drill' \
+	  -k 'not killing' $(LOWEST_TESTS:%=tests/%.py) $(ARGS)
 
 lint: .venv/.has-tools
 	$(BIN)/ruff check
@@ -101,3 +123,22 @@ $(NODE_MODULES): worker_sdk/typescript/package-lock.json
 .venv/.has-tools: pyproject.toml constraints.txt | $(BIN)/python
 	$(INSTALL) -e '.[dev,bench]'
 	@touch $@ .venv/.has-wakeline
+
+.venv-newest/.has-tools: .venv/.has-tools
+	rm -rf .venv-newest
+	micromamba create --yes --quiet --prefix "$(CURDIR)/.venv-newest" \
+	  --override-channels --channel conda-forge python
+	$(UV) pip install --python .venv-newest/bin/python -c constraints.txt -e '.[dev,bench]'
+	@touch $@
+
+# Our own dependencies take their lower bounds. All else stays as in constraints.txt where it can,
+# because uv prefers the versions that it finds in its output file.
+.venv-lowest/.has-tools: .venv/.has-tools
+	$(UV) venv --clear --python $(BIN)/python .venv-lowest
+	$(UV) pip compile pyproject.toml $(EXTRAS:%=--extra %) --resolution lowest-direct --no-deps \
+	  --python $(BIN)/python -o .venv-lowest/bounds.txt >/dev/null
+	cp constraints.txt .venv-lowest/versions.txt
+	$(UV) pip compile pyproject.toml --extra test $(EXTRAS:%=--extra %) -c .venv-lowest/bounds.txt \
+	  --python $(BIN)/python -o .venv-lowest/versions.txt >/dev/null
+	$(UV) pip install --python .venv-lowest/bin/python -r .venv-lowest/versions.txt -e .
+	@touch $@
