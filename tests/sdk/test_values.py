@@ -14,7 +14,15 @@ from zoneinfo import ZoneInfo
 import attrs
 import pytest
 from django.utils.functional import lazystr
-from pydantic import AliasPath, BaseModel, Field, PrivateAttr, RootModel, SecretStr
+from pydantic import (
+    AliasPath,
+    BaseModel,
+    Field,
+    PrivateAttr,
+    RootModel,
+    SecretStr,
+    model_serializer,
+)
 
 from wakeline import App, ArgumentMismatch, DefinitionError, OutputMismatch, Refused
 from wakeline.codec import (
@@ -178,6 +186,24 @@ def test_an_unset_field_still_travels_if_the_reader_could_not_make_it_again():
     received = as_argument(Stamped, sent)
     assert (received.id, received.notes, received.pet) == (sent.id, ["added"], Cat())
     assert "lives" not in received.pet.model_fields_set
+
+
+def test_unset_fields_travel_if_a_union_or_a_serializer_needs_them():
+    class Either(BaseModel):
+        one: Open | Patch
+
+    class Shouting(BaseModel):
+        word: str = "hi"
+
+        @model_serializer(mode="wrap")
+        def shout(self, plain):
+            return (fields := plain(self)) | {"loud": fields["word"].upper()}
+
+    for sent in Either(one=Patch()), Shouting():
+        assert as_argument(type(sent), sent) == sent
+        assert decode_plain(encode_plain_arguments({"a": sent}))["a"] == sent.model_dump(
+            by_alias=True
+        )
 
 
 @pytest.mark.parametrize("annotation", [Cat, Any])

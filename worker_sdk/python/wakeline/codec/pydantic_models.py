@@ -1,9 +1,12 @@
 """Writes and reads Pydantic's models, without importing Pydantic."""
 
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from contextvars import ContextVar
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any, Literal, NamedTuple, TypeVar, get_args, get_origin
+
+import msgspec
 
 from wakeline.codec.parts import is_model, makes_empty_container, parts_of
 
@@ -35,12 +38,9 @@ def in_form(form: Form, encode: Callable[..., T], *arguments: Any) -> T:
 
 def dump_model(model: Any) -> Any:
     form, kind = _form.get(), model.__class__
-    plain = model.model_dump(
-        mode="json",
-        round_trip=True,
-        by_alias=not (form.for_the_model and _has_one_way_alias(kind)),
-        **({"exclude": unset} if form.omit_unset and (unset := _unset(model)) else {}),
-    )
+    by_alias = not (form.for_the_model and _has_one_way_alias(kind))
+    dump = partial(_dump, mode="json", round_trip=True, by_alias=by_alias)
+    plain = _without_unset(model, dump) if form.omit_unset else dump(model)
     if _MASK in repr(plain) and (path := next(_secrets(model, kind.__name__), None)):
         raise ValueError(secret_advice(f"`{path}`"))
     return plain
@@ -66,6 +66,24 @@ def _secrets(value: object, path: str) -> Iterator[str]:
         yield path
     for step, part in (parts_of(value, hidden=False) or {}).items():
         yield from _secrets(part, path + step)
+
+
+def _dump(model: Any, **options: Any) -> Any:
+    return model.model_dump(**options)
+
+
+def _without_unset(model: Any, dump: Callable[..., Any]) -> Any:
+    """Keeps every field if a union needs them to choose a class, or a serializer expects them."""
+    if not (unset := _unset(model)):
+        return dump(model)
+    if not _may_need_every_field(type(model)):
+        return dump(model, exclude=unset)
+    whole = dump(model)
+    with suppress(ValueError):
+        lean = dump(model, exclude=unset)
+        if dump(load_model(type(model), msgspec.json.encode(lean))) == whole:
+            return lean
+    return whole
 
 
 def _unset(value: Any) -> dict[Any, Any]:
@@ -99,28 +117,47 @@ def _is_default(value: object, field: Any) -> bool:
 
 
 @lru_cache(maxsize=1024)
-def _has_one_way_alias(kind: Any) -> bool:
+def _may_need_every_field(kind: type) -> bool:
+    return any(
+        node["type"] in ("union", "tagged-union")
+        or (node["type"] == "model" and "serialization" in node)
+        for node, _ in _nodes(_schema_of(kind), {})
+    )
+
+
+@lru_cache(maxsize=1024)
+def _has_one_way_alias(kind: type) -> bool:
     """Whether the model, or one inside it, writes a field under a name that it does not read."""
+    return not all(
+        _reads_what_it_writes(name, field, config)
+        for node, config in _nodes(_schema_of(kind), {})
+        if node["type"] == "model-fields"
+        for name, field in node["fields"].items()
+    )
+
+
+def _reads_what_it_writes(name: str, field: dict[str, Any], config: dict[str, Any]) -> bool:
+    written, read = field.get("serialization_alias", name), field.get("validation_alias", name)
+    if written == name and (config.get("validate_by_name") or config.get("populate_by_name")):
+        return True
+    # What is read is a name, a path, or a choice of paths.
+    return read in (written, [written]) or (isinstance(read, list) and [written] in read)
+
+
+def _schema_of(kind: Any) -> object:
     if not is_model(kind, or_class=True):
-        return False
+        return None
     kind.model_rebuild(raise_errors=False)  # It may name a class that was defined after it.
-    return kind.__pydantic_complete__ and any(_one_way(kind.__pydantic_core_schema__, False))
+    return kind.__pydantic_core_schema__
 
 
-def _one_way(schema: Any, by_name: bool) -> Iterator[bool]:
+def _nodes(schema: object, config: Any) -> Iterator[tuple[dict[str, Any], dict[str, Any]]]:
+    """Each part of a core schema, with the configuration of the model that it belongs to."""
+    if isinstance(schema, dict):
+        if isinstance(schema.get("type"), str):
+            config = schema.get("config", config)
+            yield schema, config
+        schema = [each for key, each in schema.items() if key not in ("default", "metadata")]
     if isinstance(schema, list | tuple):
         for each in schema:
-            yield from _one_way(each, by_name)
-    elif isinstance(schema, dict):
-        if schema.get("type") == "model":
-            config = schema.get("config", {})
-            by_name = config.get("validate_by_name") or config.get("populate_by_name")
-        elif schema.get("type") == "model-fields":
-            for name, field in schema["fields"].items():
-                written = field.get("serialization_alias", name)
-                read = field.get("validation_alias", name)
-                accepted = read in (written, [written]) or (
-                    isinstance(read, list) and [written] in read
-                )
-                yield not (accepted or (by_name and written == name))
-        yield from _one_way([each for key, each in schema.items() if key != "default"], by_name)
+            yield from _nodes(each, config)
