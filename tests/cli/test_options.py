@@ -20,6 +20,8 @@ def variables(path, option):
     if option == "--to":  # It reads its own variable, the only place for a password.
         return ()
     name = option[2:].upper().replace("-", "_")
+    if name == "HEADER":
+        name = "HEADERS"
     shared = name in ("URL", "JSON", "PATIENCE")
     if name in ("FROM", "FOR", "TOPIC", "SOURCE") or (path == ("queues", "limit") and not shared):
         name = f"{path[-1].upper()}_{name}"

@@ -9,6 +9,7 @@ from importlib.metadata import version
 
 from cyclopts import App, Parameter
 
+from wakeline_broker.cli.leniency import read_as_meant
 from wakeline_broker.cli.variables import misspellings
 
 
@@ -18,6 +19,7 @@ def build() -> App:
         help="A gRPC job broker on SQLite or PostgreSQL.",
         version=lambda: version("wakeline"),
         default_parameter=Parameter(negative=()),
+        config=read_as_meant,
         result_action="return_value",
     )
     for name, target, summary in (

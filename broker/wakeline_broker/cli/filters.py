@@ -18,7 +18,7 @@ def _time(variable: str, summary: str) -> Parameter:
 def _instant(_: object, tokens: Sequence[Token]) -> datetime:
     text = tokens[0].value.strip()
     try:
-        if text.endswith(("s", "m", "h", "d")):
+        if text[-1:].islower():
             return datetime.now(UTC) - timedelta(seconds=parse_duration(text))
         return datetime.fromisoformat(text).astimezone()
     except (ValueError, OverflowError):
