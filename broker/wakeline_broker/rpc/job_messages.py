@@ -141,7 +141,7 @@ def template(job: NewJob) -> job_pb2.NewJob:
 
 
 def add_lease(response: worker_pb2.ClaimResponse, lease: Lease, token: str) -> None:
-    response.leases.add(
+    message = response.leases.add(
         token=token,
         job_id=lease.job_id,
         name=lease.name,
@@ -152,11 +152,15 @@ def add_lease(response: worker_pb2.ClaimResponse, lease: Lease, token: str) -> N
         content_type=lease.content_type,
         encoding=lease.encoding,
         timeout_seconds=lease.timeout or 0,
-        origin=_origin(lease.origin) if lease.origin else None,
-        tags=lease.tags or None,
         enqueued_at=lease.enqueued_at,
-        is_last_attempt=lease.attempts_left <= 1,
     )
+    # Most leases have none of these, and a keyword costs time even when it is None.
+    if lease.origin:
+        message.origin.CopyFrom(_origin(lease.origin))
+    if lease.tags:
+        message.tags.extend(lease.tags)
+    if lease.attempts_left <= 1:
+        message.is_last_attempt = True
 
 
 def job(job: Job, *, traceback: bool = True) -> job_pb2.Job:
