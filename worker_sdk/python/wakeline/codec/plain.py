@@ -16,7 +16,7 @@ _CHECKPOINT = Comparison(remedy="save lists, dicts with string keys, strings and
 def encode_plain_arguments(
     arguments: Mapping[str, Any] | None, codec: Codec | None = None
 ) -> bytes:
-    if not isinstance(arguments, Mapping | None):
+    if arguments is not None and not isinstance(arguments, (dict, Mapping)):
         kind = type(arguments).__name__
         raise ArgumentMismatch(f"arguments travel by name; give a mapping, not a {kind}")
     named = dict(arguments or {})

@@ -76,7 +76,7 @@ def _without_unset(model: Any, dump: Callable[..., Any]) -> Any:
     """Keeps every field if a union needs them to choose a class, or a serializer expects them."""
     if not (unset := _unset(model)):
         return dump(model)
-    if not _may_need_every_field(type(model)):
+    if not _may_need_every_field(model.__class__):
         return dump(model, exclude=unset)
     whole = dump(model)
     with suppress(ValueError):

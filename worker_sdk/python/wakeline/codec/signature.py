@@ -9,10 +9,9 @@ from typing import Any
 import msgspec
 
 from wakeline.codec.annotations import ABSENT, Decoders, compile_decoders
-from wakeline.codec.inspection import hides_changes, holds_model, signature_of
-from wakeline.codec.pydantic_models import Form, in_form
+from wakeline.codec.inspection import signature_of
 from wakeline.codec.registry import Codec, compressor_named, decode, expand, serializer_named
-from wakeline.codec.roundtrip import Comparison, are_equal, find_non_finite
+from wakeline.codec.roundtrip import are_equal, find_non_finite
 from wakeline.codec.serializers import (
     CANNOT_DECODE,
     CANNOT_ENCODE,
@@ -22,11 +21,8 @@ from wakeline.codec.serializers import (
     encode_json,
     is_message,
 )
+from wakeline.codec.writer import ARGUMENTS, OUTPUT, Writer
 from wakeline.errors import ArgumentMismatch, DefinitionError, OutputMismatch, Refused, Undecodable
-
-_ARGUMENTS = Form(for_the_model=True, omit_unset=True)
-# An output is also read by people and programs that lack its model, so it has every field.
-_OUTPUT = Form(for_the_model=True)
 
 
 class Signature:
@@ -62,9 +58,9 @@ class Signature:
                 signature_of(self._function).bind(*args, **kwargs)
             except TypeError as error:
                 raise self._mismatch(error) from None
-        codec = self.codec
+        codec, writer = self.codec, self._argument_writer
         try:
-            data = self._serialize_arguments(sent)
+            data = writer.serialize(sent)
         except CANNOT_ENCODE as error:
             raise self._mismatch(self._naming_its_argument(error, sent)) from None
         packed = codec.compress(data) if codec else data
@@ -76,10 +72,9 @@ class Signature:
                 if problem := find_non_finite(value, name):
                     raise self._mismatch(problem) from None
             raise
-        comparison = self._argument_comparison
-        if comparison.thorough or not are_equal(sent, received):
+        if writer.comparison.thorough or not are_equal(sent, received):
             for name, value in sent.items():
-                if change := comparison.find_change(value, received.get(name), name):
+                if change := writer.comparison.find_change(value, received.get(name), name):
                     raise self._mismatch(change)
         return packed
 
@@ -110,9 +105,9 @@ class Signature:
         if value is None:
             return b""
         decoder = self._decoders.output
-        codec = self.codec
+        codec, writer = self.codec, self._output_writer
         try:
-            data = self._serialize_output(value)
+            data = writer.serialize(value)
             if codec:
                 # Only its annotation tells a reader which message the bytes are.
                 checked = decoder or is_message(type(value))
@@ -121,7 +116,7 @@ class Signature:
                 received = decoder.decode(data) if decoder else value
             problem = None
             if received is not value:
-                problem = self._output_comparison.find_change(value, received, "output")
+                problem = writer.comparison.find_change(value, received, "output")
         except (ValueError, msgspec.DecodeError, Undecodable) as error:
             problem = str(error)
         if problem:
@@ -158,42 +153,24 @@ class Signature:
     def _naming_its_argument(self, error: Exception, sent: dict[str, Any]) -> str:
         for name, value in sent.items():
             try:
-                self._serialize_arguments({name: value})
+                self._argument_writer.serialize({name: value})
             except CANNOT_ENCODE as alone:
                 if str(alone) == str(error):
                     return f"in `{name}`, {error}"
         return str(error)
 
-    # These four are chosen once, so that plain values pay nothing for what models need.
+    @cached_property
+    def _argument_writer(self) -> Writer:
+        decoders, codec = self._decoders, self.codec
+        kinds = decoders.named.type, decoders.extra.type if decoders.extra else Any
+        serialize = partial(decoders.serialize, codec.serializer) if codec else dump_json
+        return Writer.of(GenericAlias(tuple, kinds), serialize, ARGUMENTS)
 
     @cached_property
-    def _serialize_arguments(self) -> Callable[[dict[str, Any]], bytes]:
-        codec = self.codec
-        encode = partial(self._decoders.serialize, codec.serializer) if codec else dump_json
-        return partial(in_form, _ARGUMENTS, encode) if holds_model(self._taken) else encode
-
-    @cached_property
-    def _serialize_output(self) -> Callable[[Any], bytes]:
-        codec = self.codec
-        encode = codec.serializer.serialize if codec else _encode_json_output
-        return partial(in_form, _OUTPUT, encode) if holds_model(self._returned) else encode
-
-    @cached_property
-    def _argument_comparison(self) -> Comparison:
-        return Comparison(thorough=hides_changes(self._taken))
-
-    @cached_property
-    def _output_comparison(self) -> Comparison:
-        return Comparison(thorough=hides_changes(self._returned))
-
-    @property
-    def _taken(self) -> Any:
-        named, extra = self._decoders.named, self._decoders.extra
-        return GenericAlias(tuple, (named.type, extra.type)) if extra else named.type
-
-    @property
-    def _returned(self) -> Any:
-        return self._decoders.output.type if self._decoders.output else Any
+    def _output_writer(self) -> Writer:
+        decoder, codec = self._decoders.output, self.codec
+        serialize = codec.serializer.serialize if codec else _encode_json_output
+        return Writer.of(decoder.type if decoder else Any, serialize, OUTPUT)
 
     @cached_property
     def _decoders(self) -> Decoders:
