@@ -114,6 +114,15 @@ LogLevel = Annotated[
 LogFormat = Annotated[
     Literal["text", "json"], option("LOG_FORMAT", "Readable lines, or one JSON object for each.")
 ]
+# For the commands that run an app. They have no default, so that the app's own set-up can stand.
+AppLogLevel = Annotated[
+    Literal["debug", "info", "warning", "error"] | None,
+    option("LOG_LEVEL", "The least severe log shown, whatever the app sets."),
+]
+AppLogFormat = Annotated[
+    Literal["text", "json"] | None,
+    option("LOG_FORMAT", "The format of logs on the console, whatever the app sets."),
+]
 States = Annotated[
     tuple[State, ...],
     comma_list(

@@ -2,6 +2,7 @@
 
 import asyncio
 import difflib
+import logging
 import re
 import signal
 import sys
@@ -69,8 +70,10 @@ def say_failure(error: Exception) -> int:
     return 2 if isinstance(error, UsageError) else 1
 
 
-def log_to_stderr(level: str, format: logs.LogFormat = "text") -> None:
-    logs.log_to_stderr(level.upper(), format)
+def log_to_stderr(
+    level: str | None, format: logs.LogFormat | None = None, default_level: int = logging.INFO
+) -> None:
+    logs.log_to_stderr(level and level.upper(), format, default_level)
 
 
 def _mistake(error: CycloptsError) -> str:

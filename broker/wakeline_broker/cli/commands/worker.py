@@ -6,10 +6,10 @@ from cyclopts.validators import Number
 
 from wakeline.worker import run
 from wakeline_broker.cli.options import (
+    AppLogFormat,
+    AppLogLevel,
     Concurrency,
     Grace,
-    LogFormat,
-    LogLevel,
     ServedQueues,
     Target,
     Url,
@@ -42,8 +42,8 @@ def worker(
     health_listen: Annotated[
         str | None, option("HEALTH_LISTEN", "A HOST:PORT at which to answer /livez and /readyz.")
     ] = None,
-    log_level: LogLevel = "info",
-    log_format: LogFormat = "text",
+    log_level: AppLogLevel = None,
+    log_format: AppLogFormat = None,
 ) -> int:
     """Run an app's handlers and observers until SIGTERM or Ctrl-C."""
     log_to_stderr(log_level, log_format)

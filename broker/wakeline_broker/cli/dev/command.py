@@ -5,6 +5,7 @@ The app is imported only in the child, so the broker stays up through a reload o
 
 import asyncio
 import contextlib
+import logging
 import os
 import signal
 import threading
@@ -21,11 +22,11 @@ from wakeline_broker.cli.commands.broker import DEFAULT_OPTIONS, BrokerOptions
 from wakeline_broker.cli.dev.leftovers import LeftoverSchedules
 from wakeline_broker.cli.dev.reloading import Reloader
 from wakeline_broker.cli.options import (
+    AppLogFormat,
+    AppLogLevel,
     Concurrency,
     Grace,
     Json,
-    LogFormat,
-    LogLevel,
     ServedQueues,
     Target,
     option,
@@ -49,11 +50,11 @@ def dev(
         option("RELOAD", "Restart the worker when a Python file changes.", negative="--no-reload"),
     ] = True,
     json: Json = False,
-    log_level: LogLevel = "warning",
-    log_format: LogFormat = "text",
+    log_level: AppLogLevel = None,
+    log_format: AppLogFormat = None,
 ) -> int:
     """Run a broker and a worker, and show transitions live, until Ctrl-C."""
-    log_to_stderr(log_level, log_format)
+    log_to_stderr(log_level, log_format, logging.WARNING)
     worker_options = Options.checked(with_weights(queues), concurrency, grace, burst=False)
     reloader = Reloader(target, worker_options, watch=reload)
     with as_command_error(BrokerError), on_signals(reloader.stop), contextlib.ExitStack() as stack:

@@ -14,7 +14,7 @@ from multiprocessing.connection import Connection, Pipe
 from wakeline import WakelineError
 from wakeline.worker import logs
 from wakeline.worker.loading import load_app
-from wakeline.worker.options import Options, check_has_work
+from wakeline.worker.options import Options, check_can_work
 from wakeline.worker.process.worker_process import WorkerProcess
 from wakeline.worker.running import stop_signals
 from wakeline.worker.running.children import describe_exit
@@ -74,7 +74,7 @@ def _serve(pipe: Connection) -> None:
     target, options, log_settings = pipe.recv()
     with logs.inherited(log_settings):
         app = load_app(target)
-    check_has_work(app.registry)
+    check_can_work(app.registry)
     try:
         pipe.send(frozenset(app.registry.schedules))
         app.url = pipe.recv()

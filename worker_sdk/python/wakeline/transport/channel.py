@@ -11,6 +11,7 @@ from urllib.parse import urlsplit
 import grpc
 
 from wakeline.errors import WakelineError
+from wakeline.transport import greenlets
 from wakeline.transport.bearer import BearerChannel
 from wakeline.transport.credentials import Credentials
 
@@ -51,6 +52,7 @@ def addresses(url: str, credentials: Credentials) -> list[str]:
 
 
 def open_channel(address: str, credentials: Credentials) -> grpc.Channel:
+    greenlets.cooperate()
     target, options, token = f"dns:///{address}", _options(address), credentials.token
     if credentials.tls:
         channel = grpc.secure_channel(target, credentials.tls, options)
@@ -61,6 +63,7 @@ def open_channel(address: str, credentials: Credentials) -> grpc.Channel:
 
 def open_aio_channel(address: str, credentials: Credentials) -> grpc.aio.Channel:
     """The channel belongs to the running event loop."""
+    greenlets.require_threads("an async stream", "use tail() or hints(), which block a greenlet")
     target, options, token = f"dns:///{address}", _options(address), credentials.token
     if credentials.tls:
         channel = grpc.aio.secure_channel(target, credentials.tls, options)

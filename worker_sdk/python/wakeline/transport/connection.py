@@ -18,12 +18,13 @@ from typing import Any, Generic, Literal, Protocol, TypeAlias, TypeVar
 import grpc
 
 from wakeline.errors import NotFound
+from wakeline.transport import forking, greenlets
 from wakeline.transport.actor import actor_metadata
 from wakeline.transport.backoff import Patience
 from wakeline.transport.channel import addresses, open_aio_channel, open_channel
 from wakeline.transport.credentials import Credentials
 from wakeline.transport.express import Express
-from wakeline.transport.freeze_detector import FreezeDetector
+from wakeline.transport.freeze_detector import FreezeDetector, is_long_poll
 from wakeline.transport.procedures import Procedure, either
 from wakeline.transport.statuses import (
     Reaction,
@@ -58,6 +59,11 @@ class Stubs:
         self.queues = QueueServiceStub(self.channel)
         self.schedules = ScheduleServiceStub(self.channel)
         self.workflows = WorkflowServiceStub(self.channel)
+        self.closed_for_fork = False
+
+    def close_for_fork(self) -> None:
+        self.freeze_detector.close_channel()
+        self.express.close()
 
 
 # Picks a call from the stubs of whichever broker is in use. Not subscriptable at run time.
@@ -81,6 +87,8 @@ class Connection:
     def stubs(self) -> Stubs:
         pid = os.getpid()
         stubs = self._stubs_by_pid.get(pid)
+        if stubs and stubs.closed_for_fork:
+            return forking.between_forks(partial(self._reopen, pid, stubs))
         return stubs or self._stubs_by_pid.setdefault(pid, self._open(self.addresses[0]))
 
     def address_after(self, address: str, nth: int = 1) -> str:
@@ -92,7 +100,7 @@ class Connection:
         Its channel may still carry other calls, and closes when the last of them lets go of it.
         """
         pid = os.getpid()
-        if self._stubs_by_pid.get(pid) is failed:
+        if self._stubs_by_pid.get(pid) is failed and not failed.closed_for_fork:
             self._stubs_by_pid[pid] = self._open(self.address_after(failed.address))
 
     def rpc(
@@ -124,10 +132,21 @@ class Connection:
 
     def close(self) -> None:
         if stubs := self._stubs_by_pid.pop(os.getpid(), None):
+            forking.forget(stubs)
             stubs.express.close()
-            stubs.channel.close()
+            if not stubs.closed_for_fork:
+                stubs.channel.close()
+
+    def _reopen(self, pid: int, closed: Stubs) -> Stubs:
+        stubs = self._stubs_by_pid.get(pid, closed)
+        if stubs.closed_for_fork:
+            stubs = self._stubs_by_pid[pid] = self._open(stubs.address)
+        return stubs
 
     def _open(self, address: str) -> Stubs:
+        return forking.between_forks(partial(self._connect, address))
+
+    def _connect(self, address: str) -> Stubs:
         channel = open_channel(address, self.credentials)
         return Stubs(address, channel, FreezeDetector(channel, partial(self._dial, address)))
 
@@ -148,7 +167,7 @@ class Rpc(Generic[Response]):
         self,
         connection: Connection,
         method: Method[Any, Response],
-        request: object,
+        request: Any,
         patience: Patience,
         timeout: float,
         not_found: type[NotFound],
@@ -180,6 +199,8 @@ class Rpc(Generic[Response]):
                 with self._attempt() as method:
                     if self._started is not None:
                         return self._answered(self._started.result())
+                    if greenlets.cooperate():
+                        return self._answered(_result_of(self._send(method)))
                     return self._answered(method(self._request, self._timeout, self._metadata()))
             except grpc.RpcError as error:
                 delay = self._delay_after(error)
@@ -223,6 +244,10 @@ class Rpc(Generic[Response]):
         declined = self.may_have_arrived and error.code() is grpc.StatusCode.UNIMPLEMENTED
         self.may_have_arrived |= not never_connected(error)
         reaction, delay = reaction_to(error), None
+        if reaction is Reaction.FAIL_OVER and self._stubs and self._stubs.closed_for_fork:
+            if is_long_poll(self._request):  # Its caller knows how much time is left.
+                self._request.wait_seconds = 0
+            return 0
         if reaction is Reaction.WAIT_IN_LINE:
             delay = self._patience.delay_in_overload()
         elif reaction is Reaction.FAIL_OVER and self._stubs:
@@ -241,6 +266,14 @@ class Rpc(Generic[Response]):
             self._connection.has_answered = True
             failure = self._not_found(str(failure))
         raise failure from None
+
+
+def _result_of(future: grpc.Future[Response]) -> Response:
+    """A channel's futures share one of gevent's real threads. Each plain call would take one."""
+    try:
+        return future.result()
+    finally:
+        future.cancel()  # The greenlet may have been killed.
 
 
 async def _until_done(future: grpc.Future[Any]) -> None:

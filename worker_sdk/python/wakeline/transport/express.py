@@ -8,22 +8,19 @@ a fork does not survive, so it lives for a second at most and ends before any fo
 """
 
 import math
-import os
 import threading
 import time
-import weakref
 from collections.abc import Iterator
 from queue import Empty, SimpleQueue
 
 import grpc
 
+from wakeline.transport import greenlets
 from wakeline.v1.job_pb2 import EnqueueRequest, EnqueueResponse, EnqueueStreamRequest
 from wakeline.v1.job_pb2_grpc import JobServiceStub
 
 _BUSY_SECONDS = 0.05
 _LIFE_SECONDS = 1.0
-
-_open: "weakref.WeakSet[Express]" = weakref.WeakSet()
 
 
 class Express:
@@ -43,9 +40,9 @@ class Express:
             self._asked_at = now
             if self._stream is None or now >= self._stream.ends_at:
                 self._end()
-                if now - asked_at > _BUSY_SECONDS:
+                # Its queue may have been imported before a patch, and would block every greenlet.
+                if now - asked_at > _BUSY_SECONDS or greenlets.patched_by():
                     return None
-                _open.add(self)
                 self._stream = _Stream(self._jobs, self._timeout, now + _LIFE_SECONDS)
             response = None
             try:
@@ -70,7 +67,6 @@ class Express:
 
     def _end(self) -> None:
         stream, self._stream = self._stream, None
-        _open.discard(self)
         if stream:
             stream.end()
 
@@ -107,11 +103,3 @@ def _until(
             yield request
     except Empty:
         return
-
-
-def _before_fork() -> None:
-    for express in list(_open):
-        express.close()
-
-
-os.register_at_fork(before=_before_fork)

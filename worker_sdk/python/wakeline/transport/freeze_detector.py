@@ -30,6 +30,7 @@ _CHECK_SECONDS = 5.0
 _SLOW_BYTES_PER_SECOND = 100_000
 # A broker that has just woken up answers both connections, in either order.
 _LEAD_SECONDS = 0.25
+_CLOSING_SECONDS = 0.25
 
 # Opens a channel to the nth address after this one, and gives what makes the client use it.
 Dial = Callable[[int], tuple[grpc.Channel, Callable[[], None]]]
@@ -52,7 +53,8 @@ class FreezeDetector:
         self._dial = dial
         self._lock = threading.Lock()
         self._watches: set[_Watch] = set()
-        self._running = False
+        self._thread: threading.Thread | None = None
+        self._closed = threading.Event()
         self._checked_at = -math.inf
 
     @contextlib.contextmanager
@@ -63,9 +65,10 @@ class FreezeDetector:
         watch = _Watch(now + _OVERDUE_SECONDS + grace, request, stream, silent_at)
         with self._lock:
             self._watches.add(watch)
-            if not self._running:
-                threading.Thread(target=self._run, name="wakeline-lookout", daemon=True).start()
-                self._running = True
+            if not self._thread:
+                thread = threading.Thread(target=self._run, name="wakeline-lookout", daemon=True)
+                thread.start()
+                self._thread = thread
         try:
             yield
         except (grpc.RpcError, ValueError):  # The second is for a call on a closed channel.
@@ -76,12 +79,30 @@ class FreezeDetector:
             with self._lock:
                 self._watches.remove(watch)
 
+    def close_channel(self) -> None:
+        """Lets quick calls finish, ends the others, and waits for their threads to leave gRPC.
+
+        Each wait is bounded, since a call may belong to a coroutine on the caller's own thread.
+        """
+        self._wait_for(lambda watch: not (watch.stream or is_long_poll(watch.request)))
+        if not self.has_left:
+            self.has_left = True
+            self._channel.close()
+        self._wait_for(lambda watch: True)
+        self._closed.set()
+        if thread := self._thread:
+            thread.join(_CLOSING_SECONDS)
+
+    def _wait_for(self, matters: Callable[[_Watch], bool]) -> None:
+        deadline = time.monotonic() + _CLOSING_SECONDS
+        while any(map(matters, self._watches.copy())) and time.monotonic() < deadline:
+            time.sleep(0.001)
+
     def _run(self) -> None:
-        while True:
-            time.sleep(_TICK_SECONDS)
+        while not self._closed.wait(_TICK_SECONDS):
             with self._lock:
                 if not self._watches:
-                    self._running = False
+                    self._thread = None
                     return
             if self._any_overdue() and time.monotonic() > self._checked_at + _CHECK_SECONDS:
                 with contextlib.suppress(ValueError):  # The client was closed meanwhile.
@@ -130,6 +151,10 @@ class FreezeDetector:
     def _current(self) -> list[_Watch]:
         with self._lock:
             return list(self._watches)
+
+
+def is_long_poll(request: object) -> bool:
+    return bool(getattr(request, "wait_seconds", 0))
 
 
 def _is_serving(channel: grpc.Channel, seconds: float) -> bool:

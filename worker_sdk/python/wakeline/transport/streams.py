@@ -56,6 +56,8 @@ class _Reader(Generic[T]):
         url = self._connection.url
         if error and not is_transient(error):
             raise from_rpc_error(error, url) from None
+        if self._stubs and self._stubs.closed_for_fork:
+            return 0
         if self._stubs:
             self._connection.fail_over(self._stubs)
         if self._connected:

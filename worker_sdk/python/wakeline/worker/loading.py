@@ -10,6 +10,7 @@ from pathlib import Path
 
 from wakeline.app import App
 from wakeline.errors import WakelineError
+from wakeline.worker import logs
 
 _LIBRARIES = (
     "<",
@@ -26,7 +27,8 @@ def load_app(target: str, *, url: str | None = None) -> App:
     if os.getcwd() not in sys.path:
         sys.path.insert(0, os.getcwd())
     try:
-        module = importlib.import_module(module_name)
+        with logs.set_up_by_app():
+            module = importlib.import_module(module_name)
     except (Exception, SystemExit) as error:
         raise WakelineError(_explain(module_name, error)) from error
     try:

@@ -9,6 +9,7 @@ from wakeline.codec.registry import readable
 from wakeline.declarations.definitions import Registry
 from wakeline.errors import WakelineError, to_seconds
 from wakeline.limits import check_integer, check_labels
+from wakeline.transport import greenlets
 from wakeline.v1.worker_pb2 import Declaration, Hello
 from wakeline.worker.recycling import Recycling
 
@@ -65,7 +66,8 @@ def _check_queues(queues: Iterable[str]) -> tuple[str, ...] | dict[str, int]:
     }
 
 
-def check_has_work(registry: Registry) -> None:
+def check_can_work(registry: Registry) -> None:
+    greenlets.require_threads("a worker", "patch only in the web server's entry point")
     if not registry.jobs and not registry.observers:
         raise WakelineError(
             "the app declares no jobs and no observers; "

@@ -10,9 +10,10 @@ from datetime import timedelta
 
 from wakeline.app import App
 from wakeline.errors import WakelineError
+from wakeline.worker import logs
 from wakeline.worker.lifecycle import Lifecycle
 from wakeline.worker.loading import find_target
-from wakeline.worker.options import Options, check_has_work
+from wakeline.worker.options import Options, check_can_work
 from wakeline.worker.running.handlers import enter
 from wakeline.worker.running.limited_lifespans import limited_lifespans
 from wakeline.worker.running.threads import result_of, uncancellable
@@ -81,13 +82,14 @@ class Worker:
             raise WakelineError("this worker has been run already; make a new one")
         self._used = True
         registry = self._app.registry
-        check_has_work(registry)
+        check_can_work(registry)
         needs_target = any(job.executor == "process" for job in registry.jobs.values())
         target = self._target or (find_target(self._app) if needs_target else "")
         async with contextlib.AsyncExitStack() as lifespans:
-            await enter(lifespans, registry.lifespans)
-            limited = await lifespans.enter_async_context(limited_lifespans(registry))
-            await limited.enter_for_worker(self._options.queues)
+            with logs.set_up_by_app():
+                await enter(lifespans, registry.lifespans)
+                limited = await lifespans.enter_async_context(limited_lifespans(registry))
+                await limited.enter_for_worker(self._options.queues)
             self._lifecycle = Lifecycle(self._app, self._options, target, self._stop, self._hurry)
             self._prepare(self._lifecycle)
             ended = asyncio.wrap_future(_run_on_thread(self._lifecycle))

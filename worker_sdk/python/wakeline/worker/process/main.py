@@ -11,7 +11,7 @@ from datetime import timedelta
 from wakeline.limits import check_integer
 from wakeline.worker.loading import load_app
 from wakeline.worker.logs import log_to_stderr
-from wakeline.worker.options import Options, check_has_work
+from wakeline.worker.options import Options, check_can_work
 from wakeline.worker.process.probes import answering
 from wakeline.worker.process.signals import on_signals
 from wakeline.worker.process.supervisor import Supervisor
@@ -51,7 +51,7 @@ def run(
     check_integer("processes", processes, 1, MAX_PROCESSES)
     start_again = _command_as_started()
     app = load_app(target, url=url)
-    check_has_work(app.registry)
+    check_can_work(app.registry)
     log_to_stderr()
     if processes > 1 or options.recycling:
         supervisor = Supervisor(target, app.url, options, processes)

@@ -93,7 +93,8 @@ def _signals_restored() -> Iterator[None]:
 
 async def _serve(registry: Registry, parent: Parent, pool: MainThread) -> None:
     async with contextlib.AsyncExitStack() as lifespans:
-        await enter(lifespans, registry.lifespans)
+        with logs.set_up_by_app():
+            await enter(lifespans, registry.lifespans)
         limited = await lifespans.enter_async_context(limited_lifespans(registry))
         loop, ended = asyncio.get_running_loop(), asyncio.Queue[Outcome]()
 
