@@ -4,6 +4,8 @@ Every save raises the revision, and the store takes only the next revision. That
 consumer whose cursor was taken over cannot save again.
 """
 
+from collections.abc import Sequence
+
 from msgspec import Struct
 from msgspec.structs import replace
 
@@ -73,6 +75,15 @@ def fail(
         return advance(observer, transition.position), DeadDelivery(transition, failure, now)
     retry_at = now + backoff(retry, failures, chance)
     return replace(observer, failures=failures, retry_at=retry_at), None
+
+
+def last_attempts(observer: Observer, retry: Retry, batch: Sequence[Transition]) -> int:
+    """How many of the batch's first transitions would be dead deliveries if they failed."""
+    if retry.attempts == 1:
+        return len(batch)
+    replayed = batch[0].position <= observer.position
+    failures = advance(observer, batch[0].position - 1).failures
+    return int(replayed or failures + 1 >= retry.attempts)
 
 
 def lost(position: int, feed: FeedPage) -> LostRange | None:

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from wakeline_broker.access import Permission
 from wakeline_broker.contract import (
+    TERMINAL,
     Content,
     FlowControl,
     Job,
@@ -20,6 +21,7 @@ from wakeline_broker.contract import (
     Transition,
 )
 from wakeline_broker.core import limits
+from wakeline_broker.core.deadlocks import Wait
 from wakeline_broker.core.refusal import Cause, Refusal, no_such_job
 from wakeline_broker.core.waiting import waiting_for
 from wakeline_broker.operations import redaction, scope
@@ -96,6 +98,25 @@ async def wait_job(
         raise caller.principal.beyond(f"job {job_id}")  # It arrived during the wait.
     [job] = await redaction.failures(caller, [job])
     return job, redaction.content(caller, output)
+
+
+@needs(Permission.VIEW, Permission.ENQUEUE)
+async def wait_job_in_handler(
+    caller: Caller, wait: Wait, seconds: float
+) -> tuple[Job | None, Content | None, str]:
+    """Like `wait_job`, and says what keeps the job from ever ending, if anything does."""
+    limits.batch("blocked_ids", wait.blocked)
+    blocked = {limits.job_id("blocked_ids", each) for each in wait.blocked}
+    # Such a wait can make others fail, so it counts only for jobs that the caller may run.
+    if not (blocked and caller.principal.may(Permission.WORK)):
+        return *await wait_job(caller, wait.awaited, seconds), ""
+    blocked -= await scope.jobs_beyond(caller, blocked)
+    wait = Wait(limits.job_id("id", wait.awaited), blocked, wait.has_timeout)
+    with caller.broker.handler_waits.during(wait):
+        job, output = await wait_job(caller, wait.awaited, seconds)
+        if job is None or job.state in TERMINAL or not seconds:
+            return job, output, ""
+        return job, output, await caller.broker.handler_waits.deadlock(wait, job)
 
 
 @needs(Permission.VIEW, Permission.ENQUEUE)

@@ -5,6 +5,7 @@ from collections.abc import AsyncIterator
 from wakeline.v1 import job_pb2 as pb
 from wakeline.v1 import types_pb2
 from wakeline_broker.contract import HistoryPolicy, Span
+from wakeline_broker.core.deadlocks import Wait
 from wakeline_broker.core.refusal import Refusal
 from wakeline_broker.operations import bulk, enqueueing, jobs, search
 from wakeline_broker.operations.caller import Caller
@@ -57,11 +58,14 @@ class JobService(Service):
         return pb.GetPayloadResponse(payload=messages.content(payload))
 
     async def WaitJob(self, request: pb.WaitJobRequest) -> pb.WaitJobResponse:
-        waiting = jobs.wait_job(self.caller, request.id, request.wait_seconds)
-        job, output = await self.streams.run(waiting)
+        wait = Wait(request.id, request.blocked_ids, request.has_timeout)
+        waiting = jobs.wait_job_in_handler(self.caller, wait, request.wait_seconds)
+        job, output, deadlock = await self.streams.run(waiting)
         if job is None:  # It is still in the outbox. Clients read only a state, and poll again.
             return pb.WaitJobResponse(job=pb.Job(id=request.id, state=types_pb2.STATE_SCHEDULED))
-        return pb.WaitJobResponse(job=job_messages.job(job), output=messages.content(output))
+        return pb.WaitJobResponse(
+            job=job_messages.job(job), output=messages.content(output), deadlock=deadlock
+        )
 
     async def WatchJobs(self, request: pb.WatchJobsRequest) -> pb.WatchJobsResponse:
         watching = jobs.watch_jobs(self.caller, list(request.ids), request.wait_seconds)

@@ -46,6 +46,7 @@ class ObserverService(Service):
                 active=active,
                 lease_seconds=lease_seconds,
                 lost=messages.lost(lost),
+                last_attempts=consumer.last_attempts(transitions),
             )
             await responses.send(response)
 

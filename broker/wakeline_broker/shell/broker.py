@@ -9,6 +9,7 @@ from wakeline_broker.shell.claiming.suspects import SuspectCache
 from wakeline_broker.shell.clock import Clock
 from wakeline_broker.shell.dependencies import Dependencies
 from wakeline_broker.shell.enqueues import Enqueues
+from wakeline_broker.shell.handler_waits import HandlerWaits
 from wakeline_broker.shell.leases import Leases
 from wakeline_broker.shell.maintenance.expiry import LeaseExpirer
 from wakeline_broker.shell.maintenance.outbox_backlog import OutboxBacklog
@@ -42,6 +43,7 @@ class Broker:
         self.enqueues = Enqueues(runtime, self.dependencies)
         self.ticker = ScheduleTicker(runtime)
         self.results = Results(runtime)
+        self.handler_waits = HandlerWaits(runtime)
         self.leases = Leases(runtime)
         suspects = SuspectCache(runtime)
         self.claims = Claims(runtime, self.leases, suspects)

@@ -61,6 +61,10 @@ class ResultTimeout(WakelineError, TimeoutError):
     """The wait ended before the job did. The job is unaffected."""
 
 
+class Deadlock(WakelineError):
+    """A handler waits for a job that cannot end while it waits. That job is unaffected."""
+
+
 class Refused(WakelineError, ValueError):
     """A value or a request breaks a rule. Sending it again will not help."""
 

@@ -64,6 +64,8 @@ def _log(changes: list[Change]) -> None:
     expiries = [change for change in changes if change.reason is Reason.EXPIRED]
     for worker_id, count in Counter(change.before.worker_id for change in expiries).items():
         log.warning("worker %r stopped renewing, and lost %d lease(s)", worker_id, count)
-    for job in (change.after for change in expiries):
-        if job.state is State.DEAD_LETTERED:
-            log.error("job %s (%r) is dead-lettered: its workers keep dying", job.id, job.name)
+    for change in changes:
+        if (job := change.after).state is State.DEAD_LETTERED:
+            died = change.reason is Reason.EXPIRED
+            why = "its workers keep dying" if died else "its worker did not stop it at its timeout"
+            log.error("job %s (%r) is dead-lettered: %s", job.id, job.name, why)

@@ -51,6 +51,9 @@ class Consumer:
         self._cursor.heard()
         self._heard.fire()
 
+    def last_attempts(self, batch: Sequence[Transition]) -> int:
+        return cursors.last_attempts(self._cursor.observer, self._retry, batch) if batch else 0
+
     def close(self) -> None:
         self._closed = True
         self._heard.fire()

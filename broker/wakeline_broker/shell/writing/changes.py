@@ -1,10 +1,13 @@
 """Applies the core's changes, and announces them."""
 
+import logging
 from collections.abc import Iterable, Sequence
 
 from wakeline_broker.contract import TERMINAL, Audit, Change, Job, NewJob, State
 from wakeline_broker.shell.hints import Work, anything_in
 from wakeline_broker.shell.runtime import Runtime
+
+log = logging.getLogger("wakeline.broker")
 
 
 async def apply(
@@ -28,6 +31,9 @@ def announce(runtime: Runtime, changes: Iterable[Change]) -> None:
     runtime.hints.committed({**scheduled, **anything_in(freed)}, ended)
     if any(move.after.state is not State.SCHEDULED for move in moves):
         runtime.parent_ended.fire()
+    for job in (move.after for move in moves if move.after.state is State.QUARANTINED):
+        # The worker logs the error, with its cause, which may quote the payload.
+        log.warning("job %s (%r) is quarantined: its payload cannot be decoded", job.id, job.name)
 
 
 def work_in(jobs: Iterable[Job | NewJob]) -> Work:

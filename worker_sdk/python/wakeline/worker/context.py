@@ -10,6 +10,7 @@ from types import MappingProxyType
 from typing import Any, Protocol, TypeVar
 
 from wakeline.client.job import Job
+from wakeline.client.jobs import blocking
 from wakeline.client.jobs.parents import Parent
 from wakeline.client.parent_outputs import outputs_of_kind, parents_of_kind
 from wakeline.codec import decode_json, encode_checkpoint
@@ -204,7 +205,7 @@ def _encode_checkpoint(value: object) -> bytes:
     return data
 
 
-running_job: ContextVar[RunningJob] = ContextVar("wakeline.running_job")
+running_job: ContextVar[RunningJob] = blocking.running_job
 # Kept apart, since a delivery holds no lease and no slot.
 running_delivery: ContextVar[RunningJob] = ContextVar("wakeline.running_delivery")
 

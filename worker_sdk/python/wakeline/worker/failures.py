@@ -39,8 +39,8 @@ def timed_out(seconds: float, traceback: str = "") -> Failure:
     return failure("Timeout", f"still running after its timeout of {seconds:g} s", traceback)
 
 
-def for_log(failure: Failure) -> str:
-    details = f"\n{failure.traceback.rstrip()}" if failure.traceback else ""
+def for_log(failure: Failure, traceback: bool = True) -> str:
+    details = f"\n{failure.traceback.rstrip()}" if traceback and failure.traceback else ""
     return f"{failure.type}: {failure.message}{details}"
 
 

@@ -49,7 +49,7 @@ class Handle(Generic[T]):
     def result(self, timeout: float | timedelta | None = None) -> T:
         """Waits for the job's output, across restarts of the broker.
 
-        Raises JobFailed, JobCancelled, JobNotFound or ResultTimeout.
+        Raises JobFailed, JobCancelled, JobNotFound or ResultTimeout, and in a handler Deadlock.
         """
         return run(self._result(timeout))
 

@@ -4,6 +4,7 @@ import math
 import time
 from functools import partial
 
+from wakeline.client.jobs.blocking import BlockedJobs, blocked_jobs
 from wakeline.client.jobs.failures import latest_failure
 from wakeline.client.jobs.shared_waits import join_group
 from wakeline.errors import JobNotFound, ResultTimeout
@@ -16,6 +17,9 @@ from wakeline.v1.job_pb2 import WaitJobRequest, WaitJobResponse
 
 _LONGEST_POLL = 10.0
 _POLL_TIMEOUT = 15.0
+# In a handler. The broker looks for a deadlock at the end of each poll but the first, so a quick
+# job costs nothing more, and a worker that restarts has time to come back.
+_FIRST_POLLS = (1.0, 4.0)
 # How long a wait without a timeout looks for a job that may have been rolled back.
 _RELAY_TIME = 60.0
 
@@ -24,7 +28,8 @@ def wait_for_job(poller: Poller, job_id: str, expected: bool = False) -> Procedu
     """An `expected` job was written to an outbox, and may not have reached the broker yet."""
     yield from poller.connection.before_wait("job", job_id, poller.timeout)
     relay = Patience(_RELAY_TIME if poller.timeout == math.inf else math.inf)
-    poll = partial(_poll, poller, job_id)
+    blocked = yield from blocked_jobs()
+    poll = partial(_poll, poller, job_id, blocked)
     with (yield from join_group(poller, job_id)) as waiter:
         while True:
             polled_at = time.monotonic()
@@ -40,14 +45,22 @@ def wait_for_job(poller: Poller, job_id: str, expected: bool = False) -> Procedu
                 return response
             if not poller.left():
                 message = f"job {job_id} is still {state} after {poller.timeout:g} s"
-                raise ResultTimeout(message + latest_failure(JobStatus.from_proto(response.job)))
+                failure = latest_failure(JobStatus.from_proto(response.job))
+                raise ResultTimeout(message + blocked.explain(response) + failure)
+            if blocked:  # It never rests, since the broker knows only of the polls that are open.
+                blocked.review(response, poller.timeout < math.inf)
             # A poll that came back early was for a job in the outbox, which no watch would find.
-            if time.monotonic() - polled_at > _LONGEST_POLL / 2:
+            elif time.monotonic() - polled_at > _LONGEST_POLL / 2:
                 yield from waiter.rest()
 
 
-def _poll(poller: Poller, job_id: str) -> Rpc[WaitJobResponse]:
+def _poll(poller: Poller, job_id: str, blocked: BlockedJobs) -> Rpc[WaitJobResponse]:
     request = WaitJobRequest(id=job_id, wait_seconds=min(poller.left(), _LONGEST_POLL))
+    if blocked and blocked.polls < len(_FIRST_POLLS):
+        request.wait_seconds = min(request.wait_seconds, _FIRST_POLLS[blocked.polls])
+    if blocked and blocked.polls:
+        request.blocked_ids.extend(blocked.ids())
+        request.has_timeout = poller.timeout < math.inf
     return poller.rpc(lambda s: s.jobs.WaitJob, request, _POLL_TIMEOUT, JobNotFound)
 
 

@@ -4,11 +4,10 @@ Between polls, a long wait rests on the last unfinished step, which the workflow
 """
 
 import time
-from contextlib import suppress
 
 from wakeline.client.jobs.waiting import wait_for_job
 from wakeline.client.workflows.status import WorkflowState, WorkflowStatus
-from wakeline.errors import ResultTimeout, WakelineError
+from wakeline.errors import Deadlock, ResultTimeout, WakelineError
 from wakeline.records.jobs import State
 from wakeline.transport.backoff import Backoff
 from wakeline.transport.polling import Poller
@@ -34,8 +33,12 @@ def wait_for_workflow(poller: Poller, workflow_id: str) -> Procedure[WorkflowSta
             raise ResultTimeout(f"{unended} after {poller.timeout:g} s")
         yield from poller.sleep(pace.next_delay())
         if poller.left() and time.monotonic() >= long_at:
-            with suppress(WakelineError):  # The next poll says what it means.
+            try:
                 yield from _wait_for_last_step(poller, workflow_id)
+            except Deadlock:
+                raise
+            except WakelineError:  # The next poll says what it means.
+                continue
 
 
 def _wait_for_last_step(poller: Poller, workflow_id: str) -> Procedure[None]:

@@ -28,9 +28,16 @@ log = logging.getLogger("wakeline.worker")
 class Batch:
     """Only the deliverer writes `current` and `error`. Anyone may read them, or drop the batch."""
 
-    def __init__(self, observer: ObserverDefinition, transitions: Sequence[Transition]) -> None:
+    def __init__(
+        self,
+        observer: ObserverDefinition,
+        transitions: Sequence[Transition],
+        last_attempts: int = 0,
+    ) -> None:
         self.observer = observer
         self.transitions = transitions
+        # How many of the first become dead deliveries if they fail.
+        self._last_attempts = last_attempts
         # How many are handled, and when the next one times out. One value, to be read at once.
         self.current = (0, math.inf)
         # What the next one raised.
@@ -55,10 +62,12 @@ class Batch:
         else:
             return handled, None
         failed = self.transitions[handled]
-        log.warning(
-            "observer %s failed at position %d (job %s): %s",
-            *(self.observer.id, failed.position, failed.job_id, failures.for_log(failure)),
-        )
+        what = f"{self.observer.id} failed at position {failed.position} (job {failed.job_id})"
+        if handled < self._last_attempts:
+            text = failures.for_log(failure, traceback=False)
+            log.error("observer %s, which is now a dead delivery: %s", what, text, exc_info=error)
+        else:
+            log.warning("observer %s: %s", what, failures.for_log(failure))
         return handled, failure
 
 

@@ -134,7 +134,8 @@ class Consumer(Stream[pb.ObserveRequest, pb.ObserveResponse]):
                 if self._winding_down or self._ending.is_set():
                     return
                 self._drop_batch()
-                self._batch, self._acknowledged = Batch(self._observer, transitions), 0
+                self._batch = Batch(self._observer, transitions, response.last_attempts)
+                self._acknowledged = 0
                 self.deliverer.start(self._batch)
         self._bell.set()
 

@@ -17,6 +17,7 @@ class Attempt(RunningJob):
     # The handler is to be stopped by force, where that is possible.
     interrupted = False
     handed_back = False
+    logged_end = False
 
     @property
     def lease(self) -> Lease:

@@ -16,6 +16,7 @@ from wakeline.worker.context import Stopped, StopReason
 from wakeline.worker.logs import fields_of
 from wakeline.worker.running.attempt import Attempt
 from wakeline.worker.running.exits import EXITS
+from wakeline.worker.running.failure_log import log_failure
 from wakeline.worker.running.handlers import Invocation
 from wakeline.worker.running.unread import Unread
 
@@ -58,9 +59,7 @@ class AttemptCall(Invocation):
         attempt = self._attempt
         if (reason := attempt.reason) and self._was_stopped(error):
             self._cause = error
-            self._final = stopped(
-                attempt, "" if error is None else failures.describe(error).traceback
-            )
+            self._final = stopped(attempt, error)
             shown = Stopped(reason)
             shown.__cause__ = error
             return shown
@@ -109,16 +108,14 @@ class AttemptCall(Invocation):
                 return self._encode(value)
             self._cause = mismatch = _as_mismatch(error)
             cause = failures.failure("OutputMismatch", str(mismatch))
-            self._final = failed(attempt, cause, pb.OUTCOME_KIND_ABORTED)
+            self._final = failed(attempt, cause, pb.OUTCOME_KIND_ABORTED, mismatch)
             return mismatch
         if (size := len(output)) > MAX_PAYLOAD_BYTES:
-            log.error(
-                "%s returned %d bytes, over the limit of %d; store it elsewhere and return its key",
-                *(attempt, size, MAX_PAYLOAD_BYTES),
-            )
             kind = pb.OUTCOME_KIND_OUTPUT_TOO_LARGE
             self._final = pb.Outcome(token=token, kind=kind, output_size=size)
-            return too_large("output", size, MAX_PAYLOAD_BYTES, "return a key to it instead")
+            refusal = too_large("output", size, MAX_PAYLOAD_BYTES, "return a key to it instead")
+            log_failure(attempt, kind, failures.failure("OutputTooLarge", str(refusal)), None)
+            return refusal
         self._success = pb.Outcome(token=token, kind=pb.OUTCOME_KIND_SUCCEEDED, output=output)
         if codec := signature.codec:
             self._success.content_type, self._success.encoding = codec.content_type, codec.encoding
@@ -171,24 +168,29 @@ def raised(attempt: Attempt, error: BaseException) -> pb.Outcome:
         return pb.Outcome(token=token, kind=pb.OUTCOME_KIND_SNOOZED, snooze_seconds=error.seconds)
     cause = failures.describe(error)
     if isinstance(error, Abort):
-        return failed(attempt, cause, pb.OUTCOME_KIND_ABORTED)
+        return failed(attempt, cause, pb.OUTCOME_KIND_ABORTED, error)
     if attempt.told:
-        return stopped(attempt, cause.traceback)
-    return failed(attempt, cause)
+        return stopped(attempt, error)
+    return failed(attempt, cause, error=error)
 
 
 def failed(
-    attempt: Attempt, cause: Failure, kind: pb.OutcomeKind.ValueType = pb.OUTCOME_KIND_FAILED
+    attempt: Attempt,
+    cause: Failure,
+    kind: pb.OutcomeKind.ValueType = pb.OUTCOME_KIND_FAILED,
+    error: BaseException | None = None,
 ) -> pb.Outcome:
-    log.warning("%s failed: %s", attempt, failures.for_log(cause), extra=fields_of(attempt))
+    log_failure(attempt, kind, cause, error)
     return pb.Outcome(token=attempt.lease.token, kind=kind, failure=cause)
 
 
-def stopped(attempt: Attempt, traceback: str = "") -> pb.Outcome:
+def stopped(attempt: Attempt, error: BaseException | None = None) -> pb.Outcome:
     assert attempt.reason
     outcome = pb.Outcome(token=attempt.lease.token, kind=_STOPPED[attempt.reason])
     if attempt.reason is StopReason.TIMEOUT:
+        traceback = "" if error is None else failures.describe(error).traceback
         outcome.failure.CopyFrom(failures.timed_out(attempt.lease.timeout_seconds, traceback))
+        log_failure(attempt, outcome.kind, outcome.failure, error)
     elif attempt.reason is StopReason.SHUTDOWN and not attempt.handed_back:
         attempt.handed_back = True
         message = "handing back %s; it will run again, with no retry spent"

@@ -5,6 +5,7 @@ import contextlib
 from collections.abc import Callable, Iterable
 
 from wakeline import tracing
+from wakeline.client.jobs import blocking
 from wakeline.declarations import propagation
 from wakeline.declarations.definitions import Registry
 from wakeline.v1.worker_pb2 import Outcome
@@ -40,6 +41,7 @@ class Runner:
         self._start_clock = start_clock
         self._finish = finish
         self._loop = asyncio.get_running_loop()
+        self._on_loop = blocking.attempts_on(self._loop)
         # Each attempt starts from a copy, so it sees the variables that the lifespans set.
         self._context = propagation.context_without(registry.propagated)
         self._propagated = registry.propagated
@@ -58,6 +60,7 @@ class Runner:
             else:
                 self._pool.submit(self._run_in_thread, attempt)
         if on_loop:
+            self._on_loop.update(on_loop)
             self._loop.call_soon_threadsafe(self._create_tasks, on_loop, context=self._context)
 
     def cancel(self, attempt: Attempt) -> None:
@@ -93,8 +96,10 @@ class Runner:
                 outcome = call.outcome(await handler.invoke(pool, call))
         except BaseException as error:  # As for a Snooze whose delay is no number.
             attempt.note_error(error)
-            outcome = outcomes.failed(attempt, failures.describe(error))
+            outcome = outcomes.failed(attempt, failures.describe(error), error=error)
         attempt.task = None
+        if pool:
+            self._on_loop.discard(attempt)
         if span:
             span.end(outcome)
         self._finish(attempt, outcome)
