@@ -3,13 +3,15 @@
 import sqlite3
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
-from itertools import permutations
+from functools import partial
+from itertools import islice, permutations
 
 import pytest
 
 from harness import PATIENCE, eventually
-from wakeline import Refused, State, current_job
+from wakeline import App, Refused, State, current_job
 from wakeline.outbox import JOBS_TOPIC, Relay, SqlOutbox, WakelinePublisher
+from wakeline_broker.testing import Harness
 
 ORDERS = list(permutations("abc"))
 
@@ -144,3 +146,33 @@ def test_a_schedule_that_may_not_overlap_waits_for_its_job_under_the_old_name(
     assert [each.name for each in old.admin.jobs()] == ["a"]
     start_worker(durable_app)
     eventually(lambda: list(old.admin.jobs(name="b", states=[State.SUCCEEDED])))
+
+
+def test_observers_and_tails_of_a_job_see_it_under_every_name(durable_app, releases, start_worker):
+    seen = {"a": [], "c": []}
+    for name, names in seen.items():
+        observe = durable_app.observer(name, name=name, states=[State.SCHEDULED], from_start=True)
+        observe(partial(lambda names, transition: names.append(transition.name), names))
+    durable_app.enqueue("unrelated")
+    for job in releases.values():
+        job.enqueue("text")
+
+    start_worker(durable_app)
+    eventually(lambda: seen == {"a": list("abc"), "c": list("abc")})
+    with durable_app.tail(name="b", from_start=True) as tail:
+        assert [each.name for each in islice(tail, 3)] == list("abc")
+
+
+@pytest.mark.parametrize("option", ["idempotency_key", "unique_key"])
+def test_the_harness_counts_a_jobs_names_as_one(option):
+    app, seen = App(), []
+    old, new = release(App(), "a"), release(app, "b", ["a"])
+
+    @app.observer("watch", name="b", states=[State.SUCCEEDED])
+    def watch(transition):
+        seen.append(transition.name)
+
+    with Harness(app) as harness:
+        for key, order in enumerate([(old, new), (new, old)]):
+            assert [j.using(**{option: f"{key}"}).enqueue("").duplicate for j in order] == [0, 1]
+        assert [each.name for each in harness.drain()] == seen == ["a", "b"]

@@ -87,4 +87,5 @@ def _read_subscription(message: pb.Subscription) -> Subscription:
 
 
 def _read_filter(message: pb.TransitionFilter) -> TransitionFilter:
-    return TransitionFilter(messages.read_states(message.states), message.name, message.queue)
+    states = messages.read_states(message.states)
+    return TransitionFilter(states, message.name, message.queue, tuple(message.aliases))

@@ -143,7 +143,9 @@ class Harness:
 
     def transitions(self, of: Job[..., Any, Any] | Handle[Any] | None = None) -> list[Transition]:
         """The whole feed in order, or the part about one kind of job or one job."""
-        wanted = TransitionFilter(name=of.name if isinstance(of, Job) else "")
+        wanted = TransitionFilter()
+        if isinstance(of, Job):
+            wanted = TransitionFilter(name=of.name, aliases=of.definition.aliases)
 
         async def read(broker: Broker) -> list[Transition]:
             batches = [await broker.feed.read(0, wanted)]

@@ -44,7 +44,7 @@ class ObserverRunner:
 
     def register(self) -> None:
         for observer in self._app.registry.observers.values():
-            self._broker.exchange("Observe", _subscribe(observer))
+            self._broker.exchange("Observe", _subscribe(observer, self._app))
 
     def due(self) -> list[ObserverDefinition]:
         """Those that may have something to be given now."""
@@ -64,7 +64,7 @@ class ObserverRunner:
         self._busy.add(observer.id)
         stream = self._broker.open("Observe")
         try:
-            responses = self._broker.send(stream, _subscribe(observer))
+            responses = self._broker.send(stream, _subscribe(observer, self._app))
             given = [Transition.from_proto(t, self._app) for r in responses for t in r.transitions]
             await self._hand_over(batch := Batch(observer, given))
             handled, failure = batch.check()
@@ -101,5 +101,5 @@ class ObserverRunner:
         await waiting
 
 
-def _subscribe(observer: ObserverDefinition) -> pb.ObserveRequest:
-    return pb.ObserveRequest(subscription=observer.subscription(WORKER_ID))
+def _subscribe(observer: ObserverDefinition, app: App) -> pb.ObserveRequest:
+    return pb.ObserveRequest(subscription=observer.subscription(WORKER_ID, app.registry))

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from typing import Any, TypedDict
+from typing import Any, Protocol, TypedDict
 
 import grpc
 
+from wakeline.declarations.definitions import Registry
 from wakeline.errors import Refused
 from wakeline.limits import check_integer, check_labels
 from wakeline.records.jobs import JobFinder, LostRange, State, Transition, transition_filter
@@ -28,6 +29,10 @@ class TailOptions(TypedDict, total=False):
     on_lost: Callable[[LostRange], object]
 
 
+class _App(JobFinder, Protocol):
+    registry: Registry
+
+
 def _log_lost(lost: LostRange) -> None:
     logger.warning("the tail lost %s", lost.description)
 
@@ -35,7 +40,7 @@ def _log_lost(lost: LostRange) -> None:
 class TailSource:
     def __init__(
         self,
-        app: JobFinder,
+        app: _App,
         *,
         states: Iterable[State] = (),
         name: str | None = None,
@@ -46,7 +51,8 @@ class TailSource:
     ) -> None:
         self._app = app
         self._on_lost = on_lost
-        self._request = TailRequest(filter=transition_filter(states, name, queue))
+        filter = app.registry.with_aliases(transition_filter(states, name, queue))
+        self._request = TailRequest(filter=filter)
         if after is not None and from_start:
             raise Refused("both after and from_start are given; keep one", field="after")
         if after is not None:

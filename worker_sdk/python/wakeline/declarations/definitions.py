@@ -44,11 +44,11 @@ class ObserverDefinition:
     timeout: float = 30
     retry: Retry | None = None
 
-    def subscription(self, consumer_id: str) -> Subscription:
+    def subscription(self, consumer_id: str, registry: Registry) -> Subscription:
         return Subscription(
             observer_id=self.id,
             consumer_id=consumer_id,
-            filter=self.filter,
+            filter=registry.with_aliases(self.filter),
             from_start=self.from_start,
             retry=self.retry.to_proto() if self.retry else None,
         )
@@ -81,6 +81,13 @@ class Registry:
         """Those of the job that has this name or alias."""
         job = self.jobs.get(name)
         return tuple(each for each in (job.name, *job.aliases) if each != name) if job else ()
+
+    def with_aliases(self, filter: TransitionFilter) -> TransitionFilter:
+        """A filter on a job's name means the job, under whichever name it was enqueued."""
+        aliases = self.other_names(filter.name)
+        return TransitionFilter(
+            states=filter.states, name=filter.name, queue=filter.queue, aliases=aliases
+        )
 
     def add_job(self, job: JobDefinition) -> None:
         names = (job.name, *job.aliases)

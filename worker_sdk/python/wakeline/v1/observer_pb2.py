@@ -25,7 +25,7 @@ _sym_db = _symbol_database.Default()
 from wakeline.v1 import types_pb2 as wakeline_dot_v1_dot_types__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1awakeline/v1/observer.proto\x12\x0bwakeline.v1\x1a\x17wakeline/v1/types.proto\"S\n\x10TransitionFilter\x12\"\n\x06states\x18\x01 \x03(\x0e\x32\x12.wakeline.v1.State\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\r\n\x05queue\x18\x03 \x01(\t\"9\n\tLostRange\x12\r\n\x05\x66irst\x18\x01 \x01(\x04\x12\x0c\n\x04last\x18\x02 \x01(\x04\x12\x0f\n\x07rewound\x18\x03 \x01(\x08\"\xbb\x01\n\x0cSubscription\x12\x13\n\x0bobserver_id\x18\x01 \x01(\t\x12\x13\n\x0b\x63onsumer_id\x18\x02 \x01(\t\x12-\n\x06\x66ilter\x18\x03 \x01(\x0b\x32\x1d.wakeline.v1.TransitionFilter\x12\x12\n\nfrom_start\x18\x04 \x01(\x08\x12\'\n\x05retry\x18\x05 \x01(\x0b\x32\x18.wakeline.v1.RetryPolicy\x12\x15\n\rlast_position\x18\x06 \x01(\x04\"y\n\x0eObserveRequest\x12/\n\x0csubscription\x18\x01 \x01(\x0b\x32\x19.wakeline.v1.Subscription\x12\x0f\n\x07handled\x18\x02 \x01(\r\x12%\n\x07\x66\x61ilure\x18\x03 \x01(\x0b\x32\x14.wakeline.v1.Failure\"\xa3\x01\n\x0fObserveResponse\x12,\n\x0btransitions\x18\x01 \x03(\x0b\x32\x17.wakeline.v1.Transition\x12\x0e\n\x06\x61\x63tive\x18\x02 \x01(\x08\x12\x15\n\rlease_seconds\x18\x03 \x01(\x01\x12$\n\x04lost\x18\x04 \x01(\x0b\x32\x16.wakeline.v1.LostRange\x12\x15\n\rlast_attempts\x18\x05 \x01(\r\"l\n\x0bTailRequest\x12-\n\x06\x66ilter\x18\x01 \x01(\x0b\x32\x1d.wakeline.v1.TransitionFilter\x12\x0f\n\x05\x61\x66ter\x18\x02 \x01(\x04H\x00\x12\x14\n\nfrom_start\x18\x03 \x01(\x08H\x00\x42\x07\n\x05start\"t\n\x0cTailResponse\x12,\n\x0btransitions\x18\x01 \x03(\x0b\x32\x17.wakeline.v1.Transition\x12\x10\n\x08position\x18\x02 \x01(\x04\x12$\n\x04lost\x18\x03 \x01(\x0b\x32\x16.wakeline.v1.LostRange2\x9a\x01\n\x0fObserverService\x12H\n\x07Observe\x12\x1b.wakeline.v1.ObserveRequest\x1a\x1c.wakeline.v1.ObserveResponse(\x01\x30\x01\x12=\n\x04Tail\x12\x18.wakeline.v1.TailRequest\x1a\x19.wakeline.v1.TailResponse0\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1awakeline/v1/observer.proto\x12\x0bwakeline.v1\x1a\x17wakeline/v1/types.proto\"d\n\x10TransitionFilter\x12\"\n\x06states\x18\x01 \x03(\x0e\x32\x12.wakeline.v1.State\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\r\n\x05queue\x18\x03 \x01(\t\x12\x0f\n\x07\x61liases\x18\x04 \x03(\t\"9\n\tLostRange\x12\r\n\x05\x66irst\x18\x01 \x01(\x04\x12\x0c\n\x04last\x18\x02 \x01(\x04\x12\x0f\n\x07rewound\x18\x03 \x01(\x08\"\xbb\x01\n\x0cSubscription\x12\x13\n\x0bobserver_id\x18\x01 \x01(\t\x12\x13\n\x0b\x63onsumer_id\x18\x02 \x01(\t\x12-\n\x06\x66ilter\x18\x03 \x01(\x0b\x32\x1d.wakeline.v1.TransitionFilter\x12\x12\n\nfrom_start\x18\x04 \x01(\x08\x12\'\n\x05retry\x18\x05 \x01(\x0b\x32\x18.wakeline.v1.RetryPolicy\x12\x15\n\rlast_position\x18\x06 \x01(\x04\"y\n\x0eObserveRequest\x12/\n\x0csubscription\x18\x01 \x01(\x0b\x32\x19.wakeline.v1.Subscription\x12\x0f\n\x07handled\x18\x02 \x01(\r\x12%\n\x07\x66\x61ilure\x18\x03 \x01(\x0b\x32\x14.wakeline.v1.Failure\"\xa3\x01\n\x0fObserveResponse\x12,\n\x0btransitions\x18\x01 \x03(\x0b\x32\x17.wakeline.v1.Transition\x12\x0e\n\x06\x61\x63tive\x18\x02 \x01(\x08\x12\x15\n\rlease_seconds\x18\x03 \x01(\x01\x12$\n\x04lost\x18\x04 \x01(\x0b\x32\x16.wakeline.v1.LostRange\x12\x15\n\rlast_attempts\x18\x05 \x01(\r\"l\n\x0bTailRequest\x12-\n\x06\x66ilter\x18\x01 \x01(\x0b\x32\x1d.wakeline.v1.TransitionFilter\x12\x0f\n\x05\x61\x66ter\x18\x02 \x01(\x04H\x00\x12\x14\n\nfrom_start\x18\x03 \x01(\x08H\x00\x42\x07\n\x05start\"t\n\x0cTailResponse\x12,\n\x0btransitions\x18\x01 \x03(\x0b\x32\x17.wakeline.v1.Transition\x12\x10\n\x08position\x18\x02 \x01(\x04\x12$\n\x04lost\x18\x03 \x01(\x0b\x32\x16.wakeline.v1.LostRange2\x9a\x01\n\x0fObserverService\x12H\n\x07Observe\x12\x1b.wakeline.v1.ObserveRequest\x1a\x1c.wakeline.v1.ObserveResponse(\x01\x30\x01\x12=\n\x04Tail\x12\x18.wakeline.v1.TailRequest\x1a\x19.wakeline.v1.TailResponse0\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -33,19 +33,19 @@ _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'wakeline.v1.observer_pb2', 
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
   _globals['_TRANSITIONFILTER']._serialized_start=68
-  _globals['_TRANSITIONFILTER']._serialized_end=151
-  _globals['_LOSTRANGE']._serialized_start=153
-  _globals['_LOSTRANGE']._serialized_end=210
-  _globals['_SUBSCRIPTION']._serialized_start=213
-  _globals['_SUBSCRIPTION']._serialized_end=400
-  _globals['_OBSERVEREQUEST']._serialized_start=402
-  _globals['_OBSERVEREQUEST']._serialized_end=523
-  _globals['_OBSERVERESPONSE']._serialized_start=526
-  _globals['_OBSERVERESPONSE']._serialized_end=689
-  _globals['_TAILREQUEST']._serialized_start=691
-  _globals['_TAILREQUEST']._serialized_end=799
-  _globals['_TAILRESPONSE']._serialized_start=801
-  _globals['_TAILRESPONSE']._serialized_end=917
-  _globals['_OBSERVERSERVICE']._serialized_start=920
-  _globals['_OBSERVERSERVICE']._serialized_end=1074
+  _globals['_TRANSITIONFILTER']._serialized_end=168
+  _globals['_LOSTRANGE']._serialized_start=170
+  _globals['_LOSTRANGE']._serialized_end=227
+  _globals['_SUBSCRIPTION']._serialized_start=230
+  _globals['_SUBSCRIPTION']._serialized_end=417
+  _globals['_OBSERVEREQUEST']._serialized_start=419
+  _globals['_OBSERVEREQUEST']._serialized_end=540
+  _globals['_OBSERVERESPONSE']._serialized_start=543
+  _globals['_OBSERVERESPONSE']._serialized_end=706
+  _globals['_TAILREQUEST']._serialized_start=708
+  _globals['_TAILREQUEST']._serialized_end=816
+  _globals['_TAILRESPONSE']._serialized_start=818
+  _globals['_TAILRESPONSE']._serialized_end=934
+  _globals['_OBSERVERSERVICE']._serialized_start=937
+  _globals['_OBSERVERSERVICE']._serialized_end=1091
 # @@protoc_insertion_point(module_scope)

@@ -26,18 +26,24 @@ class TransitionFilter(google.protobuf.message.Message):
     STATES_FIELD_NUMBER: builtins.int
     NAME_FIELD_NUMBER: builtins.int
     QUEUE_FIELD_NUMBER: builtins.int
+    ALIASES_FIELD_NUMBER: builtins.int
     name: builtins.str
     queue: builtins.str
     @property
     def states(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[wakeline.v1.types_pb2.State.ValueType]: ...
+    @property
+    def aliases(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+        """Other names that count as name. At most 1,000 labels."""
+
     def __init__(
         self,
         *,
         states: collections.abc.Iterable[wakeline.v1.types_pb2.State.ValueType] | None = ...,
         name: builtins.str = ...,
         queue: builtins.str = ...,
+        aliases: collections.abc.Iterable[builtins.str] | None = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["name", b"name", "queue", b"queue", "states", b"states"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["aliases", b"aliases", "name", b"name", "queue", b"queue", "states", b"states"]) -> None: ...
 
 global___TransitionFilter = TransitionFilter
 

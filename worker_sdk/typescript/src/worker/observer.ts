@@ -65,6 +65,7 @@ export class Deliverer {
         states,
         name: optionalLabel("name", options.name),
         queue: optionalLabel("queue", options.queue),
+        aliases: [],
       },
       lastPosition: 0n,
       fromStart: options.fromStart ?? false,

@@ -37,7 +37,7 @@ class Consumer(Stream[pb.ObserveRequest, pb.ObserveResponse]):
         super().__init__(connection, threading.Lock(), threading.Event())
         self.registered = False
         self.batches_done = 0
-        self.subscription = observer.subscription(consumer_id)
+        self.subscription = observer.subscription(consumer_id, app.registry)
         self._app = app
         self._observer = observer
         self._stopping = stopping

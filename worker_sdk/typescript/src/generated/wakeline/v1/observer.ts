@@ -13,6 +13,7 @@ export interface TransitionFilter {
   states: State[];
   name: string;
   queue: string;
+  aliases: string[];
 }
 
 export interface LostRange {
@@ -57,7 +58,7 @@ export interface TailResponse {
 }
 
 function createBaseTransitionFilter(): TransitionFilter {
-  return { states: [], name: "", queue: "" };
+  return { states: [], name: "", queue: "", aliases: [] };
 }
 
 export const TransitionFilter: MessageFns<TransitionFilter> = {
@@ -74,6 +75,9 @@ export const TransitionFilter: MessageFns<TransitionFilter> = {
     }
     if (message.queue !== "") {
       writer.uint32(26).string(message.queue);
+    }
+    for (const v of message.aliases) {
+      writer.uint32(34).string(v!);
     }
     return writer;
   },
@@ -125,6 +129,14 @@ export const TransitionFilter: MessageFns<TransitionFilter> = {
             message.queue = reader.string();
             continue;
           }
+          case 4: {
+            if (tag !== 34) {
+              break;
+            }
+
+            message.aliases.push(reader.string());
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -145,6 +157,7 @@ export const TransitionFilter: MessageFns<TransitionFilter> = {
     message.states = object.states?.map((e) => e) || [];
     message.name = object.name ?? "";
     message.queue = object.queue ?? "";
+    message.aliases = object.aliases?.map((e) => e) || [];
     return message;
   },
 };
