@@ -57,7 +57,7 @@ export class Handle<Output> {
         const patienceMs = this.#connection.hasAnswered ? Infinity : undefined;
         const { job, output } = await this.#connection.call(
           waitJob,
-          { id: this.id, waitSeconds: POLL_SECONDS },
+          { id: this.id, waitSeconds: POLL_SECONDS, blockedIds: [], hasTimeout: false },
           { signal, patienceMs },
         );
         const { state, failure } = statusOf(job);
