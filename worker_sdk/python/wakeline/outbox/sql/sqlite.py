@@ -22,6 +22,8 @@ logging.getLogger("watchfiles.main").setLevel(logging.WARNING)  # It logs each c
 _SYNC_PAUSES = (0, 0.006, 0.02)
 # watchfiles looks for events this often. Its defaults would wait 50 to 1,600 ms.
 _STEP_MS = 5
+# It notices that it was cancelled only this often. Its default would hold a stop up for 5 s.
+_STOP_MS = 100
 
 
 class SqliteConnection:
@@ -70,7 +72,9 @@ class SqliteDatabase(Database):
         [(file,)] = await self.read("SELECT file FROM pragma_database_list WHERE name = 'main'")
         [(mode,)] = await self.read("PRAGMA journal_mode")
         written = f"{file}-wal" if mode == "wal" else file
-        changes = awatch(written, step=_STEP_MS, debounce=_STEP_MS, watch_filter=None)
+        changes = awatch(
+            written, step=_STEP_MS, debounce=_STEP_MS, rust_timeout=_STOP_MS, watch_filter=None
+        )
         async with aclosing(changes):
             while True:
                 for pause in _SYNC_PAUSES:
