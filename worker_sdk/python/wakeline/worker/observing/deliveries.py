@@ -16,6 +16,7 @@ from wakeline.v1.types_pb2 import Failure
 from wakeline.v1.worker_pb2 import Lease
 from wakeline.worker import failures
 from wakeline.worker.context import Stopped, StopReason, running_delivery
+from wakeline.worker.error_events import log_error_event
 from wakeline.worker.running import executor_calls
 from wakeline.worker.running.delivery import Delivery
 from wakeline.worker.running.handlers import Handler, Invocation
@@ -65,7 +66,8 @@ class Batch:
         what = f"{self.observer.id} failed at position {failed.position} (job {failed.job_id})"
         if handled < self._last_attempts:
             text = failures.for_log(failure, traceback=False)
-            log.error("observer %s, which is now a dead delivery: %s", what, text, exc_info=error)
+            template = "observer %s, which is now a dead delivery: %s"
+            log_error_event(template, what, text, error=error, extra={})
         else:
             log.warning("observer %s: %s", what, failures.for_log(failure))
         return handled, failure

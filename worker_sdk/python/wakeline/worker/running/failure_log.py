@@ -1,7 +1,4 @@
-"""Logs a failed attempt: a warning if the job goes on, and one error if this is its end.
-
-Error trackers such as Sentry make an event of each error, grouped by the exception attached.
-"""
+"""Logs a failed attempt: a warning if the job goes on, and one error if this is its end."""
 
 import logging
 
@@ -9,6 +6,7 @@ from wakeline.v1 import worker_pb2 as pb
 from wakeline.v1.types_pb2 import Failure
 from wakeline.worker import failures
 from wakeline.worker.context import StopReason
+from wakeline.worker.error_events import log_error_event
 from wakeline.worker.logs import fields_of
 from wakeline.worker.running.attempt import Attempt
 
@@ -25,7 +23,8 @@ def log_failure(
     elif not attempt.logged_end:
         attempt.logged_end = True
         text = failures.for_log(cause, traceback=error is None)
-        log.error("%s failed, and is %s: %s", str(attempt), fate, text, exc_info=error, extra=extra)
+        template = "%s failed, and is %s: %s"
+        log_error_event(template, str(attempt), fate, text, error=error, extra=extra)
 
 
 def _fate(attempt: Attempt, kind: pb.OutcomeKind.ValueType) -> str:
