@@ -90,6 +90,11 @@ class Started:
 
 
 @dataclass
+class ToldToStop:
+    worker: str
+
+
+@dataclass
 class Finished:
     """A handler has run to its end, with nothing to stop it."""
 

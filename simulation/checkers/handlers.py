@@ -3,7 +3,7 @@
 import math
 
 from simulation.checkers.base import Checker, Knowledge, host_of, require, token_of
-from simulation.events import Commit, Finished, Heard, Rewound, Started
+from simulation.events import Commit, Finished, Heard, Rewound, Started, ToldToStop
 from simulation.workload import UNDECODABLE
 from simulation.world import LEASE
 from wakeline.v1.worker_pb2 import OutcomeKind, ReportRequest
@@ -29,6 +29,8 @@ class Handlers(Checker):
         self._cancelled: set[str] = set()
         self._undecodable: set[str] = set()
         self._finished: dict[str, Reason] = {}
+        self._stopping: set[str] = set()
+        self._failed_at_a_stop: set[str] = set()
 
     def see(self, event: object) -> None:
         now = self._world.now()
@@ -37,7 +39,11 @@ class Handlers(Checker):
                 require(running <= slots, f"{worker} runs {running} jobs in {slots} slots")
                 require(token not in self._started_at, f"lease {token} was run twice")
                 self._started_at[token] = now
+            case ToldToStop(worker):
+                self._stopping.add(worker)
             case Finished(worker, token, reason):
+                if reason is Reason.FAILED and worker in self._stopping:
+                    self._failed_at_a_stop.add(token)
                 self._finished[token] = reason
                 self._ran_until(now, worker, token)
             case Heard(_, ReportRequest(outcomes=outcomes)):
@@ -70,6 +76,8 @@ class Handlers(Checker):
             self._undecodable.add(token)
 
     def _is_true(self, token: str, said: Reason) -> bool:
+        if token in self._failed_at_a_stop and said is Reason.HANDED_BACK:
+            return True
         if token in self._finished:
             return said is self._finished[token]
         match said:

@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any
 from unittest.mock import patch
 
-from simulation.events import Exited
+from simulation.events import Exited, ToldToStop
 from simulation.system import handlers, threads
 from simulation.system.brokers import BrokerHost
 from simulation.system.channel import Channel
@@ -113,6 +113,7 @@ class Process:
         """As with a signal, a second one ends the grace."""
         if not self.dead:
             self.world.note(f"{self.id} is told to stop")
+            self.world.tell(ToldToStop(self.id))
             (self._hurry if self._stop.is_set() else self._stop).set()
 
     def crash(self) -> None:

@@ -8,7 +8,8 @@ import psutil
 import pytest
 
 from harness import PATIENCE, eventually
-from wakeline import JobFailed, State
+from wakeline import JobFailed, State, StopReason
+from wakeline_broker.testing import Harness
 
 NAMES = [f"shell_out.{executor}" for executor in ("loop", "thread", "process")]
 drill = pytest.mark.drill
@@ -72,3 +73,11 @@ def test_a_hangup_on_top_of_a_signal_leaves_the_grace_whole(app, start_command, 
     with pytest.raises(TimeoutError):
         handle.result(0.5)
     assert handle.status().state is State.LEASED
+
+
+@pytest.mark.parametrize("executor", ["thread", "process"])
+def test_the_harness_also_hands_back_a_failure_during_a_shutdown(app, executor):
+    job = app.job("job", executor=executor)(lambda: 1 / 0)
+    with Harness(app) as harness:
+        assert harness.run(job.call()).outcome == "failed"
+        assert harness.run(job.call(), stop_reason=StopReason.SHUTDOWN).outcome == "handed_back"
