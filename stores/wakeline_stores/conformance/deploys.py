@@ -115,6 +115,7 @@ class NeedsTests(Fixtures):
         self, store: Store
     ) -> None:
         assert isinstance(store, Needs)
+        await store.enqueue([new(f"later{n}", due_at=NOW + 1) for n in range(2001)], NOW)
         assert await store.unread() == []
         for label, key in (("a", ""), ("b", "key")):
             await start(store, label, key=key)
@@ -123,7 +124,8 @@ class NeedsTests(Fixtures):
             assert await store.apply([change], NOW) == [True]
             assert (await get(store, label)).needs == _NEEDS
         assert await store.unread() == [Unread("main", "job", _NEEDS)]
-        assert await tallies(store) == {State.SCHEDULED: 2}
+        assert await tallies(store) == {State.SCHEDULED: 2003}
+        assert await store.oldest_due(NOW) == {"main": NOW}
         assert await take(store) == []
 
         await store.enqueue([new("c")], NOW)

@@ -4,6 +4,7 @@ from collections.abc import Collection
 from functools import cache
 from typing import NamedTuple
 
+from wakeline_stores.sql.claiming import unread
 from wakeline_stores.sql.database import Session, reads
 from wakeline_stores.sql.dialect import Dialect
 from wakeline_stores.sql.jobs.tallies import SUMS
@@ -92,7 +93,8 @@ async def oldest_due(db: Session, now: float) -> dict[str, float]:
     """
     query = f"""
         WITH RECURSIVE
-        kind AS (SELECT name, queue FROM ({SUMS}) AS sums WHERE state = 'scheduled' AND jobs > 0),
+        kind AS (SELECT name, queue FROM ({SUMS}) AS sums WHERE state = 'scheduled' AND jobs > 0
+                 UNION ALL SELECT name, queue FROM ({unread.KINDS}) AS unread),
         hop (seq) AS (
             SELECT (SELECT seq FROM wl.waiting WHERE NOT awaiting AND name = kind.name
                     AND queue = kind.queue ORDER BY key, priority, due_at LIMIT 1)

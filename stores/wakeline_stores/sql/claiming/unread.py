@@ -8,16 +8,19 @@ with the mark, so these names lie together in the index, before all others.
 from wakeline_broker.contract import Unread
 from wakeline_stores.sql.database import Session, reads
 
-MARK = "\x1e"  # Labels hold no control characters.
+_MARK = "\x1e"  # Labels hold no control characters.
 
+_FIRST, _PAST = f"'{_MARK}'", f"'{chr(ord(_MARK) + 1)}'"
 _WAITING = "FROM wl.waiting WHERE NOT awaiting"
 # Hops from one name to the next, and then from one queue to the next.
-_KINDS = f"""
+KINDS = f"""
     WITH RECURSIVE
     marked (name) AS (
-        SELECT (SELECT name {_WAITING} AND name > $1 AND name < $2 ORDER BY name LIMIT 1)
+        SELECT (SELECT name {_WAITING} AND name > {_FIRST} AND name < {_PAST}
+                ORDER BY name LIMIT 1)
         UNION ALL
-        SELECT (SELECT name {_WAITING} AND name > marked.name AND name < $2 ORDER BY name LIMIT 1)
+        SELECT (SELECT name {_WAITING} AND name > marked.name AND name < {_PAST}
+                ORDER BY name LIMIT 1)
         FROM marked WHERE name IS NOT NULL
     ),
     kind (name, queue) AS (
@@ -34,13 +37,13 @@ _KINDS = f"""
 
 @reads
 async def unread(db: Session) -> list[Unread]:
-    rows = await db.fetch(_KINDS, MARK, chr(ord(MARK) + 1))
-    return [Unread(queue, name.split(MARK)[1], needs_in(name)) for queue, name in rows]
+    rows = await db.fetch(KINDS)
+    return [Unread(queue, name.split(_MARK)[1], needs_in(name)) for queue, name in rows]
 
 
 def unread_name(name: str, needs: tuple[str, ...]) -> str:
-    return MARK + MARK.join((name, *needs))
+    return _MARK + _MARK.join((name, *needs))
 
 
 def needs_in(waiting_name: str | None) -> tuple[str, ...]:
-    return tuple(waiting_name.split(MARK)[2:]) if waiting_name else ()
+    return tuple(waiting_name.split(_MARK)[2:]) if waiting_name else ()
