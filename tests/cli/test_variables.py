@@ -1,5 +1,8 @@
 import pytest
 
+from wakeline_broker.cli import build
+from wakeline_broker.cli.options import parse_duration
+
 
 @pytest.mark.parametrize(
     ("typed", "meant"),
@@ -49,3 +52,40 @@ def test_a_line_that_runs_no_command_is_not_upset_by_a_variable(
 ):
     monkeypatch.setenv("WAKELINE_ULR", "1")
     assert wakeline(*line.split()).status == status
+
+
+def test_a_choice_a_switch_a_state_and_a_duration_are_read_as_they_were_meant(
+    app, wakeline, monkeypatch
+):
+    monkeypatch.setenv("WAKELINE_JSON", "On")
+    wakeline("enqueue", "job", "--priority", "2.0")
+    listed = wakeline("jobs", "list", "--state", "Scheduled,dead-lettered", "--since", "1h 30min")
+    assert [job["priority"] for job in listed.json()] == [2]
+    bound = build().parse_args(["worker", "tasks:app", "--log-level", "INFO"])[1]
+    assert bound.arguments["log_level"] == "info"
+
+
+@pytest.mark.parametrize(
+    ("text", "seconds"),
+    [("90", 90), ("1h30m", 5400), ("2 hours", 7200), ("1m 500ms", 60.5), ("5mins", 300)],
+)
+def test_a_duration_may_have_parts_and_words(text, seconds):
+    assert parse_duration(text) == seconds
+
+
+@pytest.mark.parametrize(
+    ("line", "said"),
+    [
+        ("enqueue job --priority 1.6", "--priority"),
+        ("worker tasks:app --concurrency 2.5", "--concurrency"),
+        ("jobs list --limit 1e-1", "--limit"),
+        ("enqueue job --delay 1M", "not a duration"),
+        ("enqueue job --delay 1month", "not a duration"),
+        ("enqueue job --delay 1h30", "not a duration"),
+        ("enqueue job --delay 1,5h", "not a duration"),
+        ("worker tasks:app --queues a=1,a=2", "'a' twice"),
+    ],
+)
+def test_a_value_that_would_have_to_be_guessed_is_refused_by_name(app, wakeline, line, said):
+    run = wakeline(*line.split())
+    assert (run.status, said in run.err) == (2, True)

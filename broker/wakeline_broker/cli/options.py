@@ -12,7 +12,9 @@ from wakeline import App, State
 from wakeline_broker.cli.terminal import UsageError
 
 _UNITS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
-_DURATION = re.compile(r"(\d+(?:\.\d*)?(?:e-?\d+)?|\.\d+) ?(ms|s|m|h|d)?")
+_WORDS = {"sec": "s", "second": "s", "min": "m", "minute": "m", "hour": "h", "day": "d"}
+_NUMBER = r"(?:\d+(?:\.\d*)?(?:e-?\d+)?|\.\d+)"
+_PART = re.compile(rf"({_NUMBER}) ?(?:({'|'.join(_WORDS)})s?|({'|'.join(_UNITS)}))(?![a-z]) ?")
 
 
 def option(variable: str, summary: str, **settings: Any) -> Parameter:
@@ -60,9 +62,13 @@ def _seconds(_: object, tokens: Sequence[Token]) -> float:
 
 
 def parse_duration(text: str) -> float:
-    if not (found := _DURATION.fullmatch(text.strip())):
-        raise ValueError(f"{text!r} is not a duration; write 500ms, 30s, 5m, 2h or 1d")
-    return float(found[1]) * _UNITS[found[2] or "s"]
+    """Reads `90`, `1h30m` or `2 hours`. Capitals are refused, since `1M` may mean a month."""
+    if re.fullmatch(_NUMBER, written := text.strip()):
+        return float(written)
+    if not written or _PART.sub("", written):
+        raise ValueError(f"{text!r} is not a duration; write 500ms, 30s, 5m, 1h30m or 1d")
+    parts = _PART.findall(written)
+    return sum(float(number) * _UNITS[unit or _WORDS[word]] for number, word, unit in parts)
 
 
 def _seconds_or_forever(kind: object, tokens: Sequence[Token]) -> float | None:
@@ -82,7 +88,7 @@ def _split_at_commas(_: object, tokens: Sequence[Token]) -> tuple[str, ...]:
 
 
 def _states(kind: object, tokens: Sequence[Token]) -> tuple[State, ...]:
-    states = _split_at_commas(kind, tokens)
+    states = [each.lower().replace("-", "_") for each in _split_at_commas(kind, tokens)]
     for state in states:
         if state not in list(State):
             raise ValueError(f"{state!r} is not a state; use {', '.join(State)}")
@@ -96,6 +102,8 @@ def with_weights(queues: tuple[str, ...]) -> tuple[str, ...] | dict[str, int]:
     weights = {}
     for queue in queues:
         name, weight = queue.rsplit("=", 1) if "=" in queue else (queue, "1")
+        if name.strip() in weights:
+            raise UsageError(f"--queues has {name.strip()!r} twice; give it one weight")
         try:
             weights[name.strip()] = int(weight)
         except ValueError:
