@@ -84,11 +84,13 @@ def test_a_snooze_or_hand_back_spends_nothing(client, kind):
         (OUTCOME_KIND_UNDECODABLE, types_pb2.STATE_QUARANTINED),
     ],
 )
-def test_some_outcomes_end_a_job_with_attempts_to_spare(client, kind, state):
+def test_some_outcomes_end_a_job_with_attempts_to_spare(client, kind, state, caplog):
     job_id, worker = client.enqueue("work"), client.worker("work")
     worker.finish(worker.claim()[0], kind, failure=BOOM)
 
     assert client.job(job_id).state == state
+    logged = f"job {job_id} ('work') is quarantined" in caplog.text
+    assert logged == (state == types_pb2.STATE_QUARANTINED)
 
 
 def test_bad_outcomes_are_refused_and_the_rest_of_their_batch_commits(client):
@@ -150,7 +152,7 @@ def test_only_named_leases_are_renewed(hasty_client):
     assert hasty_client.reasons(kept) == ["enqueued", "claimed"]
 
 
-def test_the_broker_ends_an_attempt_whose_worker_ignores_the_timeout(hasty_client):
+def test_the_broker_ends_an_attempt_whose_worker_ignores_the_timeout(hasty_client, caplog):
     job_id = hasty_client.enqueue("work", timeout_seconds=0.1, retry={"attempts": 1})
     worker = hasty_client.worker("work")
     [lease] = worker.claim()
@@ -164,3 +166,5 @@ def test_the_broker_ends_an_attempt_whose_worker_ignores_the_timeout(hasty_clien
     assert LEASE_STATUS_TIMEOUT in heard
     assert hasty_client.reasons(job_id) == ["enqueued", "claimed", "timed_out"]
     assert hasty_client.job(job_id).state == types_pb2.STATE_DEAD_LETTERED
+    [error] = eventually(lambda: [each for each in caplog.records if each.levelname == "ERROR"])
+    assert error.getMessage().startswith(f"job {job_id} ('work') is dead-lettered: its worker did")

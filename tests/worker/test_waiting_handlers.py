@@ -1,7 +1,9 @@
 """Handlers that wait for other jobs."""
 
+import contextlib
 import re
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -9,6 +11,7 @@ from harness import PATIENCE, eventually
 from wakeline import App, JobFailed, ResultTimeout, Retry, current_job
 from wakeline.client.jobs import blocking, waiting
 from wakeline_broker.shell import handler_waits
+from wakeline_broker.testing import Harness
 
 ONCE = Retry(attempts=1)
 ADVICE = "Deadlock: .* cannot end: .*{}.*after="
@@ -148,11 +151,30 @@ def test_a_wait_goes_on_while_another_slot_does_real_work(app, start_worker, gat
     assert outer.result(PATIENCE) == 7
 
 
+@pytest.mark.parametrize("caller", ["handler", "thread", "lifespan"])
 def test_a_wait_for_a_worker_that_comes_later_warns_and_then_finishes(
-    app, start_worker, caplog, monkeypatch, cleanup
+    app, start_worker, caplog, monkeypatch, cleanup, caller
 ):
     monkeypatch.setattr(blocking, "_SUSPICIOUS_SECONDS", 0.3)
-    app.job("outer", retry=ONCE)(lambda: app.enqueue("inner").result())
+    early = []
+
+    def wait():
+        return app.enqueue("inner").result()
+
+    @app.lifespan
+    @contextlib.contextmanager
+    def wait_at_start():
+        if caller == "lifespan":
+            early.append(wait())
+        yield
+
+    @app.job("outer", retry=ONCE)
+    def wait_in_job():
+        if caller == "thread":
+            with ThreadPoolExecutor() as pool:
+                return pool.submit(wait).result()
+        return early[0] if early else wait()
+
     start_worker(app, concurrency=1)
     outer = app.enqueue("outer")
     eventually(lambda: "(inner), which is not running" in caplog.text, "the warning")
@@ -161,6 +183,29 @@ def test_a_wait_for_a_worker_that_comes_later_warns_and_then_finishes(
     start_worker(other)
     assert outer.result(PATIENCE) == 7
     assert caplog.text.count("still waiting") == 1
+
+
+def test_a_wait_goes_on_while_the_other_slots_wait_has_a_timeout(app, start_worker):
+    inner, together = declare_inner(app), threading.Barrier(2)
+
+    @app.job("outer", retry=ONCE)
+    def outer(timeout: float | None) -> int:
+        together.wait(PATIENCE)
+        with contextlib.suppress(ResultTimeout):
+            return inner.enqueue().result(timeout)
+        return 0
+
+    start_worker(app, concurrency=2)
+    assert outcomes([outer.enqueue(None), outer.enqueue(0.6)]) == [7, 0]
+
+
+def test_two_handlers_that_wait_for_each_other_fail_with_advice(app, start_worker):
+    @app.job("outer", retry=ONCE)
+    def outer(other: str | None) -> None:
+        (app.handle(other) if other else outer.enqueue(current_job().id)).result()
+
+    start_worker(app)
+    assert_broken([outer.enqueue(None)], "it is running")
 
 
 def test_a_wait_with_a_timeout_lasts_until_it_and_then_gives_the_advice(app, start_worker, caplog):
@@ -173,7 +218,7 @@ def test_a_wait_with_a_timeout_lasts_until_it_and_then_gives_the_advice(app, sta
         return str(caught.value)
 
     start_worker(app, concurrency=1).wait_until_ready()
-    assert outer.enqueue().result(PATIENCE).startswith("job ")
+    assert re.search("still scheduled .* every slot .*after=", outer.enqueue().result(PATIENCE))
     assert "every slot that could run it" in caplog.text
 
 
@@ -226,6 +271,16 @@ def test_blocking_the_loop_still_works_for_a_job_that_runs_in_a_thread(app, star
 
     start_worker(app)
     assert outer.enqueue().result(PATIENCE) == 7
+
+
+@pytest.mark.parametrize("limits", [{"concurrency": 1}, {"per_key": 1}, {"ordered": True}])
+def test_the_harness_gives_the_same_error(limits):
+    app = App()
+    app.queue("narrow", **limits)
+    inner = declare_inner(app).using(queue="narrow", key="a")
+    app.job("outer", retry=ONCE)(lambda: inner.enqueue().result())
+    with Harness(app), pytest.raises(JobFailed, match=ADVICE.format("it is scheduled")):
+        app.enqueue("outer", queue="narrow", key="a").result()
 
 
 IN_A_PROCESS = """

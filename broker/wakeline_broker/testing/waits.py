@@ -7,7 +7,8 @@ from typing import Any, Literal
 
 from google.protobuf.message import Message
 
-from wakeline import App, JobFailed, JobNotFound, JobStatus, ResultTimeout, State
+from wakeline import App, Deadlock, JobFailed, JobNotFound, JobStatus, ResultTimeout, State
+from wakeline.client.jobs.blocking import ADVICE, running_job
 from wakeline.client.jobs.failures import latest_failure
 from wakeline.client.workflows.status import WorkflowState
 from wakeline.transport.procedures import Procedure, either
@@ -17,6 +18,7 @@ from wakeline_broker.testing.embedded import Metadata
 from wakeline_broker.testing.outbox import HarnessOutbox
 
 Awaited = Literal["job", "workflow"]
+_HELD_BY_A_HANDLER = ("behind_key", "key_limit", "concurrency_limit")
 
 
 class DrivingConnection(LocalConnection):
@@ -71,6 +73,9 @@ class DrivingConnection(LocalConnection):
                 why = f": its step {step.name} {self._why(step.id)}" if step else ""
                 raise ResultTimeout(f"workflow {id} {late}{why}")
         elif (status := self._status(id)) is None or not status.state.terminal:
+            held = status and status.waiting_for in _HELD_BY_A_HANDLER and running_job.get(None)
+            if held and seconds == math.inf:
+                raise Deadlock(f"job {id} {late}: it {self._why(id)}; {ADVICE}")
             raise ResultTimeout(f"job {id} {late}: it {self._why(id)}") from self._error(id)
         elif status.state in (State.DEAD_LETTERED, State.QUARANTINED):
             raise JobFailed(status) from self._error(id)

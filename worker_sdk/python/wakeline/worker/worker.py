@@ -9,6 +9,7 @@ from concurrent.futures import Future
 from datetime import timedelta
 
 from wakeline.app import App
+from wakeline.client.jobs import blocking
 from wakeline.errors import WakelineError
 from wakeline.worker import logs
 from wakeline.worker.lifecycle import Lifecycle
@@ -85,6 +86,7 @@ class Worker:
         check_can_work(registry)
         needs_target = any(job.executor == "process" for job in registry.jobs.values())
         target = self._target or (find_target(self._app) if needs_target else "")
+        blocking.attempts_on(asyncio.get_running_loop())  # So that a lifespan's long wait warns.
         async with contextlib.AsyncExitStack() as lifespans:
             with logs.set_up_by_app():
                 await enter(lifespans, registry.lifespans)

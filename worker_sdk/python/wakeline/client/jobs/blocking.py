@@ -30,7 +30,7 @@ _OBSTACLES = {
     "parent": "one of its parents is held up by a job that waits",
     "cycle": "it is running, and is held up by this wait or by one that this wait holds up",
 }
-_ADVICE = (
+ADVICE = (
     "a job keeps its slot while it waits, so put what follows the wait in a job of its own, "
     "and enqueue that with after= or as a workflow's step"
 )
@@ -61,7 +61,7 @@ class BlockedJobs:
         if blocks_thread and _attempts_by_loop:
             with suppress(RuntimeError):
                 self._on_loop = _attempts_by_loop.get(asyncio.get_running_loop())
-        self._advice = _ADVICE if self._on_loop is None else _LOOP_ADVICE
+        self._advice = ADVICE if self._on_loop is None else _LOOP_ADVICE
 
     def __bool__(self) -> bool:
         return self._job is not None or self._on_loop is not None
@@ -82,9 +82,17 @@ class BlockedJobs:
             if not has_timeout:
                 raise Deadlock(problem)
             self._warn(f"{problem}; waiting for the timeout")
-        elif time.monotonic() > self._suspicious_at and response.job.state != STATE_LEASED:
-            # Such as a deadlock whose waits are spread over several brokers.
-            self._warn(f"still waiting for {job}, which is not running; {self._advice}")
+        elif (
+            (self or _attempts_by_loop)
+            and time.monotonic() > self._suspicious_at
+            and response.job.state != STATE_LEASED
+        ):
+            # No broker sees a deadlock whose waits are spread over several brokers, nor one in a
+            # lifespan or in a thread that a handler started without its context.
+            self._warn(
+                f"still waiting for {job}, which is not running; `wakeline jobs show` says why; "
+                f"if a handler is waiting, {self._advice}"
+            )
 
     def explain(self, response: WaitJobResponse) -> str:
         """The end of a message, or nothing if there is no deadlock."""

@@ -47,10 +47,11 @@ def wait_for_job(poller: Poller, job_id: str, expected: bool = False) -> Procedu
                 message = f"job {job_id} is still {state} after {poller.timeout:g} s"
                 failure = latest_failure(JobStatus.from_proto(response.job))
                 raise ResultTimeout(message + blocked.explain(response) + failure)
+            blocked.review(response, poller.timeout < math.inf)
             if blocked:  # It never rests, since the broker knows only of the polls that are open.
-                blocked.review(response, poller.timeout < math.inf)
+                continue
             # A poll that came back early was for a job in the outbox, which no watch would find.
-            elif time.monotonic() - polled_at > _LONGEST_POLL / 2:
+            if time.monotonic() - polled_at > _LONGEST_POLL / 2:
                 yield from waiter.rest()
 
 
