@@ -29,9 +29,9 @@ def calls(monkeypatch):
     counts = Counter()
     for owner, name in ((Results, "wait"), (Results, "watch"), (workflows, "get_workflow")):
 
-        def counted(*arguments, name=name, real=getattr(owner, name)):  # noqa: B008
+        def counted(*arguments, name=name, real=getattr(owner, name), **options):  # noqa: B008
             counts[name] += 1
-            return real(*arguments)
+            return real(*arguments, **options)
 
         monkeypatch.setattr(owner, name, counted)
     return counts

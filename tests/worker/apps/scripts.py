@@ -56,7 +56,7 @@ def pools():
 def terminate_at_once():
     statuses = set()
     for _ in range(10):
-        process = multiprocessing.Process(target=lambda: time.sleep(20))
+        process = multiprocessing.Process(target=time.sleep, args=(20,))
         process.start()
         process.terminate()
         process.join()
