@@ -4,6 +4,7 @@ import pytest
 
 from harness import PATIENCE, eventually
 from wakeline import App, Retry, State
+from wakeline.outbox.kafka import KafkaConsumer, KafkaPublisher
 from wakeline.worker import Worker
 
 ONCE = Retry(attempts=1)
@@ -81,6 +82,8 @@ def test_a_misspelt_option_is_refused_by_name(app):
     job, typo = app.job("send")(before), {"colour": 1}
     for call in (
         lambda: App(**typo),
+        lambda: KafkaPublisher("127.0.0.1:1", **typo),
+        lambda: KafkaConsumer("127.0.0.1:1", "topic", "group", **typo),
         lambda: Worker(app, **typo),
         lambda: app.job("other", **typo),
         lambda: app.observer("watch", **typo),

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import inspect
 import logging
 import re
 from collections import defaultdict
@@ -32,7 +33,7 @@ class KafkaPublisher(ExternalPublisher):
 
     def __init__(self, servers: str, *, timeout: float = 30, **security: Any) -> None:
         super().__init__(f"Kafka at {servers}", timeout)
-        self._options = {"bootstrap_servers": servers.split(","), **security}
+        self._options = _options(servers, security)
         self._producer: Any = None
         self._topics: set[str] = set()
 
@@ -85,7 +86,7 @@ class KafkaConsumer(ExternalConsumer[tuple[Any, int]]):
 
     def __init__(self, servers: str, topic: str, group: str, **security: Any) -> None:
         super().__init__(f"Kafka at {servers}")
-        self._options = {"bootstrap_servers": servers.split(","), **security}
+        self._options = _options(servers, security)
         self._topic = topic
         self._group = group
         self._consumer: Any = None
@@ -130,6 +131,14 @@ class KafkaConsumer(ExternalConsumer[tuple[Any, int]]):
         if consumer:
             # As a task, since aiokafka can let out the cancellation of its own fetches.
             await asyncio.wait([asyncio.create_task(consumer.stop())])
+
+
+def _options(servers: str, security: dict[str, Any]) -> dict[str, Any]:
+    """Checked here, since aiokafka sees them only when the first envelope is on its way."""
+    known = inspect.signature(AIOKafkaAdminClient).parameters
+    if unknown := security.keys() - known.keys():
+        raise TypeError(f"there is no option {min(unknown)!r}; use {', '.join(known)}")
+    return {"bootstrap_servers": servers.split(","), **security}
 
 
 async def _create_topics(options: dict[str, Any], topics: set[str]) -> None:
