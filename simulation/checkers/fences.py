@@ -34,6 +34,8 @@ class Fences(Checker):
                 self._reports[call].append(request)
                 for outcome in request.outcomes:
                     self._reported[request.worker_id, outcome.token] = reason_of(outcome.kind)
+                    # An outcome's progress is stored as a heartbeat is.
+                    self._beats[request.worker_id, outcome.token] += outcome.HasField("progress")
             case Heard(_, pb.HeartbeatRequest() as beats):
                 self._beats.update((beats.worker_id, beat.token) for beat in beats.beats)
             case Said(_, pb.ClaimResponse(leases=leases)):

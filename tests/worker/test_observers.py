@@ -34,8 +34,11 @@ def test_a_new_observer_sees_the_first_jobs_of_its_own_worker(app, start_worker,
     seen = []
     declare(app, kind, seen.append, states=[State.LEASED, State.SUCCEEDED], name="job")
 
-    @app.job("job", aliases=["other"])
+    @app.job("job")
     async def job(): ...
+
+    @app.job("other")
+    async def other(): ...
 
     app.enqueue("other")
     ids = enqueue(app, 200)
