@@ -18,7 +18,6 @@ def main() -> None:
     for name in [name for name in os.environ if name.startswith("WAKELINE_")]:
         del os.environ[name]
     port = vacant_port()
-    # The observer shows the failures, so the worker need not log their tracebacks too.
     os.environ["WAKELINE_LOG_LEVEL"] = "error"
     os.environ["WAKELINE_URL"] = address = f"127.0.0.1:{port}"
 
@@ -36,10 +35,18 @@ def main() -> None:
 
 @contextlib.contextmanager
 def running(*arguments: str) -> Iterator[None]:
+    """The observer shows the jobs' failures, so the log is shown only if the demo itself fails."""
     print("$ wakeline", *arguments, flush=True)
-    with subprocess.Popen([*WAKELINE, *arguments]) as process:
+    with (
+        tempfile.TemporaryFile("a+") as log,
+        subprocess.Popen([*WAKELINE, *arguments], stderr=log) as process,
+    ):
         try:
             yield
+        except BaseException:
+            log.seek(0)
+            sys.stderr.write(log.read())
+            raise
         finally:
             process.terminate()
 
