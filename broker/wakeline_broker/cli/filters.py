@@ -8,7 +8,14 @@ from typing import Annotated, cast
 from cyclopts import Parameter, Token
 
 from wakeline.client.jobs.filters import Filter
-from wakeline_broker.cli.options import NameFilter, QueueFilter, States, option, parse_duration
+from wakeline_broker.cli.options import (
+    NameFilter,
+    QueueFilter,
+    States,
+    duration,
+    option,
+    parse_duration,
+)
 
 
 def _time(variable: str, summary: str) -> Parameter:
@@ -48,10 +55,21 @@ class Filters:
         datetime | None, _time("UNTIL", "Only jobs enqueued before an age or a time.")
     ] = None
     workflow: Annotated[str | None, option("WORKFLOW", "Only the steps of this workflow.")] = None
+    worker: Annotated[
+        str | None, option("WORKER", "Only jobs that this worker is running, or ended.")
+    ] = None
+    schedule: Annotated[str | None, option("SCHEDULE", "Only the jobs of this schedule.")] = None
+    min_duration: Annotated[
+        float | None, duration("MIN_DURATION", "Only jobs that have run for at least this long.")
+    ] = None
+    max_duration: Annotated[
+        float | None, duration("MAX_DURATION", "Only jobs that have run for at most this long.")
+    ] = None
 
     def keywords(self) -> Filter:
         given = asdict(self)
         given["states"], given["workflow_id"] = given.pop("state"), given.pop("workflow")
+        given["worker_id"], given["schedule_id"] = given.pop("worker"), given.pop("schedule")
         return cast(Filter, given)
 
 

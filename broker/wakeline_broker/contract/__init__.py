@@ -47,6 +47,7 @@ from wakeline_broker.contract.graphs import (
     StoredSteps,
     Workflow,
 )
+from wakeline_broker.contract.inspection import Attempt, Inspection, PayloadStart
 from wakeline_broker.contract.isolation import Isolation, Suspects, WorkerLeases
 from wakeline_broker.contract.jobs import (
     FAILED,
@@ -107,6 +108,7 @@ __all__ = [
     "TERMINAL",
     "Agenda",
     "Aliases",
+    "Attempt",
     "Audit",
     "AuditStore",
     "Beat",
@@ -136,6 +138,7 @@ __all__ = [
     "HintChannel",
     "HintListener",
     "HistoryPolicy",
+    "Inspection",
     "Isolation",
     "Job",
     "JobFilter",
@@ -155,6 +158,7 @@ __all__ = [
     "Overtaken",
     "Parent",
     "ParentOutput",
+    "PayloadStart",
     "PositionFloor",
     "Progress",
     "Queue",

@@ -1,5 +1,7 @@
 """Records for finding jobs."""
 
+from math import inf
+
 from msgspec import Struct
 from msgspec.structs import replace
 
@@ -26,6 +28,15 @@ class JobFilter(Struct, frozen=True, omit_defaults=True):
     hides_parents: bool = False
     """`error` is not matched against the id in a failure that names the job's parent."""
 
+    # A store may ignore these. The broker checks `matches_run` on each job that it is given.
+    worker_id: str = ""
+    schedule_id: str = ""
+    min_duration: float = 0.0
+    max_duration: float = 0.0
+    id_suffix: str = ""
+    now: float = 0.0
+    """The time up to which a running job's duration is counted. The broker sets it."""
+
     def matches(self, job: Job) -> bool:
         failure = job.failure
         group = failure.group if failure and self.error_group and job.state in FAILED else ""
@@ -43,6 +54,21 @@ class JobFilter(Struct, frozen=True, omit_defaults=True):
             and job.enqueued_at >= self.since
             and (not self.until or job.enqueued_at < self.until)
             and self.workflow_id in ("", job.origin and job.origin.workflow_id)
+            and self.matches_run(job)
+        )
+
+    def matches_run(self, job: Job) -> bool:
+        """The part of `matches` that a store may leave to the broker."""
+        if self.min_duration or self.max_duration:
+            if job.started_at is None:
+                return False
+            duration = (job.ended_at or self.now) - job.started_at
+            if not (self.min_duration or -inf) <= duration <= (self.max_duration or inf):
+                return False
+        return (
+            self.worker_id in ("", job.worker_id)
+            and self.schedule_id in ("", job.origin and job.origin.schedule_id)
+            and job.id.endswith(self.id_suffix)
         )
 
 

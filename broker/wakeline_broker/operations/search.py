@@ -43,11 +43,17 @@ async def list_error_groups(caller: Caller, queue: str = "") -> list[ErrorGroup]
 
 def check_filter(caller: Caller, filter: JobFilter) -> JobFilter:
     """Gives the filter with which to search for this caller."""
-    for field in ("queue", "name", "key", "tag", "error"):
+    for field in ("queue", "name", "key", "tag", "error", "worker_id", "schedule_id", "id_suffix"):
         limits.label(f"filter.{field}", getattr(filter, field))
     since = limits.instant("filter.since", filter.since)
     if limits.instant("filter.until", filter.until) and filter.until <= since:
         raise invalid("filter.until", filter.until, f"after filter.since, which is {since}")
+    least = limits.duration("filter.min_duration", filter.min_duration)
+    if 0 < limits.duration("filter.max_duration", filter.max_duration) < least:
+        expected = f"at least filter.min_duration, which is {least}"
+        raise invalid("filter.max_duration", filter.max_duration, expected)
+    if least or filter.max_duration:
+        filter = replace(filter, now=caller.runtime.now())
     if len(filter.error_group) > _GROUP_LENGTH or "\0" in filter.error_group:
         raise invalid("filter.error_group", filter.error_group, "the error of a listed group")
     if filter.workflow_id:
@@ -72,7 +78,8 @@ async def find(caller: Caller, filter: JobFilter, span: Span, limit: int) -> Fou
         if page.rest:  # The page ends where this search stopped, so no other need look further.
             last = page.rest.low - 1 if span.oldest_first else page.rest.high + 1
             covered, rest = span.through(last), span.beyond(last)
-        jobs = [job for job in jobs if covered.low <= job.seq <= covered.high] + page.jobs
+        jobs = [job for job in jobs if covered.low <= job.seq <= covered.high]
+        jobs += [job for job in page.jobs if filter.matches_run(job)]
         jobs.sort(key=lambda job: job.seq, reverse=not span.oldest_first)
         if len(jobs) > limit:
             del jobs[limit:]

@@ -6,13 +6,15 @@ A new job is checked as it is read, so that a batch is gone through only once.
 import uuid
 from collections.abc import Callable
 
+from google.protobuf.unknown_fields import UnknownFieldSet
 from msgspec.structs import replace
 
 from wakeline.v1 import job_pb2, types_pb2, worker_pb2
 from wakeline_broker.contract import Job, JobFilter, Lease, NewJob, Origin, Parent, State
 from wakeline_broker.core import limits
-from wakeline_broker.core.refusal import invalid, too_large
+from wakeline_broker.core.refusal import Cause, Refusal, invalid, too_large
 from wakeline_broker.rpc import messages
+from wakeline_protocol import filters
 
 LEASE_BYTES = 200 + 6 * limits.LABEL_BYTES
 """The most that a lease's message takes, without its payload, its origin and its tags."""
@@ -129,8 +131,17 @@ def read_template(message: job_pb2.NewJob) -> NewJob:
 
 
 def read_filter(message: job_pb2.JobFilter) -> JobFilter:
+    if unknown := [field.field_number for field in UnknownFieldSet(message)]:
+        complaint = f"this broker does not know field {unknown[0]} of the filter; upgrade it"
+        raise Refusal(Cause.UNSUPPORTED, complaint, field="filter")
     given = {field.name: value for field, value in message.ListFields()}
-    given["states"] = messages.read_states(message.states)
+    states = list(message.states)
+    if filters.needs_guard(message):
+        if filters.GUARD not in states:
+            expected = "given with STATE_UNSPECIFIED, so that no older broker ignores the filter"
+            raise invalid("filter.states", states, expected)
+        states.remove(filters.GUARD)
+    given["states"] = messages.read_states(states)
     return JobFilter(**given)
 
 

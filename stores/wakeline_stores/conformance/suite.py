@@ -9,6 +9,7 @@ from wakeline_broker.contract import (
     FaultClassifier,
     FlowControl,
     Graphs,
+    Inspection,
     Isolation,
     Needs,
     Receipts,
@@ -48,6 +49,7 @@ from wakeline_stores.conformance.edges import EdgeTests
 from wakeline_stores.conformance.feed import FeedTests
 from wakeline_stores.conformance.flow_in_graphs import FlowAndGraphs, FlowInGraphTests
 from wakeline_stores.conformance.history import HistoryTests
+from wakeline_stores.conformance.inspection import InspectionTests
 from wakeline_stores.conformance.isolation import IsolationTests
 from wakeline_stores.conformance.jobs import JobTests
 from wakeline_stores.conformance.keys import KeyTests
@@ -75,6 +77,7 @@ CAPABILITIES: dict[type, list[type]] = {
     SchemaScripts: [ScriptTests],
     TransactionAge: [TransactionAgeTests],
     Surveys: [SurveyTests],
+    Inspection: [InspectionTests],
     Isolation: [IsolationTests],
     Rewinds: [RewindTests],
     Upkeep: [UpkeepTests],

@@ -17,8 +17,18 @@ from wakeline_stores.sql.claiming import (
 )
 from wakeline_stores.sql.database import Database
 from wakeline_stores.sql.graphs import edges, workflows
-from wakeline_stores.sql.history import feed, observers, timelines
-from wakeline_stores.sql.jobs import aliases, changes, deletion, enqueue, lookup, search, tallies
+from wakeline_stores.sql.history import attempts, feed, observers, timelines
+from wakeline_stores.sql.jobs import (
+    aliases,
+    changes,
+    deletion,
+    enqueue,
+    error_totals,
+    lookup,
+    payload_starts,
+    search,
+    tallies,
+)
 from wakeline_stores.sql.schema import Schema
 
 
@@ -35,7 +45,8 @@ class SqlStore(Database):
     finished = lookup.finished
     content = lookup.content
     find = search.find
-    error_groups = search.error_groups
+    error_groups = error_totals.error_groups
+    payload_starts = payload_starts.payload_starts
     counts = tallies.counts
     apply = changes.apply
     purge = deletion.purge
@@ -79,6 +90,7 @@ class SqlStore(Database):
     stretches = feed.stretches
     trim_feed = feed.trim_feed
     timeline = timelines.timeline
+    attempts = attempts.attempts
     save_observer = observers.save_observer
     remove_observer = observers.remove_observer
     dead_deliveries = observers.dead_deliveries
@@ -90,6 +102,7 @@ class SqlStore(Database):
     remove_schedule = schedules.remove_schedule
     schedules = schedules.schedules
     is_busy = schedule_jobs.is_busy
+    latest_runs = schedule_jobs.latest_runs
     audit = audit_log.audit
     trim_audit = audit_log.trim_audit
     save_answer = receipts.save_answer

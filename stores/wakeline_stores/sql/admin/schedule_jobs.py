@@ -1,4 +1,4 @@
-"""Which jobs of each schedule are unfinished, so that a tick need not search for them.
+"""Each schedule's jobs, and which are unfinished, so that nothing need search for them.
 
 A job is noted in the commit that creates or requeues it. Its schedule waits for its end as a child
 would, so the end leaves a marker in `endings`, and a success needs no extra statement.
@@ -11,11 +11,12 @@ from msgspec.structs import replace
 from wakeline_broker.contract import Job, Schedule
 from wakeline_stores.sql.columns import pack, unpack
 from wakeline_stores.sql.database import Session, reads
-from wakeline_stores.sql.jobs.rows import unfinished
+from wakeline_stores.sql.jobs.rows import select_jobs, unfinished
 
 _NOTE = """
     INSERT INTO wl.schedule_jobs (seq, schedule_id) VALUES ($1, $2) ON CONFLICT (seq) DO NOTHING
 """
+_NOTE_RUN = "INSERT INTO wl.schedule_runs (seq, schedule_id) VALUES ($1, $2)"
 
 
 @reads
@@ -25,6 +26,17 @@ async def is_busy(db: Session, schedule_id: str) -> bool:
     return bool(await db.fetch(query, schedule_id))
 
 
+@reads
+async def latest_runs(db: Session, schedule_ids: Sequence[str], limit: int) -> list[Job]:
+    sql = db.sql
+    newest = sql.in_query(
+        "SELECT seq FROM wl.schedule_runs WHERE schedule_id = value ORDER BY seq DESC LIMIT $2"
+    )
+    chosen = f"""SELECT run.seq FROM {sql.each("$1", "text")}
+                 {sql.join("wl.jobs", "run", f"run.seq {newest}")}"""
+    return await select_jobs(db, chosen, list(schedule_ids), limit)
+
+
 async def note_created(db: Session, schedule_id: str, job_id: str) -> None:
     [(seq,)] = await db.fetch(
         """UPDATE wl.waiting SET has_children = true
@@ -32,6 +44,7 @@ async def note_created(db: Session, schedule_id: str, job_id: str) -> None:
         job_id,
     )
     await db.execute(_NOTE, seq, schedule_id)
+    await db.execute(_NOTE_RUN, seq, schedule_id)
 
 
 async def note_requeued(db: Session, jobs: Sequence[Job]) -> None:

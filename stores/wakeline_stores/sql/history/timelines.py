@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from wakeline_broker.contract import Change, Failure, Job, Reason, State, Transition
 from wakeline_stores.sql.columns import pack, unpack
 from wakeline_stores.sql.database import Session, reads
+from wakeline_stores.sql.history import attempts
 from wakeline_stores.sql.jobs.rows import by_id
 
 _COLUMNS = {
@@ -32,6 +33,7 @@ async def append(db: Session, moves: Sequence[Change], detail: bool, now: float)
         failure = pack(move.failure) if detail else None
         rows.append((after.seq, step, after.state, after.attempt, now, move.reason, failure))
     await db.execute_batch(db.sql.insert_batch("wl.timelines", **_COLUMNS), rows)
+    await attempts.append(db, moves)
 
 
 @reads

@@ -3,11 +3,11 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from wakeline_broker.contract import Audit, Origin, State
+from wakeline_broker.contract import FAILED, Audit, Origin, State
 from wakeline_stores.sql.admin import audit_log
 from wakeline_stores.sql.columns import unpack_labels, unpack_origin
 from wakeline_stores.sql.database import Session, frees, reads
-from wakeline_stores.sql.jobs import aliases
+from wakeline_stores.sql.jobs import aliases, error_totals
 from wakeline_stores.sql.jobs.tallies import tally
 
 _NEVER = 1e300
@@ -171,7 +171,9 @@ async def _remove(db: Session, jobs: Sequence[_Ended]) -> None:
     if not jobs:
         return
     seqs = [job.seq for job in jobs]
-    for table in ("ended", "details", "timelines", "uniques", "jobs"):
+    failed = [job.seq for job in jobs if job.state in FAILED]
+    await error_totals.count(db, removed=await error_totals.kinds_of(db, failed))
+    for table in ("ended", "details", "timelines", "attempts", "uniques", "jobs"):
         await db.execute(f"DELETE FROM wl.{table} WHERE seq {db.sql.in_list('$1')}", seqs)
     await aliases.forget(db, seqs)
     if children := [job.seq for job in jobs if job.origin.parents]:
@@ -180,6 +182,10 @@ async def _remove(db: Session, jobs: Sequence[_Ended]) -> None:
     await db.execute_many(
         "DELETE FROM wl.tags WHERE tag = $1 AND seq = $2",
         [(tag, job.seq) for job in jobs for tag in job.tags],
+    )
+    await db.execute_many(
+        "DELETE FROM wl.schedule_runs WHERE schedule_id = $1 AND seq = $2",
+        [(job.origin.schedule_id, job.seq) for job in jobs if job.origin.schedule_id],
     )
     await tally(db, removed=((job.queue, job.name, job.state) for job in jobs))
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from wakeline_broker.contract import FAILED, TERMINAL, Change, Job, State
 from wakeline_stores.sql.claiming.suspects import waiting_name
 from wakeline_stores.sql.database import Session
+from wakeline_stores.sql.jobs import error_totals
 from wakeline_stores.sql.jobs.tallies import tally
 
 TABLES = {
@@ -38,6 +39,12 @@ _DROP_EMPTY_LANE = """
 
 
 async def move(db: Session, moves: Sequence[Change]) -> None:
+    mended = [each.before.seq for each in moves if each.before.state in FAILED]
+    await error_totals.count(
+        db,
+        added=(_error_kind(each.after) for each in moves if each.after.state in FAILED),
+        removed=await error_totals.kinds_of(db, mended),
+    )
     for table in ("waiting", "leases", "ended"):
         if seqs := [each.before.seq for each in moves if TABLES[each.before.state] == table]:
             await db.execute(f"DELETE FROM wl.{table} WHERE seq {db.sql.in_list('$1')}", seqs)
@@ -92,8 +99,12 @@ def _lane(job: Job) -> tuple[object, ...]:
     return job.queue, job.key, waiting_name(job), job.priority
 
 
+def _error_kind(job: Job) -> error_totals.Kind:
+    return job.failure.group if job.failure else "", job.name, job.queue
+
+
 def _ended_row(job: Job) -> tuple[object, ...]:
-    group = (job.failure.group if job.failure else "") if job.state in FAILED else None
+    group = _error_kind(job)[0] if job.state in FAILED else None
     attempt = (job.attempt, job.worker_id, job.started_at)
     return (job.seq, job.name, job.queue, job.state, *attempt, job.ended_at, job.ended_at, group)
 

@@ -586,7 +586,12 @@ global___WatchJobsResponse = WatchJobsResponse
 
 @typing.final
 class JobFilter(google.protobuf.message.Message):
-    """Selects jobs. An empty field matches everything; the fields that are set must all match."""
+    """Selects jobs. An empty field matches everything; the fields that are set must all match.
+
+    To ignore a field would select too many jobs, so the broker refuses one that it does not know.
+    Version 0.1 would ignore it, but refuses STATE_UNSPECIFIED. So a filter that sets any field after
+    workflow_id must have STATE_UNSPECIFIED among its states, where it selects nothing.
+    """
 
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
@@ -600,6 +605,10 @@ class JobFilter(google.protobuf.message.Message):
     SINCE_FIELD_NUMBER: builtins.int
     UNTIL_FIELD_NUMBER: builtins.int
     WORKFLOW_ID_FIELD_NUMBER: builtins.int
+    WORKER_ID_FIELD_NUMBER: builtins.int
+    SCHEDULE_ID_FIELD_NUMBER: builtins.int
+    MIN_DURATION_FIELD_NUMBER: builtins.int
+    MAX_DURATION_FIELD_NUMBER: builtins.int
     queue: builtins.str
     name: builtins.str
     key: builtins.str
@@ -612,6 +621,13 @@ class JobFilter(google.protobuf.message.Message):
     """Enqueued at or after since, and before until."""
     until: builtins.float
     workflow_id: builtins.str
+    worker_id: builtins.str
+    """The worker that is running the job, or whose attempt ended it."""
+    schedule_id: builtins.str
+    """The schedule that made it."""
+    min_duration: builtins.float
+    """That attempt has run for at least, and at most, this many seconds."""
+    max_duration: builtins.float
     @property
     def states(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[wakeline.v1.types_pb2.State.ValueType]: ...
     def __init__(
@@ -627,8 +643,12 @@ class JobFilter(google.protobuf.message.Message):
         since: builtins.float = ...,
         until: builtins.float = ...,
         workflow_id: builtins.str = ...,
+        worker_id: builtins.str = ...,
+        schedule_id: builtins.str = ...,
+        min_duration: builtins.float = ...,
+        max_duration: builtins.float = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["error", b"error", "error_group", b"error_group", "key", b"key", "name", b"name", "queue", b"queue", "since", b"since", "states", b"states", "tag", b"tag", "until", b"until", "workflow_id", b"workflow_id"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["error", b"error", "error_group", b"error_group", "key", b"key", "max_duration", b"max_duration", "min_duration", b"min_duration", "name", b"name", "queue", b"queue", "schedule_id", b"schedule_id", "since", b"since", "states", b"states", "tag", b"tag", "until", b"until", "worker_id", b"worker_id", "workflow_id", b"workflow_id"]) -> None: ...
 
 global___JobFilter = JobFilter
 

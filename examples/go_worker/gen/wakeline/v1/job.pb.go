@@ -1101,6 +1101,10 @@ type JobFilter struct {
 	Since         float64                `protobuf:"fixed64,8,opt,name=since,proto3" json:"since,omitempty"`
 	Until         float64                `protobuf:"fixed64,9,opt,name=until,proto3" json:"until,omitempty"`
 	WorkflowId    string                 `protobuf:"bytes,10,opt,name=workflow_id,json=workflowId,proto3" json:"workflow_id,omitempty"`
+	WorkerId      string                 `protobuf:"bytes,11,opt,name=worker_id,json=workerId,proto3" json:"worker_id,omitempty"`
+	ScheduleId    string                 `protobuf:"bytes,12,opt,name=schedule_id,json=scheduleId,proto3" json:"schedule_id,omitempty"`
+	MinDuration   float64                `protobuf:"fixed64,13,opt,name=min_duration,json=minDuration,proto3" json:"min_duration,omitempty"`
+	MaxDuration   float64                `protobuf:"fixed64,14,opt,name=max_duration,json=maxDuration,proto3" json:"max_duration,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1203,6 +1207,34 @@ func (x *JobFilter) GetWorkflowId() string {
 		return x.WorkflowId
 	}
 	return ""
+}
+
+func (x *JobFilter) GetWorkerId() string {
+	if x != nil {
+		return x.WorkerId
+	}
+	return ""
+}
+
+func (x *JobFilter) GetScheduleId() string {
+	if x != nil {
+		return x.ScheduleId
+	}
+	return ""
+}
+
+func (x *JobFilter) GetMinDuration() float64 {
+	if x != nil {
+		return x.MinDuration
+	}
+	return 0
+}
+
+func (x *JobFilter) GetMaxDuration() float64 {
+	if x != nil {
+		return x.MaxDuration
+	}
+	return 0
 }
 
 type ListJobsRequest struct {
@@ -1797,7 +1829,7 @@ const file_wakeline_v1_job_proto_rawDesc = "" +
 	"\x03ids\x18\x01 \x03(\tR\x03ids\x12!\n" +
 	"\fwait_seconds\x18\x02 \x01(\x01R\vwaitSeconds\"0\n" +
 	"\x11WatchJobsResponse\x12\x1b\n" +
-	"\tended_ids\x18\x01 \x03(\tR\bendedIds\"\x89\x02\n" +
+	"\tended_ids\x18\x01 \x03(\tR\bendedIds\"\x8d\x03\n" +
 	"\tJobFilter\x12*\n" +
 	"\x06states\x18\x01 \x03(\x0e2\x12.wakeline.v1.StateR\x06states\x12\x14\n" +
 	"\x05queue\x18\x02 \x01(\tR\x05queue\x12\x12\n" +
@@ -1811,7 +1843,12 @@ const file_wakeline_v1_job_proto_rawDesc = "" +
 	"\x05until\x18\t \x01(\x01R\x05until\x12\x1f\n" +
 	"\vworkflow_id\x18\n" +
 	" \x01(\tR\n" +
-	"workflowId\"\x92\x01\n" +
+	"workflowId\x12\x1b\n" +
+	"\tworker_id\x18\v \x01(\tR\bworkerId\x12\x1f\n" +
+	"\vschedule_id\x18\f \x01(\tR\n" +
+	"scheduleId\x12!\n" +
+	"\fmin_duration\x18\r \x01(\x01R\vminDuration\x12!\n" +
+	"\fmax_duration\x18\x0e \x01(\x01R\vmaxDuration\"\x92\x01\n" +
 	"\x0fListJobsRequest\x12.\n" +
 	"\x06filter\x18\x01 \x01(\v2\x16.wakeline.v1.JobFilterR\x06filter\x12\x14\n" +
 	"\x05limit\x18\x02 \x01(\rR\x05limit\x12\x16\n" +

@@ -9,7 +9,7 @@ from typing import Any, TypeVar, Unpack
 from uuid import UUID
 
 from wakeline.client.admin.base import AdminBase
-from wakeline.client.jobs.filters import Filter, check_filter
+from wakeline.client.jobs.filters import Filter, check_filter, explaining_old_brokers
 from wakeline.errors import Refused, to_seconds
 from wakeline.limits import check_keys
 from wakeline.transport.connection import Method
@@ -88,7 +88,8 @@ def _act(
         batch.dry_run = dry_run
         while True:
             request.selection.CopyFrom(batch)
-            response = yield from admin.app.connection.rpc(method, request, action=not dry_run)
+            with explaining_old_brokers():
+                response = yield from admin.app.connection.rpc(method, request, action=not dry_run)
             outcome: pb.BatchOutcome = response.outcome
             total.refusals.update((job, why.message) for job, why in outcome.refusals.items())
             total = BulkResult(

@@ -147,6 +147,10 @@ export interface JobFilter {
   since: number;
   until: number;
   workflowId: string;
+  workerId: string;
+  scheduleId: string;
+  minDuration: number;
+  maxDuration: number;
 }
 
 export interface ListJobsRequest {
@@ -1804,6 +1808,10 @@ function createBaseJobFilter(): JobFilter {
     since: 0,
     until: 0,
     workflowId: "",
+    workerId: "",
+    scheduleId: "",
+    minDuration: 0,
+    maxDuration: 0,
   };
 }
 
@@ -1842,6 +1850,18 @@ export const JobFilter: MessageFns<JobFilter> = {
     }
     if (message.workflowId !== "") {
       writer.uint32(82).string(message.workflowId);
+    }
+    if (message.workerId !== "") {
+      writer.uint32(90).string(message.workerId);
+    }
+    if (message.scheduleId !== "") {
+      writer.uint32(98).string(message.scheduleId);
+    }
+    if (message.minDuration !== 0) {
+      writer.uint32(105).double(message.minDuration);
+    }
+    if (message.maxDuration !== 0) {
+      writer.uint32(113).double(message.maxDuration);
     }
     return writer;
   },
@@ -1949,6 +1969,38 @@ export const JobFilter: MessageFns<JobFilter> = {
             message.workflowId = reader.string();
             continue;
           }
+          case 11: {
+            if (tag !== 90) {
+              break;
+            }
+
+            message.workerId = reader.string();
+            continue;
+          }
+          case 12: {
+            if (tag !== 98) {
+              break;
+            }
+
+            message.scheduleId = reader.string();
+            continue;
+          }
+          case 13: {
+            if (tag !== 105) {
+              break;
+            }
+
+            message.minDuration = reader.double();
+            continue;
+          }
+          case 14: {
+            if (tag !== 113) {
+              break;
+            }
+
+            message.maxDuration = reader.double();
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -1976,6 +2028,10 @@ export const JobFilter: MessageFns<JobFilter> = {
     message.since = object.since ?? 0;
     message.until = object.until ?? 0;
     message.workflowId = object.workflowId ?? "";
+    message.workerId = object.workerId ?? "";
+    message.scheduleId = object.scheduleId ?? "";
+    message.minDuration = object.minDuration ?? 0;
+    message.maxDuration = object.maxDuration ?? 0;
     return message;
   },
 };

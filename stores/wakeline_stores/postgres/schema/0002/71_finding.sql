@@ -1,0 +1,33 @@
+-- Every job of each schedule, for as long as the job is kept.
+CREATE TABLE IF NOT EXISTS wl.schedule_runs (
+    seq         bigint NOT NULL,
+    schedule_id text COLLATE "C" NOT NULL,
+    PRIMARY KEY (schedule_id, seq)
+);
+INSERT INTO wl.schedule_runs (seq, schedule_id)
+SELECT seq, origin::json ->> 'schedule_id' FROM wl.jobs WHERE origin LIKE '{"schedule_id":%'
+ON CONFLICT DO NOTHING;
+
+-- Who ran an attempt that did not succeed, and when the next was due. Like `timelines`, it has
+-- nothing for a job that just runs once and succeeds.
+CREATE TABLE IF NOT EXISTS wl.attempts (
+    seq         bigint NOT NULL,
+    next_due_at float8,
+    attempt     int NOT NULL,
+    worker_id   text NOT NULL,
+    PRIMARY KEY (seq, attempt)
+);
+
+-- How many rows of `ended` have each error group, name and queue.
+CREATE TABLE IF NOT EXISTS wl.error_totals (
+    jobs        bigint NOT NULL,
+    error_group text COLLATE "C" NOT NULL,
+    name        text NOT NULL,
+    queue       text NOT NULL,
+    PRIMARY KEY (error_group, name, queue)
+);
+DELETE FROM wl.error_totals;
+INSERT INTO wl.error_totals (jobs, error_group, name, queue)
+SELECT count(*), error_group, name, queue FROM wl.ended WHERE error_group IS NOT NULL
+GROUP BY error_group, name, queue;
+
