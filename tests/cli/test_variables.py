@@ -1,7 +1,7 @@
 import pytest
 
 from wakeline_broker.cli import build
-from wakeline_broker.cli.options import parse_duration
+from wakeline_broker.core.durations import parse_duration
 
 
 @pytest.mark.parametrize(

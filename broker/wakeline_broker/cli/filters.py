@@ -14,8 +14,8 @@ from wakeline_broker.cli.options import (
     States,
     duration,
     option,
-    parse_duration,
 )
+from wakeline_broker.core.durations import parse_duration
 
 
 def _time(variable: str, summary: str) -> Parameter:

@@ -1,6 +1,5 @@
 """Options that several commands share, and how their values are read."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal
@@ -10,11 +9,7 @@ from cyclopts.validators import Number
 
 from wakeline import App, State
 from wakeline_broker.cli.terminal import UsageError
-
-_UNITS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
-_WORDS = {"sec": "s", "second": "s", "min": "m", "minute": "m", "hour": "h", "day": "d"}
-_NUMBER = r"(?:\d+(?:\.\d*)?(?:e-?\d+)?|\.\d+)"
-_PART = re.compile(rf"({_NUMBER}) ?(?:({'|'.join(_WORDS)})s?|({'|'.join(_UNITS)}))(?![a-z]) ?")
+from wakeline_broker.core.durations import UNITS, parse_duration
 
 
 def option(variable: str, summary: str, **settings: Any) -> Parameter:
@@ -61,16 +56,6 @@ def _seconds(_: object, tokens: Sequence[Token]) -> float:
     return parse_duration(tokens[0].value)
 
 
-def parse_duration(text: str) -> float:
-    """Reads `90`, `1h30m` or `2 hours`. Capitals are refused, since `1M` may mean a month."""
-    if re.fullmatch(_NUMBER, written := text.strip()):
-        return float(written)
-    if not written or _PART.sub("", written):
-        raise ValueError(f"{text!r} is not a duration; write 500ms, 30s, 5m, 1h30m or 1d")
-    parts = _PART.findall(written)
-    return sum(float(number) * _UNITS[unit or _WORDS[word]] for number, word, unit in parts)
-
-
 def _seconds_or_forever(kind: object, tokens: Sequence[Token]) -> float | None:
     try:
         return None if tokens[0].value.strip() == "forever" else _seconds(kind, tokens)
@@ -79,8 +64,8 @@ def _seconds_or_forever(kind: object, tokens: Sequence[Token]) -> float | None:
 
 
 def _spell(seconds: float) -> str:
-    unit = next((unit for unit in "dhm" if seconds and not seconds % _UNITS[unit]), "s")
-    return f"{seconds / _UNITS[unit]:g}{unit}"
+    unit = next((unit for unit in "dhm" if seconds and not seconds % UNITS[unit]), "s")
+    return f"{seconds / UNITS[unit]:g}{unit}"
 
 
 def _split_at_commas(_: object, tokens: Sequence[Token]) -> tuple[str, ...]:

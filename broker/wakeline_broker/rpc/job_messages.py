@@ -132,7 +132,9 @@ def read_template(message: job_pb2.NewJob) -> NewJob:
 
 def read_filter(message: job_pb2.JobFilter) -> JobFilter:
     if unknown := UnknownFieldSet(message):
-        complaint = f"this broker does not know field {unknown[0].field_number} of a filter; upgrade it"
+        complaint = (
+            f"this broker does not know field {unknown[0].field_number} of a filter; upgrade it"
+        )
         raise Refusal(Cause.UNSUPPORTED, complaint, field="filter")
     given = {field.name: value for field, value in message.ListFields()}
     states = list(message.states)

@@ -8,9 +8,10 @@ from cyclopts import App, Parameter
 
 from wakeline import Limits, QueueSettings, QueueStatus, Rate, State
 from wakeline.client.admin.admin import Admin
-from wakeline_broker.cli.options import DEFAULT_CLIENT, Client, duration, option, parse_duration
+from wakeline_broker.cli.options import DEFAULT_CLIENT, Client, duration, option
 from wakeline_broker.cli.output import cell, print_done, print_rows, shorten
 from wakeline_broker.cli.terminal import UsageError, did_you_mean, say
+from wakeline_broker.core.durations import parse_duration
 
 queues = App(name="queues", help="List, pause and limit queues.")
 

@@ -71,6 +71,9 @@ def _filter(fields: Mapping[str, str], now: float) -> JobFilter:
         since=max(0.0, now - within) if within else 0.0,
         until=0.0,
         hides_parents=False,
+        min_duration=0.0,
+        max_duration=0.0,
+        now=0.0,
         **{name: fields.get(name, "") for name in _TEXTS},
     )
 

@@ -353,6 +353,12 @@ CREATE TABLE wakeline.agenda (
     name text NOT NULL COLLATE pg_catalog."C"
 )
 WITH (vacuum_truncate=off);
+CREATE TABLE wakeline.attempts (
+    seq bigint NOT NULL,
+    next_due_at double precision,
+    attempt integer NOT NULL,
+    worker_id text NOT NULL
+);
 CREATE TABLE wakeline.audit (
     seq bigint NOT NULL,
     "time" double precision NOT NULL,
@@ -431,6 +437,12 @@ ALTER TABLE wakeline.endings ALTER COLUMN id ADD GENERATED ALWAYS AS IDENTITY (
     NO MINVALUE
     NO MAXVALUE
     CACHE 1
+);
+CREATE TABLE wakeline.error_totals (
+    jobs bigint NOT NULL,
+    error_group text NOT NULL COLLATE pg_catalog."C",
+    name text NOT NULL,
+    queue text NOT NULL
 );
 CREATE TABLE wakeline.feed (
     id bigint NOT NULL,
@@ -560,6 +572,10 @@ CREATE TABLE wakeline.schedule_jobs (
     seq bigint NOT NULL,
     schedule_id text NOT NULL COLLATE pg_catalog."C"
 );
+CREATE TABLE wakeline.schedule_runs (
+    seq bigint NOT NULL,
+    schedule_id text NOT NULL COLLATE pg_catalog."C"
+);
 CREATE TABLE wakeline.schedules (
     id text NOT NULL,
     created_at double precision NOT NULL,
@@ -665,6 +681,11 @@ ALTER TABLE wakeline.workflows ALTER COLUMN seq ADD GENERATED ALWAYS AS IDENTITY
     NO MAXVALUE
     CACHE 1
 );
+INSERT INTO wakeline.attempts VALUES (3, 1700000000, 1, 'worker');
+INSERT INTO wakeline.attempts VALUES (4, 1700000000, 1, 'worker');
+INSERT INTO wakeline.attempts VALUES (5, 1700000000, 1, 'worker');
+INSERT INTO wakeline.attempts VALUES (6, 1700000099, 1, 'worker');
+INSERT INTO wakeline.attempts VALUES (10, 1700000000, 1, 'w');
 INSERT INTO wakeline.audit OVERRIDING SYSTEM VALUE VALUES (1, 1700000000, 1, 'zoë', 'queue.limit', 'default', '');
 INSERT INTO wakeline.audit OVERRIDING SYSTEM VALUE VALUES (2, 1700000000, 1, 'wakeline', 'store.rewound', 'feed', 'positions 19 to 1000');
 INSERT INTO wakeline.clock VALUES (1, 0, 0);
@@ -681,6 +702,7 @@ INSERT INTO wakeline.ended VALUES (3, 1700000001, 1700000003, 1700000003, 1, 'de
 INSERT INTO wakeline.ended VALUES (4, 1700000001, 1700000003, 1700000003, 1, 'quarantined', 'work', 'default', 'worker', 'ValueError: it''s «bad»', NULL, NULL, NULL);
 INSERT INTO wakeline.ended VALUES (5, 1700000001, 1700000003, 1700000003, 1, 'cancelled', 'work', 'default', 'worker', NULL, NULL, NULL, NULL);
 INSERT INTO wakeline.endings OVERRIDING SYSTEM VALUE VALUES (1, 1);
+INSERT INTO wakeline.error_totals VALUES (2, 'ValueError: it''s «bad»', 'work', 'default');
 INSERT INTO wakeline.feed OVERRIDING SYSTEM VALUE VALUES (1, 7, 1700000000, 7, 'scheduled', 'enqueued', NULL, '00000000-0000-0000-0000-000000000001	work	default	naïve 日本	0
 00000000-0000-0000-0000-000000000002	work	default	naïve 日本	0
 00000000-0000-0000-0000-000000000003	work	default	naïve 日本	0
@@ -707,7 +729,7 @@ INSERT INTO wakeline.feed OVERRIDING SYSTEM VALUE VALUES (17, 23, 1700000031, 1,
 INSERT INTO wakeline.feed OVERRIDING SYSTEM VALUE VALUES (18, 24, 1700000000, 1, '', 'rewound', '{"first":19,"last":1000,"rewound":true}', '');
 INSERT INTO wakeline.feed OVERRIDING SYSTEM VALUE VALUES (19, NULL, 1700000005, 1, 'scheduled', 'enqueued', NULL, '00000000-0000-0000-0000-000000000008	work	default		0');
 INSERT INTO wakeline.feed_head VALUES (24);
-INSERT INTO wakeline.feed_jumps VALUES (18, 1000, '1798885064.673451 725');
+INSERT INTO wakeline.feed_jumps VALUES (18, 1000, '1798886505.439043 725');
 INSERT INTO wakeline.jobs OVERRIDING SYSTEM VALUE VALUES (1, 1700000000, 1700000000, 60, '00000000-0000-0000-0000-000000000001', -1, 0, 'work', 'default', 'naïve 日本', NULL, '["a","b''c"]', NULL, 'application/octet-stream', '', '\x00ff01');
 INSERT INTO wakeline.jobs OVERRIDING SYSTEM VALUE VALUES (2, 1700000000, 1700000000, 60, '00000000-0000-0000-0000-000000000002', -2, 0, 'work', 'default', 'naïve 日本', NULL, '["a","b''c"]', NULL, 'application/octet-stream', '', '\x00ff02');
 INSERT INTO wakeline.jobs OVERRIDING SYSTEM VALUE VALUES (3, 1700000000, 1700000000, 60, '00000000-0000-0000-0000-000000000003', -3, 0, 'work', 'default', 'naïve 日本', NULL, '["a","b''c"]', NULL, 'application/octet-stream', '', '\x00ff03');
@@ -722,10 +744,10 @@ INSERT INTO wakeline.jobs OVERRIDING SYSTEM VALUE VALUES (11, 1700000005, 170000
 INSERT INTO wakeline.lanes VALUES (0, 1700000001, 0, 7, -7, false, 'default', 'naïve 日本', 'work');
 INSERT INTO wakeline.leases VALUES (2, 1700000000, 1700000001, 1700000032, 1700000061, '00000000-0000-0000-0000-000000000002', 1, false, true, false, 'work', 'default', 'naïve 日本', 'worker', '[3,1,60]', 0, 0);
 INSERT INTO wakeline.meters VALUES ('default', '{"tokens":9,"tokens_at":1700000001.0,"turn":6,"unkeyed_turn_at":0.0,"unkeyed_turn":0}');
-INSERT INTO wakeline.observers VALUES ('audit', 0, '{"states":[],"name":"work","queue":""}', 9, '', 0, 0, 0, NULL, 1);
+INSERT INTO wakeline.observers VALUES ('audit', 0, '{"states":[],"name":"work","queue":"","aliases":[]}', 9, '', 0, 0, 0, NULL, 1);
 INSERT INTO wakeline.queues VALUES ('default', 0, true, 0, '{"name":"default","revision":1,"declared":{},"override":{"concurrency":5,"rate":{"count":100,"per":1.0,"burst":10},"per_key":3},"paused_until":0.0}');
 INSERT INTO wakeline.rewinds VALUES (18);
-INSERT INTO wakeline.schedules VALUES ('nightly', 1700000000, 0, 1700000000, '{"recurrence":{"id":"nightly","cron":"0 3 * * *","timezone":"UTC","every":0.0,"job":{"id":"","name":"work","queue":"default","due_at":1700000000.0,"payload":"/w==","content_type":"","encoding":"","priority":0,"key":"","retry":null,"timeout":null,"tags":[],"origin":null,"parents":[],"unique_key":"","unique_to_end":false},"skip_missed":false,"no_overlap":false},"created_at":1700000000.0,"revision":0,"next_tick":1700000000.0,"paused":false,"last_job_id":"","earlier_job_ids":[],"last_tick":0.0,"skipped":[]}');
+INSERT INTO wakeline.schedules VALUES ('nightly', 1700000000, 0, 1700000000, '{"recurrence":{"id":"nightly","cron":"0 3 * * *","timezone":"UTC","every":0.0,"job":{"id":"","name":"work","queue":"default","due_at":1700000000.0,"payload":"/w==","content_type":"","encoding":"","priority":0,"key":"","retry":null,"timeout":null,"tags":[],"origin":null,"parents":[],"unique_key":"","unique_to_end":false,"aliases":[],"alias_ids":[]},"skip_missed":false,"no_overlap":false},"created_at":1700000000.0,"revision":0,"next_tick":1700000000.0,"paused":false,"last_job_id":"","earlier_job_ids":[],"last_tick":0.0,"skipped":[]}');
 INSERT INTO wakeline.schema_compatibility VALUES (2, 2);
 INSERT INTO wakeline.schema_version VALUES (1);
 INSERT INTO wakeline.schema_version VALUES (2);
@@ -799,7 +821,7 @@ INSERT INTO wakeline.wakeups VALUES (NULL, NULL, NULL, 'default', 'naïve 日本
 INSERT INTO wakeline.wakeups VALUES (NULL, NULL, NULL, 'default', 'naïve 日本', NULL);
 INSERT INTO wakeline.wakeups VALUES (NULL, NULL, NULL, 'default', 'naïve 日本', NULL);
 INSERT INTO wakeline.wakeups VALUES (1700000099, 6, -6, 'default', 'naïve 日本', 'work');
-INSERT INTO wakeline.workers VALUES ('worker', 1700000030, '{"id":"worker","names":["work"],"queues":[],"concurrency":8,"connected_at":1700000000.0,"expires_at":1700000030.0,"leases":0,"schedules":[]}');
+INSERT INTO wakeline.workers VALUES ('worker', 1700000030, '{"id":"worker","names":["work"],"queues":[],"concurrency":8,"connected_at":1700000000.0,"expires_at":1700000030.0,"leases":0,"schedules":[],"reads":[]}');
 INSERT INTO wakeline.workflows OVERRIDING SYSTEM VALUE VALUES (1, 1700000000, 1700000000, 'flow', 'report');
 SELECT pg_catalog.setval('wakeline.audit_seq_seq', 2, true);
 SELECT pg_catalog.setval('wakeline.endings_id_seq', 1, true);
@@ -808,6 +830,8 @@ SELECT pg_catalog.setval('wakeline.jobs_seq_seq', 11, true);
 SELECT pg_catalog.setval('wakeline.workflows_seq_seq', 1, true);
 ALTER TABLE ONLY wakeline.agenda
     ADD CONSTRAINT agenda_pkey PRIMARY KEY (queue, name);
+ALTER TABLE ONLY wakeline.attempts
+    ADD CONSTRAINT attempts_pkey PRIMARY KEY (seq, attempt);
 ALTER TABLE ONLY wakeline.audit
     ADD CONSTRAINT audit_pkey PRIMARY KEY (seq);
 ALTER TABLE ONLY wakeline.clock
@@ -822,6 +846,8 @@ ALTER TABLE ONLY wakeline.ended
     ADD CONSTRAINT ended_pkey PRIMARY KEY (seq);
 ALTER TABLE ONLY wakeline.endings
     ADD CONSTRAINT endings_pkey PRIMARY KEY (id);
+ALTER TABLE ONLY wakeline.error_totals
+    ADD CONSTRAINT error_totals_pkey PRIMARY KEY (error_group, name, queue);
 ALTER TABLE ONLY wakeline.feed_jumps
     ADD CONSTRAINT feed_jumps_pkey PRIMARY KEY (ordinal);
 ALTER TABLE ONLY wakeline.feed_jumps
@@ -846,6 +872,8 @@ ALTER TABLE ONLY wakeline.rewinds
     ADD CONSTRAINT rewinds_pkey PRIMARY KEY (ordinal);
 ALTER TABLE ONLY wakeline.schedule_jobs
     ADD CONSTRAINT schedule_jobs_pkey PRIMARY KEY (seq);
+ALTER TABLE ONLY wakeline.schedule_runs
+    ADD CONSTRAINT schedule_runs_pkey PRIMARY KEY (schedule_id, seq);
 ALTER TABLE ONLY wakeline.schedules
     ADD CONSTRAINT schedules_pkey PRIMARY KEY (id);
 ALTER TABLE ONLY wakeline.schema_compatibility

@@ -5,6 +5,18 @@ CREATE TABLE wakeline_agenda (
     name     TEXT NOT NULL,
     PRIMARY KEY (queue, name)
 );
+CREATE TABLE wakeline_attempts (
+    seq         INTEGER NOT NULL,
+    next_due_at REAL,
+    attempt     INTEGER NOT NULL,
+    worker_id   TEXT NOT NULL,
+    PRIMARY KEY (seq, attempt)
+);
+INSERT INTO "wakeline_attempts" VALUES(3,1700000000.0,1,'worker');
+INSERT INTO "wakeline_attempts" VALUES(4,1700000000.0,1,'worker');
+INSERT INTO "wakeline_attempts" VALUES(5,1700000000.0,1,'worker');
+INSERT INTO "wakeline_attempts" VALUES(6,1700000099.0,1,'worker');
+INSERT INTO "wakeline_attempts" VALUES(10,1700000000.0,1,'w');
 CREATE TABLE wakeline_audit (
     seq    INTEGER PRIMARY KEY AUTOINCREMENT,
     time   REAL NOT NULL,
@@ -85,6 +97,14 @@ CREATE TABLE wakeline_endings (
     seq INTEGER NOT NULL
 );
 INSERT INTO "wakeline_endings" VALUES(1,1);
+CREATE TABLE wakeline_error_totals (
+    jobs        INTEGER NOT NULL,
+    error_group TEXT NOT NULL,
+    name        TEXT NOT NULL,
+    queue       TEXT NOT NULL,
+    PRIMARY KEY (error_group, name, queue)
+);
+INSERT INTO "wakeline_error_totals" VALUES(2,'ValueError: it''s «bad»','work','default');
 CREATE TABLE wakeline_feed (
     id       INTEGER PRIMARY KEY,
     position INTEGER,
@@ -207,7 +227,7 @@ CREATE TABLE wakeline_observers (
     lost            TEXT,
     dead_deliveries INTEGER NOT NULL DEFAULT 0
 );
-INSERT INTO "wakeline_observers" VALUES('audit',0,'{"states":[],"name":"work","queue":""}',9,'',0.0,0,0.0,NULL,1);
+INSERT INTO "wakeline_observers" VALUES('audit',0,'{"states":[],"name":"work","queue":"","aliases":[]}',9,'',0.0,0,0.0,NULL,1);
 CREATE TABLE wakeline_queues (
     name         TEXT PRIMARY KEY,
     paused_until REAL NOT NULL,
@@ -234,6 +254,11 @@ CREATE TABLE wakeline_schedule_jobs (
     seq         INTEGER PRIMARY KEY,
     schedule_id TEXT NOT NULL
 );
+CREATE TABLE wakeline_schedule_runs (
+    seq         INTEGER NOT NULL,
+    schedule_id TEXT NOT NULL,
+    PRIMARY KEY (schedule_id, seq)
+);
 CREATE TABLE wakeline_schedules (
     id         TEXT PRIMARY KEY,
     created_at REAL NOT NULL,
@@ -241,7 +266,7 @@ CREATE TABLE wakeline_schedules (
     due_at     REAL,
     record     TEXT NOT NULL
 );
-INSERT INTO "wakeline_schedules" VALUES('nightly',1700000000.0,0,1700000000.0,'{"recurrence":{"id":"nightly","cron":"0 3 * * *","timezone":"UTC","every":0.0,"job":{"id":"","name":"work","queue":"default","due_at":1700000000.0,"payload":"/w==","content_type":"","encoding":"","priority":0,"key":"","retry":null,"timeout":null,"tags":[],"origin":null,"parents":[],"unique_key":"","unique_to_end":false},"skip_missed":false,"no_overlap":false},"created_at":1700000000.0,"revision":0,"next_tick":1700000000.0,"paused":false,"last_job_id":"","earlier_job_ids":[],"last_tick":0.0,"skipped":[]}');
+INSERT INTO "wakeline_schedules" VALUES('nightly',1700000000.0,0,1700000000.0,'{"recurrence":{"id":"nightly","cron":"0 3 * * *","timezone":"UTC","every":0.0,"job":{"id":"","name":"work","queue":"default","due_at":1700000000.0,"payload":"/w==","content_type":"","encoding":"","priority":0,"key":"","retry":null,"timeout":null,"tags":[],"origin":null,"parents":[],"unique_key":"","unique_to_end":false,"aliases":[],"alias_ids":[]},"skip_missed":false,"no_overlap":false},"created_at":1700000000.0,"revision":0,"next_tick":1700000000.0,"paused":false,"last_job_id":"","earlier_job_ids":[],"last_tick":0.0,"skipped":[]}');
 CREATE TABLE wakeline_schema_compatibility (
     version INTEGER PRIMARY KEY,
     oldest  INTEGER NOT NULL
@@ -392,7 +417,7 @@ CREATE TABLE wakeline_workers (
     expires_at REAL NOT NULL,
     record     TEXT NOT NULL
 );
-INSERT INTO "wakeline_workers" VALUES('worker',1700000030.0,'{"id":"worker","names":["work"],"queues":[],"concurrency":8,"connected_at":1700000000.0,"expires_at":1700000030.0,"leases":0,"schedules":[]}');
+INSERT INTO "wakeline_workers" VALUES('worker',1700000030.0,'{"id":"worker","names":["work"],"queues":[],"concurrency":8,"connected_at":1700000000.0,"expires_at":1700000030.0,"leases":0,"schedules":[],"reads":[]}');
 CREATE TABLE wakeline_workflows (
     seq         INTEGER PRIMARY KEY AUTOINCREMENT,
     enqueued_at REAL NOT NULL,
