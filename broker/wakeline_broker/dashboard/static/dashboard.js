@@ -36,12 +36,22 @@ function morph(old, fresh) {
   }
 }
 
+// On a phone a table's rows are cards, in which each cell stands under its column's heading.
+function labelCells(page) {
+  for (const cell of page.querySelectorAll(".table td")) {
+    const heading = cell.closest("table").tHead?.rows[0].cells[cell.cellIndex];
+    cell.dataset.label = heading?.querySelector(".skip") ? "" : heading?.textContent.trim() ?? "";
+  }
+  return page;
+}
+addEventListener("DOMContentLoaded", () => labelCells(document));
+
 let stream, pending, paused = false;
 const selecting = () => !getSelection().isCollapsed || one("#page [name=id]:checked");
 
 function refresh() {
   if (pending && !paused && !selecting()) {
-    morph(one("#page"), new DOMParser().parseFromString(pending, "text/html").querySelector("#page"));
+    morph(one("#page"), labelCells(new DOMParser().parseFromString(pending, "text/html")).querySelector("#page"));
     pending = null;
   }
   const ticked = one("#page [name=id]:checked");
