@@ -1,15 +1,25 @@
 """Listing, declaring, limiting and pausing queues."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import chain
 
 import msgspec
 from msgspec.structs import replace
 
 from wakeline_broker.access import Permission
-from wakeline_broker.contract import Audit, FlowControl, Limits, Queue, Rate, State, TransactionAge
+from wakeline_broker.contract import (
+    Audit,
+    FlowControl,
+    Limits,
+    Queue,
+    Rate,
+    State,
+    TransactionAge,
+    Worker,
+)
 from wakeline_broker.core import limits
 from wakeline_broker.core.refusal import invalid, unsupported
 from wakeline_broker.operations import scope
@@ -27,14 +37,20 @@ class QueueView:
     names_without_worker: list[str] = field(default_factory=list)
     oldest_due_at: float | None = None
     """When the job that has waited longest became due. None if no scheduled job is due."""
+    workers: int = 0
+    """The live workers that take jobs from it and, if it has jobs, one of their names."""
+
+    @property
+    def stranded(self) -> bool:
+        """Whether jobs are due, and some scheduled ones have no worker."""
+        return bool(self.oldest_due_at and self.names_without_worker)
 
 
 @needs(Permission.VIEW, Permission.WORK)
 async def list_queues(caller: Caller) -> list[QueueView]:
     store, read, now = caller.store, caller.read, caller.runtime.now
     counts = await read(store.counts)
-    # Thousands of workers are of a few kinds.
-    workers = {(w.names, w.queues): w for w in await read(store.workers, now())}.values()
+    listening = _names_taken(await read(store.workers, now()))
     queues = {
         each.name: QueueView(each)
         for each in (await read(store.queues) if isinstance(store, FlowControl) else [])
@@ -44,13 +60,29 @@ async def list_queues(caller: Caller) -> list[QueueView]:
         queue = queues.setdefault(count.queue, QueueView(Queue(count.queue)))
         queue.jobs[count.state] += count.jobs
         queue.names.add(count.name)
-        waiting = count.state is State.SCHEDULED
-        if waiting and not any(worker.takes(count.name, count.queue) for worker in workers):
+        kinds = chain(listening[count.queue], listening[""])
+        if count.state is State.SCHEDULED and not any(count.name in names for names, _ in kinds):
             queue.names_without_worker.append(count.name)
     oldest = await read(store.oldest_due, now())
     for name, queue in queues.items():
         queue.oldest_due_at = oldest.get(name)
+        queue.workers = sum(
+            workers
+            for names, workers in chain(listening[name], listening[""])
+            if not (queue.names and names.isdisjoint(queue.names))
+        )
     return [queues[name] for name in sorted(queues) if caller.principal.reaches(name)]
+
+
+def _names_taken(workers: list[Worker]) -> Mapping[str, list[tuple[frozenset[str], int]]]:
+    """For each queue, or "" for all, the names that its workers take, and how many take those."""
+    listening = defaultdict(list)
+    # Thousands of workers are of a few kinds.
+    for (names, queues), count in Counter((w.names, w.queues) for w in workers).items():
+        kind = frozenset(names), count
+        for queue in queues or [""]:
+            listening[queue].append(kind)
+    return listening
 
 
 @needs(Permission.VIEW, Permission.WORK)

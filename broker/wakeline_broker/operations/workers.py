@@ -2,6 +2,8 @@
 
 from collections.abc import AsyncGenerator, Awaitable, Sequence
 
+from msgspec.structs import replace
+
 from wakeline_broker.access import Permission
 from wakeline_broker.contract import Beat, Declaration, LeaseStatus, Worker
 from wakeline_broker.core import limits
@@ -19,8 +21,23 @@ from wakeline_broker.shell.wakeup import Wakeup
 @needs(Permission.VIEW)
 async def list_workers(caller: Caller) -> list[Worker]:
     workers = await caller.read(caller.store.workers, caller.runtime.now())
-    shown = (each for each in workers if all(map(caller.principal.reaches, each.queues or [""])))
-    return sorted(shown, key=lambda worker: worker.id)
+    if caller.limited:
+        workers = await _serving(caller, workers)
+    return sorted(workers, key=lambda worker: worker.id)
+
+
+async def _serving(caller: Caller, workers: list[Worker]) -> list[Worker]:
+    """Those that take jobs from the caller's queues, without what they tell of other queues."""
+    own = caller.principal.queues or frozenset()
+    names = {each.name for each in await caller.read(caller.store.counts) if each.queue in own}
+    shown = []
+    for worker in workers:
+        if worker.queues and own.issuperset(worker.queues):
+            shown.append(worker)
+        elif shared := tuple(sorted(own.intersection(worker.queues or own))):
+            taken = tuple(name for name in worker.names if name in names)
+            shown.append(replace(worker, queues=shared, names=taken, schedules=()))
+    return shown
 
 
 @needs(Permission.WORK)
