@@ -4,15 +4,8 @@ import re
 import psycopg
 
 from harness import eventually
-from harness.backlogs import jobs
 from wakeline import Retry
-from wakeline_broker.access import LOCAL
-from wakeline_broker.dashboard import trends
 from wakeline_broker.dashboard.pages import overview
-from wakeline_broker.shell.broker import Broker
-from wakeline_broker.shell.clock import Clock
-from wakeline_broker.stores import open_store
-from wakeline_stores.conformance.moves import NOW
 
 
 def test_each_empty_page_says_what_to_do_next(served, visit):
@@ -23,52 +16,13 @@ def test_each_empty_page_says_what_to_do_next(served, visit):
         assert 'class="empty"' in visitor.get(path).text, path
 
 
-def test_the_charts_count_the_work_of_other_brokers_a_part_at_a_time(
-    serve, postgres_url, visit, work, monkeypatch
-):
-    monkeypatch.setattr(trends, "_STRETCHES", 4)
-    watching, working = visit(serve(postgres_url).url), serve(postgres_url).app
-
-    @working.job("flaky", retry=Retry(attempts=2, backoff=0))
-    def flaky(fails: bool) -> None:
-        assert not fails
-
-    work(working)
-    for _ in range(5):
-        flaky.enqueue(False).result(60)
-    flaky.enqueue(True)
-    eventually(lambda: list(working.admin.errors()))
-    assert "<small>at least " in watching.get("/").text
-    eventually(lambda: "<small>5 succeeded" in watching.get("/").text)
-    assert "<small>2 failed" in watching.get("/").text
-    flaky.enqueue(False).result(60)
-    assert "<small>6 succeeded" in watching.get("/").text
-
-
-def test_with_history_off_the_pages_say_so_and_still_chart_waiting(serve, visit):
+def test_with_history_off_the_pages_say_so_and_still_have_charts(serve, visit):
     served = serve(history="off")
     job, visitor = served.app.enqueue("job"), visit(served.url)
     overview = visitor.get("/").text
-    assert overview.count("History is off") == 2
-    assert re.search(r"oldest due job: \d", overview)
+    assert overview.count('<svg class="chart"') == 4
     assert "No worker takes job from the queue default" in overview
     assert "History is off" in visitor.get(f"/jobs/{job.id}").text
-
-
-async def test_a_wait_that_is_sampled_as_a_step_ends_is_the_charts_latest(monkeypatch):
-    store, time = open_store("memory://"), [NOW + trends.STEP - 1]
-    await store.enqueue(jobs(1), NOW)
-    oldest_due = store.oldest_due
-
-    async def slowly(now):
-        time[0] += trends.STEP
-        return await oldest_due(now)
-
-    monkeypatch.setattr(store, "oldest_due", slowly)
-    broker = Broker(store, clock=Clock(lambda: time[0], lambda: time[0]))
-    charts = await trends.Trends(broker).seen_by(LOCAL)
-    await store.close()
-    assert charts["waiting"].values[-1] == trends.STEP - 1
 
 
 def test_paging_shows_each_job_once_and_a_bulk_action_reaches_past_a_batch(served, visit):

@@ -99,6 +99,7 @@ from wakeline_broker.contract.store import (
     WorkerStore,
 )
 from wakeline_broker.contract.surveys import Stretch, Surveys
+from wakeline_broker.contract.trends import Activity, Bucket, Trends
 from wakeline_database.errors import SchemaError, StoreError, StoreFull, StoreUnreachable
 from wakeline_database.schema import DEFAULT_SCHEMA
 
@@ -106,12 +107,14 @@ __all__ = [
     "DEFAULT_SCHEMA",
     "FAILED",
     "TERMINAL",
+    "Activity",
     "Agenda",
     "Aliases",
     "Attempt",
     "Audit",
     "AuditStore",
     "Beat",
+    "Bucket",
     "BusySchedules",
     "Change",
     "Claim",
@@ -199,6 +202,7 @@ __all__ = [
     "TransactionAge",
     "Transition",
     "TransitionFilter",
+    "Trends",
     "Unread",
     "Upkeep",
     "Waiting",

@@ -1,4 +1,4 @@
-"""The surveys capability: cheap reads from which the dashboard draws its charts and graphs."""
+"""The surveys capability: a cheap read from which the dashboard draws its graphs."""
 
 from collections.abc import Sequence
 from typing import NamedTuple, Protocol, runtime_checkable
@@ -7,7 +7,7 @@ from wakeline_broker.contract.jobs import Reason
 
 
 class Stretch(NamedTuple):
-    """Neighbours in the feed that share a time and a reason."""
+    """Neighbours in the feed that share a time and a reason. Stores of version 0.1 import it."""
 
     last: int
     """The position of the last."""
@@ -18,10 +18,7 @@ class Stretch(NamedTuple):
 
 @runtime_checkable
 class Surveys(Protocol):
-    """Without it, the dashboard has no charts of the feed, and its graphs have no edges."""
-
-    async def stretches(self, after: int, up_to: int, limit: int) -> list[Stretch]:
-        """The newest `limit` stretches that end above `after` and by `up_to`, newest first."""
+    """Without it, the dashboard's graphs have no edges."""
 
     async def edges_among(self, seqs: Sequence[int]) -> list[tuple[int, int]]:
         """Each parent and child that are both among these jobs, in any order."""

@@ -1,6 +1,7 @@
 """What an extension's page can read: only its viewer's queues, and the detail that it may see."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from wakeline_broker.contract import (
     Audit,
@@ -16,21 +17,29 @@ from wakeline_broker.contract import (
     Workflow,
 )
 from wakeline_broker.core.limits import INT63
-from wakeline_broker.dashboard.trends import Trend, Trends
 from wakeline_broker.operations import (
     audit_log,
     observers,
     queues,
     schedules,
     search,
+    trends,
     workers,
     workflows,
 )
 from wakeline_broker.operations.caller import Caller
 from wakeline_broker.operations.jobs import Description, get_job, get_output, get_payload
+from wakeline_broker.operations.trends import ActivityView
 from wakeline_broker.operations.workflows import FoundWorkflows
 
 _NEWEST_FIRST = Span()
+
+
+class Trend(NamedTuple):
+    values: list[float]
+    """One for every ten seconds, oldest first."""
+    missing: str = ""
+    """Why there are none."""
 
 
 @dataclass(frozen=True)
@@ -38,7 +47,6 @@ class Reads:
     """A method raises Refusal for what is invalid, absent or denied."""
 
     _caller: Caller
-    _trends: Trends
 
     def now(self) -> float:
         return self._caller.runtime.now()
@@ -90,9 +98,19 @@ class Reads:
     async def edges(self, jobs: list[Job]) -> list[tuple[int, int]]:
         return await workflows.list_edges(self._caller, jobs)
 
+    async def activity(self, period: str, queue: str = "", name: str = "") -> ActivityView:
+        """Over the last "10m", "1h", "6h", "24h", "7d" or "30d"."""
+        return await trends.get_activity(self._caller, period, queue, name)
+
     async def trends(self) -> dict[str, Trend]:
-        """The last ten minutes of "succeeded", "failed" and "waiting"."""
-        return await self._trends.seen_by(self._caller.principal)
+        """The last ten minutes of "succeeded", "failed" and the longest "waiting"."""
+        bars = (await self.activity("10m")).bars or []
+        missing = "" if bars else "This store keeps no history of throughput and times."
+        return {
+            "succeeded": Trend([each.succeeded for each in bars], missing),
+            "failed": Trend([each.failed for each in bars], missing),
+            "waiting": Trend([each.longest_wait for each in bars], missing),
+        }
 
     async def oldest_transaction(self) -> float | None:
         return await queues.oldest_transaction(self._caller)

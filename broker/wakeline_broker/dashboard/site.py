@@ -29,7 +29,6 @@ from wakeline_broker.dashboard.operations import Operations
 from wakeline_broker.dashboard.reads import Reads
 from wakeline_broker.dashboard.rendering import Frame, Templates, here, render
 from wakeline_broker.dashboard.sessions import Sessions
-from wakeline_broker.dashboard.trends import Trends
 from wakeline_broker.operations.caller import Caller
 from wakeline_broker.shell.broker import Broker
 
@@ -55,7 +54,6 @@ class Site:
     ) -> None:
         extensions.check(parts)
         self.closing = asyncio.Event()
-        self._trends = Trends(broker)
         self._broker = broker
         self._sessions = gate if isinstance(gate, Sessions) else None
         self._authorize = gate.authorize if isinstance(gate, Sessions) else gate
@@ -105,7 +103,7 @@ class Site:
         viewer = await self._authorize(request)
         if viewer is None or not viewer.may(Permission.VIEW):
             raise Refusal(Cause.PERMISSION_DENIED, "you may not view this dashboard")
-        reads = Reads(Caller(self._broker, viewer), self._trends)
+        reads = Reads(Caller(self._broker, viewer))
         return Visit(request, request.path_params, viewer, reads, web_security.base_of(request))
 
     async def _show(self, page: Page, template: Template, visit: Visit) -> Response:

@@ -16,6 +16,7 @@ from wakeline_broker.shell.maintenance.outbox_backlog import OutboxBacklog
 from wakeline_broker.shell.maintenance.retention import Purger, Retention
 from wakeline_broker.shell.maintenance.ticker import ScheduleTicker
 from wakeline_broker.shell.maintenance.timekeeper import Timekeeper
+from wakeline_broker.shell.maintenance.trend_writer import TrendWriter
 from wakeline_broker.shell.maintenance.upkeep import UpkeepTask
 from wakeline_broker.shell.maintenance.worker_registry import WorkerRegistry
 from wakeline_broker.shell.observing.feed import Feed
@@ -26,7 +27,7 @@ _START_PAUSES = (0.1, 0.5, 2.0)
 
 
 class Broker:
-    """Holds nothing that a crash can lose. The store stays its caller's to close."""
+    """A crash loses only the charts' latest counts. The store stays its caller's to close."""
 
     def __init__(
         self,
@@ -53,6 +54,7 @@ class Broker:
         self.outbox_backlog = OutboxBacklog()
         self.purge = Purger(runtime, self.feed, retention or Retention(), self.outbox_backlog)
         self.tidying = UpkeepTask(runtime)
+        self.trends = TrendWriter(runtime)
         self.timekeeper = Timekeeper(runtime)
 
     async def start(self) -> None:
@@ -78,7 +80,7 @@ class Broker:
         """Call this once workers can reach the broker: they then have a whole lease to renew in."""
         runtime = self.runtime
         runtime.health.steady_from_now()
-        upkeep = (self.presence, self.expiry, self.purge, self.tidying)
+        upkeep = (self.presence, self.expiry, self.purge, self.tidying, self.trends)
         for part in (*upkeep, self.dependencies, self.ticker):
             runtime.health.spawn(part.run)
         runtime.health.spawn(self.timekeeper.run)
@@ -92,6 +94,7 @@ class Broker:
 
     async def close(self) -> None:
         await self.runtime.health.close()
+        await self.trends.close()
         await self.runtime.hints.close()
 
     async def _check_store(self) -> None:

@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 
 from wakeline_broker.contract import TERMINAL, Change, Lease, Reason, Run, State
+from wakeline_broker.shell.recent_activity import RecentActivity
 
 BOUNDS = (0.005, 0.025, 0.1, 0.25, 1.0, 2.5, 10.0, 30.0, 60.0, 300.0, 900.0, 3600.0, 21600.0)
 OTHER = "(other)"
@@ -58,15 +59,18 @@ class Stats:
         self.running: defaultdict[tuple[str, str], Histogram] = defaultdict(Histogram)
         self.outcomes: Counter[tuple[str, str, Reason]] = Counter()
         self.endings: Counter[tuple[str, str, State]] = Counter()
+        self.recent = RecentActivity()
 
     def claimed(self, queue: str, leases: Sequence[Lease], now: float) -> None:
         if waits := sorted([now - each.due_at for each in leases if each.due_at is not None]):
             self.waiting[self.queue_label(queue)].add_sorted(waits)
+            self.recent.started(queue, leases, now)
 
     def succeeded(self, runs: Iterable[Run], now: float) -> None:
         for run in runs:
             kind = self.meet(run.queue, run.name)
-            self.running[kind].add(now - run.started_at, run.jobs)
+            self.running[kind].add(ran := now - run.started_at, run.jobs)
+            self.recent.ended(run.queue, run.name, Reason.SUCCEEDED, ran, now, run.jobs)
             self.outcomes[*kind, Reason.SUCCEEDED] += run.jobs
             self.endings[*kind, State.SUCCEEDED] += run.jobs
 
@@ -78,8 +82,10 @@ class Stats:
                 self.endings[*kind, after.state] += 1
             if reason and before.state is State.LEASED:
                 self.outcomes[*kind, reason] += 1
+                ran = None
                 if before.started_at and reason not in (Reason.EXPIRED, Reason.HANDED_BACK):
-                    self.running[kind].add(now - before.started_at)
+                    self.running[kind].add(ran := now - before.started_at)
+                self.recent.ended(before.queue, before.name, reason, ran, now)
 
     def meet(self, queue: str, name: str) -> tuple[str, str]:
         queue = self.queue_label(queue)

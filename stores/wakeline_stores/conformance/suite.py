@@ -20,6 +20,7 @@ from wakeline_broker.contract import (
     StoredSteps,
     Surveys,
     TransactionAge,
+    Trends,
     Upkeep,
     WakeUpHints,
 )
@@ -63,6 +64,7 @@ from wakeline_stores.conformance.rewinds import RewindTests
 from wakeline_stores.conformance.schedules import BusyScheduleTests, ScheduleTests
 from wakeline_stores.conformance.search import SearchTests
 from wakeline_stores.conformance.surveys import SurveyTests
+from wakeline_stores.conformance.trends import TrendTests
 from wakeline_stores.conformance.uniques import UniqueTests
 from wakeline_stores.conformance.walk import WalkTests
 from wakeline_stores.conformance.workers import WorkerTests
@@ -78,6 +80,7 @@ CAPABILITIES: dict[type, list[type]] = {
     TransactionAge: [TransactionAgeTests],
     Surveys: [SurveyTests],
     Inspection: [InspectionTests],
+    Trends: [TrendTests],
     Isolation: [IsolationTests],
     Rewinds: [RewindTests],
     Upkeep: [UpkeepTests],

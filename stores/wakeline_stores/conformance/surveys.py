@@ -1,24 +1,12 @@
-"""Surveys: what the dashboard's charts and graphs read."""
+"""Surveys: what the dashboard's graphs read."""
 
-from wakeline_broker.contract import Graphs, Reason, Store, Surveys, TransitionFilter
+from wakeline_broker.contract import Graphs, Store, Surveys
 from wakeline_stores.conformance.fixtures import Fixtures
 from wakeline_stores.conformance.flow_moves import after
-from wakeline_stores.conformance.moves import NOW, id_of, new, take, wanting
+from wakeline_stores.conformance.moves import NOW, id_of, new
 
 
 class SurveyTests(Fixtures):
-    async def test_stretches_cover_the_feed_from_its_head_backwards(self, store: Store) -> None:
-        assert isinstance(store, Surveys)
-        await store.enqueue([new("a"), new("b")], NOW - 1)
-        await take(store, wanting(1))
-        head = (await store.read_feed(0, TransitionFilter(), 0)).head
-        claimed, *enqueued = await store.stretches(0, head, 10)
-        assert claimed == (3, 1, Reason.CLAIMED, NOW)
-        assert {(each.reason, each.time) for each in enqueued} == {(Reason.ENQUEUED, NOW - 1)}
-        assert sum(each.size for each in enqueued) == 2
-        assert await store.stretches(0, head, 1) == await store.stretches(2, head, 10) == [claimed]
-        assert await store.stretches(0, 2, 10) == enqueued
-
     async def test_only_the_edges_among_the_jobs_given_are_found(self, store: Store) -> None:
         assert isinstance(store, Surveys)
         if not isinstance(store, Graphs):

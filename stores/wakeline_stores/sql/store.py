@@ -17,7 +17,7 @@ from wakeline_stores.sql.claiming import (
 )
 from wakeline_stores.sql.database import Database
 from wakeline_stores.sql.graphs import edges, workflows
-from wakeline_stores.sql.history import attempts, feed, observers, timelines
+from wakeline_stores.sql.history import attempts, feed, observers, timelines, trends
 from wakeline_stores.sql.jobs import (
     aliases,
     changes,
@@ -87,8 +87,10 @@ class SqlStore(Database):
     read_feed_above = feed.read_feed_above
     note_rewind = feed.note_rewind
     lags = feed.lags
-    stretches = feed.stretches
     trim_feed = feed.trim_feed
+    add_activity = trends.add_activity
+    activity = trends.activity
+    trim_activity = trends.trim_activity
     timeline = timelines.timeline
     attempts = attempts.attempts
     save_observer = observers.save_observer

@@ -1,25 +1,29 @@
-"""The overview: what is wrong, the totals and the charts."""
+"""The overview: what is wrong, the totals, the queues furthest behind and the charts."""
 
+import math
 from collections import Counter
 from collections.abc import Iterator
+from itertools import islice
 
 from wakeline_broker.contract import State
+from wakeline_broker.core.trends import PERIODS
 from wakeline_broker.dashboard.extension_api import Banner, Page, Values, Visit
-from wakeline_broker.dashboard.pages import charts
+from wakeline_broker.dashboard.pages import charts, time_axis
 from wakeline_broker.dashboard.rendering import link
 from wakeline_broker.dashboard.wording import counted, duration, shorten
 from wakeline_broker.operations.observers import ObserverView
 from wakeline_broker.operations.queues import QueueView
 
-_QUEUES = 20
-_ALERTS = 5
+_QUEUES = 10
+_ALERTS = 3
+_SUGGESTIONS = 1000
 _OLD_TRANSACTION = 60.0
 
 
 async def overview(visit: Visit) -> Values:
     reads = visit.reads
-    queues, trends = await reads.queues(), await reads.trends()
-    alerts = [*_unserved(queues), *_stuck(await reads.observers())][:_ALERTS]
+    queues = sorted(await reads.queues(), key=_furthest_behind)
+    alerts = [*_unserved(queues), *islice(_stuck(await reads.observers()), _ALERTS)]
     if (age := await reads.oldest_transaction() or 0) >= _OLD_TRANSACTION:
         text = (
             f"A database transaction has been open for {duration(age)}. Claims slow down until "
@@ -30,22 +34,47 @@ async def overview(visit: Visit) -> Values:
         "alerts": alerts,
         "states": list(State),
         "totals": sum((view.jobs for view in queues), Counter[State]()),
-        "charts": [
-            charts.of_counts("Throughput", "good", "succeeded", trends["succeeded"]),
-            charts.of_counts("Failed attempts", "bad", "failed", trends["failed"]),
-            charts.of_waits(trends["waiting"]),
-        ],
+        "workers": len(await reads.workers()),
         "queues": queues[:_QUEUES],
         "more_queues": len(queues[_QUEUES:]),
+        **await _charts(visit, queues),
     }
 
 
+async def _charts(visit: Visit, queues: list[QueueView]) -> Values:
+    period = visit.query.get("period", "1h")
+    queue, name = (visit.query.get(field, "").strip() for field in ("queue", "name"))
+    starts, bars = await visit.reads.activity(period, queue, name)
+    zone = time_axis.zone_of(visit.request)
+    names = {each for view in queues if queue in ("", view.settings.name) for each in view.names}
+    return {
+        "charts": bars and charts.of(bars),
+        "chosen": {"period": period, "queue": queue, "name": name},
+        "periods": {key: duration(each.seconds) for key, each in PERIODS.items()},
+        "known_queues": sorted(view.settings.name for view in queues[:_SUGGESTIONS]),
+        "known_names": sorted(names)[:_SUGGESTIONS],
+        "bar_width": starts.step,
+        "spans": time_axis.spans(starts, zone),
+        "ticks": time_axis.ticks(starts, zone),
+        "zone": zone,
+    }
+
+
+def _furthest_behind(view: QueueView) -> tuple[float, bool]:
+    """Of those that are not behind at all, the ones at work come first."""
+    return view.oldest_due_at or math.inf, not view.jobs[State.LEASED]
+
+
 def _unserved(queues: list[QueueView]) -> Iterator[Banner]:
-    for view in queues:
-        if view.names_without_worker and view.oldest_due_at:
-            name, names = view.settings.name, shorten(", ".join(view.names_without_worker), 100)
-            text = f"No worker takes {names} from the queue {name}."
-            yield Banner(text, "bad", link("/jobs", queue=name, state=State.SCHEDULED))
+    stranded = [view for view in queues if view.stranded]
+    for view in stranded[:_ALERTS]:
+        name, names = view.settings.name, shorten(", ".join(view.names_without_worker), 100)
+        text = f"No worker takes {names} from the queue {name}."
+        yield Banner(text, "bad", link("/jobs", queue=name, state=State.SCHEDULED))
+    if more := len(stranded[_ALERTS:]):
+        yield Banner(
+            f"No worker takes some jobs of {counted(more, 'more queue')}.", "bad", "/queues"
+        )
 
 
 def _stuck(observers: list[ObserverView]) -> Iterator[Banner]:

@@ -25,7 +25,6 @@ from wakeline_broker.contract import (
     PositionFloor,
     Reason,
     State,
-    Stretch,
     Transition,
     TransitionFilter,
 )
@@ -132,19 +131,6 @@ async def _add_notice(db: Session, seen: int, floor: int, audit: Audit) -> LostR
 async def lags(db: Session, after: Sequence[int]) -> list[tuple[int, int]]:
     places = await positions.locate_all(db, after)
     return [(place.onward, place.head_ordinal - place.ordinal) for place in places]
-
-
-@reads
-async def stretches(db: Session, after: int, up_to: int, limit: int) -> list[Stretch]:
-    runs = await db.fetch(
-        f"""SELECT {positions.of("f.position")}, size, reason, time FROM wl.feed f
-            WHERE f.position > $1 AND f.position <= $2 AND reason <> '{REWOUND}'
-            ORDER BY f.position DESC LIMIT $3""",
-        (await positions.locate(db, after)).ordinal,
-        (await positions.locate(db, up_to)).ordinal,
-        limit,
-    )
-    return [Stretch(last, size, Reason(reason), time) for last, size, reason, time in runs]
 
 
 @writes

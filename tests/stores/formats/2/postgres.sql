@@ -632,6 +632,27 @@ CREATE TABLE wakeline.totals (
     state text NOT NULL
 )
 WITH (vacuum_truncate=off);
+CREATE TABLE wakeline.trend_writers (
+    "time" double precision NOT NULL,
+    number bigint NOT NULL,
+    writer text NOT NULL COLLATE pg_catalog."C"
+)
+WITH (vacuum_truncate=off);
+CREATE TABLE wakeline.trends (
+    start bigint NOT NULL,
+    succeeded bigint NOT NULL,
+    failed bigint NOT NULL,
+    waits bigint NOT NULL,
+    waited double precision NOT NULL,
+    longest_wait double precision NOT NULL,
+    runs bigint NOT NULL,
+    ran double precision NOT NULL,
+    longest_run double precision NOT NULL,
+    step integer NOT NULL,
+    queue text NOT NULL COLLATE pg_catalog."C",
+    name text NOT NULL COLLATE pg_catalog."C"
+)
+WITH (fillfactor='85', vacuum_truncate=off);
 CREATE TABLE wakeline.uniques (
     label text NOT NULL COLLATE pg_catalog."C",
     seq bigint NOT NULL,
@@ -729,7 +750,7 @@ INSERT INTO wakeline.feed OVERRIDING SYSTEM VALUE VALUES (17, 23, 1700000031, 1,
 INSERT INTO wakeline.feed OVERRIDING SYSTEM VALUE VALUES (18, 24, 1700000000, 1, '', 'rewound', '{"first":19,"last":1000,"rewound":true}', '');
 INSERT INTO wakeline.feed OVERRIDING SYSTEM VALUE VALUES (19, NULL, 1700000005, 1, 'scheduled', 'enqueued', NULL, '00000000-0000-0000-0000-000000000008	work	default		0');
 INSERT INTO wakeline.feed_head VALUES (24);
-INSERT INTO wakeline.feed_jumps VALUES (18, 1000, '1798886505.439043 725');
+INSERT INTO wakeline.feed_jumps VALUES (18, 1000, '1798886589.497729 725');
 INSERT INTO wakeline.jobs OVERRIDING SYSTEM VALUE VALUES (1, 1700000000, 1700000000, 60, '00000000-0000-0000-0000-000000000001', -1, 0, 'work', 'default', 'naïve 日本', NULL, '["a","b''c"]', NULL, 'application/octet-stream', '', '\x00ff01');
 INSERT INTO wakeline.jobs OVERRIDING SYSTEM VALUE VALUES (2, 1700000000, 1700000000, 60, '00000000-0000-0000-0000-000000000002', -2, 0, 'work', 'default', 'naïve 日本', NULL, '["a","b''c"]', NULL, 'application/octet-stream', '', '\x00ff02');
 INSERT INTO wakeline.jobs OVERRIDING SYSTEM VALUE VALUES (3, 1700000000, 1700000000, 60, '00000000-0000-0000-0000-000000000003', -3, 0, 'work', 'default', 'naïve 日本', NULL, '["a","b''c"]', NULL, 'application/octet-stream', '', '\x00ff03');
@@ -892,6 +913,10 @@ ALTER TABLE ONLY wakeline.timelines
     ADD CONSTRAINT timelines_pkey PRIMARY KEY (seq, step);
 ALTER TABLE ONLY wakeline.totals
     ADD CONSTRAINT totals_pkey PRIMARY KEY (queue, name, state);
+ALTER TABLE ONLY wakeline.trend_writers
+    ADD CONSTRAINT trend_writers_pkey PRIMARY KEY (writer);
+ALTER TABLE ONLY wakeline.trends
+    ADD CONSTRAINT trends_pkey PRIMARY KEY (step, queue, name, start);
 ALTER TABLE ONLY wakeline.uniques
     ADD CONSTRAINT uniques_pkey PRIMARY KEY (label);
 ALTER TABLE ONLY wakeline.waiting
@@ -917,6 +942,7 @@ CREATE INDEX leases_limited ON wakeline.leases USING btree (queue, key) WHERE li
 CREATE INDEX receipts_age ON wakeline.receipts USING btree ("time");
 CREATE INDEX schedule_jobs_schedule ON wakeline.schedule_jobs USING btree (schedule_id);
 CREATE INDEX schedules_due ON wakeline.schedules USING btree (due_at);
+CREATE INDEX trends_age ON wakeline.trends USING btree (step, start);
 CREATE INDEX uniques_job ON wakeline.uniques USING btree (seq);
 CREATE INDEX waiting_for_parents ON wakeline.waiting USING btree (seq) WHERE awaiting;
 CREATE INDEX waiting_order ON wakeline.waiting USING btree (name, queue, key, priority, due_at, seq) WHERE (NOT awaiting);

@@ -374,6 +374,27 @@ CREATE TABLE wakeline_totals (
     state TEXT NOT NULL,
     PRIMARY KEY (queue, name, state)
 );
+CREATE TABLE wakeline_trend_writers (
+    time   REAL NOT NULL,
+    number INTEGER NOT NULL,
+    writer TEXT NOT NULL,
+    PRIMARY KEY (writer)
+);
+CREATE TABLE wakeline_trends (
+    start        INTEGER NOT NULL,
+    succeeded    INTEGER NOT NULL,
+    failed       INTEGER NOT NULL,
+    waits        INTEGER NOT NULL,
+    waited       REAL NOT NULL,
+    longest_wait REAL NOT NULL,
+    runs         INTEGER NOT NULL,
+    ran          REAL NOT NULL,
+    longest_run  REAL NOT NULL,
+    step         INTEGER NOT NULL,
+    queue        TEXT NOT NULL,
+    name         TEXT NOT NULL,
+    PRIMARY KEY (step, queue, name, start)
+);
 CREATE TABLE wakeline_uniques (
     label  TEXT PRIMARY KEY,
     seq    INTEGER NOT NULL,
@@ -452,6 +473,7 @@ CREATE INDEX wakeline_leases_limited ON wakeline_leases (queue, key) WHERE limit
 CREATE INDEX wakeline_agenda_time ON wakeline_agenda (name, start_at);
 CREATE INDEX wakeline_schedule_jobs_schedule ON wakeline_schedule_jobs (schedule_id);
 CREATE INDEX wakeline_receipts_age ON wakeline_receipts (time);
+CREATE INDEX wakeline_trends_age ON wakeline_trends (step, start);
 DELETE FROM "sqlite_sequence";
 INSERT INTO "sqlite_sequence" VALUES('wakeline_jobs',11);
 INSERT INTO "sqlite_sequence" VALUES('wakeline_endings',1);
