@@ -1,5 +1,6 @@
 """What an extension's page can read: only its viewer's queues, and the detail that it may see."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -11,6 +12,8 @@ from wakeline_broker.contract import (
     Found,
     Job,
     JobFilter,
+    PayloadStart,
+    Schedule,
     Schedules,
     Span,
     Worker,
@@ -19,6 +22,7 @@ from wakeline_broker.contract import (
 from wakeline_broker.core.limits import INT63
 from wakeline_broker.operations import (
     audit_log,
+    inspection,
     observers,
     queues,
     schedules,
@@ -65,6 +69,15 @@ class Reads:
         payload = await get_payload(self._caller, job_id)
         output = await get_output(self._caller, job_id)
         return {"payload": payload} | ({"output": output} if output else {})
+
+    async def attempts(self, job: Description) -> dict[int, inspection.AttemptView]:
+        return await inspection.list_attempts(self._caller, job)
+
+    async def payload_starts(self, jobs: Sequence[Job]) -> dict[int, PayloadStart]:
+        return await inspection.get_payload_starts(self._caller, jobs)
+
+    async def latest_runs(self, schedules: Sequence[Schedule]) -> dict[str, list[Job]]:
+        return await inspection.list_latest_runs(self._caller, schedules)
 
     async def error_groups(self, queue: str = "") -> list[ErrorGroup]:
         return await search.list_error_groups(self._caller, queue)

@@ -1,10 +1,13 @@
 """How values read on a page. These are the templates' filters."""
 
+import re
 from datetime import UTC, datetime
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from wakeline_broker.contract import Limits
 
 _UNITS = ((86400, "d"), (3600, "h"), (60, "min"), (1, "s"))
+_PADDED = re.compile(r'"(\s.*|.*\s)"')
 
 
 def number(value: float) -> str:
@@ -23,13 +26,41 @@ def duration(seconds: float) -> str:
     return f"{max(0.0, seconds) * 1000:.0f} ms"
 
 
+def exact_duration(seconds: float) -> str:
+    parts = []
+    for size, unit in _UNITS[:-1]:
+        count, seconds = divmod(seconds, size)
+        parts += [f"{count:,.0f} {unit}"] if count else []
+    return " ".join([*parts, f"{seconds:g} s"] if seconds or not parts else parts)
+
+
 def relative(at: float, now: float) -> str:
     seconds = abs(now - at)
-    for size, unit in _UNITS:
-        if seconds >= size:
-            amount = f"{seconds // size:,.0f} {unit}"
-            return f"{amount} ago" if at < now else f"in {amount}"
-    return "just now"
+    if seconds < 1:
+        return "just now"
+    if seconds < 100:
+        amount = f"{seconds:.0f} s"
+    else:
+        step = 60 if seconds < 10 * 3600 else 3600 if seconds < 10 * 86400 else 86400
+        amount = exact_duration(round(seconds / step) * step)
+    return f"{amount} ago" if at < now else f"in {amount}"
+
+
+def in_zone(at: float, zone: str) -> str:
+    try:
+        time = datetime.fromtimestamp(at, ZoneInfo(zone or "UTC"))
+    except (ZoneInfoNotFoundError, ValueError):  # Another broker may know more zones.
+        return instant(at)
+    return f"{time:%a %Y-%m-%d %H:%M:%S %Z}"
+
+
+def as_typed(label: str) -> str:
+    """A search drops the spaces around a text, so a label that has some goes in quotes."""
+    return label if label == label.strip() else f'"{label}"'
+
+
+def as_meant(text: str) -> str:
+    return text[1:-1] if _PADDED.fullmatch(text) else text
 
 
 def instant(at: float) -> str:
@@ -55,4 +86,5 @@ def limits(each: Limits) -> str:
     return ", ".join(part for part in parts if isinstance(part, str)) or "none"
 
 
-FILTERS = {f.__name__: f for f in (number, duration, relative, instant, words, shorten, limits)}
+_OF_TIME = (duration, exact_duration, relative, instant, in_zone)
+FILTERS = {f.__name__: f for f in (*_OF_TIME, number, words, shorten, limits, as_typed)}

@@ -33,13 +33,14 @@ def verbs_for(states: frozenset[State]) -> list[str]:
 
 
 async def job(visit: Visit) -> Values:
-    job, timeline, waiting_for = await visit.reads.job(visit.path["id"])
+    job, timeline, waiting_for = described = await visit.reads.job(visit.path["id"])
     sensitive = visit.viewer.may(Permission.VIEW_SENSITIVE)
     contents = await visit.reads.contents(job.id) if sensitive else {}
     waits = job.state not in TERMINAL and job.state is not State.LEASED
     return {
         "job": job,
         "timeline": timeline,
+        "attempts": await visit.reads.attempts(described),
         "waiting": WAITING_FOR[waiting_for] if waits else "",
         "verbs": verbs_for(frozenset({job.state})),
         "sensitive": sensitive,

@@ -23,7 +23,10 @@ async def workers(visit: Visit) -> Values:
 
 
 async def schedules(visit: Visit) -> Values:
-    return paged(visit, "/schedules", "schedules", await visit.reads.schedules())
+    views = await visit.reads.schedules()
+    start = whole(visit.query, "start") or 0
+    runs = await visit.reads.latest_runs([view.schedule for view in views[start : start + PAGE]])
+    return {**paged(visit, "/schedules", "schedules", views), "runs": runs}
 
 
 async def observers(visit: Visit) -> Values:

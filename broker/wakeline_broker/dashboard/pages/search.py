@@ -1,31 +1,29 @@
 """Finding jobs and failures, and acting on what was found."""
 
 from collections import Counter
-from collections.abc import Mapping
 
 from wakeline_broker.access import Permission
-from wakeline_broker.contract import FAILED, JobFilter, Span, State
+from wakeline_broker.contract import FAILED, Job, JobFilter, Span, State
+from wakeline_broker.contract.search import ID_LENGTH
 from wakeline_broker.core import limits
-from wakeline_broker.core.refusal import invalid
+from wakeline_broker.core.refusal import Cause, Refusal, invalid
 from wakeline_broker.dashboard.extension_api import Action, Page, Submission, Values, Visit
 from wakeline_broker.dashboard.operations import Jobs, Outcome
+from wakeline_broker.dashboard.pages.arguments import previews
 from wakeline_broker.dashboard.pages.fields import PAGE, paged, seconds, whole
+from wakeline_broker.dashboard.pages.filters import job_filter, typed_query
 from wakeline_broker.dashboard.pages.jobs import verbs_for
+from wakeline_broker.dashboard.reads import Reads
 from wakeline_broker.dashboard.rendering import link
-from wakeline_broker.dashboard.wording import counted
-
-_TEXTS = ("queue", "name", "key", "tag", "error", "error_group", "workflow_id")
+from wakeline_broker.dashboard.wording import as_meant, counted
 
 
 async def search(visit: Visit) -> Values:
-    reads, given = visit.reads, visit.query
-    query = {name: given[name] for name in (*_TEXTS, "state", "within") if given.get(name)}
-    filter = _filter(query, reads.now())
-    if job_id := given.get("job", "").strip().lower():
-        jobs, rest = [(await reads.job(job_id)).job], None
-    else:
-        found = await reads.jobs(filter, Span(high=whole(given, "from") or limits.INT63), PAGE)
-        jobs, rest = found.jobs, found.rest
+    reads, query = visit.reads, typed_query(visit.query)
+    filter, start = job_filter(query, reads.now()), whole(visit.query, "from")
+    jobs, rest = await _find(reads, filter, Span(high=start or limits.INT63))
+    paging = bool(start and not visit.query.get("none_newer"))
+    onward = {"from": rest and rest.high, "none_newer": "" if jobs or paging else "yes"}
     totals = None
     if query.keys() <= {"state", "queue"}:
         views = [view for view in await reads.queues() if filter.queue in ("", view.settings.name)]
@@ -33,7 +31,9 @@ async def search(visit: Visit) -> Values:
     return {
         "query": query,
         "jobs": jobs,
-        "later": rest and link("/jobs", **query, **{"from": rest.high}),
+        "later": rest and link("/jobs", **query, **onward),
+        "paging": paging,
+        "arguments": await previews(visit, jobs),
         "states": list(State),
         "totals": totals,
         "verbs": verbs_for(filter.states or (FAILED if filter.error_group else frozenset(State))),
@@ -42,7 +42,8 @@ async def search(visit: Visit) -> Values:
 
 
 async def failures(visit: Visit) -> Values:
-    queue, sensitive = visit.query.get("queue", ""), visit.viewer.may(Permission.VIEW_SENSITIVE)
+    queue = as_meant(visit.query.get("queue", "").strip())
+    sensitive = visit.viewer.may(Permission.VIEW_SENSITIVE)
     groups = await visit.reads.error_groups(queue) if sensitive else []
     page = paged(visit, "/failures", "groups", groups, queue=queue)
     return {**page, "queue": queue, "sensitive": sensitive}
@@ -62,27 +63,24 @@ async def delete(submission: Submission) -> str:
     return _report(submission, "Deleted", await submission.operations.delete(_jobs(submission)))
 
 
-def _filter(fields: Mapping[str, str], now: float) -> JobFilter:
-    state, within = fields.get("state"), seconds(fields, "within")
-    if state and state not in list(State):
-        raise invalid("state", state, f"one of {', '.join(State)}")
-    return JobFilter(
-        frozenset([State(state)] if state else []),
-        since=max(0.0, now - within) if within else 0.0,
-        until=0.0,
-        hides_parents=False,
-        min_duration=0.0,
-        max_duration=0.0,
-        now=0.0,
-        **{name: fields.get(name, "") for name in _TEXTS},
-    )
+async def _find(reads: Reads, filter: JobFilter, span: Span) -> tuple[list[Job], Span | None]:
+    if len(filter.id_suffix) < ID_LENGTH:
+        found = await reads.jobs(filter, span, PAGE)
+        return found.jobs, found.rest
+    try:
+        job = (await reads.job(filter.id_suffix)).job
+    except Refusal as refusal:
+        if refusal.cause is not Cause.NOT_FOUND:
+            raise
+        return [], None
+    return [job] if not filter.states or job.state in filter.states else [], None
 
 
 def _jobs(submission: Submission) -> Jobs:
     form = submission.form
     if not form.get("all"):
         return form.getlist("id")
-    filter = _filter(form, submission.reads.now())
+    filter = job_filter(form, submission.reads.now())
     if not (filter.states or filter.error_group):
         raise invalid("state", "", "given, to act on every job that matches")
     return filter
