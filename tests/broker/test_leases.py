@@ -136,7 +136,7 @@ def test_a_cancelled_job_keeps_its_lease_hears_of_it_and_is_not_retried(client):
     assert worker.heartbeat(lease).statuses == [LEASE_STATUS_CANCEL]
     assert worker.finish(lease, OUTCOME_KIND_FAILED, failure=BOOM) == VERDICT_RECORDED
     assert client.job(job_id).state == types_pb2.STATE_CANCELLED
-    assert client.reasons(job_id) == ["enqueued", "claimed", "cancelled"]
+    assert client.reasons(job_id) == ["enqueued", "claimed", "cancel_requested", "cancelled"]
 
 
 def test_only_named_leases_are_renewed(hasty_client):

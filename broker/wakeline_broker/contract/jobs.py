@@ -1,9 +1,10 @@
 """Records of jobs. Instants are seconds since the Unix epoch, and durations are seconds."""
 
-import re
 from enum import StrEnum
 
 from msgspec import Struct
+
+from wakeline_broker.contract.error_groups import group_of
 
 
 class State(StrEnum):
@@ -18,8 +19,6 @@ class State(StrEnum):
 
 TERMINAL = frozenset({State.SUCCEEDED, State.DEAD_LETTERED, State.QUARANTINED, State.CANCELLED})
 FAILED = frozenset({State.DEAD_LETTERED, State.QUARANTINED})
-
-_VARIABLE = re.compile(r"\b[0-9a-f]{8}(?:-?[0-9a-f]{4,})*\b|\b0x[0-9a-f]+|[0-9]+|[\x00-\x1f]", re.I)
 
 
 class Reason(StrEnum):
@@ -40,6 +39,8 @@ class Reason(StrEnum):
     RELEASED = "released"
     PARENT_FAILED = "parent_failed"
     REQUEUED = "requeued"
+    CANCEL_REQUESTED = "cancel_requested"
+    """A running job was asked to stop. It stays leased, so the feed does not have this."""
 
 
 class Retry(Struct, frozen=True, array_like=True):
@@ -56,8 +57,7 @@ class Failure(Struct, frozen=True):
     @property
     def group(self) -> str:
         """What failures that are alike have in common."""
-        first_line = self.message.partition("\n")[0]
-        return f"{self.type}: {_VARIABLE.sub('#', first_line[:1000])}"[:200]
+        return group_of(self.type, self.message)
 
     @property
     def searchable(self) -> str:

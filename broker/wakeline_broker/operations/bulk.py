@@ -10,7 +10,7 @@ from wakeline_broker.access import Permission
 from wakeline_broker.contract import TERMINAL, Audit, Change, Graphs, Job, JobFilter, Span, State
 from wakeline_broker.core import limits, machine
 from wakeline_broker.core.refusal import Cause, Refusal, no_such_job
-from wakeline_broker.operations import redaction, scope, search
+from wakeline_broker.operations import confirmations, redaction, scope, search
 from wakeline_broker.operations.caller import Caller
 from wakeline_broker.operations.jobs import load
 from wakeline_broker.operations.permissions import needs
@@ -30,6 +30,8 @@ class Selection:
     span: Span | None = None
     """Where an earlier batch stopped."""
     dry_run: bool = False
+    cutoff: confirmations.Cutoff | None = None
+    """For a filter that the operator has confirmed."""
 
 
 @dataclass
@@ -120,7 +122,9 @@ async def change(
         moved = [c.before for c, held in zip(pending, applied, strict=True) if not held]
         jobs = await _reload(caller, moved, done)
         if isinstance(selection.jobs, JobFilter):
-            jobs = list(filter(search.check_filter(caller, selection.jobs).matches, jobs))
+            wanted = _filter_in(caller, selection.jobs, states)
+            jobs = list(filter(wanted.matches, jobs))
+            jobs = await confirmations.covered(caller, jobs, wanted, selection.cutoff)
     done.changed = await redaction.failures(caller, done.changed)
     return done
 
@@ -141,13 +145,19 @@ async def _select(
         jobs.sort(key=lambda job: job.seq)
         return jobs, Done(refused=refused, earlier=earlier.intersection(chosen))
 
-    filter = replace(search.check_filter(caller, chosen), states=chosen.states or states)
+    filter, cutoff = _filter_in(caller, chosen, states), selection.cutoff
     if (span := selection.span) is None:  # Jobs that are enqueued from now on are left out.
         newest = await guard(store.find(JobFilter(), Span(), 1))
-        span = Span(high=max((job.seq for job in newest.jobs), default=0), oldest_first=True)
+        high = max((job.seq for job in newest.jobs), default=0)
+        span = Span(high=min(high, cutoff.last_seq) if cutoff else high, oldest_first=True)
     found = await search.find(caller, filter, span, BATCH)
     jobs = [job for job in found.jobs if job.id not in earlier]
+    jobs = await confirmations.covered(caller, jobs, filter, cutoff)
     return jobs, Done(rest=found.rest, earlier=earlier)
+
+
+def _filter_in(caller: Caller, chosen: JobFilter, states: frozenset[State]) -> JobFilter:
+    return replace(search.check_filter(caller, chosen), states=chosen.states or states)
 
 
 async def _reload(caller: Caller, jobs: Sequence[Job], done: Done) -> list[Job]:

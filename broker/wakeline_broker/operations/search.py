@@ -5,7 +5,7 @@ import re
 from msgspec.structs import replace
 
 from wakeline_broker.access import Permission
-from wakeline_broker.contract import ErrorGroup, Found, Job, JobFilter, Span
+from wakeline_broker.contract import ErrorGroup, Found, Job, JobFilter, Span, error_groups
 from wakeline_broker.core import limits
 from wakeline_broker.core.refusal import invalid
 from wakeline_broker.operations import redaction
@@ -13,7 +13,6 @@ from wakeline_broker.operations.caller import Caller
 from wakeline_broker.operations.permissions import needs
 
 _GROUPS = 1000
-_GROUP_LENGTH = 200
 _WHOLE_ID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){4}[0-9a-f]{8}", re.IGNORECASE)
 
 
@@ -54,7 +53,7 @@ def check_filter(caller: Caller, filter: JobFilter) -> JobFilter:
         raise invalid("filter.max_duration", filter.max_duration, expected)
     if least or filter.max_duration:
         filter = replace(filter, now=caller.runtime.now())
-    if len(filter.error_group) > _GROUP_LENGTH or "\0" in filter.error_group:
+    if len(filter.error_group) > error_groups.LENGTH or "\0" in filter.error_group:
         raise invalid("filter.error_group", filter.error_group, "the error of a listed group")
     if filter.workflow_id:
         limits.job_id("filter.workflow_id", filter.workflow_id)

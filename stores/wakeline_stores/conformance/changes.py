@@ -91,6 +91,9 @@ class ChangeTests(Fixtures):
         await store.renew([beat(lease)], LEASE, NOW + 5)
         assert await store.apply([change], NOW + 5) == [True]
         assert await get(store, "a") == replace(change.after, expires_at=NOW + 5 + LEASE)
-        assert len(await read_on(store)) == len(await store.timeline(id_of("a"), 10)) == 2
+        assert len(await read_on(store)) == 2
+        reasons = [each.reason for each in await store.timeline(id_of("a"), 10)]
+        assert reasons[:2] == [Reason.ENQUEUED, Reason.CLAIMED]
+        assert reasons[2:] in ([], [Reason.CANCEL_REQUESTED])  # A store need not record it.
         assert await store.succeed(success(lease), NOW + 6)
         assert not (await get(store, "a")).cancel_requested

@@ -36,6 +36,13 @@ async def append(db: Session, moves: Sequence[Change], detail: bool, now: float)
     await attempts.append(db, moves)
 
 
+async def append_cancel_requests(db: Session, jobs: Sequence[Job], now: float) -> None:
+    if jobs:
+        reason = Reason.CANCEL_REQUESTED
+        rows = [(j.seq, 2 * j.revision, j.state, j.attempt, now, reason, None) for j in jobs]
+        await db.execute_batch(db.sql.insert_batch("wl.timelines", **_COLUMNS), rows)
+
+
 @reads
 async def timeline(db: Session, job_id: str, limit: int) -> list[Transition]:
     jobs = await by_id(db, [job_id]) if db.history else []
@@ -47,7 +54,7 @@ async def timeline(db: Session, job_id: str, limit: int) -> list[Transition]:
            WHERE seq = $1 AND step <= $2 ORDER BY step DESC LIMIT $3""",
         job.seq,
         2 * job.revision,
-        limit,
+        limit + 1,
     )
     first = State.AWAITING_PARENT if job.origin and job.origin.parents else State.SCHEDULED
     steps = [_step(job, first, 0, job.enqueued_at, Reason.ENQUEUED)]
@@ -59,6 +66,10 @@ async def timeline(db: Session, job_id: str, limit: int) -> list[Transition]:
         steps.append(_step(job, State.LEASED, job.attempt, job.started_at, Reason.CLAIMED))
     if job.state is State.SUCCEEDED and job.ended_at is not None:
         steps.append(_step(job, job.state, job.attempt, job.ended_at, Reason.SUCCEEDED))
+    # A claim is written when its attempt ends, so after any request to stop that attempt.
+    for at in reversed(range(len(steps) - 1)):
+        if steps[at].reason is Reason.CANCEL_REQUESTED:
+            steps[at], steps[at + 1] = steps[at + 1], steps[at]
     return steps[-limit:]
 
 

@@ -57,6 +57,9 @@ async def save(db: Session, changes: Sequence[Change], now: float) -> None:
         "UPDATE wl.leases SET cancel_requested = $2 WHERE seq = $1",
         [(c.after.seq, c.after.cancel_requested) for c in changes if c.after.state is State.LEASED],
     )
+    if db.history:
+        asked = [change.after for change in changes if change.after.cancel_requested]
+        await timelines.append_cancel_requests(db, asked, now)
     if moves := [change for change in changes if change.reason is not None]:
         await move(db, moves)
         detail = db.history_policy is HistoryPolicy.FAILURE_DETAIL
