@@ -61,14 +61,14 @@ def served(serve):
 def guard(serve, tmp_path):
     """guard(name=(permissions, queues), ...) serves with tokens whose secrets are their names."""
 
-    def guard(**grants):
+    def guard(*store, **grants):
         path = tmp_path / "tokens.json"
         with token_file.editing(path) as tokens:
             for name, (permissions, queues) in ({"root": (Permission, None)} | grants).items():
                 tokens.append(
                     token_file.Token(name, token_file.digest(name), [*permissions], queues)
                 )
-        broker = serve(security=Security(tokens_file=path), token="root")
+        broker = serve(*store, security=Security(tokens_file=path), token="root")
         broker.tokens_file = path
         return broker
 
