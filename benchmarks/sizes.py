@@ -26,7 +26,7 @@ class Sizes:
     seconds
         How long one-by-one enqueues and delays are sampled. Idling lasts five times as long.
     backlog
-        Jobs in the long backlog, and finished jobs in `finished`.
+        Jobs in the long backlog, and finished jobs in `finished` and `searches`.
     blocked
         Jobs of each kind that a worker cannot take. The keys are a tenth as many.
     crowd

@@ -67,10 +67,10 @@ async def _paths() -> dict[str, str]:
     flow = extra.workflow("wide")
     flow.add(failing.call()).fan_out(noop.call(probe.text(n)) for n in range(200))
     run = flow.enqueue()
-    logging.getLogger("wakeline").setLevel(logging.ERROR)
+    logging.getLogger("wakeline").setLevel(logging.CRITICAL)
     worker = Worker(extra)
     working = asyncio.create_task(worker.run())
-    await aeventually(lambda: any(app.admin.errors()) and any(app.admin.observers()))
+    await aeventually(lambda: any(app.admin.errors(queue="default")) and any(app.admin.observers()))
     worker.stop()
     await working
     extra.close()

@@ -49,6 +49,9 @@ finished
 pages
     On the store of `finished`, times every dashboard page and five searches: the median of five
     visits each. The row is the slowest.
+searches, or searches.postgres or searches.sqlite
+    Writes `--backlog` finished jobs by SQL, a tenth of them failed. Times every page, and searches
+    that match nothing or only the oldest jobs: one page of each, and all its pages to the answer.
 sustained
     Ten minutes of keyed, limited, delayed and retried jobs at a fixed rate, with an observer,
     listings and purging. Compares the last tenth with the third.
@@ -75,7 +78,16 @@ from benchmarks.sizes import Sizes
 from benchmarks.trial import Row
 
 QUICK = ("drain", "defaults", "def", "sqlite", "bulk", "concurrent", "blocking", "pickup")
-ON_REQUEST = ("finished", "pages", "sustained", "fairness", "fan-in", "requeue", "beside")
+ON_REQUEST = (
+    "finished",
+    "pages",
+    "searches",
+    "sustained",
+    "fairness",
+    "fan-in",
+    "requeue",
+    "beside",
+)
 
 
 def select(names: Sequence[str], sizes: Sizes, flow_on_sqlite: bool) -> dict[str, list[Row]]:
@@ -87,6 +99,7 @@ def select(names: Sequence[str], sizes: Sizes, flow_on_sqlite: bool) -> dict[str
         speed.against_peers(sizes)
         | speed.with_features(sizes)
         | scale.with_a_backlog(sizes, finish=bool({"finished", "pages", "all"} & {*names}))
+        | scale.with_a_past(sizes)
         | scale.behind_obstacles(sizes)
         | idleness.rows(sizes)
         | scale.footprints(sizes)

@@ -13,6 +13,7 @@ from benchmarks.measures import (
     latency,
     overload,
     pages,
+    searches,
     steady,
 )
 from benchmarks.sizes import Sizes
@@ -40,6 +41,21 @@ def with_a_backlog(sizes: Sizes, *, finish: bool) -> dict[str, list[Row]]:
             finished("claim, purging", backlog.CLAIM_WHILE_PURGING, claims.EMPTY),
         ],
         "pages": [Row(f"{many:,} finished: slowest page", long, pages.SLOWEST, at_most=200)],
+    }
+
+
+def with_a_past(sizes: Sizes) -> dict[str, list[Row]]:
+    def rows(store: str, driver: WakelineDriver) -> list[Row]:
+        title = f"{sizes.backlog:,} jobs on {store}"
+        trial = Trial(title, driver, partial(searches.with_a_past, jobs=sizes.backlog), False)
+        return [
+            Row(f"{title}: slowest page", trial, pages.SLOWEST, at_most=100),
+            Row(f"{title}: longest search", trial, searches.LONGEST),
+        ]
+
+    return {
+        "searches.postgres": rows("PostgreSQL", WakelineDriver()),
+        "searches.sqlite": rows("SQLite", WakelineDriver(sqlite=True)),
     }
 
 

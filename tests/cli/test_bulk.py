@@ -50,6 +50,11 @@ def test_the_list_and_the_actions_share_every_filter(durable_app, connect, wakel
         (["--since", middle], [three]),
         (["--until", middle, "--since", "1h"], [two, one]),
         (["--until", "1h"], []),
+        (["--max-duration", "1h", "--tag", "y"], [three, one]),
+        (["--min-duration", "1h"], []),
+        (["--worker", app.handle(three).status().worker_id, "--error", "%"], [three]),
+        (["--worker", "absent"], []),
+        (["--schedule", "absent"], []),
     ]:
         assert [j["id"] for j in wakeline("jobs", "list", "--json", *arguments).json()] == expected
         [result] = wakeline("jobs", "requeue", "--dry-run", "--json", *arguments).json()

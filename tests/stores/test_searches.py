@@ -1,10 +1,12 @@
 """Searches by worker, schedule, duration and short id, and the totals of errors."""
 
 import itertools
+from functools import partial
 
 from msgspec.structs import replace
 
 from harness.backlogs import jobs
+from stores import test_hot_paths
 from stores.test_derived_tables import migrate_again
 from stores.test_sqlite_steps import steps
 from wakeline_broker.contract import (
@@ -37,6 +39,8 @@ from wakeline_stores.conformance.moves import (
 )
 from wakeline_stores.sql.jobs import search as searching
 
+store, pages = test_hot_paths.store, test_hot_paths.pages
+
 
 async def tick(store, schedule_id, label):
     recurrence = Recurrence(id=schedule_id, every=60, job=new("template"))
@@ -62,6 +66,8 @@ async def test_every_pair_of_filters_finds_what_the_contract_says(
     worker_id = (await get(store, "a")).worker_id
     assert labels_of(await search(store, min_duration=5, now=NOW + 4)) == ["a"]
     assert labels_of(await search(store, schedule_id="hourly")) == ["b"]
+
+    assert (await store.find(JobFilter(name="misspelt"), Span(), 9)).rest is None
 
     criteria = [
         *({"worker_id": each} for each in (worker_id, "other")),
@@ -105,17 +111,19 @@ async def test_the_totals_of_errors_follow_requeues_deletions_and_purges(store_u
     assert not await store.read(lambda db: db.fetch("SELECT 1 FROM wl.error_totals"))
 
 
-async def test_more_jobs_add_no_steps_to_a_search_or_to_the_errors(make_store, monkeypatch):
+async def check_costs(store, cost_of, monkeypatch):
     monkeypatch.setattr(searching, "_BUDGET", 100)
     monkeypatch.setattr(searching, "_BUDGET_IN_ONE_TABLE", 100)
-    store = make_store("memory://")
     await tick(store, "old", "a")
+    await drain(store)
+    await bury(store, "a", Failure("OSError", "old"))
     filters = [
         JobFilter(frozenset(states), **fields)
         for states in ((), FAILED, [State.SUCCEEDED])
         for fields in (
             *({"worker_id": "absent"}, {"min_duration": 99}, {"schedule_id": "old"}),
             *({"id_suffix": "absent"}, {"error_group": "absent"}, {"name": "absent"}, {}),
+            {"error_group": "OSError: old"},
         )
     ]
 
@@ -132,9 +140,19 @@ async def test_more_jobs_add_no_steps_to_a_search_or_to_the_errors(make_store, m
         assert all(await store.apply(dead, NOW))
         calls = [store.find(each, Span(), 10) for each in filters]
         calls += [store.error_groups("", 10), store.latest_runs(["old"], 5)]
-        return [(await steps(store, call))[1] for call in calls]
+        return [(await cost_of(call))[1] for call in calls]
 
     before = await costs_after_more()
-    await costs_after_more()
+    for _ in range(2):
+        await costs_after_more()
     for few, many in zip(before, await costs_after_more(), strict=True):
-        assert 0 < many < 1.2 * few
+        assert 0 < many < 1.6 * few  # With four times the jobs.
+
+
+async def test_more_jobs_add_no_steps_to_a_search_on_sqlite(make_store, monkeypatch):
+    store = make_store("memory://")
+    await check_costs(store, partial(steps, store), monkeypatch)
+
+
+async def test_more_jobs_add_few_pages_to_a_search_on_postgres(store, pages, monkeypatch):
+    await check_costs(store, pages, monkeypatch)

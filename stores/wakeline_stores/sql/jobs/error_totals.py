@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable
 
-from wakeline_broker.contract import ErrorGroup
+from wakeline_broker.contract import ErrorGroup, JobFilter, Span
 from wakeline_stores.sql.database import Session, reads
 
 Kind = tuple[str, str, str]
@@ -11,11 +11,12 @@ Kind = tuple[str, str, str]
 
 # A range, not an equality, so that only the index on errors gives this order. Otherwise PostgreSQL
 # may walk back through every ended job.
-_NEWEST = """
+_END = """
     SELECT seq FROM wl.ended
     WHERE error_group = t.error_group AND name = t.name AND queue BETWEEN t.queue AND t.queue
-    ORDER BY queue DESC, seq DESC LIMIT 1
+    ORDER BY queue {0}, seq {0} LIMIT 1
 """
+_OLDEST, _NEWEST = _END.format("ASC"), _END.format("DESC")
 _DROP_ZERO = """
     DELETE FROM wl.error_totals WHERE error_group = $1 AND name = $2 AND queue = $3 AND jobs = 0
 """
@@ -44,6 +45,14 @@ async def count(db: Session, added: Iterable[Kind] = (), removed: Iterable[Kind]
         [(*kind, jobs) for kind, jobs in sorted(net.items()) if jobs],
     )
     await db.execute_many(_DROP_ZERO, [kind for kind, jobs in net.items() if jobs < 0])
+
+
+async def narrow(db: Session, filter: JobFilter, span: Span) -> Span:
+    """The part of the span from the first job of the filter's error group to the last."""
+    query = f"""SELECT min(({_OLDEST})), max(({_NEWEST})) FROM wl.error_totals t
+                WHERE error_group = $1 AND $2 IN ('', name) AND $3 IN ('', queue)"""
+    [(low, high)] = await db.fetch(query, filter.error_group, filter.name, filter.queue)
+    return Span(max(span.low, low or 1), min(span.high, high or 0), span.oldest_first)
 
 
 @reads

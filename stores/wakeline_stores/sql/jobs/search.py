@@ -11,6 +11,7 @@ from wakeline_broker.contract import FAILED, TERMINAL, Found, JobFilter, Span, S
 from wakeline_broker.contract.search import ID_LENGTH, NAMES_A_PARENT
 from wakeline_stores.sql.database import Session, reads
 from wakeline_stores.sql.dialect import Dialect
+from wakeline_stores.sql.jobs import error_totals, tallies
 from wakeline_stores.sql.jobs.rows import STATE, select_jobs, state_joins
 
 _BUDGET = 10_000
@@ -73,12 +74,16 @@ _STATES = {
 @reads
 async def find(db: Session, filter: JobFilter, span: Span, limit: int) -> Found:
     checks, order = _checks(db.sql, filter), "ASC" if span.oldest_first else "DESC"
+    if filter.error_group:
+        span = await error_totals.narrow(db, filter, span)
     searched, pages = span, []
     for source in _sources(filter):
         within = f"{source.indexed} AND seq BETWEEN $17 AND $18"
         walk = f"SELECT seq FROM wl.{source.table} WHERE {within} ORDER BY seq {order}"
         if source.can_check and checks.keys() <= source.can_check.keys():
-            budget, own = _BUDGET_IN_ONE_TABLE, [source.can_check[field] for field in checks]
+            # Rows that lie side by side are the cheapest to read.
+            budget = _BUDGET_IN_ONE_TABLE if source.indexed == "true" else _BUDGET
+            own = [source.can_check[field] for field in checks]
             page = f"""SELECT seq FROM {_FILTER} CROSS JOIN wl.{source.table} j
                        WHERE {" AND ".join([within, *own])} ORDER BY seq"""
         else:
@@ -99,8 +104,13 @@ async def find(db: Session, filter: JobFilter, span: Span, limit: int) -> Found:
     jobs.sort(key=lambda job: job.seq, reverse=not span.oldest_first)
     if len(jobs) > limit:
         return Found(jobs[:limit], span.beyond(jobs[limit - 1].seq))
-    end = searched.high if span.oldest_first else searched.low
-    return Found(jobs, None if searched == span else span.beyond(end))
+    if searched == span:
+        return Found(jobs, None)
+    # A misspelt name need not be sought among all the other jobs.
+    named = filter.queue or filter.name
+    if named and not (jobs or await tallies.has_any(db, filter.queue, filter.name)):
+        return Found([], None)
+    return Found(jobs, span.beyond(searched.high if span.oldest_first else searched.low))
 
 
 def _checks(sql: Dialect, filter: JobFilter) -> dict[str, str]:

@@ -63,6 +63,13 @@ async def fold(db: Session, limit: int) -> list[str]:
     return queues
 
 
+async def has_any(db: Session, queue: str, name: str) -> bool:
+    """Whether any job has this queue and this name. An empty one stands for all."""
+    query = f"""SELECT 1 FROM ({SUMS}) AS sums
+                WHERE $1 IN ('', queue) AND $2 IN ('', name) AND jobs <> 0 LIMIT 1"""
+    return bool(await db.fetch(query, queue, name))
+
+
 async def counts(store: Database) -> list[Count]:
     sums = await store.read(lambda db: db.fetch(SUMS))
     return [Count(queue, name, State(state), jobs) for queue, name, state, jobs in sums if jobs]
