@@ -1,4 +1,5 @@
 import asyncio
+import re
 import shutil
 import ssl
 import threading
@@ -16,14 +17,16 @@ CHROMIUMS = ("chromium-headless-shell", "chromium", "chromium-browser")
 
 
 class Visitor(httpx.Client):
-    """Fetches pages and submits forms as a browser does."""
+    """Fetches pages and submits forms as a browser does, and agrees to every question."""
 
     def submit(self, path, headers=None, **fields):
         if "wakeline_csrf" not in self.cookies:
             self.get("/absent")
-        return self.post(
-            path, data={"csrf": self.cookies["wakeline_csrf"]} | fields, headers=headers
-        )
+        fields = {"csrf": self.cookies["wakeline_csrf"]} | fields
+        response = self.post(path, data=fields, headers=headers)
+        if asked := re.search('name="confirmed" value="(.*?)"', response.text):
+            return self.post(path, data=fields | {"confirmed": asked[1]}, headers=headers)
+        return response
 
 
 @pytest.fixture
@@ -106,7 +109,8 @@ def page():
         page, errors = browser.new_page(), []
         page.on("pageerror", lambda error: errors.append(error))
         page.on("console", lambda line: "Security Policy" in line.text and errors.append(line.text))
-        page.on("dialog", lambda d: d.accept() if d.type == "confirm" else errors.append(d.message))
+        page.answer = lambda question: question.accept()
+        page.on("dialog", lambda d: page.answer(d) if d.type == "confirm" else errors.append(d))
         yield page
         browser.close()
     assert not errors

@@ -12,6 +12,9 @@ from starlette.datastructures import QueryParams
 from starlette.requests import Request
 
 from wakeline_broker.access import Permission, Principal
+from wakeline_broker.contract import JobFilter
+from wakeline_broker.core.refusal import Cause, Refusal
+from wakeline_broker.dashboard import confirming
 from wakeline_broker.dashboard.operations import Operations
 from wakeline_broker.dashboard.reads import Reads
 
@@ -41,8 +44,19 @@ class Submission(Visit):
     notices: list[str] = field(default_factory=list)
 
     def notify(self, text: str) -> None:
-        """Say something at the top of the next page."""
+        """Say something on the next page."""
         self.notices.append(text)
+
+    async def confirm(self, verb: str, filter: JobFilter) -> None:
+        """Returns once the operator has agreed to the count and the filter.
+
+        Until then it ends the action, which later runs from its start. So call it first.
+        """
+        if not self.form.get(confirming.ANSWER):
+            now = self.reads.now()
+            if not (count := await self.operations.count(filter)).jobs:
+                raise Refusal(Cause.WRONG_STATE, "no job matches any more")
+            raise confirming.Unconfirmed(verb, filter, count, now)
 
 
 @dataclass(frozen=True)

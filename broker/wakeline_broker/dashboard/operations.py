@@ -7,10 +7,11 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Literal
 
-from wakeline_broker.contract import JobFilter, Limits
+from wakeline_broker.contract import JobFilter, Limits, State
 from wakeline_broker.core.refusal import Refusal
-from wakeline_broker.operations import bulk, observers, queues, schedules, workflows
+from wakeline_broker.operations import bulk, confirmations, observers, queues, schedules, workflows
 from wakeline_broker.operations.caller import Caller
+from wakeline_broker.operations.confirmations import Counted, Cutoff
 
 Jobs = JobFilter | Sequence[str]
 ScheduleVerb = Literal["trigger", "pause", "resume", "remove"]
@@ -25,6 +26,8 @@ class Outcome:
     """A few of the reasons why jobs were left alone."""
     unfinished: bool = False
     """Time ran out, and more jobs may match."""
+    asked_to_stop: int = 0
+    """How many of those changed were running. They may still succeed."""
 
 
 @dataclass(frozen=True)
@@ -32,6 +35,16 @@ class Operations:
     """A method raises Refusal for what is invalid, absent or denied."""
 
     _caller: Caller
+    _cutoff: Cutoff | None = None
+
+    @property
+    def confirmed_at(self) -> float | None:
+        """When the operator was asked. A filter selects only the jobs that matched it then."""
+        return self._cutoff.time if self._cutoff else None
+
+    async def count(self, filter: JobFilter) -> Counted:
+        """It may take a few seconds."""
+        return await confirmations.count_jobs(self._caller, filter)
 
     async def cancel(self, jobs: Jobs) -> Outcome:
         return await self._sweep(jobs, bulk.cancel_jobs)
@@ -81,8 +94,11 @@ class Operations:
     ) -> Outcome:
         outcome, deadline, rest = Outcome(), time.monotonic() + _PATIENCE, None
         while True:
-            done = await act(self._caller, bulk.Selection(jobs, rest))
+            done = await act(self._caller, bulk.Selection(jobs, rest, cutoff=self._cutoff))
+            if self._cutoff:
+                self._cutoff.changed.update(job.id for job in done.changed)
             outcome.changed += len(done.changed)
+            outcome.asked_to_stop += sum(job.state is State.LEASED for job in done.changed)
             outcome.refusals = [*outcome.refusals, *done.refused.values()][:10]
             if not (rest := done.rest) or time.monotonic() >= deadline:
                 outcome.changed += len(done.earlier)

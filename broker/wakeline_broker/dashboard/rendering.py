@@ -1,5 +1,6 @@
 """Turns a template and its values into a whole page. Everything is escaped."""
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,7 +19,10 @@ _SHARED = Path(__file__).parent / "templates"
 # `submission` is new with each page, so a form that comes twice with it was sent twice.
 _FORM_FIELDS = Markup(
     '<input type="hidden" name="csrf" value="{}"><input type="hidden" name="submission" value="{}">'
+    '<input type="hidden" name="back" value="{}">'
 )
+# Users' text cannot look like this, since its quotes are escaped.
+_FIELD_VALUE = re.compile(r'( value="[^"]*")')
 
 
 @dataclass(frozen=True)
@@ -44,7 +48,6 @@ class Templates:
             loader=FileSystemLoader([_SHARED, directory] if directory else _SHARED),
             autoescape=True,
             undefined=StrictUndefined,
-            finalize=_escaped,
             trim_blocks=True,
             lstrip_blocks=True,
             auto_reload=False,
@@ -69,14 +72,14 @@ def render(template: Template, request: Request, frame: Frame, values: Values) -
     shared = {
         "url": url,
         "here": here(request),
-        "csrf": _FORM_FIELDS.format(request.state.csrf, request.state.submission),
+        "csrf": _FORM_FIELDS.format(request.state.csrf, request.state.submission, here(request)),
         "now": frame.now,
         "may": frame.may,
         "exists": frame.exists,
         "frame": frame,
     }
     parts = template.environment.get_template("parts.html").make_module(shared)
-    return template.render({**values, **shared, "ui": parts})
+    return _spelled_out(template.render({**values, **shared, "ui": parts}))
 
 
 def link(path: str, /, **query: object) -> str:
@@ -90,6 +93,11 @@ def here(request: Request) -> str:
     return f"{path}?{query}" if query else path
 
 
-def _escaped(value: object) -> object:
-    """Spells out control characters and bidirectional overrides, which a browser hides or obeys."""
-    return escape_lines(value.replace("\t", "    ")) if type(value) is str else value
+def _spelled_out(page: str) -> str:
+    """Spells out control characters and bidirectional overrides, which a browser hides or obeys.
+
+    A field's value stays as it is, since it names what a form acts on.
+    """
+    parts = _FIELD_VALUE.split(page)
+    parts[::2] = [escape_lines(text.replace("\t", "    ")) for text in parts[::2]]
+    return "".join(parts)

@@ -7,16 +7,17 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from http import HTTPStatus
-from urllib.parse import quote, unquote
+from urllib.parse import unquote
 
 from jinja2 import Template
+from starlette.datastructures import QueryParams
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, Response
 from starlette.routing import Route
 
 from wakeline_broker.access import Permission, Principal
 from wakeline_broker.core.refusal import Cause, Refusal
-from wakeline_broker.dashboard import extensions, live, web_security
+from wakeline_broker.dashboard import answers, confirming, extensions, live, web_security
 from wakeline_broker.dashboard.extension_api import (
     Action,
     Banner,
@@ -37,7 +38,6 @@ log = logging.getLogger("wakeline.dashboard")
 Authorize = Callable[[Request], Awaitable[Principal | None]]
 Handler = Callable[[Visit], Awaitable[Response]]
 
-_NOTICE = "wakeline_notice"
 _STATUSES = {
     Cause.NOT_FOUND: HTTPStatus.NOT_FOUND,
     Cause.PERMISSION_DENIED: HTTPStatus.FORBIDDEN,
@@ -60,6 +60,7 @@ class Site:
         self._navigation = extensions.navigation(parts)
         self._banners = [part.banner for part in parts if part.banner]
         self._problem = Templates().get("problem.html")
+        self._confirm = Templates().get("confirm.html")
         self._pages: list[Route] = []
         self._actions: list[tuple[Route, Permission]] = []
         for part in parts:
@@ -82,7 +83,10 @@ class Site:
         else:
             log.error("the page %r failed", request.url.path, exc_info=fault)
             status, message = HTTPStatus.INTERNAL_SERVER_ERROR, "The server's log says why."
-        values = {"title": status.phrase, "message": message[0].upper() + message[1:]}
+        message = message[0].upper() + message[1:]
+        if answers.is_scripted(request):
+            return answers.problem(message, getattr(fault, "field", ""), status)
+        values = {"title": status.phrase, "message": message}
         return HTMLResponse(render(self._problem, request, frame or Frame(), values), status)
 
     def _route(self, path: str, method: str, handle: Handler) -> Route:
@@ -110,10 +114,10 @@ class Site:
         request = visit.request
         if page.live and live.is_wanted(request):
             return live.stream(partial(self._redraw, page, template, request), self.closing)
-        notice = unquote(request.cookies.get(_NOTICE, ""))
+        notice = unquote(request.cookies.get(answers.NOTICE_COOKIE, ""))
         response = HTMLResponse(await self._draw(page, template, visit, notice))
         if notice:
-            web_security.set_cookie(request, response, _NOTICE, "", 0)
+            web_security.set_cookie(request, response, answers.NOTICE_COOKIE, "", 0)
         return response
 
     async def _draw(self, page: Page, template: Template, visit: Visit, notice: str = "") -> str:
@@ -136,19 +140,27 @@ class Site:
         request, viewer = visit.request, visit.viewer
         viewer.require(action.permission)
         form = await web_security.read_form(request)
+        cutoff = confirming.cutoff_of(request, form, visit.reads.now())
 
         async def run() -> bytes:
-            operations = Operations(Caller(self._broker, viewer))
+            operations = Operations(Caller(self._broker, viewer), cutoff)
             submission = Submission(**vars(visit), form=form, operations=operations)
             path = await action.run(submission)
             return json.dumps([path, " ".join(submission.notices)[:300]]).encode()
 
         once, parts = self._broker.runtime.resends.once, (viewer.name, here(request), str(form))
-        path, notice = json.loads(await (once(parts, run) if form.get("submission") else run()))
-        response = web_security.redirect(request, path)
-        if notice:
-            web_security.set_cookie(request, response, _NOTICE, quote(notice), 60)
-        return response
+        try:
+            answer = await (once(parts, run) if form.get("submission") else run())
+        except confirming.Unconfirmed as asked:
+            return self._ask(asked, visit, form)
+        return answers.done(request, form, *json.loads(answer))
+
+    def _ask(self, asked: confirming.Unconfirmed, visit: Visit, form: QueryParams) -> Response:
+        if answers.is_scripted(visit.request):
+            return answers.question(asked.question, asked.fields)
+        fields = [*form.multi_items(), *asked.fields.items()]
+        values = {**vars(asked), "fields": fields, "back": form.get("back", "/")}
+        return HTMLResponse(render(self._confirm, visit.request, self._frame(visit), values))
 
     async def _banners_for(self, visit: Visit) -> list[Banner]:
         banners = []

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from wakeline_broker.dashboard.extension_api import Extension, NavEntry
-from wakeline_broker.dashboard.pages import jobs, lists, overview, queues, search
+from wakeline_broker.dashboard.pages import job_actions, jobs, lists, overview, queues, search
 
 _SECTIONS = ("Queues", "Jobs", "Failures", "Workers", "Schedules", "Observers")
 
@@ -14,6 +14,6 @@ EXTENSION = Extension(
         NavEntry("Audit log", "/audit"),
     ],
     pages=[*overview.PAGES, *queues.PAGES, *search.PAGES, *jobs.PAGES, *lists.PAGES],
-    actions=[*queues.ACTIONS, *search.ACTIONS, *lists.ACTIONS],
+    actions=[*queues.ACTIONS, *job_actions.ACTIONS, *lists.ACTIONS],
     templates=Path(__file__).parent / "templates",
 )

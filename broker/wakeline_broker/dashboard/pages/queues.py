@@ -1,10 +1,12 @@
 """Queues, with their pauses and limits."""
 
 from wakeline_broker.access import Permission
-from wakeline_broker.contract import Limits, Rate
+from wakeline_broker.contract import Limits, Queue, Rate
+from wakeline_broker.core.refusal import invalid
 from wakeline_broker.dashboard.extension_api import Action, Page, Submission, Values, Visit
 from wakeline_broker.dashboard.pages.fields import paged, seconds, whole
 from wakeline_broker.dashboard.rendering import link
+from wakeline_broker.operations.queues import QueueView
 
 
 async def queues(visit: Visit) -> Values:
@@ -12,10 +14,12 @@ async def queues(visit: Visit) -> Values:
 
 
 async def queue(visit: Visit) -> Values | None:
-    for view in await visit.reads.queues():
-        if view.settings.name == visit.query.get("queue"):
-            return {"queue": view.settings, "queues": [view]}
-    return None
+    """A queue with no jobs and no settings is not listed, but it keeps its page."""
+    if not (name := visit.query.get("queue")) or not visit.viewer.reaches(name):
+        return None
+    listed = (view for view in await visit.reads.queues() if view.settings.name == name)
+    view = next(listed, QueueView(Queue(name)))
+    return {"queue": view.settings, "queues": [view]}
 
 
 async def pause(submission: Submission) -> str:
@@ -32,8 +36,11 @@ async def resume(submission: Submission) -> str:
 
 async def limit(submission: Submission) -> str:
     form, rate = submission.form, None
-    if (starts := whole(form, "rate")) is not None:
-        rate = Rate(starts, seconds(form, "per"), whole(form, "burst") or 0)
+    starts, burst = whole(form, "rate"), whole(form, "burst") or 0
+    if burst and not starts:
+        raise invalid("burst", burst, "empty, or go with a rate above 0")
+    if starts is not None:
+        rate = Rate(starts, seconds(form, "per"), burst)
     ordered = {"yes": True, "no": False}.get(form.get("ordered", ""))
     override = Limits(whole(form, "concurrency"), rate, whole(form, "per_key"), ordered)
     await submission.operations.limit_queue(name := form.get("queue", ""), override)

@@ -20,7 +20,8 @@ function morph(old, fresh) {
     if (old.getAttribute(name) !== value) old.setAttribute(name, value);
   }
   const kind = (node) => `${node.nodeName}#${node.getAttribute?.("id") ?? ""}`;
-  const spare = Map.groupBy(old.childNodes, kind);
+  const drawn = (node) => !node.hasAttribute?.("data-keep"); // By the server, not by a script.
+  const spare = Map.groupBy([...old.childNodes].filter(drawn), kind);
   const wanted = [...fresh.childNodes].map((child) => {
     const kept = spare.get(kind(child))?.shift();
     if (kept) morph(kept, child);
@@ -31,6 +32,7 @@ function morph(old, fresh) {
   const anchor = wanted.find((node) => node.contains(document.activeElement));
   let next = old.firstChild;
   for (const node of wanted) {
+    while (next && !drawn(next)) next = next.nextSibling;
     if (node === next || node === anchor) next = node.nextSibling;
     else old.insertBefore(node, next);
   }
@@ -44,14 +46,23 @@ function labelCells(page) {
   }
   return page;
 }
-addEventListener("DOMContentLoaded", () => labelCells(document));
+
+// After Back, a browser would fill in fields by their order, on a page that may have changed.
+function prepare(page) {
+  for (const form of page.querySelectorAll("#page form")) form.setAttribute("autocomplete", "off");
+  return labelCells(page);
+}
+const parse = (html) => prepare(new DOMParser().parseFromString(html, "text/html"));
+addEventListener("DOMContentLoaded", () => prepare(document));
 
 let stream, pending, paused = false;
-const selecting = () => !getSelection().isCollapsed || one("#page [name=id]:checked");
+// Each gives a reason not to redraw the page just now, or false.
+const holds = [() => !getSelection().isCollapsed && "Held for selection"];
 
 function refresh() {
-  if (pending && !paused && !selecting()) {
-    morph(one("#page"), labelCells(new DOMParser().parseFromString(pending, "text/html")).querySelector("#page"));
+  const held = holds.reduce((reason, hold) => reason || hold(), false);
+  if (pending && !paused && !held) {
+    morph(one("#page"), parse(pending).querySelector("#page"));
     pending = null;
   }
   const ticked = one("#page [name=id]:checked");
@@ -60,7 +71,7 @@ function refresh() {
   if (!status) return;
   const [text, tone] =
     paused ? ["Paused", "warn"]
-    : selecting() ? ["Held for selection", "warn"]
+    : held ? [held, "warn"]
     : stream?.readyState === EventSource.OPEN ? ["Live", "good"]
     : ["Connecting…", "bad"];
   status.textContent = `● ${text}`;
@@ -118,10 +129,6 @@ addEventListener("change", (event) => {
     for (const box of all("#page [name=id][type=checkbox]")) box.checked = event.target.checked;
   }
   refresh();
-});
-addEventListener("submit", (event) => {
-  const question = event.submitter?.dataset.confirm;
-  if (question && !confirm(question)) event.preventDefault();
 });
 addEventListener("pageshow", connect);
 addEventListener("pagehide", () => stream?.close());

@@ -7,6 +7,9 @@ addEventListener("click", (event) => {
   const fields = new FormData(document.querySelector("#search"));
   fields.set("state", tab.dataset.state);
   tab.search = new URLSearchParams([...fields].filter(([, value]) => value));
+  if (event.ctrlKey || event.metaKey || event.shiftKey || !searchWasEdited()) return;
+  event.preventDefault();
+  search(document.querySelector("#search"), tab.href);
 });
 
 // One request reads only so many jobs. Follow the empty pages, and go to the first that is not.
