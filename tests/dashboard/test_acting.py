@@ -7,6 +7,8 @@ from harness import eventually
 from wakeline import State
 from wakeline.v1.worker_pb2 import OUTCOME_KIND_ABORTED
 
+pytestmark = pytest.mark.drill
+
 
 @pytest.fixture
 def site(serve, connect):

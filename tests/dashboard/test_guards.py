@@ -83,7 +83,9 @@ def test_a_viewer_sees_only_its_queues_and_no_sensitive_data(guard, visit, work)
         assert "theirs" not in scoped.get(path).text
     assert scoped.submit("/jobs/delete", id=job.id).status_code == 403
     assert scoped.submit("/queues/pause", queue="theirs").status_code == 403
-    assert scoped.submit("/jobs/delete", all="yes", state="dead_lettered").status_code == 303
+    every = {"all": "yes", "state": "dead_lettered"}
+    assert "No job matches" in scoped.submit("/jobs/delete", **every).text
+    assert scoped.submit("/jobs/delete", **every, confirmed="4e9 999").status_code == 303
     assert job.status().state == "dead_lettered"
     assert scoped.submit("/jobs/cancel", id=mine.id).status_code == 303
     assert next(iter(app.admin.audit())).actor == "scoped"
