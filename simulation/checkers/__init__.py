@@ -17,6 +17,7 @@ from simulation.checkers.lives import Lives
 from simulation.checkers.observers import Observers
 from simulation.checkers.precedence import Precedence
 from simulation.checkers.resends import Resends
+from simulation.checkers.revivals import Revivals
 from simulation.checkers.rewinds import Rewinds
 from simulation.checkers.schedules import Schedules
 from simulation.checkers.settings import Settings
@@ -40,6 +41,7 @@ _SAFETY: tuple[type[Checker], ...] = (
     Turns,
     Precedence,
     Dependencies,
+    Revivals,
     Schedules,
     Observers,
 )

@@ -1,6 +1,7 @@
 """Each job's life is lawful: its moves are in the feed and the audit log, and it is kept."""
 
 from simulation.checkers.base import Checker, require
+from simulation.checkers.revivals import is_stranded_step
 from simulation.events import Commit
 from wakeline_broker.contract import TERMINAL, Job, Reason, State, Transition
 
@@ -47,5 +48,7 @@ class Lives(Checker):
 def _by_operator(before: Job, after: Job, transition: Transition | None) -> bool:
     if transition is None:
         return after.cancel_requested != before.cancel_requested
+    if transition.reason is Reason.REQUEUED and is_stranded_step(before):
+        return False  # It may follow its parent, as the checker of revivals holds.
     acted = transition.reason in (Reason.CANCELLED, Reason.REQUEUED)
     return acted and before.state is not State.LEASED

@@ -28,6 +28,7 @@ from wakeline_broker.contract import (
 )
 from wakeline_broker.core import cursors, flow
 from wakeline_broker.core.machine import Outcome
+from wakeline_broker.core.workflow_filter import WorkflowFilter
 from wakeline_broker.operations import (
     audit_log,
     bulk,
@@ -216,7 +217,7 @@ class Driver:
             "queues": await queues.list_queues(caller),
             "errors": await search.list_error_groups(caller),
             "workers": await workers.list_workers(caller),
-            "workflows": await workflows.list_workflows(caller, "", 2**62, 100),
+            "workflows": await workflows.list_workflows(caller, WorkflowFilter(), 2**62, 100),
             "schedules": await schedules.list_schedules(caller),
             "stored schedules": sorted(await self.store.schedules(), key=repr),
             "observers": views,

@@ -44,8 +44,11 @@ from wakeline_broker.contract.graphs import (
     ParentOutput,
     Rejected,
     Resolver,
+    Revivals,
+    Reviver,
     StoredSteps,
     Workflow,
+    WorkflowSearch,
 )
 from wakeline_broker.contract.inspection import Attempt, Inspection, PayloadStart
 from wakeline_broker.contract.isolation import Isolation, Suspects, WorkerLeases
@@ -174,6 +177,8 @@ __all__ = [
     "RequestCopy",
     "Resolver",
     "Retry",
+    "Revivals",
+    "Reviver",
     "Rewinds",
     "Run",
     "Schedule",
@@ -211,4 +216,5 @@ __all__ = [
     "WorkerLeases",
     "WorkerStore",
     "Workflow",
+    "WorkflowSearch",
 ]

@@ -4,7 +4,7 @@ When a job with children ends, a marker commits with its outcome. A separate pas
 edges, so an outcome never waits on a wide fan-out and a crash in between loses nothing.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Protocol, runtime_checkable
 
 from msgspec import Struct
@@ -47,6 +47,10 @@ class ParentOutput(Struct, frozen=True, gc=False):
 
 Resolver = Callable[[Job, Sequence[Edge], float], Change]
 """The core's decision on a job that awaits parents, given edges that have just resolved."""
+
+Reviver = Callable[[Sequence[Job], Mapping[int, set[int]], float], list[Change]]
+"""The core's decision on which jobs come back. By seq, it is given the parents that block each:
+those that had to succeed, and ended otherwise or were deleted with no record of success."""
 
 
 @runtime_checkable
@@ -108,3 +112,33 @@ class StoredSteps(Protocol):
 
         Each has its id, name, queue, payload, key, tags, origin and, in any order, parents.
         """
+
+
+@runtime_checkable
+class Revivals(Protocol):
+    """A change with `marks_children` then marks each cancelled child that needs its job's success.
+
+    Without this capability, requeueing a step does not bring back those cancelled because of it.
+    """
+
+    async def revive(self, reviver: Reviver, limit: int, now: float) -> list[Change] | None:
+        """Decide on up to `limit` marked jobs, apply the changes and drop those marks, at once.
+
+        It may add descendants of theirs to the batch. None means that nothing was marked.
+        """
+
+
+@runtime_checkable
+class WorkflowSearch(Protocol):
+    """Without this capability, a search reads every workflow, and a step is drawn alone."""
+
+    async def find_workflows(
+        self, name_contains: str, having: Collection[State], before: int, limit: int
+    ) -> list[Workflow]:
+        """As `workflows`, for those with this in their name, whatever the case of ASCII letters.
+
+        Given states, none of them SUCCEEDED, it may leave out those with no step in any of them.
+        """
+
+    async def neighbours(self, seqs: Sequence[int], limit: int) -> list[int]:
+        """The seqs of up to `limit` parents of these jobs, and of as many children."""

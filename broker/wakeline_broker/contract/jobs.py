@@ -204,6 +204,8 @@ class Change(Struct, frozen=True):
     failure: Failure | None = None
     """The transition's failure detail."""
     unless_renewed: bool = False
+    marks_children: bool = False
+    """For a store with `Revivals`."""
 
     def holds_for(self, current: Job) -> bool:
         """Whether the job is still the one on which the core decided."""

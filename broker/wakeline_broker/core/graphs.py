@@ -1,11 +1,22 @@
-"""The shape of a batch of jobs with parents, and the status of a workflow."""
+"""The shape of a batch of jobs with parents, a workflow's status, and which steps come back."""
 
 import heapq
 from collections import defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 
-from wakeline_broker.contract import FAILED, TERMINAL, NewJob, State, Workflow
+from msgspec.structs import replace
+
+from wakeline_broker.contract import FAILED, TERMINAL, Change, Job, NewJob, State, Workflow
+from wakeline_broker.core import machine
 from wakeline_broker.core.refusal import Cause, Refusal
+
+STATUSES: dict[str, frozenset[State]] = {
+    "running": frozenset(State) - TERMINAL,
+    "failed": FAILED,
+    "cancelled": frozenset({State.CANCELLED}),
+    "succeeded": frozenset(),
+}
+"""A workflow has the first status in whose states it has a step, or else the last."""
 
 
 def arrange(
@@ -51,9 +62,30 @@ def _refusal(parents: set[str], in_batch: set[str]) -> Refusal:
 
 
 def status(workflow: Workflow) -> str:
-    states = workflow.steps.keys()
-    if states - TERMINAL:
-        return "running"
-    if states & FAILED:
-        return "failed"
-    return "cancelled" if State.CANCELLED in states else "succeeded"
+    held = (name for name, states in STATUSES.items() if states & workflow.steps.keys())
+    return next(held, "succeeded")
+
+
+def cancelled_by_a_parent(job: Job) -> bool:
+    """It was still waiting, so the failure is not a handler's that has the same name."""
+    failure = job.failure if job.state is State.CANCELLED and job.parents_left else None
+    return failure is not None and failure.type == machine.PARENT_FAILED
+
+
+def requeue(job: Job, due_at: float) -> Change | None:
+    """Requeue a job, so that the steps that were cancelled because of it follow."""
+    change = machine.requeue(job, due_at)
+    return change and replace(change, marks_children=True)
+
+
+def revive(jobs: Sequence[Job], blockers: Mapping[int, set[int]], now: float) -> list[Change]:
+    """Requeue the steps that a parent's failure cancelled, and that no parent blocks any more."""
+    changes: list[Change] = []
+    revived: set[int] = set()
+    for job in sorted(jobs, key=lambda job: job.seq):  # Parents come first.
+        is_step = job.origin and job.origin.workflow_id
+        free = blockers.get(job.seq, set()) <= revived
+        if is_step and free and cancelled_by_a_parent(job) and (change := requeue(job, now)):
+            changes.append(change)
+            revived.add(job.seq)
+    return changes

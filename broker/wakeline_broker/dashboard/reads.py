@@ -20,6 +20,7 @@ from wakeline_broker.contract import (
     Workflow,
 )
 from wakeline_broker.core.limits import INT63
+from wakeline_broker.core.workflow_filter import WorkflowFilter
 from wakeline_broker.operations import (
     audit_log,
     inspection,
@@ -101,12 +102,22 @@ class Reads:
         return await audit_log.list_audit(self._caller, before, limit)
 
     async def workflows(
-        self, name: str = "", before: int = INT63, limit: int = 50
+        self,
+        name: str = "",
+        before: int = INT63,
+        limit: int = 50,
+        *,
+        name_contains: str = "",
+        status: str = "",
     ) -> FoundWorkflows:
-        return await workflows.list_workflows(self._caller, name, before, limit)
+        wanted = WorkflowFilter(name, name_contains, status)
+        return await workflows.list_workflows(self._caller, wanted, before, limit)
 
     async def workflow(self, workflow_id: str) -> tuple[Workflow, str]:
         return await workflows.get_workflow(self._caller, workflow_id)
+
+    async def neighbours(self, steps: list[Job], limit: int = 10) -> list[Job]:
+        return await workflows.list_neighbours(self._caller, steps, limit)
 
     async def edges(self, jobs: list[Job]) -> list[tuple[int, int]]:
         return await workflows.list_edges(self._caller, jobs)

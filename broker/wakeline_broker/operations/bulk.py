@@ -8,12 +8,13 @@ from msgspec.structs import asdict, replace
 
 from wakeline_broker.access import Permission
 from wakeline_broker.contract import TERMINAL, Audit, Change, Graphs, Job, JobFilter, Span, State
-from wakeline_broker.core import limits, machine
+from wakeline_broker.core import graphs, limits, machine
 from wakeline_broker.core.refusal import Cause, Refusal, no_such_job
 from wakeline_broker.operations import confirmations, redaction, scope, search
 from wakeline_broker.operations.caller import Caller
 from wakeline_broker.operations.jobs import load
 from wakeline_broker.operations.permissions import needs
+from wakeline_broker.shell import revival
 from wakeline_broker.shell.writing import changes, resends
 
 BATCH = 1000
@@ -64,12 +65,15 @@ async def cancel_jobs(caller: Caller, selection: Selection) -> Done:
 @needs(Permission.REQUEUE)
 async def requeue_jobs(caller: Caller, selection: Selection, spread: float = 0.0) -> Done:
     def decide(job: Job, now: float) -> Change | None:
-        return machine.requeue(job, now + spread * caller.runtime.chance())
+        return graphs.requeue(job, now + spread * caller.runtime.chance())
 
     detail = f"spread over {spread:g} s" if limits.duration("spread_seconds", spread) else ""
     audit = caller.audit("jobs.requeue", _describe(caller, selection), detail)
     why_not = "only a dead-lettered, quarantined or cancelled job can be requeued"
-    return await change(caller, selection, machine.REQUEUEABLE, decide, why_not, audit)
+    done = await change(caller, selection, machine.REQUEUEABLE, decide, why_not, audit)
+    if not selection.dry_run:
+        await revival.revive_steps(caller.runtime)
+    return done
 
 
 @needs(Permission.DELETE)

@@ -17,13 +17,16 @@ from wakeline_broker.contract import (
     StoredSteps,
     Surveys,
     Workflow,
+    WorkflowSearch,
 )
 from wakeline_broker.core import graphs, limits, machine
 from wakeline_broker.core.refusal import Cause, Refusal, invalid, no_such
 from wakeline_broker.core.repeated_workflows import RepeatedWorkflow
-from wakeline_broker.operations import bulk, enqueueing
+from wakeline_broker.core.workflow_filter import WorkflowFilter
+from wakeline_broker.operations import bulk, enqueueing, redaction
 from wakeline_broker.operations.caller import Caller
 from wakeline_broker.operations.permissions import needs
+from wakeline_broker.shell import revival
 from wakeline_broker.shell.dependencies import graphs_of, store_graph
 from wakeline_broker.shell.writing import resends
 
@@ -75,15 +78,16 @@ async def get_workflow(caller: Caller, workflow_id: str) -> tuple[Workflow, str]
 
 
 @needs(Permission.VIEW)
-async def list_workflows(caller: Caller, name: str, before: int, limit: int) -> FoundWorkflows:
-    """A search among many that lie beyond the caller's queues may stop early."""
-    limits.label("name", name)
-    store = graphs_of(caller.runtime)
+async def list_workflows(
+    caller: Caller, wanted: WorkflowFilter, before: int, limit: int
+) -> FoundWorkflows:
+    """A search among many that do not match, or lie beyond the caller's queues, may stop early."""
+    wanted.check()
     found: list[tuple[Workflow, str]] = []
     for _ in range(_PAGES_SEARCHED):
-        page = await caller.read(store.workflows, name=name, before=before, limit=limit + 1)
+        page = await _candidates(caller, wanted, before, limit + 1)
         for workflow in page:
-            if await _reaches(caller, workflow.id):
+            if wanted.matches(workflow) and await _reaches(caller, workflow.id):
                 if len(found) == limit:
                     return FoundWorkflows(found, before)
                 found.append((workflow, graphs.status(workflow)))
@@ -91,6 +95,21 @@ async def list_workflows(caller: Caller, name: str, before: int, limit: int) -> 
         if len(page) <= limit:
             return FoundWorkflows(found, None)
     return FoundWorkflows(found, before)
+
+
+@needs(Permission.VIEW)
+async def list_neighbours(caller: Caller, steps: Sequence[Job], limit: int) -> list[Job]:
+    """Up to `limit` parents of these steps and as many children, within their workflows."""
+    if not isinstance(store := caller.store, WorkflowSearch):
+        return []
+    seqs = await caller.read(store.neighbours, [step.seq for step in steps], limit)
+    own = {step.origin.workflow_id for step in steps if step.origin} - {""}
+    jobs = [
+        job
+        for job in await caller.read(caller.store.load, seqs=sorted(set(seqs)))
+        if job.origin and job.origin.workflow_id in own and caller.principal.reaches(job.queue)
+    ]
+    return await redaction.failures(caller, sorted(jobs, key=lambda job: job.seq))
 
 
 @needs(Permission.VIEW)
@@ -106,6 +125,7 @@ async def cancel_workflow(caller: Caller, workflow_id: str) -> int:
     """Children go first, so that no parent's ending releases a step or counts as a failure."""
     await _require(caller, workflow_id)
     await _get(caller, workflow_id)
+    await revival.revive_steps(caller.runtime)  # Or some could come back after the sweep.
     audit = caller.audit("workflow.cancel", workflow_id)
     changed = await _sweep(caller, audit, bulk.UNFINISHED, machine.cancel, oldest_first=False)
     return len(changed) + len(resends.jobs_changed(audit.action))
@@ -117,8 +137,7 @@ async def retry_workflow(caller: Caller, workflow_id: str) -> int:
     revived: set[int] = set()
 
     def revive(job: Job, now: float) -> Change | None:
-        victim = job.failure is not None and job.failure.type == machine.PARENT_FAILED
-        if job.seq in revived or not (job.state in FAILED or victim):
+        if job.seq in revived or not (job.state in FAILED or graphs.cancelled_by_a_parent(job)):
             return None
         return machine.requeue(job, now)
 
@@ -178,6 +197,16 @@ async def _confirm_repeat(caller: Caller, workflow_id: str, steps: Sequence[NewJ
             raise
         return False
     return True
+
+
+async def _candidates(
+    caller: Caller, wanted: WorkflowFilter, before: int, limit: int
+) -> list[Workflow]:
+    store = graphs_of(caller.runtime)
+    if wanted.name or not isinstance(store, WorkflowSearch):
+        return await caller.read(store.workflows, name=wanted.name, before=before, limit=limit)
+    having = graphs.STATUSES.get(wanted.status, ())
+    return await caller.read(store.find_workflows, wanted.name_contains, having, before, limit)
 
 
 async def _get(caller: Caller, workflow_id: str) -> Workflow:

@@ -6,6 +6,7 @@ from wakeline.v1 import workflow_pb2 as pb
 from wakeline_broker.contract import NewJob, Workflow
 from wakeline_broker.core import limits
 from wakeline_broker.core.refusal import too_large, violation
+from wakeline_broker.core.workflow_filter import WorkflowFilter
 from wakeline_broker.operations import workflows
 from wakeline_broker.rpc import job_messages, paging
 from wakeline_broker.rpc.messages import from_record
@@ -15,6 +16,10 @@ from wakeline_broker.shell.clock import Clock
 _PARENTS = 1_000_000
 _BYTES = 128 * 1024 * 1024
 _PAGE = 50
+_STATUSES = {
+    number: name.removeprefix("WORKFLOW_STATUS_").lower() if number else ""
+    for name, number in pb.WorkflowStatus.items()
+}
 
 
 class WorkflowService(Service):
@@ -31,7 +36,9 @@ class WorkflowService(Service):
 
     async def ListWorkflows(self, request: pb.ListWorkflowsRequest) -> pb.ListWorkflowsResponse:
         before = paging.read_cursor(request.cursor) or limits.INT63
-        found = await workflows.list_workflows(self.caller, request.name, before, _PAGE)
+        status = _STATUSES.get(request.status, str(request.status))
+        wanted = WorkflowFilter(request.name, request.name_contains, status)
+        found = await workflows.list_workflows(self.caller, wanted, before, _PAGE)
         page = (_workflow(*each) for each in found.workflows)
         return pb.ListWorkflowsResponse(workflows=page, next_cursor=str(found.before or ""))
 

@@ -21,6 +21,7 @@ from wakeline_broker.shell.maintenance.upkeep import UpkeepTask
 from wakeline_broker.shell.maintenance.worker_registry import WorkerRegistry
 from wakeline_broker.shell.observing.feed import Feed
 from wakeline_broker.shell.results import Results
+from wakeline_broker.shell.revival import RevivalTask
 from wakeline_broker.shell.runtime import Runtime, Timing
 
 _START_PAUSES = (0.1, 0.5, 2.0)
@@ -41,6 +42,7 @@ class Broker:
         runtime = Runtime(store, timing or Timing(), clock or Clock(), rng or random.Random())
         self.runtime = runtime
         self.dependencies = Dependencies(runtime)
+        self.revival = RevivalTask(runtime)
         self.enqueues = Enqueues(runtime, self.dependencies)
         self.ticker = ScheduleTicker(runtime)
         self.results = Results(runtime)
@@ -81,7 +83,7 @@ class Broker:
         runtime = self.runtime
         runtime.health.steady_from_now()
         upkeep = (self.presence, self.expiry, self.purge, self.tidying, self.trends)
-        for part in (*upkeep, self.dependencies, self.ticker):
+        for part in (*upkeep, self.dependencies, self.revival, self.ticker):
             runtime.health.spawn(part.run)
         runtime.health.spawn(self.timekeeper.run)
 

@@ -13,6 +13,7 @@ from wakeline_broker.contract import (
     Isolation,
     Needs,
     Receipts,
+    Revivals,
     Rewinds,
     Schedules,
     SchemaScripts,
@@ -23,6 +24,7 @@ from wakeline_broker.contract import (
     Trends,
     Upkeep,
     WakeUpHints,
+    WorkflowSearch,
 )
 from wakeline_stores.conformance.agenda import AgendaTests, FlowAgendaTests, FlowAndAgenda
 from wakeline_stores.conformance.audit import AuditTests
@@ -60,6 +62,7 @@ from wakeline_stores.conformance.limits import LimitTests
 from wakeline_stores.conformance.observers import ObserverTests
 from wakeline_stores.conformance.races import RaceTests
 from wakeline_stores.conformance.receipts import ReceiptTests
+from wakeline_stores.conformance.revivals import RevivalTests
 from wakeline_stores.conformance.rewinds import RewindTests
 from wakeline_stores.conformance.schedules import BusyScheduleTests, ScheduleTests
 from wakeline_stores.conformance.search import SearchTests
@@ -68,7 +71,7 @@ from wakeline_stores.conformance.trends import TrendTests
 from wakeline_stores.conformance.uniques import UniqueTests
 from wakeline_stores.conformance.walk import WalkTests
 from wakeline_stores.conformance.workers import WorkerTests
-from wakeline_stores.conformance.workflows import StepTests, WorkflowTests
+from wakeline_stores.conformance.workflows import StepTests, WorkflowSearchTests, WorkflowTests
 
 CAPABILITIES: dict[type, list[type]] = {
     WakeUpHints: [HintTests],
@@ -89,6 +92,8 @@ CAPABILITIES: dict[type, list[type]] = {
     FlowAndAgenda: [FlowAgendaTests],
     Graphs: [EdgeTests, WorkflowTests],
     StoredSteps: [StepTests],
+    Revivals: [RevivalTests],
+    WorkflowSearch: [WorkflowSearchTests],
     FlowAndGraphs: [FlowInGraphTests],
     Schedules: [ScheduleTests],
     BusySchedules: [BusyScheduleTests],

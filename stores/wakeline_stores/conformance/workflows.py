@@ -3,7 +3,14 @@
 import asyncio
 from typing import Protocol
 
-from wakeline_broker.contract import TERMINAL, Rejected, State, StoredSteps, Workflow
+from wakeline_broker.contract import (
+    TERMINAL,
+    Rejected,
+    State,
+    StoredSteps,
+    Workflow,
+    WorkflowSearch,
+)
 from wakeline_stores.conformance.fixtures import Fixtures
 from wakeline_stores.conformance.flow_moves import (
     GraphStore,
@@ -125,3 +132,33 @@ class StepTests(Fixtures):
         [stored] = await store.steps("w", [id_of(label) for label in "abc"])
         for field in ("id", "name", "queue", "payload", "key", "tags", "origin", "parents"):
             assert getattr(stored, field) == getattr(step, field)
+
+
+class SearchStore(GraphStore, WorkflowSearch, Protocol): ...
+
+
+class WorkflowSearchTests(Fixtures):
+    async def test_workflows_are_found_by_part_of_a_name_and_by_their_steps_states(
+        self, store: SearchStore
+    ) -> None:
+        async def found(part: str, *having: State, before: int = 2**62) -> list[str]:
+            return [each.id for each in await store.find_workflows(part, having, before, 9)]
+
+        for id, name in {"ab": "Daily report", "c": "100%", "d": "reports"}.items():
+            await chain(store, id, name)
+        await bury(store, "a")
+        [newest] = await store.workflows()
+        assert await found("") == ["d", "c", "ab"]
+        assert await found("REPORT") == ["d", "ab"]
+        assert await found("report", before=newest.seq) == ["ab"]
+        assert await found("%") == ["c"]
+        assert "ab" in await found("daily", State.DEAD_LETTERED, State.QUARANTINED)
+        assert "c" in await found("", State.SCHEDULED, State.LEASED)
+
+    async def test_a_steps_neighbours_are_its_parents_and_children(
+        self, store: SearchStore
+    ) -> None:
+        await chain(store, "abcd")
+        a, b, c = [(await get(store, label)).seq for label in "abc"]
+        assert sorted(await store.neighbours([b], 9)) == [a, c]
+        assert len(await store.neighbours([b, c], 1)) == 2

@@ -16,7 +16,7 @@ from wakeline_stores.sql.claiming import (
     unread,
 )
 from wakeline_stores.sql.database import Database
-from wakeline_stores.sql.graphs import edges, workflows
+from wakeline_stores.sql.graphs import edges, finding, revivals, workflows
 from wakeline_stores.sql.history import attempts, feed, observers, timelines, trends
 from wakeline_stores.sql.jobs import (
     aliases,
@@ -79,6 +79,9 @@ class SqlStore(Database):
     resolve_edges = edges.resolve_edges
     edges_among = edges.edges_among
     parents = edges.parents
+    revive = revivals.revive
+    find_workflows = finding.find_workflows
+    neighbours = finding.neighbours
     steps = workflows.steps
     workflows = workflows.workflows
 

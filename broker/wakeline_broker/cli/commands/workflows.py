@@ -1,7 +1,7 @@
 """`wakeline workflows`."""
 
 from collections.abc import Callable
-from typing import Annotated
+from typing import Annotated, Literal
 
 from cyclopts import App, Parameter
 
@@ -38,11 +38,19 @@ _COLUMNS: dict[str, Callable[[WorkflowStatus], object]] = {
 def list_workflows(
     *,
     name: Annotated[str | None, option("NAME", "Only workflows with this name.")] = None,
+    name_contains: Annotated[
+        str | None, option("NAME_CONTAINS", "Only workflows with this in their name.")
+    ] = None,
+    state: Annotated[
+        Literal["running", "succeeded", "failed", "cancelled"] | None,
+        option("WORKFLOW_STATE", "Only workflows in this state."),
+    ] = None,
     limit: Limit = 50,
     client: Client = DEFAULT_CLIENT,
 ) -> None:
     """List workflows, newest first."""
-    with at_most(limit, client.connect().admin.workflows(name=name), "newest {}") as found:
+    listing = client.connect().admin.workflows(name=name, name_contains=name_contains, state=state)
+    with at_most(limit, listing, "newest {}") as found:
         print_rows(found, _COLUMNS, json=client.json, empty="No workflows match.")
 
 

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from wakeline_broker.contract import JobFilter, Span
+from wakeline_broker.contract import FAILED
 from wakeline_broker.dashboard import (
     Action,
     Extension,
@@ -13,26 +13,34 @@ from wakeline_broker.dashboard import (
     Values,
     Visit,
 )
-from wakeline_broker.dashboard.workflows.graph import lay_out
+from wakeline_broker.dashboard.workflows.steps import draw, steps_that_matter
 
 _PAGE = 50
-_DRAWN = 100
 
 
 async def workflows(visit: Visit) -> Values | None:
-    name, before = visit.query.get("name", ""), visit.query.get("before", "9" * 18)
+    name, state = visit.query.get("name", "").strip(), visit.query.get("state", "")
+    before = visit.query.get("before", "9" * 18)
     if not (before.isdecimal() and len(before) <= 18):
         return None
-    found = await visit.reads.workflows(name, int(before), _PAGE)
-    return {"name": name, "workflows": found.workflows, "before": found.before}
+    found = await visit.reads.workflows("", int(before), _PAGE, name_contains=name, status=state)
+    return {"name": name, "state": state, "workflows": found.workflows, "before": found.before}
 
 
 async def workflow(visit: Visit) -> Values:
-    reads = visit.reads
+    reads, whole = visit.reads, visit.query.get("graph") == "whole"
     workflow, status = await reads.workflow(visit.path["id"])
-    steps = await reads.jobs(JobFilter(workflow_id=workflow.id), Span(oldest_first=True), _DRAWN)
-    graph = lay_out(steps.jobs, await reads.edges(steps.jobs))
-    return {"workflow": workflow, "status": status, "graph": graph}
+    steps = await steps_that_matter(reads, workflow)
+    return {
+        "workflow": workflow,
+        "status": status,
+        "steps": steps,
+        "failed": sum(workflow.steps.get(state, 0) for state in FAILED),
+        # A parent outside the workflow failed, or a retry was cut short.
+        "stranded": any(step.failure and step.parents_left for step in steps[:1]),
+        "whole": whole,
+        "graph": await draw(reads, workflow, steps, whole),
+    }
 
 
 async def cancel(submission: Submission) -> str:

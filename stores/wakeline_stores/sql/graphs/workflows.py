@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from wakeline_broker.contract import NewJob, Origin, Parent, State, Workflow
 from wakeline_stores.sql.columns import unpack, unpack_labels
-from wakeline_stores.sql.database import Session, reads
+from wakeline_stores.sql.database import Row, Session, reads
 from wakeline_stores.sql.jobs.rows import STATE, state_joins
 
 
@@ -26,6 +26,11 @@ async def workflows(
         before,
         limit,
     )
+    return await with_steps(db, [row for row in rows if name in ("", row["name"])])
+
+
+async def with_steps(db: Session, rows: Sequence[Row]) -> list[Workflow]:
+    """The workflows of these ids, names, times and seqs, with their steps counted."""
     query = f"""
         SELECT j.workflow_id, {STATE}, count(*), max(e.ended_at) FROM {db.sql.each("$1", "text")}
         {db.sql.join("wl.steps", "j", "j.workflow_id = value")}
@@ -38,9 +43,9 @@ async def workflows(
         steps[id][State(state)] = count
         ends[id] += [] if ended_at is None else [ended_at]
     return [
-        Workflow(id, own_name, enqueued_at, seq, steps[id], max(ends[id], default=None))
-        for id, own_name, enqueued_at, seq in rows
-        if steps[id] and name in ("", own_name)
+        Workflow(id, name, enqueued_at, seq, steps[id], max(ends[id], default=None))
+        for id, name, enqueued_at, seq in rows
+        if steps[id]
     ]
 
 

@@ -14,8 +14,7 @@ from wakeline_stores.sql.jobs.moves import TABLES, move
 from wakeline_stores.sql.jobs.rows import by_seq, save_details
 
 
-@writes
-async def apply(
+async def apply_in(
     db: Session, changes: Sequence[Change], now: float, audit: Audit | None = None
 ) -> list[bool]:
     held = await _lock(db, changes)
@@ -30,17 +29,22 @@ async def apply(
     holding = list(compress(changes, applied))
     if requeued := [change.after for change in holding if change.reason is Reason.REQUEUED]:
         await requeues.start_over(db, requeued, held)
+        await requeues.mark_children(db, holding)
         await schedule_jobs.note_requeued(db, requeued)
     await save(db, holding, now)
     await audit_log.record(db, audit, len(holding), (change.after.id for change in holding))
     return applied
 
 
+apply = writes(apply_in)
+
+
 async def _lock(db: Session, changes: Sequence[Change]) -> set[str]:
     """Take every lock that the changes need, in order. Gives the named ones."""
     jobs = [change.before for change in changes]
     requeued = [change.before for change in changes if change.reason is Reason.REQUEUED]
-    if any(job.origin and job.origin.in_graph for job in requeued):
+    in_graph = any(job.origin and job.origin.in_graph for job in requeued)
+    if in_graph or await requeues.have_children(db, requeued):
         await db.lock_graph()
     names = locks.queues(job.queue for job in jobs) | await requeues.locks_for(db, requeued)
     await db.lock(names)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from wakeline_broker.contract import Job, State
+from wakeline_broker.contract import Change, Job, State
 from wakeline_stores.sql import locks
 from wakeline_stores.sql.database import Row, Session
 from wakeline_stores.sql.jobs import tallies
@@ -12,6 +12,12 @@ async def locks_for(db: Session, jobs: Sequence[Job]) -> set[str]:
     """What requeueing these jobs needs besides their own queues, as things stand."""
     own = locks.orders(job.queue for job in jobs if job.key)
     return own | _locks_of(await _descendants(db, jobs))
+
+
+async def have_children(db: Session, jobs: Sequence[Job]) -> bool:
+    query = f"""SELECT value FROM {db.sql.each("$1", "bigint")}
+                WHERE (SELECT true FROM wl.edges WHERE parent = value LIMIT 1) LIMIT 1"""
+    return bool(jobs and await db.fetch(query, [job.seq for job in jobs]))
 
 
 async def start_over(db: Session, jobs: Sequence[Job], held: set[str]) -> None:
@@ -25,6 +31,19 @@ async def start_over(db: Session, jobs: Sequence[Job], held: set[str]) -> None:
             children,
         )
     await _send_to_the_end(db, jobs, held)
+
+
+async def mark_children(db: Session, changes: Sequence[Change]) -> None:
+    """For `graphs/revivals.py`. The graph's lock is held, so none is on its way to cancelled."""
+    if seqs := [change.after.seq for change in changes if change.marks_children]:
+        await db.execute(
+            f"""INSERT INTO wl.revivals (seq)
+                SELECT DISTINCT edge.child FROM {db.sql.each("$1", "bigint")}
+                {db.sql.join("wl.edges", "edge", "edge.parent = value AND edge.must_succeed")}
+                WHERE (SELECT state FROM wl.ended WHERE seq = edge.child) = 'cancelled'
+                ON CONFLICT (seq) DO NOTHING""",
+            seqs,
+        )
 
 
 async def _send_to_the_end(db: Session, jobs: Sequence[Job], held: set[str]) -> None:

@@ -565,6 +565,9 @@ CREATE TABLE wakeline.receipts (
     job_ids text,
     answer bytea
 );
+CREATE TABLE wakeline.revivals (
+    seq bigint NOT NULL
+);
 CREATE TABLE wakeline.rewinds (
     ordinal bigint NOT NULL
 );
@@ -750,7 +753,7 @@ INSERT INTO wakeline.feed OVERRIDING SYSTEM VALUE VALUES (17, 23, 1700000031, 1,
 INSERT INTO wakeline.feed OVERRIDING SYSTEM VALUE VALUES (18, 24, 1700000000, 1, '', 'rewound', '{"first":19,"last":1000,"rewound":true}', '');
 INSERT INTO wakeline.feed OVERRIDING SYSTEM VALUE VALUES (19, NULL, 1700000005, 1, 'scheduled', 'enqueued', NULL, '00000000-0000-0000-0000-000000000008	work	default		0');
 INSERT INTO wakeline.feed_head VALUES (24);
-INSERT INTO wakeline.feed_jumps VALUES (18, 1000, '1798886589.497729 725');
+INSERT INTO wakeline.feed_jumps VALUES (18, 1000, '1798886974.978959 725');
 INSERT INTO wakeline.jobs OVERRIDING SYSTEM VALUE VALUES (1, 1700000000, 1700000000, 60, '00000000-0000-0000-0000-000000000001', -1, 0, 'work', 'default', 'naïve 日本', NULL, '["a","b''c"]', NULL, 'application/octet-stream', '', '\x00ff01');
 INSERT INTO wakeline.jobs OVERRIDING SYSTEM VALUE VALUES (2, 1700000000, 1700000000, 60, '00000000-0000-0000-0000-000000000002', -2, 0, 'work', 'default', 'naïve 日本', NULL, '["a","b''c"]', NULL, 'application/octet-stream', '', '\x00ff02');
 INSERT INTO wakeline.jobs OVERRIDING SYSTEM VALUE VALUES (3, 1700000000, 1700000000, 60, '00000000-0000-0000-0000-000000000003', -3, 0, 'work', 'default', 'naïve 日本', NULL, '["a","b''c"]', NULL, 'application/octet-stream', '', '\x00ff03');
@@ -889,6 +892,8 @@ ALTER TABLE ONLY wakeline.queues
     ADD CONSTRAINT queues_pkey PRIMARY KEY (name);
 ALTER TABLE ONLY wakeline.receipts
     ADD CONSTRAINT receipts_pkey PRIMARY KEY (request, step);
+ALTER TABLE ONLY wakeline.revivals
+    ADD CONSTRAINT revivals_pkey PRIMARY KEY (seq);
 ALTER TABLE ONLY wakeline.rewinds
     ADD CONSTRAINT rewinds_pkey PRIMARY KEY (ordinal);
 ALTER TABLE ONLY wakeline.schedule_jobs
@@ -942,6 +947,7 @@ CREATE INDEX leases_limited ON wakeline.leases USING btree (queue, key) WHERE li
 CREATE INDEX receipts_age ON wakeline.receipts USING btree ("time");
 CREATE INDEX schedule_jobs_schedule ON wakeline.schedule_jobs USING btree (schedule_id);
 CREATE INDEX schedules_due ON wakeline.schedules USING btree (due_at);
+CREATE INDEX steps_seq ON wakeline.steps USING btree (seq);
 CREATE INDEX trends_age ON wakeline.trends USING btree (step, start);
 CREATE INDEX uniques_job ON wakeline.uniques USING btree (seq);
 CREATE INDEX waiting_for_parents ON wakeline.waiting USING btree (seq) WHERE awaiting;

@@ -248,6 +248,7 @@ CREATE TABLE wakeline_receipts (
     answer  BLOB,
     PRIMARY KEY (request, step)
 );
+CREATE TABLE wakeline_revivals (seq INTEGER PRIMARY KEY);
 CREATE TABLE wakeline_rewinds (ordinal INTEGER PRIMARY KEY);
 INSERT INTO "wakeline_rewinds" VALUES(18);
 CREATE TABLE wakeline_schedule_jobs (
@@ -474,6 +475,7 @@ CREATE INDEX wakeline_agenda_time ON wakeline_agenda (name, start_at);
 CREATE INDEX wakeline_schedule_jobs_schedule ON wakeline_schedule_jobs (schedule_id);
 CREATE INDEX wakeline_receipts_age ON wakeline_receipts (time);
 CREATE INDEX wakeline_trends_age ON wakeline_trends (step, start);
+CREATE INDEX wakeline_steps_seq ON wakeline_steps (seq, workflow_id);
 DELETE FROM "sqlite_sequence";
 INSERT INTO "sqlite_sequence" VALUES('wakeline_jobs',11);
 INSERT INTO "sqlite_sequence" VALUES('wakeline_endings',1);

@@ -25,15 +25,15 @@ _sym_db = _symbol_database.Default()
 from wakeline.v1 import job_pb2 as wakeline_dot_v1_dot_job__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1awakeline/v1/workflow.proto\x12\x0bwakeline.v1\x1a\x15wakeline/v1/job.proto\"h\n\x16\x45nqueueWorkflowRequest\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\"\n\x05steps\x18\x03 \x03(\x0b\x32\x13.wakeline.v1.NewJob\x12\x10\n\x08\x63omplete\x18\x04 \x01(\x08\",\n\x17\x45nqueueWorkflowResponse\x12\x11\n\tduplicate\x18\x01 \x01(\x08\"\x86\x02\n\x08Workflow\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12+\n\x06status\x18\x03 \x01(\x0e\x32\x1b.wakeline.v1.WorkflowStatus\x12\x13\n\x0b\x65nqueued_at\x18\x04 \x01(\x01\x12\x10\n\x08\x65nded_at\x18\x05 \x01(\x01\x12\x17\n\x0f\x61waiting_parent\x18\x06 \x01(\x04\x12\x11\n\tscheduled\x18\x07 \x01(\x04\x12\x0e\n\x06leased\x18\x08 \x01(\x04\x12\x11\n\tsucceeded\x18\t \x01(\x04\x12\x15\n\rdead_lettered\x18\n \x01(\x04\x12\x13\n\x0bquarantined\x18\x0b \x01(\x04\x12\x11\n\tcancelled\x18\x0c \x01(\x04\" \n\x12GetWorkflowRequest\x12\n\n\x02id\x18\x01 \x01(\t\">\n\x13GetWorkflowResponse\x12\'\n\x08workflow\x18\x01 \x01(\x0b\x32\x15.wakeline.v1.Workflow\"4\n\x14ListWorkflowsRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0e\n\x06\x63ursor\x18\x02 \x01(\t\"V\n\x15ListWorkflowsResponse\x12(\n\tworkflows\x18\x01 \x03(\x0b\x32\x15.wakeline.v1.Workflow\x12\x13\n\x0bnext_cursor\x18\x02 \x01(\t\"#\n\x15\x43\x61ncelWorkflowRequest\x12\n\n\x02id\x18\x01 \x01(\t\")\n\x16\x43\x61ncelWorkflowResponse\x12\x0f\n\x07\x63hanged\x18\x01 \x01(\x04\"\"\n\x14RetryWorkflowRequest\x12\n\n\x02id\x18\x01 \x01(\t\"(\n\x15RetryWorkflowResponse\x12\x0f\n\x07\x63hanged\x18\x01 \x01(\x04\"#\n\x15\x44\x65leteWorkflowRequest\x12\n\n\x02id\x18\x01 \x01(\t\"\x18\n\x16\x44\x65leteWorkflowResponse*\xa8\x01\n\x0eWorkflowStatus\x12\x1f\n\x1bWORKFLOW_STATUS_UNSPECIFIED\x10\x00\x12\x1b\n\x17WORKFLOW_STATUS_RUNNING\x10\x01\x12\x1d\n\x19WORKFLOW_STATUS_SUCCEEDED\x10\x02\x12\x1a\n\x16WORKFLOW_STATUS_FAILED\x10\x03\x12\x1d\n\x19WORKFLOW_STATUS_CANCELLED\x10\x04\x32\xa9\x04\n\x0fWorkflowService\x12^\n\x0f\x45nqueueWorkflow\x12#.wakeline.v1.EnqueueWorkflowRequest\x1a$.wakeline.v1.EnqueueWorkflowResponse(\x01\x12P\n\x0bGetWorkflow\x12\x1f.wakeline.v1.GetWorkflowRequest\x1a .wakeline.v1.GetWorkflowResponse\x12V\n\rListWorkflows\x12!.wakeline.v1.ListWorkflowsRequest\x1a\".wakeline.v1.ListWorkflowsResponse\x12Y\n\x0e\x43\x61ncelWorkflow\x12\".wakeline.v1.CancelWorkflowRequest\x1a#.wakeline.v1.CancelWorkflowResponse\x12V\n\rRetryWorkflow\x12!.wakeline.v1.RetryWorkflowRequest\x1a\".wakeline.v1.RetryWorkflowResponse\x12Y\n\x0e\x44\x65leteWorkflow\x12\".wakeline.v1.DeleteWorkflowRequest\x1a#.wakeline.v1.DeleteWorkflowResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1awakeline/v1/workflow.proto\x12\x0bwakeline.v1\x1a\x15wakeline/v1/job.proto\"h\n\x16\x45nqueueWorkflowRequest\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\"\n\x05steps\x18\x03 \x03(\x0b\x32\x13.wakeline.v1.NewJob\x12\x10\n\x08\x63omplete\x18\x04 \x01(\x08\",\n\x17\x45nqueueWorkflowResponse\x12\x11\n\tduplicate\x18\x01 \x01(\x08\"\x86\x02\n\x08Workflow\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12+\n\x06status\x18\x03 \x01(\x0e\x32\x1b.wakeline.v1.WorkflowStatus\x12\x13\n\x0b\x65nqueued_at\x18\x04 \x01(\x01\x12\x10\n\x08\x65nded_at\x18\x05 \x01(\x01\x12\x17\n\x0f\x61waiting_parent\x18\x06 \x01(\x04\x12\x11\n\tscheduled\x18\x07 \x01(\x04\x12\x0e\n\x06leased\x18\x08 \x01(\x04\x12\x11\n\tsucceeded\x18\t \x01(\x04\x12\x15\n\rdead_lettered\x18\n \x01(\x04\x12\x13\n\x0bquarantined\x18\x0b \x01(\x04\x12\x11\n\tcancelled\x18\x0c \x01(\x04\" \n\x12GetWorkflowRequest\x12\n\n\x02id\x18\x01 \x01(\t\">\n\x13GetWorkflowResponse\x12\'\n\x08workflow\x18\x01 \x01(\x0b\x32\x15.wakeline.v1.Workflow\"x\n\x14ListWorkflowsRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0e\n\x06\x63ursor\x18\x02 \x01(\t\x12\x15\n\rname_contains\x18\x03 \x01(\t\x12+\n\x06status\x18\x04 \x01(\x0e\x32\x1b.wakeline.v1.WorkflowStatus\"V\n\x15ListWorkflowsResponse\x12(\n\tworkflows\x18\x01 \x03(\x0b\x32\x15.wakeline.v1.Workflow\x12\x13\n\x0bnext_cursor\x18\x02 \x01(\t\"#\n\x15\x43\x61ncelWorkflowRequest\x12\n\n\x02id\x18\x01 \x01(\t\")\n\x16\x43\x61ncelWorkflowResponse\x12\x0f\n\x07\x63hanged\x18\x01 \x01(\x04\"\"\n\x14RetryWorkflowRequest\x12\n\n\x02id\x18\x01 \x01(\t\"(\n\x15RetryWorkflowResponse\x12\x0f\n\x07\x63hanged\x18\x01 \x01(\x04\"#\n\x15\x44\x65leteWorkflowRequest\x12\n\n\x02id\x18\x01 \x01(\t\"\x18\n\x16\x44\x65leteWorkflowResponse*\xa8\x01\n\x0eWorkflowStatus\x12\x1f\n\x1bWORKFLOW_STATUS_UNSPECIFIED\x10\x00\x12\x1b\n\x17WORKFLOW_STATUS_RUNNING\x10\x01\x12\x1d\n\x19WORKFLOW_STATUS_SUCCEEDED\x10\x02\x12\x1a\n\x16WORKFLOW_STATUS_FAILED\x10\x03\x12\x1d\n\x19WORKFLOW_STATUS_CANCELLED\x10\x04\x32\xa9\x04\n\x0fWorkflowService\x12^\n\x0f\x45nqueueWorkflow\x12#.wakeline.v1.EnqueueWorkflowRequest\x1a$.wakeline.v1.EnqueueWorkflowResponse(\x01\x12P\n\x0bGetWorkflow\x12\x1f.wakeline.v1.GetWorkflowRequest\x1a .wakeline.v1.GetWorkflowResponse\x12V\n\rListWorkflows\x12!.wakeline.v1.ListWorkflowsRequest\x1a\".wakeline.v1.ListWorkflowsResponse\x12Y\n\x0e\x43\x61ncelWorkflow\x12\".wakeline.v1.CancelWorkflowRequest\x1a#.wakeline.v1.CancelWorkflowResponse\x12V\n\rRetryWorkflow\x12!.wakeline.v1.RetryWorkflowRequest\x1a\".wakeline.v1.RetryWorkflowResponse\x12Y\n\x0e\x44\x65leteWorkflow\x12\".wakeline.v1.DeleteWorkflowRequest\x1a#.wakeline.v1.DeleteWorkflowResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'wakeline.v1.workflow_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_WORKFLOWSTATUS']._serialized_start=945
-  _globals['_WORKFLOWSTATUS']._serialized_end=1113
+  _globals['_WORKFLOWSTATUS']._serialized_start=1013
+  _globals['_WORKFLOWSTATUS']._serialized_end=1181
   _globals['_ENQUEUEWORKFLOWREQUEST']._serialized_start=66
   _globals['_ENQUEUEWORKFLOWREQUEST']._serialized_end=170
   _globals['_ENQUEUEWORKFLOWRESPONSE']._serialized_start=172
@@ -45,21 +45,21 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_GETWORKFLOWRESPONSE']._serialized_start=517
   _globals['_GETWORKFLOWRESPONSE']._serialized_end=579
   _globals['_LISTWORKFLOWSREQUEST']._serialized_start=581
-  _globals['_LISTWORKFLOWSREQUEST']._serialized_end=633
-  _globals['_LISTWORKFLOWSRESPONSE']._serialized_start=635
-  _globals['_LISTWORKFLOWSRESPONSE']._serialized_end=721
-  _globals['_CANCELWORKFLOWREQUEST']._serialized_start=723
-  _globals['_CANCELWORKFLOWREQUEST']._serialized_end=758
-  _globals['_CANCELWORKFLOWRESPONSE']._serialized_start=760
-  _globals['_CANCELWORKFLOWRESPONSE']._serialized_end=801
-  _globals['_RETRYWORKFLOWREQUEST']._serialized_start=803
-  _globals['_RETRYWORKFLOWREQUEST']._serialized_end=837
-  _globals['_RETRYWORKFLOWRESPONSE']._serialized_start=839
-  _globals['_RETRYWORKFLOWRESPONSE']._serialized_end=879
-  _globals['_DELETEWORKFLOWREQUEST']._serialized_start=881
-  _globals['_DELETEWORKFLOWREQUEST']._serialized_end=916
-  _globals['_DELETEWORKFLOWRESPONSE']._serialized_start=918
-  _globals['_DELETEWORKFLOWRESPONSE']._serialized_end=942
-  _globals['_WORKFLOWSERVICE']._serialized_start=1116
-  _globals['_WORKFLOWSERVICE']._serialized_end=1669
+  _globals['_LISTWORKFLOWSREQUEST']._serialized_end=701
+  _globals['_LISTWORKFLOWSRESPONSE']._serialized_start=703
+  _globals['_LISTWORKFLOWSRESPONSE']._serialized_end=789
+  _globals['_CANCELWORKFLOWREQUEST']._serialized_start=791
+  _globals['_CANCELWORKFLOWREQUEST']._serialized_end=826
+  _globals['_CANCELWORKFLOWRESPONSE']._serialized_start=828
+  _globals['_CANCELWORKFLOWRESPONSE']._serialized_end=869
+  _globals['_RETRYWORKFLOWREQUEST']._serialized_start=871
+  _globals['_RETRYWORKFLOWREQUEST']._serialized_end=905
+  _globals['_RETRYWORKFLOWRESPONSE']._serialized_start=907
+  _globals['_RETRYWORKFLOWRESPONSE']._serialized_end=947
+  _globals['_DELETEWORKFLOWREQUEST']._serialized_start=949
+  _globals['_DELETEWORKFLOWREQUEST']._serialized_end=984
+  _globals['_DELETEWORKFLOWRESPONSE']._serialized_start=986
+  _globals['_DELETEWORKFLOWRESPONSE']._serialized_end=1010
+  _globals['_WORKFLOWSERVICE']._serialized_start=1184
+  _globals['_WORKFLOWSERVICE']._serialized_end=1737
 # @@protoc_insertion_point(module_scope)

@@ -195,23 +195,31 @@ class ListWorkflowsRequest(google.protobuf.message.Message):
 
     NAME_FIELD_NUMBER: builtins.int
     CURSOR_FIELD_NUMBER: builtins.int
+    NAME_CONTAINS_FIELD_NUMBER: builtins.int
+    STATUS_FIELD_NUMBER: builtins.int
     name: builtins.str
     """Only those with this name. Empty means all."""
     cursor: builtins.str
     """The previous page's next_cursor."""
+    name_contains: builtins.str
+    """Only those with this text in their name, whatever the case of ASCII letters. Empty means all."""
+    status: global___WorkflowStatus.ValueType
+    """Only those with this status. Unspecified means all."""
     def __init__(
         self,
         *,
         name: builtins.str = ...,
         cursor: builtins.str = ...,
+        name_contains: builtins.str = ...,
+        status: global___WorkflowStatus.ValueType = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["cursor", b"cursor", "name", b"name"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["cursor", b"cursor", "name", b"name", "name_contains", b"name_contains", "status", b"status"]) -> None: ...
 
 global___ListWorkflowsRequest = ListWorkflowsRequest
 
 @typing.final
 class ListWorkflowsResponse(google.protobuf.message.Message):
-    """One page."""
+    """One page. It may be empty although more follow."""
 
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 

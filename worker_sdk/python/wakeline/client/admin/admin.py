@@ -15,12 +15,13 @@ from wakeline.client.admin.records import (
     WorkerStatus,
 )
 from wakeline.client.jobs.filters import Filter, list_jobs
-from wakeline.client.workflows.status import WorkflowStatus
-from wakeline.limits import check_label, optional_label
+from wakeline.client.workflows.listing import list_workflows
+from wakeline.client.workflows.status import WorkflowState, WorkflowStatus
+from wakeline.limits import check_label
 from wakeline.records.jobs import JobStatus
 from wakeline.transport.paging import Listing
 from wakeline.transport.procedures import twins
-from wakeline.v1 import admin_pb2, queue_pb2, schedule_pb2, workflow_pb2
+from wakeline.v1 import admin_pb2, queue_pb2, schedule_pb2
 
 
 class Admin(AdminBase):
@@ -79,14 +80,15 @@ class Admin(AdminBase):
             lambda page: map(ScheduleStatus.from_proto, page.schedules),
         )
 
-    def workflows(self, *, name: str | None = None) -> Listing[WorkflowStatus]:
-        """Lists workflows, newest first."""
-        return Listing(
-            self.app,
-            lambda s: s.workflows.ListWorkflows,
-            workflow_pb2.ListWorkflowsRequest(name=optional_label("name", name)),
-            lambda page: map(WorkflowStatus.from_proto, page.workflows),
-        )
+    def workflows(
+        self,
+        *,
+        name: str | None = None,
+        name_contains: str | None = None,
+        state: WorkflowState | str | None = None,
+    ) -> Listing[WorkflowStatus]:
+        """Lists workflows, newest first. `name_contains` ignores the case of ASCII letters."""
+        return list_workflows(self.app, name, name_contains, state)
 
     def audit(self) -> Listing[AuditRecord]:
         """Lists the operators' actions, newest first."""

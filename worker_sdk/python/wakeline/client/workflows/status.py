@@ -22,11 +22,12 @@ class WorkflowState(StrEnum):
     """One that a newer broker has. The workflow has ended if it has an `ended_at`."""
 
 
-_STATES = {
-    workflow_pb2.WorkflowStatus.Value(f"WORKFLOW_STATUS_{state.name}"): state
+WIRE_STATES: dict[str, workflow_pb2.WorkflowStatus.ValueType] = {
+    state: workflow_pb2.WorkflowStatus.Value(f"WORKFLOW_STATUS_{state.name}")
     for state in WorkflowState
     if state is not WorkflowState.UNKNOWN
 }
+_STATES = {number: WorkflowState(state) for state, number in WIRE_STATES.items()}
 
 
 @dataclass(frozen=True, slots=True)
