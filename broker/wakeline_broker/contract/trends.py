@@ -37,10 +37,12 @@ class Activity(Struct, gc=False):
         self.failed += other.failed
         self.waits += other.waits
         self.waited += other.waited
-        self.longest_wait = max(self.longest_wait, other.longest_wait)
         self.runs += other.runs
         self.ran += other.ran
-        self.longest_run = max(self.longest_run, other.longest_run)
+        if other.longest_wait > self.longest_wait:
+            self.longest_wait = other.longest_wait
+        if other.longest_run > self.longest_run:
+            self.longest_run = other.longest_run
 
 
 @runtime_checkable

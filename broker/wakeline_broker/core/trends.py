@@ -13,11 +13,13 @@ from wakeline_broker.contract import Activity, Bucket
 MINUTE, HOUR, DAY = 60, 3600, 86400
 
 FINEST = 10
-KEPT = {FINEST: HOUR, 5 * MINUTE: DAY, 2 * HOUR: 7 * DAY, 6 * HOUR: 30 * DAY}
-"""For each step, how long its buckets are kept."""
+FINEST_FOR_A_NAME = MINUTE
+"""Finer buckets for each of a thousand names would be most of what is written."""
+KEPT = {FINEST: 10 * MINUTE, MINUTE: HOUR, 5 * MINUTE: DAY, 2 * HOUR: 7 * DAY, 6 * HOUR: 30 * DAY}
+"""For each step, how long its buckets are kept. Each step is a multiple of the one before."""
 
 Moment = tuple[int, str, str]
-"""The start of one of the finest buckets, a queue and a name."""
+"""A bucket's start, a queue and a name."""
 
 
 class Period(NamedTuple):
@@ -29,6 +31,9 @@ class Period(NamedTuple):
     @property
     def step(self) -> int:
         return max(step for step in KEPT if self.width % step == 0)
+
+    def for_a_name(self) -> "Period":
+        return Period(self.seconds, max(self.width, FINEST_FOR_A_NAME))
 
     def starts(self, now: float) -> range:
         """Of its bars. The last has not ended yet."""
@@ -48,19 +53,21 @@ PERIODS = {
 
 def buckets(counted: Iterable[tuple[Moment, Activity]]) -> dict[Bucket, Activity]:
     """What to add to each bucket that these counts belong in."""
-    finest: defaultdict[Moment, Activity] = defaultdict(Activity)
-    for (start, queue, name), activity in counted:
-        for moment in (
-            (start, queue, name),
-            (start, queue, ""),
-            (start, "", name),
-            (start, "", ""),
-        ):
-            finest[moment].add(activity)
-    every: defaultdict[Bucket, Activity] = defaultdict(Activity)
-    for (start, queue, name), activity in finest.items():
-        for step in KEPT:
-            every[Bucket(step, queue, name, start - start % step)].add(activity)
+    shorter = [
+        ((start, each_queue, each_name), activity)
+        for (start, queue, name), activity in counted
+        for each_queue in (queue, "")
+        for each_name in (name, "")
+    ]
+    every: dict[Bucket, Activity] = {}
+    for step in KEPT:
+        sums: defaultdict[Moment, Activity] = defaultdict(Activity)
+        for (start, queue, name), activity in shorter:
+            sums[start - start % step, queue, name].add(activity)
+        shorter = list(sums.items())
+        for (start, queue, name), activity in shorter:
+            if not name or step >= FINEST_FOR_A_NAME:
+                every[Bucket(step, queue, name, start)] = activity
     return every
 
 

@@ -27,7 +27,8 @@ async def get_activity(caller: Caller, period: str, queue: str, name: str) -> Ac
         scope.require_queue(caller, queue)
     reached = caller.principal.queues
     queues = [queue] if queue or reached is None else sorted(filter(None, reached))
-    limits.label("name", name)
+    if limits.label("name", name):
+        chosen = chosen.for_a_name()
     starts = chosen.starts(caller.runtime.now())
     if not isinstance(store := caller.store, Trends):
         return ActivityView(starts, None)

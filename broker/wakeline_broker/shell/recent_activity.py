@@ -1,55 +1,69 @@
-"""What has happened since the trends were last written, for each queue and name."""
+"""What has happened since the trends were last written, for each queue and name.
+
+Every job passes through `started` and `succeeded`, so their loops call nothing.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterable
 
-from wakeline_broker.contract import FAILED, Activity, Lease, Reason
+from wakeline_broker.contract import FAILED, Activity, Job, Lease, Reason, Run
 from wakeline_broker.core.machine import TRANSITIONS
 from wakeline_broker.core.trends import FINEST, Moment
 
 # An attempt has failed if it ended for a reason for which its job can fail.
 _FAILURES = {reason for (_, reason), states in TRANSITIONS.items() if states & FAILED}
-_MOST = 200_000
-"""More pile up only while the store takes none, and are then not counted."""
+_MOST_STARTS = 60
+"""More pile up only while the store takes none, and the oldest are then dropped."""
+
+_ByQueueAndName = defaultdict[str, defaultdict[str, Activity]]
 
 
 class RecentActivity:
     def __init__(self) -> None:
-        self._counted: dict[Moment, Activity] = {}
+        self._by_start: dict[int, _ByQueueAndName] = {}
 
     def started(self, queue: str, leases: Iterable[Lease], now: float) -> None:
-        by_name: defaultdict[str, list[float]] = defaultdict(list)
+        by_name = self._at(now)[queue]
         for lease in leases:
-            if lease.due_at is not None:
-                by_name[lease.name].append(now - lease.due_at)
-        for name, waits in by_name.items():
-            activity = self._of(queue, name, now)
-            activity.waits += len(waits)
-            activity.waited += max(0.0, sum(waits))
-            activity.longest_wait = max(activity.longest_wait, *waits)
+            if (due_at := lease.due_at) is not None:
+                activity = by_name[lease.name]
+                activity.waits += 1
+                if (wait := now - due_at) > 0:
+                    activity.waited += wait
+                    if wait > activity.longest_wait:
+                        activity.longest_wait = wait
 
-    def ended(
-        self, queue: str, name: str, reason: Reason, ran: float | None, now: float, times: int = 1
-    ) -> None:
-        """`ran` is None if it is not known how long the attempts ran."""
-        activity = self._of(queue, name, now)
-        if reason is Reason.SUCCEEDED:
-            activity.succeeded += times
-        elif reason in _FAILURES:
-            activity.failed += times
+    def succeeded(self, runs: Iterable[Run], now: float) -> None:
+        by_queue = self._at(now)
+        for run in runs:
+            activity = by_queue[run.queue][run.name]
+            activity.succeeded += run.jobs
+            activity.runs += run.jobs
+            if (ran := now - run.started_at) > 0:
+                activity.ran += ran * run.jobs
+                if ran > activity.longest_run:
+                    activity.longest_run = ran
+
+    def ended(self, job: Job, reason: Reason, ran: float | None, now: float) -> None:
+        """`ran` is None if it is not known how long the attempt ran."""
+        one = Activity(int(reason is Reason.SUCCEEDED), int(reason in _FAILURES))
         if ran is not None:
-            activity.runs += times
-            activity.ran += max(0.0, ran) * times
-            activity.longest_run = max(activity.longest_run, ran)
+            one.runs, one.ran, one.longest_run = 1, max(0.0, ran), max(0.0, ran)
+        self._at(now)[job.queue][job.name].add(one)
 
     def take(self) -> dict[Moment, Activity]:
-        counted, self._counted = self._counted, {}
-        return counted
+        by_start, self._by_start = self._by_start, {}
+        return {
+            (start, queue, name): activity
+            for start, by_queue in by_start.items()
+            for queue, by_name in by_queue.items()
+            for name, activity in by_name.items()
+        }
 
-    def _of(self, queue: str, name: str, now: float) -> Activity:
-        moment = int(now // FINEST) * FINEST, queue, name
-        if (activity := self._counted.get(moment)) is None:
-            activity = Activity()
-            if len(self._counted) < _MOST:
-                self._counted[moment] = activity
-        return activity
+    def _at(self, now: float) -> _ByQueueAndName:
+        start = int(now // FINEST) * FINEST
+        if start not in self._by_start:
+            if len(self._by_start) == _MOST_STARTS:
+                del self._by_start[min(self._by_start)]
+            self._by_start[start] = defaultdict(lambda: defaultdict(Activity))
+        return self._by_start[start]

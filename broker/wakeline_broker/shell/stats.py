@@ -66,11 +66,11 @@ class Stats:
             self.waiting[self.queue_label(queue)].add_sorted(waits)
             self.recent.started(queue, leases, now)
 
-    def succeeded(self, runs: Iterable[Run], now: float) -> None:
+    def succeeded(self, runs: Sequence[Run], now: float) -> None:
+        self.recent.succeeded(runs, now)
         for run in runs:
             kind = self.meet(run.queue, run.name)
-            self.running[kind].add(ran := now - run.started_at, run.jobs)
-            self.recent.ended(run.queue, run.name, Reason.SUCCEEDED, ran, now, run.jobs)
+            self.running[kind].add(now - run.started_at, run.jobs)
             self.outcomes[*kind, Reason.SUCCEEDED] += run.jobs
             self.endings[*kind, State.SUCCEEDED] += run.jobs
 
@@ -85,7 +85,7 @@ class Stats:
                 ran = None
                 if before.started_at and reason not in (Reason.EXPIRED, Reason.HANDED_BACK):
                     self.running[kind].add(ran := now - before.started_at)
-                self.recent.ended(before.queue, before.name, reason, ran, now)
+                self.recent.ended(before, reason, ran, now)
 
     def meet(self, queue: str, name: str) -> tuple[str, str]:
         queue = self.queue_label(queue)

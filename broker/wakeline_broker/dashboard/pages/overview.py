@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from itertools import islice
 
 from wakeline_broker.contract import State
+from wakeline_broker.core.refusal import Refusal
 from wakeline_broker.core.trends import PERIODS
 from wakeline_broker.dashboard.extension_api import Banner, Page, Values, Visit
 from wakeline_broker.dashboard.pages import charts, time_axis
@@ -44,15 +45,25 @@ async def overview(visit: Visit) -> Values:
 async def _charts(visit: Visit, queues: list[QueueView]) -> Values:
     period = visit.query.get("period", "1h")
     queue, name = (visit.query.get(field, "").strip() for field in ("queue", "name"))
-    starts, bars = await visit.reads.activity(period, queue, name)
-    zone = time_axis.zone_of(visit.request)
     names = {each for view in queues if queue in ("", view.settings.name) for each in view.names}
-    return {
-        "charts": bars and charts.of(bars),
+    form: dict[str, object] = {
         "chosen": {"period": period, "queue": queue, "name": name},
         "periods": {key: duration(each.seconds) for key, each in PERIODS.items()},
         "known_queues": sorted(view.settings.name for view in queues[:_SUGGESTIONS]),
         "known_names": sorted(names)[:_SUGGESTIONS],
+    }
+    try:
+        starts, bars = await visit.reads.activity(period, queue, name)
+    except Refusal as refusal:  # The rest of the overview still stands.
+        return form | {"charts": [], "no_charts": f"No charts: {refusal}."}
+    if bars is None:
+        return form | {
+            "charts": [],
+            "no_charts": "This store keeps no history of throughput and times.",
+        }
+    zone = time_axis.zone_of(visit.request)
+    return form | {
+        "charts": charts.of(bars),
         "bar_width": starts.step,
         "spans": time_axis.spans(starts, zone),
         "ticks": time_axis.ticks(starts, zone),

@@ -15,7 +15,7 @@ from wakeline_broker.shell.runtime import Runtime
 
 _PAUSE = 5.0
 _LONGEST_PAUSE = 60.0
-_NAMES_PER_PAUSE = 250
+_NAMES_PER_PAUSE = 100
 """The pause grows with the names that were busy, so that writing takes a fixed share of time."""
 _COUNTS_PER_COMMIT = 200
 _TRIM_EVERY = 60.0
