@@ -11,6 +11,7 @@ EVERYWHERE = {
     "terminate_at_once": [-signal.SIGTERM],
     "inherited": "[] [False, False] ''",
     "own_loop": ["own", "lifespan's"],
+    "all_tasks": True,
     "fork_exits": 7,
     "fork_raises": 1,
     "fork_returns": 0,
@@ -29,6 +30,14 @@ def test_pools_forks_programs_loops_and_signals_work_as_in_a_script(
             assert app.enqueue(f"{name}.{executor}").result(PATIENCE) == expected, (name, executor)
     assert app.enqueue("alarm").result(PATIENCE) == "rang"
     assert app.enqueue("left_over").result(PATIENCE) == [0, False]
+
+
+def test_a_reused_child_keeps_a_usable_current_loop_and_its_threads(app, start_scripts):
+    start_scripts("--concurrency", "1")
+    endings = ["run another", "close it", ""]
+    uses = [app.enqueue("current_loop", {"then": each}).result(PATIENCE) for each in endings]
+    assert uses == [1, 2, 1]
+    assert len({app.enqueue("threads_started").result(PATIENCE) for _ in range(3)}) == 1
 
 
 @pytest.mark.parametrize("ending", ["cancel", "the worker's death"])

@@ -7,7 +7,9 @@ import os
 import signal
 import subprocess
 import sys
+import threading
 import time
+from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
@@ -17,6 +19,8 @@ app = App()
 ONCE = Retry(attempts=1)
 MARKS = Path(os.environ["MARKS"])
 loops = []
+uses = Counter()
+threads = set()
 
 
 def mark(name, pid=None):
@@ -176,3 +180,35 @@ if os.environ.get("HANG"):
     def hang_in_observer(transition):
         if hang_once("hang"):
             mark("delivered")
+
+
+@app.job("current_loop", retry=ONCE, executor="process")
+def current_loop(then: str):
+    loop = asyncio.get_event_loop()
+    loop.run_until_complete(asyncio.sleep(0))
+    uses[loop] += 1
+    if then == "run another":
+        asyncio.run(asyncio.sleep(0))
+    elif then == "close it":
+        loop.close()
+    return uses[loop]
+
+
+async def cancel_all_tasks():
+    mine = asyncio.create_task(asyncio.sleep(20))
+    others = asyncio.all_tasks() - {asyncio.current_task()}
+    for task in others:
+        task.cancel()
+    await asyncio.gather(*others, return_exceptions=True)
+    return others == {mine}
+
+
+app.job("all_tasks.loop", retry=ONCE)(cancel_all_tasks)
+app.job("all_tasks.thread", retry=ONCE)(lambda: asyncio.run(cancel_all_tasks()))
+app.job("all_tasks.process", retry=ONCE, executor="process")(cancel_all_tasks)
+
+
+@app.job("threads_started", retry=ONCE, executor="process")
+def threads_started():
+    threads.update(threading.enumerate())
+    return len(threads)

@@ -124,10 +124,10 @@ def main(descriptor: int) -> None:
     # With a factory, the loop is not the thread's current one, which a `def` handler may want.
     with asyncio.Runner(loop_factory=asyncio.new_event_loop) as runner:
         parent = Parent(connection, runner.get_loop())
+        pool = MainThread(runner.get_loop())
         try:
             with logs.inherited(setup.logs):
                 app = load_app(setup.target, url=setup.url)
-            pool = MainThread(runner.get_loop())
             pool.run(_serve(app.registry, parent, pool))
         except Exception as error:
             connection.send(pipe.Broken(failures.describe(error).SerializeToString()))

@@ -1,6 +1,7 @@
-"""Follows the threads that tasks wait for: `asyncio.to_thread`, or a `def` within its scopes.
+"""Follows what tasks wait for: `asyncio.to_thread`, a `def` within its scopes, or a subprocess.
 
-Cancelling the task that awaits such a call does not stop its thread.
+Cancelling the task stops neither a thread nor a subprocess. A subprocess is not killed either,
+since other jobs may be using it, as they would a browser that the first of them started.
 """
 
 import asyncio
@@ -15,11 +16,13 @@ from wakeline.worker.context import running_job
 # Whose calls these are, where that is not an attempt.
 owner: ContextVar[object] = ContextVar("wakeline.owner")
 
+_POLL_SECONDS = 0.1
+
 _running: dict[Future[None], object] = {}
 
 
 def follow(loop: asyncio.AbstractEventLoop) -> None:
-    """Wraps the loop's method, since its default executor may be the app's own."""
+    """Wraps the loop's methods, since its default executor may be the app's own."""
     if "run_in_executor" in vars(loop):
         return
     run = loop.run_in_executor
@@ -30,12 +33,13 @@ def follow(loop: asyncio.AbstractEventLoop) -> None:
         return run(executor, func, *args)
 
     vars(loop)["run_in_executor"] = run_in_executor
+    for name in ("subprocess_exec", "subprocess_shell"):
+        vars(loop)[name] = partial(_start_subprocess, getattr(loop, name))
 
 
 def followed(function: Callable[..., object]) -> Callable[..., object]:
     """Call this in the task, and what it returns in the thread."""
-    caller = owner.get(None) or running_job.get(None)
-    return partial(_call, caller, function) if caller else function
+    return partial(_call, caller, function) if (caller := _caller()) else function
 
 
 def after_those_of(caller: object, then: Callable[[], object]) -> None:
@@ -45,6 +49,28 @@ def after_those_of(caller: object, then: Callable[[], object]) -> None:
             call.add_done_callback(lambda _: after_those_of(caller, then))
             return
     then()
+
+
+def _caller() -> object:
+    return owner.get(None) or running_job.get(None)
+
+
+async def _start_subprocess(start: Callable[..., Any], /, *args: Any, **options: Any) -> Any:
+    transport, protocol = await start(*args, **options)
+    if caller := _caller():
+        call: Future[None] = Future()
+        _running[call] = caller
+        _end_with(transport, call)
+    return transport, protocol
+
+
+def _end_with(transport: asyncio.SubprocessTransport, call: Future[None]) -> None:
+    """Polls, since only the app's protocol is told of the exit."""
+    if transport.get_returncode() is None:
+        asyncio.get_running_loop().call_later(_POLL_SECONDS, _end_with, transport, call)
+    else:
+        del _running[call]
+        call.set_result(None)
 
 
 def _call(caller: object, function: Callable[..., object], *args: object) -> object:

@@ -9,7 +9,7 @@ from collections.abc import Callable, Coroutine, Generator
 from functools import partial
 from typing import Any, TypeVar
 
-from wakeline.worker.context import running_delivery, running_job
+from wakeline.worker.running import own_tasks
 
 T = TypeVar("T")
 
@@ -44,6 +44,7 @@ def contain_exits_of_subtasks(loop: asyncio.AbstractEventLoop) -> None:
     """Works on anyone's loop. Tasks that no attempt or delivery started are left as they are."""
     if not isinstance(factory := loop.get_task_factory(), _TaskFactory):
         loop.set_task_factory(_TaskFactory(factory))
+        own_tasks.shared_loops.add(loop)
 
 
 def plain_task_starter(loop: asyncio.AbstractEventLoop) -> Callable[[Any], asyncio.Task[Any]]:
@@ -59,11 +60,15 @@ class _TaskFactory:
         self.previous = previous
 
     def __call__(self, loop: asyncio.AbstractEventLoop, coroutine: Any, /, **options: Any) -> Any:
-        if (running_job.get(None) or running_delivery.get(None)) and asyncio.iscoroutine(coroutine):
+        if (owner := own_tasks.current_owner()) and asyncio.iscoroutine(coroutine):
             coroutine = _Contained(coroutine)
         if self.previous:
-            return self.previous(loop, coroutine, **options)
-        return asyncio.Task(coroutine, loop=loop, **options)
+            task = self.previous(loop, coroutine, **options)
+        else:
+            task = asyncio.Task(coroutine, loop=loop, **options)
+        if owner:
+            own_tasks.owners[task] = owner
+        return task
 
 
 class _Contained(Coroutine[Any, Any, Any]):

@@ -1,5 +1,6 @@
 """The messages between a worker and the child that runs its process handlers."""
 
+import select
 import threading
 from multiprocessing.connection import Connection
 from typing import TypeAlias
@@ -69,13 +70,16 @@ class Pipe:
     def __init__(self, descriptor: int) -> None:
         self._connection = Connection(descriptor)
         self._sending = threading.Lock()
+        # `Connection.poll` would build a selector for each message.
+        self._readable = select.poll()
+        self._readable.register(descriptor, select.POLLIN)
 
     def send(self, message: Message) -> None:
         with self._sending:
             self._connection.send_bytes(msgspec.msgpack.encode(message))
 
     def receive(self, timeout: float | None = None) -> Message | None:
-        if not self._connection.poll(timeout):
+        if timeout is not None and not self._readable.poll(timeout * 1000):
             return None
         return _decoder.decode(self._connection.recv_bytes())
 
