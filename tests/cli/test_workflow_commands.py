@@ -13,6 +13,8 @@ def test_a_workflow_is_listed_shown_retried_cancelled_and_deleted(app, raw, wake
     row = wakeline("workflows").out.splitlines()[1].split()
     assert row[:7] == [run.id, "[red]etl", "failed", "2", "0", "1", "1"]
     assert wakeline("workflows", "list", "--name", "other", "--json").json() == []
+    search = ("workflows", "--json", "--name-contains", "ETL", "--state")
+    assert [len(wakeline(*search, state).json()) for state in ("failed", "running")] == [1, 0]
     shown = wakeline("workflows", "show", run.id, "--limit", 1)
     assert shown.out.splitlines()[-1].split()[1:4] == ["first", "load", "dead_lettered"]
     assert "first 1 steps" in shown.err

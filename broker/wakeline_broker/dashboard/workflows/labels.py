@@ -6,22 +6,27 @@ from itertools import zip_longest
 
 _WIDTH = 22
 _LEAD = 6
+_TRIES = 3
 
 
 def tell_apart(labels: Collection[str]) -> dict[str, str]:
     """Each label with its short form: its two ends or, where those agree, the part that differs."""
     shown = {label: _ends_of(label) for label in labels}
-    for _ in labels:
-        alike = defaultdict(list)
-        for label, text in shown.items():
-            alike[text].append(label)
-        if len(alike) == len(shown):
-            break
-        for group in (group for group in alike.values() if len(group) > 1):
+    for _ in range(_TRIES):
+        for group in _alike(shown):
             columns = enumerate(zip_longest(*group))
             shared = next(place for place, letters in columns if len(set(letters)) > 1)
             shown |= {label: _around(label, shared) for label in group}
+    for group in _alike(shown):
+        shown |= {label: f"{shown[label][:-3]}…#{n}" for n, label in enumerate(sorted(group), 1)}
     return shown
+
+
+def _alike(shown: dict[str, str]) -> list[list[str]]:
+    groups = defaultdict(list)
+    for label, text in shown.items():
+        groups[text].append(label)
+    return [group for group in groups.values() if len(group) > 1]
 
 
 def _ends_of(label: str) -> str:

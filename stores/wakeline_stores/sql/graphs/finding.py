@@ -14,18 +14,17 @@ _BUDGET = 50_000
 async def find_workflows(
     db: Session, name_contains: str, having: Collection[State], before: int, limit: int
 ) -> list[Workflow]:
-    checks = ["seq < $2", f"{db.sql.strpos}(lower(name), lower($1)) > 0"]
+    sql, source = db.sql, "wl.workflows flow"
     # A status is not stored. While few jobs are in the states, their workflows are soon listed.
     # While many are, the broker has to look at each workflow.
-    if having:
-        jobs = " UNION ALL ".join(sorted(set(map(_jobs_in, having))))
-        if not await db.fetch(f"SELECT seq FROM ({jobs}) j LIMIT 1 OFFSET {_BUDGET}"):
-            steps = db.sql.join("wl.steps", "step", "step.seq = j.seq")
-            checks.append(
-                f"id {db.sql.in_query(f'SELECT step.workflow_id FROM ({jobs}) j {steps}')}"
-            )
-    query = f"""SELECT id, name, enqueued_at, seq FROM wl.workflows
-                WHERE {" AND ".join(checks)} ORDER BY seq DESC LIMIT $3"""
+    jobs = " UNION ALL ".join(sorted(set(map(_jobs_in, having))))
+    if jobs and not await db.fetch(f"SELECT seq FROM ({jobs}) j LIMIT 1 OFFSET {_BUDGET}"):
+        source = f"""(SELECT DISTINCT step.workflow_id FROM ({jobs}) j
+                      {sql.join("wl.steps", "step", "step.seq = j.seq")}) theirs
+                     {sql.join("wl.workflows", "flow", "flow.id = theirs.workflow_id")}"""
+    query = f"""SELECT id, name, enqueued_at, seq FROM {source}
+                WHERE seq < $2 AND {sql.strpos}(lower(name), lower($1)) > 0
+                ORDER BY seq DESC LIMIT $3"""
     return await with_steps(db, await db.fetch(query, name_contains, before, limit))
 
 
