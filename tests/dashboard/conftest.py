@@ -9,6 +9,7 @@ import pytest
 
 from harness import PATIENCE
 from wakeline import App
+from wakeline.v1.worker_pb2 import OUTCOME_KIND_ABORTED
 from wakeline.worker import Worker
 from wakeline_broker.access import Permission, Security, token_file
 
@@ -58,6 +59,29 @@ def serve(start_quick_broker, cleanup):
 @pytest.fixture
 def served(serve):
     return serve()
+
+
+@pytest.fixture
+def site(serve, connect, request):
+    """A broker whose `fail(count)` makes dead letters, and whose `fail_next()` ends a due job."""
+    stores = [request.getfixturevalue("store_url")] if "store_url" in request.fixturenames else []
+    site = serve(*stores, lease=60)
+    client = connect(site.address)
+    site.worker = client.worker("send")
+
+    def fail_next(count=1, message="no"):
+        for lease in site.worker.claim(count):
+            failure = {"type": "Error", "message": message}
+            site.worker.finish(lease, OUTCOME_KIND_ABORTED, failure=failure)
+
+    def fail(count=1, message="no", queue="default"):
+        ids = [client.enqueue("send", queue=queue) for _ in range(count)]
+        fail_next(count, message)
+        return ids
+
+    site.fail, site.fail_next = fail, fail_next
+    site.ids = lambda *states: {job.id for job in site.app.admin.jobs(states=states or None)}
+    return site
 
 
 @pytest.fixture

@@ -5,31 +5,10 @@ from playwright.sync_api import expect
 
 from harness import eventually
 from wakeline import State
-from wakeline.v1.worker_pb2 import OUTCOME_KIND_ABORTED
+from wakeline_broker.contract import JobFilter
+from wakeline_broker.dashboard import Action, Extension, Page, Permission, listener
 
 pytestmark = pytest.mark.drill
-
-
-@pytest.fixture
-def site(serve, connect):
-    """A broker whose `fail(count)` makes dead letters, and whose `fail_next()` ends a due job."""
-    site = serve(lease=60)
-    client = connect(site.address)
-    site.worker = client.worker("send")
-
-    def fail_next(count=1, message="no"):
-        for lease in site.worker.claim(count):
-            failure = {"type": "Error", "message": message}
-            site.worker.finish(lease, OUTCOME_KIND_ABORTED, failure=failure)
-
-    def fail(count=1, message="no", queue="default"):
-        ids = [client.enqueue("send", queue=queue) for _ in range(count)]
-        fail_next(count, message)
-        return ids
-
-    site.fail, site.fail_next = fail, fail_next
-    site.ids = lambda *states: {job.id for job in site.app.admin.jobs(states=states or None)}
-    return site
 
 
 def press(page, name):
@@ -212,3 +191,66 @@ def test_a_form_whose_answer_was_lost_says_so_and_acts_once_when_sent_again(site
     press(page, "Requeue selected")
     expect(page.get_by_role("status")).to_have_text("Requeued 1 job.")
     assert site.ids(State.DEAD_LETTERED) == {job_id}
+
+
+PICKING = """{% extends "layout.html" %}{% block content %}
+{{ ui.button("Purge", "/pick/purge", confirm="Purge?") }}
+<form method="post" action="{{ url('/pick') }}">{{ csrf }}<ul>
+{% for job in jobs %}<li><input type="checkbox" name="job" value="{{ job.id }}"></li>{% endfor %}
+</ul><button>Drop</button></form>{% endblock %}"""
+
+
+@pytest.fixture
+def picking(tmp_path, monkeypatch):
+    """An extension that takes no care: its rows have no ids, and its ticks a name of their own."""
+
+    async def load(visit):
+        return {"jobs": (await visit.reads.jobs(JobFilter())).jobs}
+
+    async def drop(submission):
+        await submission.operations.delete(submission.form.getlist("job"))
+        return "/pick"
+
+    async def purge(submission):
+        await submission.operations.cancel(JobFilter(name="send"))
+        submission.notify(str((await submission.operations.delete(JobFilter(name="send"))).changed))
+        return "/pick"
+
+    (tmp_path / "pick.html").write_text(PICKING)
+    extension = Extension(
+        pages=[Page("/pick", "pick.html", load, live=True)],
+        actions=[
+            Action("/pick", Permission.DELETE, drop),
+            Action("/pick/purge", Permission.DELETE, purge),
+        ],
+        templates=tmp_path,
+    )
+    monkeypatch.setattr(listener, "installed", lambda: [extension])
+
+
+def test_an_extensions_page_gets_all_of_this_unasked(picking, site, page):
+    chosen, *others = site.fail(2)
+    page.goto(f"{site.url}/pick?mine=yes")
+    page.get_by_role("button", name="Drop").click()
+    expect(page.get_by_role("alert")).to_contain_text("number of ids")
+
+    tick = page.locator(f"[value='{chosen}']")
+    tick.check()
+    tick.press("Enter")
+    page.get_by_role("link", name="Workers").click()
+    others += site.fail(2)
+    page.go_back()
+    others += site.fail()
+    eventually(lambda: page.evaluate(f"pending?.includes('{others[-1]}')"))
+    expect(page.locator("li :checked")).to_have_attribute("value", chosen)
+    press(page, "Drop")
+    expect(tick).to_have_count(0)
+    assert site.ids() == set(others)
+    assert page.url.endswith("/pick?mine=yes")
+
+    site.app.enqueue("send", queue="idle", delay=600)
+    later = []
+    questions(page, lambda: later.extend(site.fail()))
+    press(page, "Purge")
+    expect(page.get_by_role("status")).to_have_text(str(len(others) + 1))
+    assert site.ids() == set(later)

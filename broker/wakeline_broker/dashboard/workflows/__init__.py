@@ -46,6 +46,7 @@ async def workflow(visit: Visit) -> Values:
 async def cancel(submission: Submission) -> str:
     steps = await submission.operations.cancel_workflow(submission.path["id"])
     submission.notify(f"Cancelled {steps:,} of its steps.")
+    submission.notify("Any that were running are only asked to stop, and may still finish.")
     return f"/workflows/{submission.path['id']}"
 
 
