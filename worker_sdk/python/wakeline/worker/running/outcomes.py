@@ -3,6 +3,7 @@
 import asyncio
 import copy
 import logging
+from contextvars import Context, copy_context
 from typing import Any
 
 from wakeline.codec import Signature
@@ -38,6 +39,8 @@ class AttemptCall(Invocation):
     # An ending that no scope can change, and the error behind it if there is one.
     _final: pb.Outcome | None = None
     _cause: BaseException | None = None
+    # Where the handler raised. Its failure is logged there, with what the scopes bound for logs.
+    _raised_in: Context | None = None
 
     def __init__(self, attempt: Attempt, signature: Signature, is_async: bool) -> None:
         self._attempt = attempt
@@ -64,6 +67,7 @@ class AttemptCall(Invocation):
             shown.__cause__ = error
             return shown
         if error is not None:
+            self._raised_in = copy_context()
             return error
         if value is None:
             self._success = pb.Outcome(token=attempt.lease.token, kind=pb.OUTCOME_KIND_SUCCEEDED)
@@ -81,6 +85,8 @@ class AttemptCall(Invocation):
             assert self._success is not None
             return self._success
         attempt.note_error(error := decisive(error))
+        if self._raised_in is not None:
+            return self._raised_in.run(raised, attempt, error)
         return raised(attempt, error)
 
     def _was_stopped(self, error: BaseException | None) -> bool:

@@ -1,0 +1,44 @@
+"""What a scope or a handler binds for logs and error trackers is there when a failure is logged."""
+
+import contextlib
+import contextvars
+import logging
+
+from harness import eventually
+from wakeline import Abort, Retry
+
+tenant = contextvars.ContextVar("tenant", default=None)
+
+
+@contextlib.contextmanager
+def bind_tenant():
+    token = tenant.set("acme")
+    try:
+        yield
+    finally:
+        tenant.reset(token)
+
+
+def fail():
+    raise ValueError
+
+
+async def abort():
+    raise Abort("no")
+
+
+def test_a_failure_is_logged_with_the_variables_of_its_scopes(app, start_worker, monkeypatch):
+    seen = []
+
+    def note(record):
+        if "failed" in record.getMessage():
+            seen.append(tenant.get())
+        return True
+
+    monkeypatch.setattr(logging.getLogger("wakeline.worker"), "filters", [note])
+    app.scope(bind_tenant)
+    retry = Retry(attempts=2, backoff=0)
+    handles = [app.job(each.__name__, retry=retry)(each).enqueue() for each in (fail, abort)]
+    start_worker(app)
+    eventually(lambda: all(each.status().state == "dead_lettered" for each in handles))
+    assert seen == ["acme"] * 3
