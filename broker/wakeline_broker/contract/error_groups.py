@@ -20,7 +20,7 @@ _PARTS = re.compile(
     )
     | (?P<scheme>\b[a-z]{{2,12}}://)(?:[^\s/@]*@)?(?P<host>[^\s/?\#'"<>]*)[^\s'"<>]*  # A URL.
     | (?<![\w.+%-])(?<!\w')\w[\w.+%'-]*@[\w-]+(?:\.[\w-]+)*  # An email address.
-    | \b[0-9a-f]{{8}}(?:-?[0-9a-f]{{4}})*[0-9a-f]*\b | \b0x[0-9a-f]+  # A UUID, a hash, an address.
+    | \b[0-9a-f]{{8,}}(?:-[0-9a-f]{{4,}})*\b | \b0x[0-9a-f]+  # A UUID, a hash, an address.
     | (?<![a-z\d])(?=[a-z\d]*\d[a-z]+\d|[a-z]*\d+[a-z]{{3}})(?!\d+T\d)[a-z\d]{{8,}}  # A random id.
     | \d{{4}}-\d\d-\d\d(?:[T ]\d[\d:.]*\d(?:Z|[+-]\d\d:?\d\d)?)?  # A time.
     | \d+(?:[.,:]\d+)*
