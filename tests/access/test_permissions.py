@@ -114,8 +114,8 @@ def test_every_call_keeps_to_a_tokens_queues(site):
         "EnqueueWorkflow": [workflow],
         "ListAudit": [{}],
     }
-    lists = "ListJobs ListQueues ListWorkers ListObservers ListSchedules ListWorkflows"
-    tested_below = "Enqueue EnqueueStream Heartbeat Report"
+    lists = "ListJobs ListQueues ListObservers ListSchedules ListWorkflows"
+    tested_below = "ListWorkers Enqueue EnqueueStream Heartbeat Report"
     assert set(" ".join([*denied, lists, tested_below]).split()) == CALLS.keys()
     for names, requests in denied.items():
         for name in names.split():
@@ -128,6 +128,9 @@ def test_every_call_keeps_to_a_tokens_queues(site):
     for name in lists.split():
         assert call(site, "root", name).ByteSize(), name
         assert not call(site, "narrow", name).ByteSize(), name
+    # The worker takes from every queue, and so from these too.
+    [shared] = call(site, "narrow", "ListWorkers").workers
+    assert (shared.queues, shared.names) == (["a", "b"], [])
 
     mine = {"name": "job", "queue": "a"}
     jobs = [job_pb2.NewJob(id=str(uuid.uuid4()), **f) for f in (theirs, mine, mine, mine, mine)]
