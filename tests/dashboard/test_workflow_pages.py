@@ -103,4 +103,6 @@ def test_labels_are_told_apart_wherever_they_differ():
     }
     shown = tell_apart(labels)
     assert len(set(shown.values())) == len(labels)
-    assert max(map(len, shown.values())) <= 24
+    assert max(map(len, shown.values())) <= 22
+    regions = tell_apart([LABEL.format(region) for region in ("eu-central", "ap-south")])
+    assert list(regions.values()) == ["import…eu-central-int…", "import…ap-south-into-…"]

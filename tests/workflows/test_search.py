@@ -5,6 +5,7 @@ from wakeline_broker.rpc import workflows as service
 from wakeline_stores.sql.graphs import finding
 
 
+@pytest.mark.drill
 @pytest.mark.parametrize("budget", [0, 1000])
 def test_workflows_are_found_by_part_of_a_name_and_by_state(app, crew, monkeypatch, budget):
     monkeypatch.setattr(finding, "_BUDGET", budget)
