@@ -87,3 +87,15 @@ def test_the_released_example_store_runs_plain_jobs(
     assert [held.result(PATIENCE), retried.result(PATIENCE)] == [1, 7]
     eventually(lambda: shop.observed("live", retried.id) == RETRIED)
     assert broker.terminate() == 0
+
+
+def test_the_released_commands_show_a_request_to_stop(sqlite_url, start_broker, released, connect):
+    broker = start_broker(sqlite_url, lease=30)
+    client = connect(broker.address)
+    job_id = client.enqueue("job")
+    client.worker("job").claim()
+    client.cancel(job_id)
+
+    process = released.wakeline("jobs", "show", job_id, url=broker.address)
+    assert process.wait() == 0, process.output
+    assert "cancel_requested" in process.output
