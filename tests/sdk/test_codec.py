@@ -2,7 +2,7 @@ import enum
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 from pathlib import Path
 from typing import Annotated, Any
@@ -115,7 +115,11 @@ def test_arguments_and_outputs_are_rebuilt_from_annotations(annotation, value):
         (int, "1", "Expected `int`, got `str`"),
         (int, True, "Expected `int`, got `bool`"),
         (Annotated[int, msgspec.Meta(gt=0)], 0, ">= 1"),
-        (Any, object(), "cannot carry a object"),
+        (Any, object(), "cannot carry the type object"),
+        (float, Decimal("1.1"), "which has the type Decimal$"),
+        (date, datetime(2030, 1, 1, tzinfo=UTC), "which has the type datetime$"),
+        (list[int], [1] * 10 + [UUID(int=1)], r"\[10\]`, which has the type UUID$"),
+        (Point, Point(Decimal(1)), r"\.x`, which has the type Decimal$"),
     ],
 )
 def test_a_value_that_would_not_arrive_unchanged_is_refused(annotation, value, said):

@@ -107,7 +107,12 @@ def test_a_zone_is_found_in_any_case(typed, name):
 
 @pytest.mark.parametrize(
     ("typed", "suggested"),
-    [("Tokyo", "Asia/Tokyo"), ("Europe/Lodnon", "Europe/London"), ("GMT+2", "Europe/Berlin")],
+    [
+        ("Tokyo", "Asia/Tokyo"),
+        ("Europe/Lodnon", "Europe/London"),
+        ("GMT+2", "Europe/Berlin"),
+        ("CEST", "Europe/Berlin"),
+    ],
 )
 def test_an_unknown_zone_is_refused_with_a_likely_one(typed, suggested):
     with pytest.raises(ValueError, match=f"such as '{suggested}'"):

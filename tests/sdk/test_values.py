@@ -280,7 +280,7 @@ def test_a_value_that_would_change_is_refused_by_name(annotation, value, said):
 def test_the_argument_that_cannot_be_encoded_is_named():
     def handler(first, second): ...
 
-    with pytest.raises(ArgumentMismatch, match="in `second`, JSON cannot carry a range"):
+    with pytest.raises(ArgumentMismatch, match="in `second`, JSON cannot carry the type range"):
         Signature(handler).encode_arguments([1, [range(3)]], {})
 
 

@@ -14,7 +14,8 @@ def zone_named(name: str) -> ZoneInfo:
     if typed in names:
         return ZoneInfo(names[typed])
     # Etc/GMT+2 is two hours behind UTC, so it is no answer to someone who wrote GMT+2.
-    places = [each for each in names if not each.startswith("etc/")]
+    # Nor is an abbreviation, such as EST for CEST.
+    places = [each for each in names if "/" in each and not each.startswith("etc/")]
     near = [each for each in places if each.endswith(f"/{typed}")]
     near = near or difflib.get_close_matches(typed, places, 1, 0.85)
     example = names[min(near)] if near else "Europe/Berlin"

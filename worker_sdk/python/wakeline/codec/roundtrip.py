@@ -5,6 +5,7 @@ in which a value can change, the codec decodes what it encoded and compares the 
 """
 
 import math
+import re
 import reprlib
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -87,6 +88,21 @@ def find_non_finite(value: object, path: str) -> str | None:
     whole = list(value) if isinstance(value, set | frozenset) else value
     parts = parts_of(whole, hidden=False) or {}
     return next(filter(None, (find_non_finite(v, path + step) for step, v in parts.items())), None)
+
+
+def with_sent_type(problem: object, sent: object) -> str:
+    """A decoder that says "got `str` - at `$.price`" saw only what a Decimal was written as."""
+    text = str(problem)
+    path = text.partition(" - at `$")[2].removesuffix("`")
+    for step in re.findall(r"[.\[][^.\[]*", path):
+        is_key = isinstance(sent, Mapping) and step.startswith(".")
+        parts, step = parts_of(sent) or {}, f"[{step[1:]!r}]" if is_key else step
+        if step not in parts:
+            return text
+        sent = parts[step]
+    if isinstance(sent, str | int | float | None) or parts_of(sent) is not None:
+        return text
+    return f"{text}, which has the type {type(sent).__name__}"
 
 
 def _is_unequal_copy(sent: object, received: object) -> bool:

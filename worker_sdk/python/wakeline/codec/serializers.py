@@ -71,7 +71,7 @@ def to_plain(value: Any) -> Any:
         return str.__str__(str(value))
     if is_secret(value):
         raise TypeError(secret_advice(f"a {type(value).__name__}"))
-    raise TypeError(f"JSON cannot carry a {type(value).__name__}; pass an id or plain data")
+    raise TypeError(f"JSON cannot carry the type {type(value).__name__}; use an id or plain data")
 
 
 def from_plain(kind: Any, value: Any) -> Any:

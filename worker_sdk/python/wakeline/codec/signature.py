@@ -11,7 +11,7 @@ import msgspec
 from wakeline.codec.annotations import ABSENT, Decoders, compile_decoders
 from wakeline.codec.inspection import signature_of
 from wakeline.codec.registry import Codec, compressor_named, decode, expand, serializer_named
-from wakeline.codec.roundtrip import are_equal, find_non_finite
+from wakeline.codec.roundtrip import are_equal, find_non_finite, with_sent_type
 from wakeline.codec.serializers import (
     CANNOT_DECODE,
     CANNOT_ENCODE,
@@ -66,12 +66,12 @@ class Signature:
         packed = codec.compress(data) if codec else data
         try:
             received = self.decode_arguments(data, codec.content_type if codec else "")
-        except ArgumentMismatch:
+        except ArgumentMismatch as error:
             # "Expected float, got null" would mislead someone who passed NaN.
             for name, value in sent.items():
                 if problem := find_non_finite(value, name):
                     raise self._mismatch(problem) from None
-            raise
+            raise ArgumentMismatch(with_sent_type(error, sent)) from None
         if writer.comparison.thorough or not are_equal(sent, received):
             for name, value in sent.items():
                 if change := writer.comparison.find_change(value, received.get(name), name):
@@ -117,6 +117,8 @@ class Signature:
             problem = None
             if received is not value:
                 problem = writer.comparison.find_change(value, received, "output")
+        except msgspec.ValidationError as error:
+            problem = with_sent_type(error, value)
         except (ValueError, msgspec.DecodeError, Undecodable) as error:
             problem = str(error)
         if problem:
