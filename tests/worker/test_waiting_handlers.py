@@ -1,5 +1,6 @@
 """Handlers that wait for other jobs."""
 
+import asyncio
 import contextlib
 import re
 import threading
@@ -8,8 +9,12 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from harness import PATIENCE, eventually
-from wakeline import App, JobFailed, ResultTimeout, Retry, current_job
-from wakeline.client.jobs import blocking, waiting
+from wakeline import App, Deadlock, JobFailed, ResultTimeout, Retry, current_job
+from wakeline.client.jobs import blocking, shared_waits, waiting
+from wakeline.v1.job_pb2 import WaitJobRequest
+from wakeline.v1.worker_pb2 import ClaimRequest, Declaration, Hello
+from wakeline.v1.worker_pb2_grpc import WorkerServiceStub
+from wakeline_broker.core.refusal import Cause, Refusal
 from wakeline_broker.shell import handler_waits
 from wakeline_broker.testing import Harness
 
@@ -30,6 +35,7 @@ def polls(monkeypatch):
         return verdict
 
     monkeypatch.setattr(handler_waits, "_FRESH_SECONDS", 0)
+    monkeypatch.setattr(handler_waits, "_BUSY_SHARE", 1)
     monkeypatch.setattr(handler_waits.HandlerWaits, "deadlock", noting)
     return cleared
 
@@ -149,6 +155,62 @@ def test_a_wait_goes_on_while_another_slot_does_real_work(app, start_worker, gat
     eventually(lambda: len(polls) > 3, "several searches")
     gate.set()
     assert outer.result(PATIENCE) == 7
+
+
+def test_a_wait_goes_on_for_a_worker_that_does_not_state_its_slots(app, start_worker, polls):
+    hello = Hello(worker_id="terse", jobs=[Declaration(name="inner")])
+    claim = ClaimRequest(hello=hello, slots=1, immediate=True)
+    list(WorkerServiceStub(app.connection.stubs.channel).Claim(iter([claim])))
+    app.job("outer", retry=ONCE)(lambda: app.enqueue("inner").result())
+    start_worker(app)
+    outer = app.enqueue("outer")
+    eventually(lambda: len(polls) > 3 or outer.status().state.terminal, "several searches")
+    assert outer.status().state == "leased", outer.status().failure
+
+
+def test_a_wait_goes_on_while_another_worker_restarts(app, start_worker, polls):
+    inner = declare_inner(app)
+    app.job("outer", retry=ONCE)(lambda: inner.enqueue().result())
+    start_worker(app).wait_until_ready().stop()
+    start_worker(app, concurrency=1)
+    outer = app.enqueue("outer")
+    eventually(lambda: len(polls) > 3 or outer.status().state.terminal, "several searches")
+    start_worker(app)
+    assert outer.result(PATIENCE) == 7
+
+
+@pytest.mark.parametrize("fault", ["refused", "slow"])
+def test_a_search_that_fails_or_hangs_disturbs_no_wait(app, monkeypatch, fault):
+    async def read(*_):
+        if fault == "slow":
+            await asyncio.Event().wait()
+        raise Refusal(Cause.STORE_UNAVAILABLE, "try again")
+
+    monkeypatch.setattr(handler_waits.HandlerWaits, "_read_facts", read)
+    monkeypatch.setattr(handler_waits, "_LONGEST_SEARCH", 0.01)
+    outer, inner = app.enqueue("outer"), app.enqueue("inner")
+    request = WaitJobRequest(id=inner.id, wait_seconds=0.01, blocked_ids=[outer.id])
+    response = app.connection.stubs.jobs.WaitJob(request, timeout=5)
+    assert (response.job.id, response.deadlock) == (inner.id, "")
+
+
+def test_one_handlers_many_waits_share_calls_and_still_learn_of_a_deadlock(
+    app, start_worker, monkeypatch, polls
+):
+    monkeypatch.setattr(shared_waits, "_LONGEST_WATCH", 0.05)
+    monkeypatch.setattr(shared_waits, "_SETTLING", 0)
+
+    @app.job("outer", retry=ONCE)
+    async def outer() -> int:
+        handles = [await app.aenqueue("inner") for _ in range(40)]
+        endings = await asyncio.gather(*(h.aresult() for h in handles), return_exceptions=True)
+        return sum(isinstance(each, Deadlock) for each in endings)
+
+    start_worker(app)
+    handle = outer.enqueue()
+    eventually(lambda: len(polls) > 5 and len(set(polls[-5:])) == 1, "one wait to poll alone")
+    app.admin.limit_queue("default", concurrency=1)
+    assert handle.result(PATIENCE) == 40
 
 
 @pytest.mark.parametrize("caller", ["handler", "thread", "lifespan"])

@@ -8,6 +8,7 @@ its handler will then make room. The waits that remain are deadlocked.
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 
 from wakeline_broker.contract import Job, Limits, State, Worker
 
@@ -34,7 +35,10 @@ class Facts:
 def deadlocks(waits: Collection[Wait], facts: Facts) -> dict[Wait, str]:
     """The waits to break, each with what stands in the way of its job."""
     untimed = [wait for wait in waits if not wait.has_timeout]
-    timed = {wait: why for wait, why in _to_break(waits, facts).items() if wait.has_timeout}
+    stuck = _to_break(waits, facts)
+    if len(untimed) == len(waits):
+        return stuck
+    timed = {wait: why for wait, why in stuck.items() if wait.has_timeout}
     return timed | _to_break(untimed, facts)
 
 
@@ -59,6 +63,7 @@ class _Held:
         self._in_key = Counter((job.queue, job.key) for job in self._running.values() if job.key)
         self._facts = facts
         self._obstacles: dict[str, str] = {}
+        self._lacks_slots = cache(self._all_takers_are_full)
 
     def obstacle(self, job_id: str) -> str:
         """Empty if the job can end."""
@@ -74,11 +79,15 @@ class _Held:
             return "cycle" if job.id in self._running else ""
         limits = self._facts.limits.get(job.queue, Limits())
         in_key, in_queue = self._in_key[job.queue, job.key], self._in_queue[job.queue]
-        takers = [each for each in self._facts.workers if each.takes(job.name, job.queue)]
         obstacles = {
             "behind_key": limits.ordered and in_key,
             "key_limit": limits.per_key and in_key >= limits.per_key,
             "concurrency_limit": limits.concurrency and in_queue >= limits.concurrency,
-            "slots": takers and all(self._slots[each.id] >= each.concurrency for each in takers),
+            "slots": self._lacks_slots(job.name, job.queue),
         }
         return next((obstacle for obstacle, present in obstacles.items() if present), "")
+
+    def _all_takers_are_full(self, name: str, queue: str) -> bool:
+        """A worker that does not state its concurrency is never known to be full."""
+        takers = [each for each in self._facts.workers if each.takes(name, queue)]
+        return bool(takers) and all(0 < each.concurrency <= self._slots[each.id] for each in takers)

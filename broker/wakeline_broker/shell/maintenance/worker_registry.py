@@ -12,6 +12,8 @@ from wakeline_broker.shell.runtime import Runtime
 from wakeline_broker.shell.writing.group_commit import GroupCommit
 
 _FIRST_BACKOFF = 0.05
+# Enough for a worker's default grace, and then for its successor to start.
+_RESTART_SECONDS = 60.0
 
 
 class WorkerRegistry:
@@ -19,12 +21,19 @@ class WorkerRegistry:
         self._runtime = runtime
         self._saves = GroupCommit(runtime.health, self._save)
         self._streams: dict[str, dict[object, Worker]] = {}
+        self._left: dict[str, Worker] = {}
+
+    def restarting(self) -> list[Worker]:
+        """The workers that left this broker so lately that a successor may be on its way."""
+        now = self._runtime.now()
+        return [each for each in self._left.values() if each.expires_at > now]
 
     @asynccontextmanager
     async def of(self, worker: Worker, *, lingers: bool) -> AsyncIterator[None]:
         """List a worker while its stream is open, and if it lingers, for a lease afterwards."""
         stream = object()
         self._streams.setdefault(worker.id, {})[stream] = worker
+        self._left.pop(worker.id, None)
         try:
             await self._saves.submit([self._renewed(worker)])
             yield
@@ -34,8 +43,11 @@ class WorkerRegistry:
                 del self._streams[worker.id]
                 if not lingers:
                     self._saves.submit([replace(worker, expires_at=0.0)])
+                    until = self._runtime.now() + _RESTART_SECONDS
+                    self._left[worker.id] = replace(worker, expires_at=until)
 
     async def refresh(self) -> None:
+        self._left = {each.id: each for each in self.restarting()}
         workers = [self._renewed(next(iter(each.values()))) for each in self._streams.values()]
         await (self._saves.submit(workers) if workers else self._save([]))
 

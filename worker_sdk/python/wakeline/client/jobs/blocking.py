@@ -8,8 +8,8 @@ import logging
 import time
 from contextlib import suppress
 from contextvars import ContextVar
-from typing import Any
-from weakref import WeakKeyDictionary
+from typing import Any, Self
+from weakref import WeakKeyDictionary, WeakSet
 
 from wakeline.errors import Deadlock
 from wakeline.escaping import escape_controls
@@ -42,6 +42,10 @@ _LOOP_ADVICE = (
 # These two hold the worker's attempts, whose class lies above this module.
 running_job: ContextVar[Any] = ContextVar("wakeline.running_job")
 _attempts_by_loop: WeakKeyDictionary[asyncio.AbstractEventLoop, set[Any]] = WeakKeyDictionary()
+# The broker knows only of the polls that are open, so one of a handler's waits never rests.
+_polling: WeakKeyDictionary[Any, "BlockedJobs"] = WeakKeyDictionary()
+# The handlers that have been told of a deadlock. All their waits poll, to hear of it too.
+_deadlocked: WeakSet[Any] = WeakSet()
 
 
 def attempts_on(loop: asyncio.AbstractEventLoop) -> set[Any]:
@@ -66,6 +70,21 @@ class BlockedJobs:
     def __bool__(self) -> bool:
         return self._job is not None or self._on_loop is not None
 
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._job is not None and _polling.get(self._job) is self:
+            del _polling[self._job]
+
+    def must_poll(self) -> bool:
+        """If not, the wait may share its calls with others."""
+        if self._on_loop is not None:
+            return True
+        if self._job is None:
+            return False
+        return self._job in _deadlocked or _polling.setdefault(self._job, self) is self
+
     def ids(self) -> list[str]:
         attempts = filter(None, [self._job, *(self._on_loop or set()).copy()])
         # The job of an attempt that lost its lease may be running elsewhere.
@@ -78,6 +97,8 @@ class BlockedJobs:
         self.polls += 1
         job = escape_controls(f"job {response.job.id} ({response.job.name})")
         if response.deadlock:
+            if self._job is not None:
+                _deadlocked.add(self._job)
             problem = f"{job} cannot end{self.explain(response)}"
             if not has_timeout:
                 raise Deadlock(problem)

@@ -10,6 +10,7 @@ import asyncio
 import os
 import threading
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from itertools import islice
 from weakref import WeakValueDictionary
@@ -83,9 +84,9 @@ class Waiter:
             self._must_ask = True
             self._group.unwatched.pop(self, None)
 
-    def rest(self) -> Procedure[None]:
-        """Returns when the caller should ask for itself."""
-        while left := self._poller.left():
+    def rest(self, until: Callable[[], bool]) -> Procedure[None]:
+        """Returns when the caller should ask for itself. It asks `until` between shared calls."""
+        while not until() and (left := self._poller.left()):
             with self._group.lock:
                 if self._must_ask:
                     self._must_ask = False

@@ -30,7 +30,7 @@ def wait_for_job(poller: Poller, job_id: str, expected: bool = False) -> Procedu
     relay = Patience(_RELAY_TIME if poller.timeout == math.inf else math.inf)
     blocked = yield from blocked_jobs()
     poll = partial(_poll, poller, job_id, blocked)
-    with (yield from join_group(poller, job_id)) as waiter:
+    with blocked, (yield from join_group(poller, job_id)) as waiter:
         while True:
             polled_at = time.monotonic()
             try:
@@ -48,11 +48,9 @@ def wait_for_job(poller: Poller, job_id: str, expected: bool = False) -> Procedu
                 failure = latest_failure(JobStatus.from_proto(response.job))
                 raise ResultTimeout(message + blocked.explain(response) + failure)
             blocked.review(response, poller.timeout < math.inf)
-            if blocked:  # It never rests, since the broker knows only of the polls that are open.
-                continue
             # A poll that came back early was for a job in the outbox, which no watch would find.
             if time.monotonic() - polled_at > _LONGEST_POLL / 2:
-                yield from waiter.rest()
+                yield from waiter.rest(until=blocked.must_poll)
 
 
 def _poll(poller: Poller, job_id: str, blocked: BlockedJobs) -> Rpc[WaitJobResponse]:
