@@ -99,7 +99,9 @@ class Process:
 
     @property
     def has_room(self) -> bool:
-        working = self._lifecycle._claims.connected and not (self.dead or self._stop.is_set())
+        working = self._lifecycle._streams.claims.connected and not (
+            self.dead or self._stop.is_set()
+        )
         return working and max(self._lifecycle._shared.held(), self.running) < self.slots
 
     def spawn(self, thread: Coroutine[Any, Any, None]) -> asyncio.Task[None]:

@@ -123,3 +123,15 @@ def test_a_process_whose_handler_stays_stuck_is_replaced(
     eventually(lambda: worker.output.count("is ready") == int(count) + 1)
     assert "replacing this process" in worker.output
     assert worker.terminate() == 0
+
+
+@pytest.mark.drill
+def test_a_stuck_handler_cuts_a_long_grace_short(app, start_scripts, mark):
+    worker = start_scripts("--grace", "600s")
+    bystander = app.enqueue("shell_out.thread")
+    mark("shell_out.thread")
+    app.enqueue("hang.thread")
+    mark("hang")
+    worker.terminate()
+    assert "is past its timeout and has not returned" in worker.output
+    assert bystander.status().failures == 0
