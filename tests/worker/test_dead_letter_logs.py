@@ -93,6 +93,44 @@ def test_each_dead_delivery_logs_one_error(app, start_worker, caplog, attempts):
     assert all("is now a dead delivery" in record.getMessage() for record in errors(caplog))
 
 
+@pytest.mark.parametrize("caller", ["job", "observer"])
+def test_an_error_with_a_surrogate_reaches_a_log_file_that_is_strict_about_them(
+    app, start_worker, cleanup, tmp_path, caller
+):
+    handler = logging.FileHandler(tmp_path / "log", encoding="utf-8")
+    cleanup.callback(handler.close)
+    logging.getLogger("wakeline").addHandler(handler)
+    cleanup.callback(logging.getLogger("wakeline").removeHandler, handler)
+
+    def choke(*_):
+        raise ValueError("no file \udcff") from OSError("nor \udcfe")
+
+    if caller == "job":
+        app.job("job", retry=Retry(attempts=1))(lambda: choke())
+    else:
+        app.observer("watch", retry=Retry(attempts=1))(choke)
+    start_worker(app).wait_until_ready()
+    app.enqueue("job")
+    eventually(lambda: "OSError: nor \\udcfe" in (tmp_path / "log").read_text(), "the traceback")
+
+
+@pytest.mark.parametrize(("handler", "failures"), [(abort, 1), (fail, 3), (fail_on_loop, 3)])
+def test_a_log_handler_that_raises_changes_no_outcome(
+    app, start_worker, cleanup, handler, failures
+):
+    class Broken(logging.Handler):
+        def emit(self, record):
+            raise ConnectionError("the log server is away")
+
+    app.job("job", retry=THRICE)(handler)
+    start_worker(app).wait_until_ready()
+    logging.getLogger("wakeline.worker").addHandler(broken := Broken(logging.WARNING))
+    cleanup.callback(logging.getLogger("wakeline.worker").removeHandler, broken)
+    with pytest.raises(JobFailed, match="boom"):
+        (handle := app.enqueue("job")).result(PATIENCE)
+    assert handle.status().attempt == failures
+
+
 WITH_SENTRY = """
 import json, sentry_sdk, wakeline
 from sentry_sdk.integrations.logging import LoggingIntegration
@@ -109,7 +147,7 @@ app = wakeline.App()
 @app.job("fail", executor={executor!r}, retry=wakeline.Retry(attempts=2, backoff=0.01))
 def fail(always: bool):
     if always or wakeline.current_job().attempt == 1:
-        raise ValueError("boom")
+        raise ValueError("boom \\udcff")
 """
 
 

@@ -200,11 +200,18 @@ async def test_a_worker_started_during_a_request_lends_its_values_to_no_job(task
     def read_other() -> str:
         return other.get()
 
+    observed = set()
+
+    @tasks.app.observer("watch", states=["succeeded"])
+    def watch(transition):
+        observed.add((tasks.request_id.get(None), other.get()))
+
     handles = [await job.aenqueue() for job in (tasks.on_loop, tasks.on_thread, read_other)]
     with setting(tasks.request_id, "r"), setting(tasks.tenant, "t"), setting(other, "stays"):
         await Worker(tasks.app, burst=True, target="unused:app").run()
     *outputs, kept = [await handle.aresult(PATIENCE) for handle in handles]
     assert ([output["seen"] for output in outputs], kept) == ([NOTHING] * 2, "stays")
+    assert observed == {(None, "stays")}
 
 
 def test_an_included_app_and_its_includer_carry_each_others_variables(tasks, make_app):

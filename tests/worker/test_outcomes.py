@@ -1,7 +1,6 @@
 """Whatever a handler does ends its own attempt in the right way, and touches no other."""
 
 import asyncio
-import logging
 
 import pytest
 
@@ -154,10 +153,8 @@ def test_oversized_payloads_and_outputs_are_refused_and_tracebacks_are_cut(
 
 
 def test_an_error_with_a_nul_and_a_surrogate_is_recorded_among_good_reports(
-    durable_app, start_worker, monkeypatch
+    durable_app, start_worker
 ):
-    # pytest would capture the logged exception, and xdist cannot send a report with a surrogate.
-    monkeypatch.setattr(logging.getLogger("wakeline.worker"), "propagate", False)
     app = durable_app
     together = asyncio.Barrier(100)
 

@@ -90,7 +90,7 @@ class ObserverRunner:
         ended, observer = uncancellable(), batch.observer
         context, pool = self._runtime.place_for(observer.function)
         deliverer = context.run(
-            Deliverer, observer, self._app.registry.scopes, pool, lambda: ended.set_result(None)
+            Deliverer, observer, self._app.registry, pool, lambda: ended.set_result(None)
         )
         deliverer.start(batch)
         waiting = asyncio.wrap_future(ended)

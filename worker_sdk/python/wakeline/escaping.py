@@ -2,6 +2,7 @@
 
 import logging
 import re
+from contextlib import suppress
 
 # Control characters, bidirectional overrides, line separators and lone surrogates.
 _ACTIVE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -19,6 +20,16 @@ def escape_lines(text: str) -> str:
 def escape_json(document: str) -> str:
     """Does the same to compact JSON, without changing its meaning."""
     return _ACTIVE.sub(lambda found: f"\\u{ord(found[0]):04x}", document)
+
+
+def escape_surrogates_in_traceback(record: logging.LogRecord) -> bool:
+    """A logger's filter. A file or a stream of the app's would drop a record that has one."""
+    if record.exc_info:
+        with suppress(Exception):  # The log's handlers deal with that in their own way.
+            text = logging.Formatter().formatException(record.exc_info)
+            if (escaped := text.encode(errors="backslashreplace").decode()) != text:
+                record.exc_text = escaped
+    return True
 
 
 class EscapingFormatter(logging.Formatter):

@@ -14,6 +14,7 @@ from wakeline.declarations import propagation
 from wakeline.entities.entity_type import PROPAGATED, EntityType
 from wakeline.entities.jobs import job_name
 from wakeline.errors import Abort, Snooze
+from wakeline.escaping import escape_surrogates_in_traceback
 from wakeline.outbox import Consumer, Envelope
 from wakeline.records.jobs import Retry
 from wakeline.transport.backoff import Backoff
@@ -26,6 +27,7 @@ from wakeline.worker.running.outcomes import decisive
 from wakeline.worker.running.threads import ThreadPool
 
 log = logging.getLogger("wakeline.entities")
+log.addFilter(escape_surrogates_in_traceback)
 
 
 async def consume(

@@ -2,15 +2,30 @@
 
 import logging
 import sys
-from collections.abc import Mapping
+import traceback
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+
+from wakeline.escaping import escape_surrogates_in_traceback
 
 log = logging.getLogger("wakeline.worker")
+log.addFilter(escape_surrogates_in_traceback)
+
+
+@contextmanager
+def despite_log_handlers() -> Iterator[None]:
+    """`logging` lets a handler's exception through, and a failure must be reported all the same."""
+    try:
+        yield
+    except Exception:
+        traceback.print_exc()
 
 
 def log_error_event(
     template: str, *values: str, error: BaseException | None, extra: Mapping[str, object]
 ) -> None:
-    log.error(template, *values, exc_info=error, extra=extra, stacklevel=2)
+    with despite_log_handlers():
+        log.error(template, *values, exc_info=error, extra=extra, stacklevel=2)
     # Sentry 1 and 2 follow the log by default. Sentry 3 does only if the app has asked it to.
     sentry = sys.modules.get("sentry_sdk")
     if not sentry or not hasattr(sentry, "get_client"):

@@ -10,13 +10,14 @@ import time
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from wakeline.declarations.definitions import ContextFactory, ObserverDefinition
+from wakeline.declarations import propagation
+from wakeline.declarations.definitions import ObserverDefinition, Registry
 from wakeline.records.jobs import Transition
 from wakeline.v1.types_pb2 import Failure
 from wakeline.v1.worker_pb2 import Lease
 from wakeline.worker import failures
 from wakeline.worker.context import Stopped, StopReason, running_delivery
-from wakeline.worker.error_events import log_error_event
+from wakeline.worker.error_events import despite_log_handlers, log_error_event
 from wakeline.worker.running import executor_calls
 from wakeline.worker.running.delivery import Delivery
 from wakeline.worker.running.handlers import Handler, Invocation
@@ -69,7 +70,8 @@ class Batch:
             template = "observer %s, which is now a dead delivery: %s"
             log_error_event(template, what, text, error=error, extra={})
         else:
-            log.warning("observer %s: %s", what, failures.for_log(failure))
+            with despite_log_handlers():
+                log.warning("observer %s: %s", what, failures.for_log(failure))
         return handled, failure
 
 
@@ -107,16 +109,16 @@ class Deliverer:
     def __init__(
         self,
         observer: ObserverDefinition,
-        scopes: Sequence[ContextFactory],
+        registry: Registry,
         pool: ThreadPool,
         ended: Callable[[], object],
     ) -> None:
         self._observer = observer
-        self._handler = Handler(observer.function, scopes)
+        self._handler = Handler(observer.function, registry.scopes)
         self._pool = pool
         self._ended = ended
         self._loop = asyncio.get_running_loop()
-        self._context = contextvars.copy_context()
+        self._context = propagation.context_without(registry.propagated)
         self._lock = threading.Lock()
         self._running: Batch | None = None
         self._held_back: Batch | None = None

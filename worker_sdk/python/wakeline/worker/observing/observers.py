@@ -43,7 +43,7 @@ class Consumer(Stream[pb.ObserveRequest, pb.ObserveResponse]):
         self._stopping = stopping
         self._endings = SubprocessEndings()
         self._winding_down = False
-        self.deliverer = Deliverer(observer, app.registry.scopes, pool, self._bell.set)
+        self.deliverer = Deliverer(observer, app.registry, pool, self._bell.set)
         self._subscribed = False
         self._sent_at = -math.inf
         self._batch: Batch | None = None

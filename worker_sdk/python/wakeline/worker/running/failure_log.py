@@ -6,7 +6,7 @@ from wakeline.v1 import worker_pb2 as pb
 from wakeline.v1.types_pb2 import Failure
 from wakeline.worker import failures
 from wakeline.worker.context import StopReason
-from wakeline.worker.error_events import log_error_event
+from wakeline.worker.error_events import despite_log_handlers, log_error_event
 from wakeline.worker.logs import fields_of
 from wakeline.worker.running.attempt import Attempt
 
@@ -19,7 +19,8 @@ def log_failure(
     extra = fields_of(attempt)
     if not (fate := _fate(attempt, kind)):
         if kind != pb.OUTCOME_KIND_TIMED_OUT:  # That was logged when it was told to stop.
-            log.warning("%s failed: %s", attempt, failures.for_log(cause), extra=extra)
+            with despite_log_handlers():
+                log.warning("%s failed: %s", attempt, failures.for_log(cause), extra=extra)
     elif not attempt.logged_end:
         attempt.logged_end = True
         text = failures.for_log(cause, traceback=error is None)
