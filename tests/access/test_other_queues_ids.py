@@ -137,7 +137,7 @@ async def test_the_dashboard_does_not_name_a_failed_parent_in_another_queue():
     await bulk.cancel_jobs(Caller(broker), Selection([parent.id]))
     await broker.dependencies.release()
     viewer = Principal("narrow", frozenset(Permission), frozenset({"mine"}))
-    reads = Reads(Caller(broker, viewer), None)
+    reads = Reads(Caller(broker, viewer))
 
     for shown in (await reads.job(child.id), await reads.jobs(JobFilter())):
         assert "ParentFailed" in str(shown)
