@@ -1,7 +1,10 @@
 """What an async handler starts is its own: it sees no other's, and no retry runs beside it."""
 
 import asyncio
+import multiprocessing
+import subprocess
 import threading
+from concurrent.futures import ProcessPoolExecutor
 
 import psutil
 import pytest
@@ -57,3 +60,21 @@ def test_a_retry_waits_for_the_subprocess_of_a_cancelled_handler(
 
     start_worker(app)
     assert job.enqueue().result(PATIENCE) is False
+
+
+def test_a_retry_waits_for_a_cancelled_handlers_call_in_a_process_pool(
+    make_app, start_quick_broker, start_worker, tmp_path
+):
+    app = make_app(start_quick_broker(lease=6).address)
+
+    @app.job("job", timeout=0.3, retry=Retry(backoff=0))
+    async def job():
+        if current_job().attempt == 1:
+            command = ["sh", "-c", 'sleep 1; touch "$0"', tmp_path / "ended"]
+            await asyncio.get_running_loop().run_in_executor(pool, subprocess.call, command)
+        return (tmp_path / "ended").exists()
+
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        pool.submit(int).result()
+        start_worker(app)
+        assert job.enqueue().result(PATIENCE) is True

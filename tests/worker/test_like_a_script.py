@@ -49,3 +49,9 @@ def test_a_program_in_a_session_of_its_own_dies_with_its_handler(
     grandchild = mark("grandchild")
     handle.cancel() if ending == "cancel" else worker.send(signal.SIGKILL)
     eventually(lambda: is_dead(grandchild))
+
+
+def test_a_worker_takes_back_the_stop_signals_that_an_async_handler_took(app, start_scripts):
+    worker = start_scripts()
+    app.enqueue("take_signals").result(PATIENCE)
+    assert worker.terminate() == 0

@@ -212,3 +212,16 @@ app.job("all_tasks.process", retry=ONCE, executor="process")(cancel_all_tasks)
 def threads_started():
     threads.update(threading.enumerate())
     return len(threads)
+
+
+@app.job("take_signals", retry=ONCE)
+async def take_signals():
+    """As a server or a browser's driver does, when a handler starts and stops one."""
+    loop, numbers = asyncio.get_running_loop(), (signal.SIGTERM, signal.SIGINT)
+    before = [signal.getsignal(each) for each in numbers]
+    for number in numbers:
+        loop.add_signal_handler(number, int)
+    loop.remove_signal_handler(signal.SIGTERM)
+    async with asyncio.timeout(5):
+        while [signal.getsignal(each) for each in numbers] != before:
+            await asyncio.sleep(0.02)

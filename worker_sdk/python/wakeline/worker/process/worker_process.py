@@ -14,6 +14,7 @@ import uvloop
 from wakeline.app import App
 from wakeline.worker.lifecycle import Lifecycle
 from wakeline.worker.options import Options
+from wakeline.worker.running import stop_signals
 from wakeline.worker.running.exits import run_to_end
 from wakeline.worker.running.subprocesses import kill_descendants
 from wakeline.worker.worker import Worker, hand_back_before_exit
@@ -102,6 +103,7 @@ class WorkerProcess:
     def _prepare(self, lifecycle: Lifecycle) -> None:
         if self._replace:
             lifecycle.on_worn_out = self._wear_out
+        stop_signals.keep(asyncio.get_running_loop())
         self._started(lifecycle)
 
     def _wear_out(self, grace: float | None) -> None:

@@ -1,4 +1,4 @@
-"""Follows what tasks wait for: `asyncio.to_thread`, a `def` within its scopes, or a subprocess.
+"""Follows what tasks wait for: an executor's call, a `def` within its scopes, or a subprocess.
 
 Cancelling the task stops neither a thread nor a subprocess. A subprocess is not killed either,
 since other jobs may be using it, as they would a browser that the first of them started.
@@ -29,8 +29,13 @@ def follow(loop: asyncio.AbstractEventLoop) -> None:
 
     def run_in_executor(executor: Executor | None, func: Any, *args: Any) -> Any:
         if executor is None or isinstance(executor, ThreadPoolExecutor):
-            func = followed(func)
-        return run(executor, func, *args)
+            return run(executor, followed(func), *args)
+        # A process pool pickles the function, so its future is followed instead.
+        submitted = executor.submit(func, *args)
+        if caller := _caller():
+            call = _begin(caller)
+            submitted.add_done_callback(lambda _: _end(call))
+        return asyncio.wrap_future(submitted, loop=loop)
 
     vars(loop)["run_in_executor"] = run_in_executor
     for name in ("subprocess_exec", "subprocess_shell"):
@@ -55,12 +60,29 @@ def _caller() -> object:
     return owner.get(None) or running_job.get(None)
 
 
+def _begin(caller: object) -> Future[None]:
+    call: Future[None] = Future()
+    _running[call] = caller
+    return call
+
+
+def _end(call: Future[None]) -> None:
+    del _running[call]
+    call.set_result(None)
+
+
+def _call(caller: object, function: Callable[..., object], *args: object) -> object:
+    call = _begin(caller)
+    try:
+        return function(*args)
+    finally:
+        _end(call)
+
+
 async def _start_subprocess(start: Callable[..., Any], /, *args: Any, **options: Any) -> Any:
     transport, protocol = await start(*args, **options)
     if caller := _caller():
-        call: Future[None] = Future()
-        _running[call] = caller
-        _end_with(transport, call)
+        _end_with(transport, _begin(caller))
     return transport, protocol
 
 
@@ -69,15 +91,4 @@ def _end_with(transport: asyncio.SubprocessTransport, call: Future[None]) -> Non
     if transport.get_returncode() is None:
         asyncio.get_running_loop().call_later(_POLL_SECONDS, _end_with, transport, call)
     else:
-        del _running[call]
-        call.set_result(None)
-
-
-def _call(caller: object, function: Callable[..., object], *args: object) -> object:
-    call: Future[None] = Future()
-    _running[call] = caller
-    try:
-        return function(*args)
-    finally:
-        del _running[call]
-        call.set_result(None)
+        _end(call)

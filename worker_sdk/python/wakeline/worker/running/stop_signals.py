@@ -1,5 +1,6 @@
 """Catches the signals that stop a worker, in a way that no process started from here inherits."""
 
+import asyncio
 import contextlib
 import os
 import signal
@@ -9,6 +10,8 @@ from dataclasses import dataclass
 from typing import Any
 
 SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
+
+_KEEP_SECONDS = 0.25
 
 _forking = threading.local()
 
@@ -26,6 +29,20 @@ def catch(react: Callable[[int], object]) -> dict[int, Any]:
     ignores_hangup = signal.getsignal(signal.SIGHUP) is signal.SIG_IGN
     numbers = (each for each in SIGNALS if each != signal.SIGHUP or not ignores_hangup)
     return {number: signal.signal(number, _Catcher(react)) for number in numbers}
+
+
+def keep(loop: asyncio.AbstractEventLoop) -> None:
+    """Keeps their present handlers, which an async job can replace, as it is on the main thread."""
+    handlers = {each: handler for each in SIGNALS if callable(handler := signal.getsignal(each))}
+
+    def restore() -> None:
+        for number, handler in handlers.items():
+            if signal.getsignal(number) is not handler:
+                signal.signal(number, handler)
+        loop.call_later(_KEEP_SECONDS, restore)
+
+    if threading.current_thread() is threading.main_thread():
+        restore()
 
 
 @contextlib.contextmanager
