@@ -1,6 +1,6 @@
 """Writes in the application's own transaction, and publishes once it has committed."""
 
-from wakeline.outbox.external.errors import DestinationUnavailable
+from wakeline.outbox.external.errors import DestinationUnavailable, WrongDestination
 from wakeline.outbox.jobs.publisher import WakelinePublisher
 from wakeline.outbox.memory import MemoryConsumer, MemoryOutbox, MemoryPublisher
 from wakeline.outbox.protocols import Consumer, Outbox, Publisher, Row
@@ -22,4 +22,5 @@ __all__ = [
     "Row",
     "SqlOutbox",
     "WakelinePublisher",
+    "WrongDestination",
 ]

@@ -2,12 +2,16 @@
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
+from typing import TypeVar
 
-from wakeline.outbox.external.errors import DestinationUnavailable
+from wakeline.errors import AccessDenied
+from wakeline.outbox.external.errors import DestinationUnavailable, WrongDestination
 from wakeline.outbox.protocols import Publisher
 from wakeline.records.envelope import Envelope
 from wakeline.transport.backoff import Backoff
+
+T = TypeVar("T")
 
 
 class PublisherFault(Exception):
@@ -15,6 +19,24 @@ class PublisherFault(Exception):
 
     def __init__(self, error: Exception) -> None:
         self.error = error
+        told = error if isinstance(error, DestinationUnavailable) else DestinationUnavailable()
+        self.confirmed = set(told.confirmed)
+        self.refused = told.refused
+        self.retry_after = told.retry_after
+
+
+async def start(publisher: Publisher, topics: Collection[str], outages: "Outages") -> None:
+    """Waits until the destination is ready. Raises if it is the wrong one."""
+    # A publisher need not subclass the protocol, and so may lack the step.
+    while ensure := getattr(publisher, "ensure_destination", None):
+        try:
+            await _call(ensure(topics))
+            outages.end()
+            return
+        except PublisherFault as fault:
+            if isinstance(fault.error, WrongDestination | AccessDenied):
+                raise fault.error from None
+            await outages.wait_out(fault)
 
 
 async def publish(
@@ -24,7 +46,15 @@ async def publish(
     every: float | None = None,
 ) -> Mapping[str, str]:
     """Returns the refusals. Meanwhile it calls `renew`, and gives up if that raises."""
-    publishing = asyncio.ensure_future(publisher.publish(envelopes))
+    return await _call(publisher.publish(envelopes), renew, every)
+
+
+async def _call(
+    call: Awaitable[T],
+    renew: Callable[[], Awaitable[None]] | None = None,
+    every: float | None = None,
+) -> T:
+    publishing = asyncio.ensure_future(call)
     try:
         while not (await asyncio.wait([publishing], timeout=every))[0]:
             if renew:
@@ -60,7 +90,11 @@ class Outages:
         self._cause: str | None = None
 
     async def wait_out(self, error: Exception) -> None:
+        asked = 0.0
         if isinstance(error, PublisherFault):
+            asked = error.retry_after
+            if error.confirmed:
+                self._backoff.reset()
             error, endpoint = error.error, None
         else:
             endpoint = self._locate(error)
@@ -71,7 +105,7 @@ class Outages:
             why = f"{endpoint} is out of reach" if endpoint else "it failed"
             message = "%s will be tried again, as %s: %r%s"
             self._log.warning(message, self._activity, why, error, self._note)
-        await asyncio.sleep(self._backoff.next_delay())
+        await asyncio.sleep(max(self._backoff.next_delay(), asked))
 
     def end(self) -> None:
         if self._cause:

@@ -2,7 +2,7 @@
 
 import ssl
 from typing import Any
-from urllib.parse import SplitResult, parse_qs, unquote
+from urllib.parse import SplitResult, parse_qsl, unquote
 
 from wakeline.errors import Refused
 from wakeline.outbox.external.urls import FORMS, split_destination
@@ -27,13 +27,28 @@ def publisher_for(url: str, *, webhook_secret: str = "") -> Publisher:
     raise Refused(f"the destination's scheme is unknown; write {FORMS}", field="destination")
 
 
+def _tls_context(query: dict[str, str]) -> ssl.SSLContext:
+    """The parameters have the names that an amqps:// URL gives them."""
+    try:
+        context = ssl.create_default_context(cafile=query.get("cafile"))
+        if "certfile" in query:
+            context.load_cert_chain(query["certfile"], query.get("keyfile"))
+    except OSError as error:
+        message = f"the destination's cafile, certfile or keyfile cannot be read: {error}"
+        raise Refused(message, field="destination") from None
+    return context
+
+
 def _kafka_security(parts: SplitResult) -> dict[str, Any]:
     tls = parts.scheme == "kafkas"
     protocol = "SSL" if tls else "PLAINTEXT"
-    options: dict[str, Any] = {"ssl_context": ssl.create_default_context()} if tls else {}
+    query = dict(parse_qsl(parts.query))
+    if not tls and query.keys() & {"cafile", "certfile", "keyfile"}:
+        raise Refused("a certificate needs TLS; write kafkas://", field="destination")
+    options: dict[str, Any] = {"ssl_context": _tls_context(query)} if tls else {}
     if not parts.username:
         return options | {"security_protocol": protocol}
-    mechanism = parse_qs(parts.query).get("mechanism", ["PLAIN"])[0]
+    mechanism = query.get("mechanism", "PLAIN")
     if mechanism not in ("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"):
         message = "the SASL mechanism is unknown; use PLAIN, SCRAM-SHA-256 or SCRAM-SHA-512"
         raise Refused(message, field="destination")

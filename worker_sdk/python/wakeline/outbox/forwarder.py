@@ -8,7 +8,7 @@ goes on renewing the cursor's lease.
 import asyncio
 import logging
 import uuid
-from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
+from collections.abc import AsyncIterator, Iterable, Sequence
 from typing import Any, Protocol
 
 import grpc
@@ -17,7 +17,7 @@ from wakeline.cancelling import cancellable
 from wakeline.client.jobs.handle import Client
 from wakeline.limits import check_label
 from wakeline.outbox.cloudevents import to_envelope
-from wakeline.outbox.delivery import Outages, publish
+from wakeline.outbox.delivery import Outages, PublisherFault, publish, start
 from wakeline.outbox.protocols import Publisher
 from wakeline.records.envelope import Envelope
 from wakeline.records.jobs import LostRange, Retry, State, Transition, transition_filter
@@ -33,7 +33,7 @@ log = logging.getLogger("wakeline.forward")
 DEFAULT_TOPIC = "wakeline.transitions"
 DEFAULT_SOURCE = "/wakeline"
 
-# A fault sends these again, so a destination that fails now and then still sees progress.
+# The cursor moves after this many, so a forwarder that is killed repeats no more.
 _AT_ONCE = 100
 
 
@@ -78,11 +78,31 @@ class Forwarder:
         )
         self._lease = 1.0
         self._timeouts = StreamTimeouts()
+        self._started = asyncio.Event()
+        # By id, why the destination refused an envelope or None, until the broker is told. After
+        # a refusal the broker sends the rest of the batch again, and the destination needs none.
+        self._settled: dict[str, str | None] = {}
         # Set while the broker has this observer's stream open.
         self.subscribed = asyncio.Event()
 
     async def run(self) -> None:
-        """Forwards until it is cancelled. Raises WakelineError if the broker refuses it."""
+        """Forwards until it is cancelled.
+
+        Raises WakelineError if the broker refuses it, or if the destination is the wrong one.
+        """
+        try:
+            # Side by side, so that the cursor keeps what happens while the destination is down.
+            async with asyncio.TaskGroup() as tasks:
+                tasks.create_task(self._start())
+                tasks.create_task(self._follow())
+        except ExceptionGroup as failed:
+            raise failed.exceptions[0] from None
+
+    async def _start(self) -> None:
+        await start(self._publisher, [self._topic], self._outages())
+        self._started.set()
+
+    async def _follow(self) -> None:
         connection = self._app.connection
         address, backoff = connection.addresses[0], Backoff()
         logged = None
@@ -129,6 +149,7 @@ class Forwarder:
             # Another forwarder may hold the cursor by now.
             if delivery and delivery.cancel():
                 await asyncio.wait([delivery])
+            self._settled.clear()
 
     async def _requests(
         self, answers: asyncio.Queue[pb.ObserveRequest]
@@ -145,24 +166,31 @@ class Forwarder:
     async def _deliver(
         self, envelopes: Sequence[Envelope], answers: asyncio.Queue[pb.ObserveRequest]
     ) -> None:
-        for start in range(0, len(envelopes), _AT_ONCE):
-            part = envelopes[start : start + _AT_ONCE]
-            refused = await self._publish(part)
+        await self._started.wait()
+        for first in range(0, len(envelopes), _AT_ONCE):
+            part = envelopes[first : first + _AT_ONCE]
+            await self._publish(part)
             for index, envelope in enumerate(part):
-                if (reason := refused.get(envelope.id)) is not None:
+                if (reason := self._settled.pop(envelope.id, None)) is not None:
                     log.warning("a transition of job %s was refused: %s", envelope.key, reason)
                     failure = Failure(type="Refused", message=reason[:1000])
                     answers.put_nowait(pb.ObserveRequest(handled=index, failure=failure))
                     return
             answers.put_nowait(pb.ObserveRequest(handled=len(part)))
 
-    async def _publish(self, envelopes: Sequence[Envelope]) -> Mapping[str, str]:
-        outages = Outages(log, f"forwarding for {self._id}", meanwhile="it holds its cursor")
-        while True:
+    async def _publish(self, envelopes: Sequence[Envelope]) -> None:
+        outages = self._outages()
+        while rest := [each for each in envelopes if each.id not in self._settled]:
             try:
-                refused = await publish(self._publisher, envelopes)
+                refused = await publish(self._publisher, rest)
+            except PublisherFault as fault:
+                self._settled |= {**dict.fromkeys(fault.confirmed), **fault.refused}
+                await outages.wait_out(fault)
             except Exception as error:
                 await outages.wait_out(error)
             else:
-                outages.end()
-                return refused
+                self._settled |= {each.id: refused.get(each.id) for each in rest}
+        outages.end()
+
+    def _outages(self) -> Outages:
+        return Outages(log, f"forwarding for {self._id}", meanwhile="it holds its cursor")

@@ -5,19 +5,22 @@ import contextlib
 import inspect
 import logging
 import re
+import ssl
 from collections import defaultdict
 from collections.abc import AsyncIterator
 from typing import Any
+from urllib.parse import urlsplit
 
 from wakeline.outbox.external.consumer import ExternalConsumer
-from wakeline.outbox.external.errors import missing_extra
+from wakeline.outbox.external.errors import Misconfigured, missing_extra
 from wakeline.outbox.external.headers import from_headers, to_headers
-from wakeline.outbox.external.publisher import ExternalPublisher
+from wakeline.outbox.external.publisher import ExternalPublisher, Rejected
 from wakeline.records.envelope import Envelope
 
 try:
     from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition, errors
     from aiokafka.admin import AIOKafkaAdminClient, NewTopic
+    from aiokafka.conn import create_conn
 except ImportError:
     raise missing_extra("kafka") from None
 
@@ -27,6 +30,32 @@ _TOPIC = re.compile(r"(?!\.\.?$)[A-Za-z0-9._-]{1,249}")
 # Over any server's default, so that it is the server which decides what is too large.
 _MAX_REQUEST_BYTES = 64 * 1024 * 1024
 
+# aiokafka reports this code as UnknownError, as it does a passing fault of the server's. A subclass
+# tells the two apart, and changes nothing for the process's other users of aiokafka.
+_INVALID_RECORD = 87
+errors.kafka_errors.setdefault(
+    _INVALID_RECORD, type("InvalidRecordError", (errors.UnknownError,), {"errno": _INVALID_RECORD})
+)
+
+# Kafka gives these for a whole batch. Its other errors are not about what was sent.
+_TOO_LARGE = (errors.MessageSizeTooLargeError, errors.RecordListTooLargeError)
+# Servers before 2.4 call an invalid record corrupt.
+_INVALID = (errors.for_code(_INVALID_RECORD), errors.CorruptRecordException)
+
+_WRONG_SETTINGS = (
+    errors.AuthenticationFailedError,
+    errors.AuthenticationMethodNotSupported,
+    errors.ClusterAuthorizationFailedError,
+    errors.GroupAuthorizationFailedError,
+    errors.IllegalSaslStateError,
+    errors.InvalidConfigurationError,
+    errors.PolicyViolationError,
+    errors.SaslAuthenticationFailed,
+    errors.TopicAuthorizationFailedError,
+    errors.UnsupportedSaslMechanismError,
+    ValueError,  # From aiokafka's own checks of its options.
+)
+
 
 class KafkaPublisher(ExternalPublisher):
     """`servers` is HOST:PORT, or several with commas. `security` takes aiokafka's SASL and TLS."""
@@ -34,6 +63,7 @@ class KafkaPublisher(ExternalPublisher):
     def __init__(self, servers: str, *, timeout: float = 30, **security: Any) -> None:
         super().__init__(f"Kafka at {servers}", timeout)
         self._options = _options(servers, security)
+        self._request_timeout_ms = int(timeout * 1000 / 3)
         self._producer: Any = None
         self._topics: set[str] = set()
 
@@ -50,13 +80,13 @@ class KafkaPublisher(ExternalPublisher):
         return None
 
     async def _prepare(self, topics: set[str]) -> None:
-        if missing := topics - self._topics:
+        if (missing := topics - self._topics) or not self._producer:
             await _create_topics(self._options, missing)
         if not self._producer:
             producer = AIOKafkaProducer(
                 acks="all",
                 max_request_size=_MAX_REQUEST_BYTES,
-                request_timeout_ms=int(self._timeout * 1000 / 3),
+                request_timeout_ms=self._request_timeout_ms,
                 **self._options,
             )
             try:
@@ -73,11 +103,16 @@ class KafkaPublisher(ExternalPublisher):
             await self._producer.send_and_wait(
                 envelope.topic, envelope.payload, envelope.key.encode() or None, headers=headers
             )
-        except errors.MessageSizeTooLargeError:
-            return (
+        except _TOO_LARGE:
+            raise Rejected(
                 f"the payload has {len(envelope.payload):,} bytes, over the topic's "
                 "max.message.bytes; raise that, or compress the payload"
-            )
+            ) from None
+        except _INVALID:
+            advice = "see its log" if envelope.key else "a compacted topic needs a key"
+            raise Rejected(f"Kafka found the record invalid; {advice}") from None
+        except errors.InvalidTopicError:
+            return f"Kafka takes no records for the topic {envelope.topic!r}; use another"
         return None
 
 
@@ -143,14 +178,46 @@ def _options(servers: str, security: dict[str, Any]) -> dict[str, Any]:
 
 async def _create_topics(options: dict[str, Any], topics: set[str]) -> None:
     """With the cluster's default partitions and replicas. An existing one needs no such right."""
+    try:
+        async with _admin(options) as admin:
+            for name in topics - set(await admin.list_topics()):
+                topic = NewTopic(name, 1, 1)
+                topic.num_partitions = topic.replication_factor = -1  # Its constructor refuses -1.
+                for _, code, *details in (await admin.create_topics([topic])).topic_errors:
+                    if code not in (0, errors.TopicAlreadyExistsError.errno):
+                        raise errors.for_code(code)(*details)
+    except errors.InvalidTopicError as error:  # Such as a.b beside a_b.
+        raise Rejected(str(error)) from None
+    except _WRONG_SETTINGS as error:
+        raise Misconfigured(str(error)) from None
+
+
+@contextlib.asynccontextmanager
+async def _admin(options: dict[str, Any]) -> AsyncIterator[Any]:
     admin = AIOKafkaAdminClient(**options)
     try:
-        await admin.start()
-        for name in topics - set(await admin.list_topics()):
-            topic = NewTopic(name, 1, 1)
-            topic.num_partitions = topic.replication_factor = -1  # Its constructor refuses these.
-            for _, code, *details in (await admin.create_topics([topic])).topic_errors:
-                if code not in (0, errors.TopicAlreadyExistsError.errno):
-                    raise errors.for_code(code)(*details)
+        try:
+            await admin.start()
+        except errors.KafkaConnectionError:
+            await _raise_cause(options)
+            raise
+        yield admin
     finally:
         await admin.close()
+
+
+async def _raise_cause(options: dict[str, Any]) -> None:
+    """Connects again, since aiokafka has one error for a wrong password and an absent server."""
+    known = inspect.signature(create_conn).parameters
+    security = {name: value for name, value in options.items() if name in known}
+    for server in options["bootstrap_servers"]:
+        address = urlsplit(f"//{server.strip()}")
+        try:
+            connection = await create_conn(
+                address.hostname, address.port or 9092, **{"sasl_mechanism": "PLAIN", **security}
+            )
+        except ssl.SSLError:
+            raise
+        except (OSError, errors.KafkaConnectionError):
+            continue
+        connection.close()

@@ -94,12 +94,21 @@ class Outbox(Protocol):
 class Publisher(Protocol):
     """Sends envelopes on. Subclass this to inherit the methods that have a default."""
 
+    async def ensure_destination(self, topics: Collection[str]) -> None:
+        """Creates or checks the destination. A relay or a forwarder calls it as it starts.
+
+        `topics` are those known by then. Raise WrongDestination if no waiting would help. Any
+        other error is an outage, and the call is made again.
+        """
+        return
+
     async def publish(self, envelopes: Sequence[Envelope]) -> Mapping[str, str]:
         """Returns once the destination has confirmed each envelope or refused it for good.
 
         It connects, and creates a missing topic, as needed. It keeps the order within a topic
         and key, and leaves payloads untouched. The result maps each refused envelope's id to
-        the reason. If it raises, the whole batch is given to it again.
+        the reason. In an outage it raises DestinationUnavailable, which lists what is settled,
+        and is given the rest again. After any other error it is given the whole batch again.
         """
         ...
 

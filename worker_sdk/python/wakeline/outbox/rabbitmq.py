@@ -4,13 +4,14 @@ import asyncio
 import contextlib
 import logging
 import re
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterator
 
 from wakeline.errors import Refused
+from wakeline.outbox.delivery import Outages
 from wakeline.outbox.external.consumer import ExternalConsumer
-from wakeline.outbox.external.errors import DestinationUnavailable, missing_extra
+from wakeline.outbox.external.errors import DestinationUnavailable, Misconfigured, missing_extra
 from wakeline.outbox.external.headers import from_headers, to_headers
-from wakeline.outbox.external.publisher import ExternalPublisher
+from wakeline.outbox.external.publisher import ExternalPublisher, Rejected
 from wakeline.outbox.external.urls import split_destination
 from wakeline.records.envelope import Envelope
 
@@ -22,6 +23,7 @@ try:
         AbstractExchange,
         AbstractIncomingMessage,
     )
+    from aiormq.exceptions import ChannelAccessRefused
 except ImportError:
     raise missing_extra("rabbitmq") from None
 
@@ -32,6 +34,26 @@ _frames = logging.getLogger("aiormq.connection")
 _frames.addFilter(lambda record: record.levelno > logging.DEBUG)
 
 _EXCHANGE = re.compile(r"[A-Za-z0-9._:-]{1,127}")
+# RabbitMQ routes by these, and closes the channel if one is not a list.
+_ROUTING_HEADERS = {"CC", "BCC"}
+
+
+@contextlib.contextmanager
+def _classified() -> Iterator[None]:
+    """Marks the errors that waiting does not mend. A nack or a deleted exchange is an outage."""
+    errors = aio_pika.exceptions
+    try:
+        yield
+    except ChannelAccessRefused as error:
+        # A permission can be granted, but nobody may ever publish to these exchanges.
+        never = "reserved prefix" in str(error) or "internal exchange" in str(error)
+        raise (Rejected if never else Misconfigured)(str(error)) from None
+    except (errors.AuthenticationError, errors.ProbableAuthenticationError) as error:
+        raise Misconfigured(str(error)) from None
+    except errors.InvalidFrameError as error:
+        if "Connection.OpenOk" not in str(error):  # aiormq drops the server's reason.
+            raise
+        raise Misconfigured("the virtual host is missing, or closed to this user") from None
 
 
 class _Link:
@@ -45,15 +67,21 @@ class _Link:
         self._url = url
         self._connection: AbstractConnection | None = None
 
+    async def connect(self) -> AbstractConnection:
+        with _classified():
+            async with asyncio.timeout(10):  # aio_pika's own timeout can swallow a cancellation.
+                self._connection = self._connection or await aio_pika.connect(self._url)
+        return self._connection
+
     async def open(self, topic: str) -> tuple[AbstractChannel, AbstractExchange]:
         """An exchange that exists is used as it is, whatever its type."""
-        async with asyncio.timeout(10):  # aio_pika's own timeout can swallow a cancellation.
-            self._connection = self._connection or await aio_pika.connect(self._url)
-        channel = await self._connection.channel(on_return_raises=True)
-        with contextlib.suppress(aio_pika.exceptions.ChannelNotFoundEntity):
-            return channel, await channel.get_exchange(topic)
-        channel = await self._connection.channel(on_return_raises=True)
-        return channel, await channel.declare_exchange(topic, "fanout", durable=True)
+        connection = await self.connect()
+        with _classified():
+            channel = await connection.channel(on_return_raises=True)
+            with contextlib.suppress(aio_pika.exceptions.ChannelNotFoundEntity):
+                return channel, await channel.get_exchange(topic)
+            channel = await connection.channel(on_return_raises=True)
+            return channel, await channel.declare_exchange(topic, "fanout", durable=True)
 
     async def close(self) -> None:
         connection, self._connection = self._connection, None
@@ -67,8 +95,11 @@ class RabbitMQPublisher(ExternalPublisher):
     """The routing key is the envelope's type.
 
     RabbitMQ drops a message that no queue takes, so that counts as an outage unless `mandatory`
-    is False. `max_bytes` must not be over the server's max_message_size.
+    is False. A payload over `max_bytes` is refused without being sent.
     """
+
+    # A rejection loses its neighbours' confirmations. Sent singly, each is repeated only once.
+    _parts = ExternalPublisher._window
 
     def __init__(
         self,
@@ -94,6 +125,8 @@ class RabbitMQPublisher(ExternalPublisher):
         if (size := len(envelope.payload)) > self._max_bytes:
             limit = self._max_bytes
             return f"the payload has {size:,} bytes, over the limit of {limit:,}; compress it"
+        if names := _ROUTING_HEADERS & envelope.headers.keys():
+            return f"RabbitMQ keeps the header {min(names)!r} for routing; rename it"
         short = (envelope.id, envelope.type, envelope.content_type, envelope.encoding)
         for texts, limit in ((short, 255), (envelope.headers, 128)):
             for text in texts:
@@ -102,6 +135,7 @@ class RabbitMQPublisher(ExternalPublisher):
         return None
 
     async def _prepare(self, topics: set[str]) -> None:
+        await self._link.connect()
         for topic in topics - self._exchanges.keys():
             _, self._exchanges[topic] = await self._link.open(topic)
 
@@ -115,9 +149,14 @@ class RabbitMQPublisher(ExternalPublisher):
             message_id=envelope.id,
             type=envelope.type,
         )
-        exchange = self._exchanges[envelope.topic]
+        if not (exchange := self._exchanges.get(envelope.topic)):
+            raise ConnectionError("the channel closed")
         try:
-            await exchange.publish(message, envelope.type, mandatory=self._mandatory)
+            with _classified():
+                await exchange.publish(message, envelope.type, mandatory=self._mandatory)
+        except (Rejected, aio_pika.exceptions.ChannelPreconditionFailed) as error:
+            self._exchanges.pop(envelope.topic, None)  # The server has closed its channel.
+            raise Rejected(str(error)) from None
         except aio_pika.exceptions.PublishError:
             raise LookupError(f"no queue takes the exchange {envelope.topic!r}; bind one") from None
         return None
@@ -154,12 +193,14 @@ class RabbitMQConsumer(ExternalConsumer[AbstractIncomingMessage]):
         await queue.consume(inbox.put)
 
     async def __aiter__(self) -> AsyncIterator[Envelope]:
+        outages = Outages(log, f"consuming {self._topic}")
         while not self._closed:
             if not self._subscribed:
                 try:
                     await self.initialise()
-                except DestinationUnavailable:
-                    await asyncio.sleep(0.5)
+                    outages.end()
+                except DestinationUnavailable as error:
+                    await outages.wait_out(error)
             elif (message := await self._inbox.get()) is not None:
                 properties = {
                     "wakeline-id": message.message_id,

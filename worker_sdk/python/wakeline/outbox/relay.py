@@ -13,7 +13,8 @@ from collections.abc import Collection, Mapping, Sequence
 from functools import partial
 
 from wakeline.errors import AccessDenied
-from wakeline.outbox.delivery import Outages, PublisherFault, publish
+from wakeline.outbox.delivery import Outages, PublisherFault, publish, start
+from wakeline.outbox.external.errors import WrongDestination
 from wakeline.outbox.protocols import Outbox, Publisher
 
 log = logging.getLogger("wakeline.outbox")
@@ -57,7 +58,8 @@ class Relay:
     async def run(self) -> None:
         """Relays until it is cancelled, and waits out the faults of either side.
 
-        Raises AccessDenied if a broker refuses its token, which no waiting would mend.
+        Raises what no waiting would mend: AccessDenied if a broker refuses its token, and
+        WrongDestination if a publisher finds that as it starts.
         """
         await self._initialise()
         try:
@@ -66,7 +68,7 @@ class Relay:
                 tasks.create_task(self._clean())
                 for topics, publisher in self._routes:
                     tasks.create_task(self._run_route(topics, publisher))
-        except* AccessDenied as denied:
+        except* (AccessDenied, WrongDestination) as denied:
             raise denied.exceptions[0] from None
 
     async def drain(self) -> int:
@@ -98,6 +100,7 @@ class Relay:
 
     async def _run_route(self, topics: Collection[str] | None, publisher: Publisher) -> None:
         outages = self._outages(f"relaying {', '.join(topics or ['the outbox'])}")
+        await start(publisher, topics or (), outages)
         self._wakers.append(woken := asyncio.Event())
         last_moved, unpublished = -math.inf, False
         while True:
@@ -124,23 +127,32 @@ class Relay:
 
     async def _relay_batch(self, topics: Collection[str] | None, publisher: Publisher) -> int:
         owner = uuid.uuid4().hex
-        envelopes = await self._outbox.claim(owner, topics, self._batch, self._lease)
+        limit = min(self._batch, getattr(publisher, "batch_limit", self._batch))
+        envelopes = await self._outbox.claim(owner, topics, limit, self._lease)
         if not envelopes:
             return 0
         ids = [envelope.id for envelope in envelopes]
         try:
             renew = partial(self._renew, owner, ids)
-            refused = await publish(publisher, envelopes, renew, every=self._lease / 3)
-            for id, reason in refused.items():
-                await self._outbox.set_aside(id, reason)
-                log.warning("outbox row %r is set aside: %r", id, reason)
-            await self._outbox.mark_all_published([id for id in ids if id not in refused])
+            try:
+                refused = await publish(publisher, envelopes, renew, every=self._lease / 3)
+            except PublisherFault as fault:
+                if fault.confirmed or fault.refused:
+                    await self._settle([id for id in ids if id in fault.confirmed], fault.refused)
+                raise
+            await self._settle(ids, refused)
         except BaseException:
             with contextlib.suppress(Exception):  # The lease runs out by itself.
                 async with asyncio.timeout(2):
                     await self._outbox.revert(owner, ids)
             raise
         return len(ids)
+
+    async def _settle(self, ids: Sequence[str], refused: Mapping[str, str]) -> None:
+        for id, reason in refused.items():
+            await self._outbox.set_aside(id, reason)
+            log.warning("outbox row %r is set aside: %r", id, reason)
+        await self._outbox.mark_all_published([id for id in ids if id not in refused])
 
     async def _renew(self, owner: str, ids: Sequence[str]) -> None:
         """Raises if the lease is lost, since another relay may be past these rows by then."""

@@ -1,12 +1,15 @@
 """Posts each envelope to a URL, signed as the Standard Webhooks specification describes."""
 
+import asyncio
 import base64
 import hmac
 import re
 import time
+from collections.abc import Collection
 
 from wakeline.errors import Refused
-from wakeline.outbox.external.errors import missing_extra
+from wakeline.outbox.external.errors import DestinationUnavailable, missing_extra, unavailable
+from wakeline.outbox.external.pace import Pace, seconds_to_wait
 from wakeline.outbox.external.publisher import ExternalPublisher
 from wakeline.records.envelope import Envelope
 
@@ -21,12 +24,14 @@ _VISIBLE = re.compile(r"[!-~]+( +[!-~]+)*")
 
 
 class WebhookPublisher(ExternalPublisher):
-    """A 2xx answer confirms an envelope and 413 refuses it. Any other is an outage.
+    """2xx confirms an envelope, 413 refuses it and 429 slows the pace. Others are outages.
 
     `secret` is `whsec_` and then 24 or more random bytes in base64.
     """
 
     _window = 8
+    # A relay claims no more, since one that is stopped in mid-batch sends the batch again.
+    batch_limit = 100
 
     def __init__(self, url: str, secret: str, *, timeout: float = 30) -> None:
         try:
@@ -35,10 +40,24 @@ class WebhookPublisher(ExternalPublisher):
             self._url = httpx.URL()
         if self._url.scheme not in ("http", "https") or not self._url.host:
             raise Refused("the webhook's URL is malformed; write https://HOST/PATH", field="url")
-        super().__init__(f"the webhook at {self._url.netloc.decode()}", timeout)
+        super().__init__(f"the webhook at {self._url.netloc.decode()}", None)
+        self._request_timeout = timeout  # Not a wave's, which also waits for its turns.
+        self._pace = Pace()
         self._key = _key(secret)
         # Not a client, which would log the URL and any token in it.
         self._transport: httpx.AsyncHTTPTransport | None = None
+
+    async def ensure_destination(self, topics: Collection[str]) -> None:
+        """Checks the certificate. It sends no request, which a receiver might act on."""
+        if self._url.scheme == "https":
+            host, port = self._url.raw_host.decode(), self._url.port or 443
+            try:
+                async with asyncio.timeout(self._request_timeout):
+                    tls = httpx.create_ssl_context()
+                    _, writer = await asyncio.open_connection(host, port, ssl=tls)
+            except OSError as error:
+                raise unavailable(self.endpoint, error) from None
+            writer.transport.abort()
 
     async def close(self) -> None:
         transport, self._transport = self._transport, None
@@ -55,6 +74,26 @@ class WebhookPublisher(ExternalPublisher):
         self._transport = self._transport or httpx.AsyncHTTPTransport()
 
     async def _send(self, envelope: Envelope) -> str | None:
+        deadline = time.monotonic() + self._request_timeout
+        while True:
+            sent_at = await self._pace.take_turn(deadline)
+            async with asyncio.timeout(self._request_timeout):
+                response = await self._post(envelope)
+            status, size = response.status_code, len(envelope.payload)
+            if response.is_success:
+                self._pace.note_accepted()
+                return None
+            if status == httpx.codes.REQUEST_ENTITY_TOO_LARGE:
+                return f"the webhook answered 413 to {size:,} bytes; raise its limit"
+            pause = seconds_to_wait(response.headers.get("retry-after", ""))
+            too_many = status == httpx.codes.TOO_MANY_REQUESTS
+            # nginx's rate limit answers 503.
+            if pause or too_many or status == httpx.codes.SERVICE_UNAVAILABLE:
+                self._pace.slow_down(sent_at, pause)
+            if not too_many or time.monotonic() + pause > deadline:
+                raise DestinationUnavailable(f"it answered {status}", retry_after=pause)
+
+    async def _post(self, envelope: Envelope) -> httpx.Response:
         assert self._transport
         response = await self._transport.handle_async_request(self._request(envelope))
         try:
@@ -64,11 +103,7 @@ class WebhookPublisher(ExternalPublisher):
                     break
         finally:
             await response.aclose()
-        if response.status_code == httpx.codes.REQUEST_ENTITY_TOO_LARGE:
-            return f"the webhook answered 413 to {len(envelope.payload):,} bytes; raise its limit"
-        if not response.is_success:
-            raise ConnectionError(f"it answered {response.status_code}")
-        return None
+        return response
 
     def _request(self, envelope: Envelope) -> httpx.Request:
         now = str(int(time.time()))
