@@ -91,7 +91,7 @@ async def test_an_extension_changes_only_what_it_gives_and_its_faults_stay_its_o
                 pages.append((await client.get("/workers")).text)
                 things = [await client.get(f"/things/{x}") for x in ("found", "absent", "fault")]
     assert len(set(pages)) == 1
-    assert "Workflows" not in pages[0]
+    assert "Workflows" in pages[0]
     assert [thing.status_code for thing in things] == [200, 404, 500]
     assert things[0].text == "at /admin/jobs"
 

@@ -25,7 +25,7 @@ NEEDS = {
     "/workflows/{id}/cancel": "cancel",
     "/workflows/{id}/retry": "requeue",
     **{f"/schedules/{x}": "manage_schedules" for x in ("trigger", "pause", "resume", "remove")},
-    **{f"/observers/{x}": "manage_observers" for x in ("replay", "reset", "remove")},
+    **{f"/observers/{x}": "manage_observers" for x in ("replay", "retry", "reset", "remove")},
 }
 
 

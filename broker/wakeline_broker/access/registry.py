@@ -34,11 +34,11 @@ class Tokens:
 
     def authenticate(self, secret: str) -> Principal | None:
         """None if the token is unknown. Raises Refusal while the file is missing or bad."""
-        return self._find(token_file.digest(secret))
+        return self.with_digest(token_file.digest(secret))
 
     def current(self, principal: Principal) -> Principal | None:
         """What its token is granted now. None if it has been revoked. Raises as `authenticate`."""
-        return self._find(principal.digest)
+        return self.with_digest(principal.digest)
 
     async def until_changed(self, principal: Principal) -> None:
         """Returns once its token has been revoked, or has other grants, or the file is bad."""
@@ -46,7 +46,8 @@ class Tokens:
             while self.current(principal) == principal:
                 await asyncio.sleep(_REREAD_SECONDS)
 
-    def _find(self, digest: str) -> Principal | None:
+    def with_digest(self, digest: str) -> Principal | None:
+        """As `authenticate`, from the hash of a token that was presented earlier."""
         # One reading gives the whole answer: the file may be mended before a second.
         if not self.usable:  # Not the caller's fault, so workers should wait, not exit.
             raise Refusal(Cause.TOKENS_CHANGED, UNREADABLE)

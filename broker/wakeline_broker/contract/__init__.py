@@ -1,7 +1,7 @@
 """The seam between the broker and its stores: plain records, and the protocols that move them."""
 
 from wakeline_broker.contract.agenda import Agenda
-from wakeline_broker.contract.audit import Audit
+from wakeline_broker.contract.audit import Audit, AuditFilter, AuditSearch
 from wakeline_broker.contract.capabilities import (
     ClockMark,
     ClockMemory,
@@ -11,6 +11,7 @@ from wakeline_broker.contract.capabilities import (
     HintListener,
     SchemaScripts,
     SharedClock,
+    SharedHistoryPolicy,
     SqlConnections,
     TransactionAge,
     Upkeep,
@@ -91,6 +92,7 @@ from wakeline_broker.contract.schedules import (
     SkippedTicks,
 )
 from wakeline_broker.contract.search import ErrorGroup, Found, JobFilter, Span
+from wakeline_broker.contract.sign_ins import SIGN_INS_PER_TOKEN, SignIn, SignIns
 from wakeline_broker.contract.store import (
     AuditStore,
     FeedStore,
@@ -109,12 +111,15 @@ from wakeline_database.schema import DEFAULT_SCHEMA
 __all__ = [
     "DEFAULT_SCHEMA",
     "FAILED",
+    "SIGN_INS_PER_TOKEN",
     "TERMINAL",
     "Activity",
     "Agenda",
     "Aliases",
     "Attempt",
     "Audit",
+    "AuditFilter",
+    "AuditSearch",
     "AuditStore",
     "Beat",
     "Bucket",
@@ -187,6 +192,9 @@ __all__ = [
     "SchemaScripts",
     "SentAudit",
     "SharedClock",
+    "SharedHistoryPolicy",
+    "SignIn",
+    "SignIns",
     "SkippedTicks",
     "Span",
     "SqlConnections",

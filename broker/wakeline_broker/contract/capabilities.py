@@ -5,6 +5,8 @@ from typing import Any, Literal, Protocol, TypeVar, runtime_checkable
 
 from msgspec import Struct
 
+from wakeline_broker.contract.feed import HistoryPolicy
+
 T = TypeVar("T")
 
 HintListener = Callable[[Collection[str] | None], None]
@@ -75,6 +77,19 @@ class DiskRoom(Protocol):
 
     async def has_room(self) -> bool:
         """Whether writes like those that were last refused would be taken now."""
+
+
+@runtime_checkable
+class SharedHistoryPolicy(Protocol):
+    """Tells a mounted dashboard what the brokers record. Without it, the dashboard must be told.
+
+    The store obeys a change of its `history_policy` from its next call on.
+    """
+
+    async def publish_history_policy(self) -> None:
+        """Store this store's own."""
+
+    async def published_history_policy(self) -> HistoryPolicy | None: ...
 
 
 @runtime_checkable

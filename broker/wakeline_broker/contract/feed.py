@@ -75,6 +75,8 @@ class Observer(Struct, frozen=True, kw_only=True):
     expires_at: float = 0.0
     failures: int = 0
     """Failed attempts at the next delivery."""
+    failure: Failure | None = None
+    """The latest of those attempts' errors. It is only shown, so a store need not keep it."""
     retry_at: float = 0.0
     lost: LostRange | None = None
     dead_deliveries: int = 0

@@ -51,13 +51,15 @@ def acquire(observer: Observer, subscription: Subscription, now: float) -> Obser
     """The observer in this consumer's hands, or None while another holds it."""
     if holder(observer, now) not in ("", subscription.consumer_id):
         return None
+    if observer.filter.queue != subscription.filter.queue:
+        observer = replace(observer, failure=None)  # It may quote a job of the other queue.
     return replace(observer, consumer_id=subscription.consumer_id, filter=subscription.filter)
 
 
 def advance(observer: Observer, position: int) -> Observer:
     if position <= observer.position:
         return observer
-    return replace(observer, position=position, failures=0, retry_at=0.0)
+    return replace(observer, position=position, failures=0, failure=None, retry_at=0.0)
 
 
 def fail(
@@ -74,7 +76,7 @@ def fail(
     if failures >= retry.attempts:
         return advance(observer, transition.position), DeadDelivery(transition, failure, now)
     retry_at = now + backoff(retry, failures, chance)
-    return replace(observer, failures=failures, retry_at=retry_at), None
+    return replace(observer, failures=failures, failure=failure, retry_at=retry_at), None
 
 
 def last_attempts(observer: Observer, retry: Retry, batch: Sequence[Transition]) -> int:
@@ -93,7 +95,9 @@ def lost(position: int, feed: FeedPage) -> LostRange | None:
 
 def reset(observer: Observer, position: int) -> Observer:
     """An operator's move, in either direction. The new revision fences off the consumer."""
-    revision = observer.revision + 1
-    return replace(
-        observer, revision=revision, position=position, failures=0, retry_at=0.0, lost=None
-    )
+    return replace(retry_now(observer), position=position, failures=0, failure=None, lost=None)
+
+
+def retry_now(observer: Observer) -> Observer:
+    """An operator ends the backoff. The consumer adopts this, or is fenced off if it saves first."""
+    return replace(observer, revision=observer.revision + 1, retry_at=0.0)

@@ -33,8 +33,12 @@ class App:
         hosts: Collection[str],
         extensions: Sequence[Extension],
     ) -> None:
+        # Imported late, since it is built on this package's public names as any extension is.
+        from wakeline_broker.dashboard import workflows
+
         self._hosts = hosts
-        self._site = Site(broker, [pages.EXTENSION, *extensions], gate)
+        own = [pages.EXTENSION, workflows.EXTENSION]
+        self._site = Site(broker, [*own, *(each for each in extensions if each not in own)], gate)
         routes: list[BaseRoute] = [
             Mount("/static", StaticFiles(directory=Path(__file__).parent / "static")),
             *(gate.routes if isinstance(gate, Sessions) else ()),

@@ -17,6 +17,7 @@ from wakeline_broker.core.refusal import Cause, Refusal
 from wakeline_broker.dashboard import web_security
 from wakeline_broker.dashboard.app import UNKNOWN_HOST, App
 from wakeline_broker.dashboard.extensions import installed
+from wakeline_broker.dashboard.session_keeper import SessionKeeper
 from wakeline_broker.dashboard.sessions import Sessions
 from wakeline_broker.shell.broker import Broker
 
@@ -35,7 +36,7 @@ def prepare(
     hosts: Collection[str],
 ) -> AbstractAsyncContextManager[None]:
     """Loads extensions and templates, which blocks the loop. Enter the result to serve them."""
-    sessions = Sessions(tokens) if tokens else None
+    sessions = Sessions(SessionKeeper(broker.runtime, tokens)) if tokens else None
     app = App(broker, sessions or _anyone, hosts, installed())
 
     async def may_scrape(request: Request) -> Response | None:

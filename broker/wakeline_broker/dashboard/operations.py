@@ -77,6 +77,9 @@ class Operations:
     async def replay(self, observer_id: str, position: int | None = None) -> int:
         return await observers.replay_dead_deliveries(self._caller, observer_id, position)
 
+    async def retry_observer(self, observer_id: str) -> None:
+        await observers.retry_observer(self._caller, observer_id)
+
     async def skip_to_now(self, observer_id: str) -> None:
         await observers.reset_observer(self._caller, observer_id)
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from wakeline_broker.contract import (
     Audit,
+    AuditFilter,
     Content,
     DeadDelivery,
     ErrorGroup,
@@ -98,8 +99,10 @@ class Reads:
     ) -> list[DeadDelivery]:
         return await observers.list_dead_deliveries(self._caller, observer_id, after, limit)
 
-    async def audit(self, before: int = INT63, limit: int = 50) -> list[Audit]:
-        return await audit_log.list_audit(self._caller, before, limit)
+    async def audit(
+        self, before: int = INT63, limit: int = 50, filter: AuditFilter = audit_log.EVERYTHING
+    ) -> list[Audit]:
+        return await audit_log.list_audit(self._caller, before, limit, filter)
 
     async def workflows(
         self,

@@ -24,6 +24,7 @@ async def list_observers(caller: Caller) -> list[ObserverView]:
     stored = await caller.read(caller.store.observers)
     observers = [each for each in stored if caller.principal.reaches(each.filter.queue)]
     observers.sort(key=lambda observer: observer.id)
+    observers = await redaction.failures(caller, observers)
     feed, now = await caller.broker.feed.bounds(), caller.runtime.now()
     lags = await caller.broker.feed.lags([observer.position for observer in observers], feed.head)
     return [
@@ -70,6 +71,19 @@ async def replay_dead_deliveries(caller: Caller, observer_id: str, position: int
     detail = f"position {position}" if position else "all"
     audit = caller.audit("observer.replay", observer_id, detail)
     return await caller.runtime.guard(caller.store.replay(observer_id, position, audit))
+
+
+@needs(Permission.MANAGE_OBSERVERS)
+async def retry_observer(caller: Caller, observer_id: str) -> None:
+    """Ends its backoff. The delivery that follows counts as one of its attempts."""
+    while not done_before("observer.retry", observer_id):
+        observer = await _get(caller, observer_id)
+        if not observer.failures:
+            message = f"observer {observer_id!r} has no failed delivery to retry"
+            raise Refusal(Cause.WRONG_STATE, message, field="observer_id")
+        hurried, audit = cursors.retry_now(observer), caller.audit("observer.retry", observer_id)
+        if await caller.runtime.guard(caller.store.save_observer(hurried, audit=audit)):
+            return
 
 
 @needs(Permission.MANAGE_OBSERVERS)

@@ -7,13 +7,13 @@ from typing import TypeVar
 from msgspec.structs import replace
 
 from wakeline_broker.access import Permission
-from wakeline_broker.contract import Content, DeadDelivery, Failure, Job, Transition
+from wakeline_broker.contract import Content, DeadDelivery, Failure, Job, Observer, Transition
 from wakeline_broker.core.machine import PARENT_FAILED
 from wakeline_broker.operations import scope
 from wakeline_broker.operations.caller import Caller
 from wakeline_protocol import WITHHELD_TYPE
 
-Failing = TypeVar("Failing", Job, Transition, DeadDelivery)
+Failing = TypeVar("Failing", Job, Transition, DeadDelivery, Observer)
 
 WITHHELD_CONTENT = Content(b"", WITHHELD_TYPE)
 

@@ -2,8 +2,15 @@
 
 import asyncio
 import random
+from contextlib import suppress
 
-from wakeline_broker.contract import HistoryPolicy, Store, StoreError, StoreFull
+from wakeline_broker.contract import (
+    HistoryPolicy,
+    SharedHistoryPolicy,
+    Store,
+    StoreError,
+    StoreFull,
+)
 from wakeline_broker.shell.claiming.claims import Claims
 from wakeline_broker.shell.claiming.suspects import SuspectCache
 from wakeline_broker.shell.clock import Clock
@@ -113,3 +120,6 @@ class Broker:
                 f"history cannot be off while observers exist ({names}); "
                 "leave history on, or remove them first"
             )
+        if isinstance(store, SharedHistoryPolicy):
+            with suppress(StoreFull):
+                await store.publish_history_policy()

@@ -3,6 +3,7 @@
 from wakeline_broker.contract import (
     Agenda,
     Aliases,
+    AuditSearch,
     BusySchedules,
     ClockMemory,
     DiskRoom,
@@ -18,6 +19,8 @@ from wakeline_broker.contract import (
     Schedules,
     SchemaScripts,
     SharedClock,
+    SharedHistoryPolicy,
+    SignIns,
     StoredSteps,
     Surveys,
     TransactionAge,
@@ -27,7 +30,7 @@ from wakeline_broker.contract import (
     WorkflowSearch,
 )
 from wakeline_stores.conformance.agenda import AgendaTests, FlowAgendaTests, FlowAndAgenda
-from wakeline_stores.conformance.audit import AuditTests
+from wakeline_stores.conformance.audit import AuditSearchTests, AuditTests
 from wakeline_stores.conformance.capabilities import (
     ClockMemoryTests,
     ClockTests,
@@ -40,6 +43,7 @@ from wakeline_stores.conformance.capabilities import (
 )
 from wakeline_stores.conformance.changes import ChangeTests
 from wakeline_stores.conformance.claims import ClaimTests
+from wakeline_stores.conformance.dashboard import SharedHistoryPolicyTests, SignInTests
 from wakeline_stores.conformance.deploys import (
     AliasTests,
     FlowAliasTests,
@@ -102,6 +106,9 @@ CAPABILITIES: dict[type, list[type]] = {
     GraphsAndAliases: [GraphAliasTests],
     Needs: [NeedsTests],
     Receipts: [ReceiptTests],
+    AuditSearch: [AuditSearchTests],
+    SignIns: [SignInTests],
+    SharedHistoryPolicy: [SharedHistoryPolicyTests],
 }
 """Each optional protocol, with the tests for a store that has it."""
 

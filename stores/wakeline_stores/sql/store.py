@@ -4,7 +4,15 @@ import asyncio
 from abc import abstractmethod
 
 from wakeline_broker.contract import HistoryPolicy
-from wakeline_stores.sql.admin import audit_log, clock, receipts, schedule_jobs, schedules, workers
+from wakeline_stores.sql.admin import (
+    audit_log,
+    clock,
+    receipts,
+    schedule_jobs,
+    schedules,
+    sign_ins,
+    workers,
+)
 from wakeline_stores.sql.claiming import (
     agenda,
     claim,
@@ -17,7 +25,7 @@ from wakeline_stores.sql.claiming import (
 )
 from wakeline_stores.sql.database import Database
 from wakeline_stores.sql.graphs import edges, finding, revivals, workflows
-from wakeline_stores.sql.history import attempts, feed, observers, timelines, trends
+from wakeline_stores.sql.history import attempts, feed, observers, policy, timelines, trends
 from wakeline_stores.sql.jobs import (
     aliases,
     changes,
@@ -96,6 +104,8 @@ class SqlStore(Database):
     trim_activity = trends.trim_activity
     timeline = timelines.timeline
     attempts = attempts.attempts
+    publish_history_policy = policy.publish_history_policy
+    published_history_policy = policy.published_history_policy
     save_observer = observers.save_observer
     remove_observer = observers.remove_observer
     dead_deliveries = observers.dead_deliveries
@@ -109,10 +119,14 @@ class SqlStore(Database):
     is_busy = schedule_jobs.is_busy
     latest_runs = schedule_jobs.latest_runs
     audit = audit_log.audit
+    find_audit = audit_log.find_audit
     trim_audit = audit_log.trim_audit
     save_answer = receipts.save_answer
     trim_receipts = receipts.trim_receipts
     receipts = receipts.receipts
+    save_sign_in = sign_ins.save_sign_in
+    sign_in = sign_ins.sign_in
+    remove_sign_in = sign_ins.remove_sign_in
     save_workers = workers.save_workers
     workers = workers.workers
     clock_mark = clock.clock_mark

@@ -144,6 +144,7 @@ class SqliteStore(BaseSqliteStore):
                     self._require_open()
                     connection = await self._connect("PRAGMA query_only = on")
                     db = SqliteSession(connection, self.schema, self.history_policy)
+                db.history_policy = self.history_policy
                 try:
                     return await work(db)
                 finally:

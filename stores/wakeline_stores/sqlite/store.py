@@ -61,6 +61,7 @@ class BaseSqliteStore(SqlStore):
                     if self._writer is None:
                         connection = await self._connect_writer()
                         self._writer = SqliteSession(connection, self.schema, self.history_policy)
+                    self._writer.history_policy = self.history_policy
                     return await work(self._writer)
                 except BaseException as error:
                     if self._writer:

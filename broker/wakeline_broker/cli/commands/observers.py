@@ -16,7 +16,7 @@ ObserverId = Annotated[str, Parameter(help="The observer's id.")]
 
 @observers.command(name="list")
 def list_observers(*, client: Client = DEFAULT_CLIENT) -> None:
-    """List the named observers, with their lag."""
+    """List the named observers, with their lag and the error that each is retrying."""
     print_rows(
         client.connect().admin.observers(),
         {
@@ -32,6 +32,7 @@ def list_observers(*, client: Client = DEFAULT_CLIENT) -> None:
             ),
             "consumer": lambda observer: observer.consumer_id,
             "filter": _describe_filter,
+            "failure": lambda observer: shorten(observer.failure),
         },
         json=client.json,
         empty="No observer is registered. Declare one with @app.observer, and start a worker.",

@@ -3,7 +3,15 @@
 from pathlib import Path
 
 from wakeline_broker.dashboard.extension_api import Extension, NavEntry
-from wakeline_broker.dashboard.pages import job_actions, jobs, lists, overview, queues, search
+from wakeline_broker.dashboard.pages import (
+    audit,
+    job_actions,
+    jobs,
+    lists,
+    overview,
+    queues,
+    search,
+)
 
 _SECTIONS = ("Queues", "Jobs", "Failures", "Workers", "Schedules", "Observers")
 
@@ -13,7 +21,7 @@ EXTENSION = Extension(
         *(NavEntry(label, f"/{label.lower()}") for label in _SECTIONS),
         NavEntry("Audit log", "/audit"),
     ],
-    pages=[*overview.PAGES, *queues.PAGES, *search.PAGES, *jobs.PAGES, *lists.PAGES],
+    pages=[*overview.PAGES, *queues.PAGES, *search.PAGES, *jobs.PAGES, *lists.PAGES, *audit.PAGES],
     actions=[*queues.ACTIONS, *job_actions.ACTIONS, *lists.ACTIONS],
     templates=Path(__file__).parent / "templates",
 )

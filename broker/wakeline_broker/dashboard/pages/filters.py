@@ -34,7 +34,7 @@ def job_filter(fields: Mapping[str, str], now: float) -> JobFilter:
         raise invalid("state", state, f"one of {', '.join(State)}")
     given: dict[str, Any] = {name: as_meant(fields.get(name, "")) for name in _LABELS}
     given |= {name: _duration(name, fields[name]) for name in _DURATIONS if fields.get(name)}
-    since, until = (_instant(name, fields.get(name, ""), now) for name in ("since", "until"))
+    since, until = (instant(name, fields.get(name, ""), now) for name in ("since", "until"))
     if until and until <= since:
         raise invalid("the end of the range", fields["until"], f"after {fields['since']!r}")
     return JobFilter(
@@ -65,7 +65,7 @@ def _duration(name: str, text: str) -> float:
     raise invalid(name, text, "a duration above 0, such as 500ms, 30s or 5m")
 
 
-def _instant(name: str, text: str, now: float) -> float:
+def instant(name: str, text: str, now: float) -> float:
     """An age, or a time, which is in UTC unless it has an offset. 0 if there is no text."""
     if not text:
         return 0.0

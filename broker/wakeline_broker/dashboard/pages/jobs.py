@@ -44,6 +44,7 @@ async def job(visit: Visit) -> Values:
         "waiting": WAITING_FOR[waiting_for] if waits else "",
         "verbs": verbs_for(frozenset({job.state})),
         "sensitive": sensitive,
+        "audited": visit.viewer.queues is None,
         "contents": {
             part: await asyncio.to_thread(_preview, content) for part, content in contents.items()
         },

@@ -1,9 +1,8 @@
-"""Workers, schedules, observers and the audit log."""
+"""Workers, schedules and observers."""
 
 from functools import partial
 
 from wakeline_broker.access import Permission
-from wakeline_broker.core import limits
 from wakeline_broker.dashboard.extension_api import Action, Page, Submission, Values, Visit
 from wakeline_broker.dashboard.operations import ScheduleVerb
 from wakeline_broker.dashboard.pages.fields import PAGE, paged, whole
@@ -43,12 +42,6 @@ async def dead_deliveries(visit: Visit) -> Values:
     return {"observer": observer, "deliveries": deliveries[:PAGE], "later": later}
 
 
-async def audit(visit: Visit) -> Values:
-    records = await visit.reads.audit(whole(visit.query, "before") or limits.INT63, PAGE + 1)
-    later = link("/audit", before=records[PAGE - 1].seq) if len(records) > PAGE else ""
-    return {"records": records[:PAGE], "later": later}
-
-
 async def change_schedule(verb: ScheduleVerb, submission: Submission) -> str:
     await submission.operations.change_schedule(name := submission.form.get("schedule", ""), verb)
     submission.notify(f"{_DONE[verb]} the schedule {name}.")
@@ -60,6 +53,12 @@ async def replay(submission: Submission) -> str:
     count = await submission.operations.replay(form.get("observer", ""), whole(form, "position"))
     submission.notify(f"Replaying {counted(count, 'dead delivery', 'dead deliveries')}.")
     return form.get("back", "/observers")
+
+
+async def retry(submission: Submission) -> str:
+    await submission.operations.retry_observer(name := submission.form.get("observer", ""))
+    submission.notify(f"The observer {name} tries again now.")
+    return "/observers"
 
 
 async def reset(submission: Submission) -> str:
@@ -79,7 +78,6 @@ PAGES = [
     Page("/schedules", "schedules.html", schedules, live=True),
     Page("/observers", "observers.html", observers, live=True),
     Page("/observers/dead-deliveries", "dead_deliveries.html", dead_deliveries, live=True),
-    Page("/audit", "audit.html", audit, live=True),
 ]
 ACTIONS = [
     *(
@@ -87,6 +85,7 @@ ACTIONS = [
         for verb in _DONE
     ),
     Action("/observers/replay", Permission.MANAGE_OBSERVERS, replay),
+    Action("/observers/retry", Permission.MANAGE_OBSERVERS, retry),
     Action("/observers/reset", Permission.MANAGE_OBSERVERS, reset),
     Action("/observers/remove", Permission.MANAGE_OBSERVERS, remove),
 ]

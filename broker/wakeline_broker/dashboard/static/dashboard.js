@@ -55,7 +55,9 @@ function prepare(page) {
 const parse = (html) => prepare(new DOMParser().parseFromString(html, "text/html"));
 addEventListener("DOMContentLoaded", () => prepare(document));
 
-let stream, pending, paused = false;
+const LIVE = ["Live", "good"], CONNECTING = ["Connecting…", "bad"];
+const SILENCE = 4000; // A stream says something at least every three seconds.
+let stream, pending, paused = false, link = CONNECTING, heardAt = Date.now(), askedAt = 0;
 // Each gives a reason not to redraw the page just now, or false.
 const holds = [() => !getSelection().isCollapsed && "Held for selection"];
 
@@ -71,28 +73,51 @@ function refresh() {
   if (!status) return;
   const [text, tone] =
     paused ? ["Paused", "warn"]
-    : held ? [held, "warn"]
-    : stream?.readyState === EventSource.OPEN ? ["Live", "good"]
-    : ["Connecting…", "bad"];
+    : stream && Date.now() - heardAt > SILENCE ? [`No answer since ${new Date(heardAt).toLocaleTimeString()}`, "bad"]
+    : held && link === LIVE ? [held, "warn"]
+    : link;
   status.textContent = `● ${text}`;
   status.className = `toned ${tone}`;
 }
 
-// A browser has six connections to a host, so a hidden tab gives its own up.
-function connect() {
-  stream?.close();
-  if (one("#live") && !paused && !document.hidden) {
-    stream = new EventSource(location.href);
-    stream.onmessage = (event) => { pending = JSON.parse(event.data); refresh(); };
-    stream.addEventListener("gone", () => location.reload());
-    stream.onopen = refresh;
-    stream.onerror = () => {
-      if (stream.readyState === EventSource.CLOSED) setTimeout(connect, 3000);
-      refresh();
-    };
-  }
+function hear(news) {
+  [link, heardAt] = [news, Date.now()];
   refresh();
 }
+
+// A browser has six connections to a host, so a hidden tab gives its own up.
+function listen() {
+  stream?.close();
+  stream = null;
+  if (!one("#live") || paused || document.hidden) return;
+  [stream, askedAt] = [new EventSource(location.href), Date.now()];
+  stream.onopen = () => hear(LIVE);
+  stream.onmessage = (event) => { pending = JSON.parse(event.data); hear(LIVE); };
+  stream.addEventListener("same", () => hear(LIVE));
+  stream.addEventListener("slow", () => hear(["Waiting for the store", "bad"]));
+  stream.addEventListener("renew", listen);
+  stream.addEventListener("gone", () => location.reload());
+  stream.onerror = async ({ target }) => {
+    link = CONNECTING;
+    refresh();
+    if (target.readyState !== EventSource.CLOSED) return;
+    // A stream does not say why it was refused. If the viewer is no longer let in, show the reason.
+    const answer = await fetch(location.href, { redirect: "manual" }).catch(() => null);
+    if (answer?.type === "opaqueredirect" || [401, 403].includes(answer?.status)) location.reload();
+    else setTimeout(() => stream === target && listen(), 3000);
+  };
+}
+
+function connect() {
+  listen();
+  hear(CONNECTING);
+}
+
+// A frozen broker keeps its connections open. Behind a proxy, a new one may reach another broker.
+setInterval(() => {
+  if (stream && Date.now() - Math.max(heardAt, askedAt) > 2 * SILENCE) listen();
+  refresh();
+}, 1000);
 
 function step(by) {
   const rows = all("#page tbody tr").filter((row) => row.querySelector("a, button"));

@@ -85,6 +85,8 @@ class Consumer:
             await self._replay(send)
         elif now < self._cursor.observer.retry_at:
             await self._heard.wait(min(self._cursor.observer.retry_at - now, self._tick))
+            if self._runtime.now() < self._cursor.observer.retry_at:
+                await self._cursor.check()
         else:
             await self._follow(send)
 

@@ -13,6 +13,8 @@ from wakeline_broker.core.refusal import Cause, Refusal
 from wakeline_broker.shell.observing.feed import Feed
 from wakeline_broker.shell.runtime import Runtime
 
+_CHANGED = "the cursor was taken over or changed; subscribe again"
+
 
 class Cursor:
     """Its lease runs from when the consumer was last heard. It moves in memory between saves."""
@@ -65,8 +67,16 @@ class Cursor:
         self, observer: Observer, dead: DeadDelivery | None = None, settled: int | None = None
     ) -> None:
         if not await self._try_save(observer, dead, settled):
-            message = "the cursor was taken over or changed; subscribe again"
-            raise Refusal(Cause.CURSOR_LOST, message)
+            raise Refusal(Cause.CURSOR_LOST, _CHANGED)
+
+    async def check(self) -> None:
+        """Notice an operator's change without waiting for the next save."""
+        stored = await self._runtime.guard(self._runtime.store.observers(self.observer.id))
+        hurried = cursors.retry_now(self.observer)
+        if [_progress(each) for each in stored] == [_progress(hurried)]:
+            self.observer = hurried
+        elif not stored or stored[0].revision != self.observer.revision:
+            raise Refusal(Cause.CURSOR_LOST, _CHANGED)
 
     async def release(self) -> None:
         """Let a standby take over at once. If that fails, the lease runs out by itself."""
@@ -90,3 +100,13 @@ class Cursor:
             self.observer = observer
             self._saved_at, self._saved_position = runtime.now(), observer.position
         return saved
+
+
+def _progress(observer: Observer) -> tuple[int, str, int, int, float]:
+    return (
+        observer.revision,
+        observer.consumer_id,
+        observer.position,
+        observer.failures,
+        observer.retry_at,
+    )

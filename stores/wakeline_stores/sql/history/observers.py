@@ -26,13 +26,19 @@ _UPDATE = """
     WHERE id = $1 AND revision = CAST($2 AS bigint) - 1
       AND expires_at = coalesce($10, expires_at) RETURNING id
 """
+_SAVE_FAILURE = """
+    INSERT INTO wl.observer_failures (observer_id, failure) VALUES ($1, $2)
+    ON CONFLICT (observer_id) DO UPDATE SET failure = excluded.failure
+"""
 
 
 @reads
 async def observers(db: Session, observer_id: str | None = None) -> list[Observer]:
     rows = await db.fetch(
         """SELECT id, revision, filter, position, consumer_id, expires_at, failures, retry_at,
-                  lost, dead_deliveries
+                  lost, dead_deliveries,
+                  (SELECT failure FROM wl.observer_failures
+                   WHERE observer_id = id AND failures > 0) AS failure
            FROM wl.observers WHERE id = coalesce($1, id)""",
         observer_id,
     )
@@ -61,6 +67,8 @@ async def save_observer(
         pack(observer.lost),
         *([observer.follows] if observer.revision else []),
     )
+    if saved and observer.failures:
+        await db.execute(_SAVE_FAILURE, observer.id, pack(observer.failure))
     if saved and (dead or settled):
         await _replace_dead(db, observer.id, dead, settled)
     await audit_log.record(db, audit, len(saved))
@@ -76,6 +84,7 @@ async def remove_observer(db: Session, observer: Observer, audit: Audit) -> bool
     )
     if removed:
         await db.execute("DELETE FROM wl.dead_deliveries WHERE observer_id = $1", observer.id)
+        await db.execute("DELETE FROM wl.observer_failures WHERE observer_id = $1", observer.id)
         await audit_log.record(db, audit)
     return bool(removed)
 
@@ -140,4 +149,5 @@ async def _replace_dead(
 
 def _observer(row: Row) -> Observer:
     filter, lost = unpack(row["filter"], TransitionFilter), unpack(row["lost"], LostRange)
-    return Observer(**dict(row, filter=filter, lost=lost))
+    failure = unpack(row["failure"], Failure)
+    return Observer(**dict(row, filter=filter, lost=lost, failure=failure))

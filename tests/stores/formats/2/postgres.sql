@@ -376,6 +376,11 @@ ALTER TABLE wakeline.audit ALTER COLUMN seq ADD GENERATED ALWAYS AS IDENTITY (
     NO MAXVALUE
     CACHE 1
 );
+CREATE TABLE wakeline.audit_targets (
+    "time" double precision NOT NULL,
+    seq bigint NOT NULL,
+    target text NOT NULL COLLATE pg_catalog."C"
+);
 CREATE TABLE wakeline.clock (
     id integer NOT NULL,
     reached double precision NOT NULL,
@@ -473,6 +478,10 @@ CREATE TABLE wakeline.feed_jumps (
     "position" bigint NOT NULL,
     server text NOT NULL
 );
+CREATE TABLE wakeline.history_policy (
+    id integer NOT NULL,
+    policy text NOT NULL
+);
 CREATE TABLE wakeline.jobs (
     seq bigint NOT NULL,
     enqueued_at double precision NOT NULL,
@@ -535,6 +544,10 @@ CREATE TABLE wakeline.meters (
     queue text NOT NULL,
     record text NOT NULL
 );
+CREATE TABLE wakeline.observer_failures (
+    observer_id text NOT NULL,
+    failure text
+);
 CREATE TABLE wakeline.observers (
     id text NOT NULL,
     revision bigint NOT NULL,
@@ -592,6 +605,12 @@ CREATE TABLE wakeline.schema_compatibility (
 );
 CREATE TABLE wakeline.schema_version (
     version integer NOT NULL
+);
+CREATE TABLE wakeline.sign_ins (
+    expires_at double precision NOT NULL,
+    digest text NOT NULL,
+    token_digest text NOT NULL,
+    grants text NOT NULL
 );
 CREATE TABLE wakeline.steps (
     seq bigint NOT NULL,
@@ -712,6 +731,8 @@ INSERT INTO wakeline.attempts VALUES (6, 1700000099, 1, 'worker');
 INSERT INTO wakeline.attempts VALUES (10, 1700000000, 1, 'w');
 INSERT INTO wakeline.audit OVERRIDING SYSTEM VALUE VALUES (1, 1700000000, 1, 'zoë', 'queue.limit', 'default', '');
 INSERT INTO wakeline.audit OVERRIDING SYSTEM VALUE VALUES (2, 1700000000, 1, 'wakeline', 'store.rewound', 'feed', 'positions 19 to 1000');
+INSERT INTO wakeline.audit_targets VALUES (1700000000, 1, 'default');
+INSERT INTO wakeline.audit_targets VALUES (1700000000, 2, 'feed');
 INSERT INTO wakeline.clock VALUES (1, 0, 0);
 INSERT INTO wakeline.dead_deliveries VALUES ('audit', 3, 1700000004, false, '{"position":3,"job_id":"00000000-0000-0000-0000-000000000003","name":"work","queue":"default","key":"naïve 日本","state":"scheduled","attempt":0,"time":1700000000.0,"reason":"enqueued","failure":null}', '{"type":"ValueError","message":"it''s «bad»","traceback":"Traceback:\n\tline 1"}');
 INSERT INTO wakeline.details VALUES (2, 0, NULL, 0, 0, NULL, '', NULL, NULL, '{"fraction":0.5,"message":"half"}', '\x00636865636b706f696e74');
@@ -753,7 +774,7 @@ INSERT INTO wakeline.feed OVERRIDING SYSTEM VALUE VALUES (17, 23, 1700000031, 1,
 INSERT INTO wakeline.feed OVERRIDING SYSTEM VALUE VALUES (18, 24, 1700000000, 1, '', 'rewound', '{"first":19,"last":1000,"rewound":true}', '');
 INSERT INTO wakeline.feed OVERRIDING SYSTEM VALUE VALUES (19, NULL, 1700000005, 1, 'scheduled', 'enqueued', NULL, '00000000-0000-0000-0000-000000000008	work	default		0');
 INSERT INTO wakeline.feed_head VALUES (24);
-INSERT INTO wakeline.feed_jumps VALUES (18, 1000, '1798886974.978959 725');
+INSERT INTO wakeline.feed_jumps VALUES (18, 1000, '1798887155.507043 725');
 INSERT INTO wakeline.jobs OVERRIDING SYSTEM VALUE VALUES (1, 1700000000, 1700000000, 60, '00000000-0000-0000-0000-000000000001', -1, 0, 'work', 'default', 'naïve 日本', NULL, '["a","b''c"]', NULL, 'application/octet-stream', '', '\x00ff01');
 INSERT INTO wakeline.jobs OVERRIDING SYSTEM VALUE VALUES (2, 1700000000, 1700000000, 60, '00000000-0000-0000-0000-000000000002', -2, 0, 'work', 'default', 'naïve 日本', NULL, '["a","b''c"]', NULL, 'application/octet-stream', '', '\x00ff02');
 INSERT INTO wakeline.jobs OVERRIDING SYSTEM VALUE VALUES (3, 1700000000, 1700000000, 60, '00000000-0000-0000-0000-000000000003', -3, 0, 'work', 'default', 'naïve 日本', NULL, '["a","b''c"]', NULL, 'application/octet-stream', '', '\x00ff03');
@@ -775,6 +796,7 @@ INSERT INTO wakeline.schedules VALUES ('nightly', 1700000000, 0, 1700000000, '{"
 INSERT INTO wakeline.schema_compatibility VALUES (2, 2);
 INSERT INTO wakeline.schema_version VALUES (1);
 INSERT INTO wakeline.schema_version VALUES (2);
+INSERT INTO wakeline.sign_ins VALUES (1e+18, '', '', '');
 INSERT INTO wakeline.steps VALUES (9, 'flow');
 INSERT INTO wakeline.suspects VALUES (10, 1700000031, 60, 2, 0);
 INSERT INTO wakeline.tags VALUES (6, 'a');
@@ -858,6 +880,8 @@ ALTER TABLE ONLY wakeline.attempts
     ADD CONSTRAINT attempts_pkey PRIMARY KEY (seq, attempt);
 ALTER TABLE ONLY wakeline.audit
     ADD CONSTRAINT audit_pkey PRIMARY KEY (seq);
+ALTER TABLE ONLY wakeline.audit_targets
+    ADD CONSTRAINT audit_targets_pkey PRIMARY KEY (target, "time", seq);
 ALTER TABLE ONLY wakeline.clock
     ADD CONSTRAINT clock_pkey PRIMARY KEY (id);
 ALTER TABLE ONLY wakeline.dead_deliveries
@@ -876,6 +900,8 @@ ALTER TABLE ONLY wakeline.feed_jumps
     ADD CONSTRAINT feed_jumps_pkey PRIMARY KEY (ordinal);
 ALTER TABLE ONLY wakeline.feed_jumps
     ADD CONSTRAINT feed_jumps_position_key UNIQUE ("position");
+ALTER TABLE ONLY wakeline.history_policy
+    ADD CONSTRAINT history_policy_pkey PRIMARY KEY (id);
 ALTER TABLE ONLY wakeline.jobs
     ADD CONSTRAINT jobs_id_key UNIQUE (id);
 ALTER TABLE ONLY wakeline.jobs
@@ -886,6 +912,8 @@ ALTER TABLE ONLY wakeline.leases
     ADD CONSTRAINT leases_pkey PRIMARY KEY (seq);
 ALTER TABLE ONLY wakeline.meters
     ADD CONSTRAINT meters_pkey PRIMARY KEY (queue);
+ALTER TABLE ONLY wakeline.observer_failures
+    ADD CONSTRAINT observer_failures_pkey PRIMARY KEY (observer_id);
 ALTER TABLE ONLY wakeline.observers
     ADD CONSTRAINT observers_pkey PRIMARY KEY (id);
 ALTER TABLE ONLY wakeline.queues
@@ -906,6 +934,8 @@ ALTER TABLE ONLY wakeline.schema_compatibility
     ADD CONSTRAINT schema_compatibility_pkey PRIMARY KEY (version);
 ALTER TABLE ONLY wakeline.schema_version
     ADD CONSTRAINT schema_version_pkey PRIMARY KEY (version);
+ALTER TABLE ONLY wakeline.sign_ins
+    ADD CONSTRAINT sign_ins_pkey PRIMARY KEY (digest);
 ALTER TABLE ONLY wakeline.steps
     ADD CONSTRAINT steps_pkey PRIMARY KEY (workflow_id, seq);
 ALTER TABLE ONLY wakeline.succeeded_parents
@@ -934,6 +964,11 @@ ALTER TABLE ONLY wakeline.workflows
     ADD CONSTRAINT workflows_pkey PRIMARY KEY (seq);
 CREATE INDEX agenda_time ON wakeline.agenda USING btree (name, start_at);
 CREATE INDEX audit_age ON wakeline.audit USING btree ("time");
+CREATE INDEX audit_by_action ON wakeline.audit USING btree (action, "time", seq);
+CREATE INDEX audit_by_actor ON wakeline.audit USING btree (actor, "time", seq);
+CREATE INDEX audit_by_both ON wakeline.audit USING btree (actor, action, "time", seq);
+CREATE INDEX audit_by_time ON wakeline.audit USING btree ("time", seq);
+CREATE INDEX audit_targets_age ON wakeline.audit_targets USING btree ("time");
 CREATE INDEX dead_deliveries_replaying ON wakeline.dead_deliveries USING btree (observer_id, "position") WHERE replaying;
 CREATE INDEX edges_parent ON wakeline.edges USING btree (parent, resolved);
 CREATE INDEX ended_age ON wakeline.ended USING btree (state, kept_from);

@@ -28,6 +28,14 @@ CREATE TABLE wakeline_audit (
 );
 INSERT INTO "wakeline_audit" VALUES(1,1700000000.0,1,'zoë','queue.limit','default','');
 INSERT INTO "wakeline_audit" VALUES(2,1700000000.0,1,'wakeline','store.rewound','feed','positions 19 to 1000');
+CREATE TABLE wakeline_audit_targets (
+    time   REAL NOT NULL,
+    seq    INTEGER NOT NULL,
+    target TEXT NOT NULL,
+    PRIMARY KEY (target, time, seq)
+) WITHOUT ROWID;
+INSERT INTO "wakeline_audit_targets" VALUES(1700000000.0,1,'default');
+INSERT INTO "wakeline_audit_targets" VALUES(1700000000.0,2,'feed');
 CREATE TABLE wakeline_clock (
     id       INTEGER PRIMARY KEY,
     reached  REAL NOT NULL,
@@ -148,6 +156,10 @@ CREATE TABLE wakeline_feed_jumps (
     server   TEXT NOT NULL DEFAULT ''
 );
 INSERT INTO "wakeline_feed_jumps" VALUES(18,1000,'');
+CREATE TABLE wakeline_history_policy (
+    id     INTEGER PRIMARY KEY,
+    policy TEXT NOT NULL
+);
 CREATE TABLE wakeline_jobs (
     seq          INTEGER PRIMARY KEY AUTOINCREMENT,
     enqueued_at  REAL NOT NULL,
@@ -215,6 +227,10 @@ CREATE TABLE wakeline_meters (
     record TEXT NOT NULL
 );
 INSERT INTO "wakeline_meters" VALUES('default','{"tokens":9,"tokens_at":1700000001.0,"turn":6,"unkeyed_turn_at":0.0,"unkeyed_turn":0}');
+CREATE TABLE wakeline_observer_failures (
+    observer_id TEXT PRIMARY KEY,
+    failure     TEXT
+);
 CREATE TABLE wakeline_observers (
     id              TEXT PRIMARY KEY,
     revision        INTEGER NOT NULL,
@@ -276,6 +292,12 @@ INSERT INTO "wakeline_schema_compatibility" VALUES(2,2);
 CREATE TABLE wakeline_schema_version (version INTEGER PRIMARY KEY);
 INSERT INTO "wakeline_schema_version" VALUES(1);
 INSERT INTO "wakeline_schema_version" VALUES(2);
+CREATE TABLE wakeline_sign_ins (
+    expires_at   REAL NOT NULL,
+    digest       TEXT PRIMARY KEY,
+    token_digest TEXT NOT NULL,
+    grants       TEXT NOT NULL
+);
 CREATE TABLE wakeline_steps (
     seq         INTEGER NOT NULL,
     workflow_id TEXT NOT NULL,
@@ -475,6 +497,11 @@ CREATE INDEX wakeline_agenda_time ON wakeline_agenda (name, start_at);
 CREATE INDEX wakeline_schedule_jobs_schedule ON wakeline_schedule_jobs (schedule_id);
 CREATE INDEX wakeline_receipts_age ON wakeline_receipts (time);
 CREATE INDEX wakeline_trends_age ON wakeline_trends (step, start);
+CREATE INDEX wakeline_audit_by_time ON wakeline_audit (time, seq);
+CREATE INDEX wakeline_audit_by_actor ON wakeline_audit (actor, time, seq);
+CREATE INDEX wakeline_audit_by_action ON wakeline_audit (action, time, seq);
+CREATE INDEX wakeline_audit_by_both ON wakeline_audit (actor, action, time, seq);
+CREATE INDEX wakeline_audit_targets_age ON wakeline_audit_targets (time);
 CREATE INDEX wakeline_steps_seq ON wakeline_steps (seq, workflow_id);
 DELETE FROM "sqlite_sequence";
 INSERT INTO "sqlite_sequence" VALUES('wakeline_jobs',11);

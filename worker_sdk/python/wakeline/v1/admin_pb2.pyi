@@ -469,6 +469,7 @@ class Observer(google.protobuf.message.Message):
     DEAD_DELIVERIES_FIELD_NUMBER: builtins.int
     LOST_FIELD_NUMBER: builtins.int
     HEAD_FIELD_NUMBER: builtins.int
+    FAILURE_FIELD_NUMBER: builtins.int
     id: builtins.str
     position: builtins.int
     """Every transition up to this position is dealt with."""
@@ -487,6 +488,10 @@ class Observer(google.protobuf.message.Message):
     def lost(self) -> wakeline.v1.observer_pb2.LostRange:
         """The latest range that this observer was told is lost, or that retention has dropped unread."""
 
+    @property
+    def failure(self) -> wakeline.v1.types_pb2.Failure:
+        """The error of the latest failed attempt at the next delivery. Its detail needs view_sensitive."""
+
     def __init__(
         self,
         *,
@@ -499,9 +504,10 @@ class Observer(google.protobuf.message.Message):
         dead_deliveries: builtins.int = ...,
         lost: wakeline.v1.observer_pb2.LostRange | None = ...,
         head: builtins.int = ...,
+        failure: wakeline.v1.types_pb2.Failure | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["filter", b"filter", "lost", b"lost"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["consumer_id", b"consumer_id", "dead_deliveries", b"dead_deliveries", "failures", b"failures", "filter", b"filter", "head", b"head", "id", b"id", "lag", b"lag", "lost", b"lost", "position", b"position"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["failure", b"failure", "filter", b"filter", "lost", b"lost"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["consumer_id", b"consumer_id", "dead_deliveries", b"dead_deliveries", "failure", b"failure", "failures", b"failures", "filter", b"filter", "head", b"head", "id", b"id", "lag", b"lag", "lost", b"lost", "position", b"position"]) -> None: ...
 
 global___Observer = Observer
 

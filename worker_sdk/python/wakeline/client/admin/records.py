@@ -99,7 +99,10 @@ class WorkerStatus(Record):
 
 @dataclass(frozen=True, slots=True)
 class ObserverStatus:
-    """A named observer. `lag` counts the transitions after its position, matching or not."""
+    """A named observer. `lag` counts the transitions after its position, matching or not.
+
+    `failure` is the error of its latest attempt, while it is retrying a delivery.
+    """
 
     id: str
     states: tuple[State, ...]
@@ -111,6 +114,7 @@ class ObserverStatus:
     failures: int
     dead_deliveries: int
     lost: LostRange | None
+    failure: Failure | None = None
 
     @classmethod
     def from_proto(cls, observer: admin_pb2.Observer) -> Self:
