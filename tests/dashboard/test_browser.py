@@ -88,6 +88,8 @@ def test_users_text_stays_text_on_every_page_until_the_token_is_revoked(guard, w
     run = flow.enqueue()
     work(app)
     eventually(lambda: list(app.admin.errors()) and list(app.admin.observers()))
+    app.admin.requeue(queue=HOSTILE, states=["dead_lettered"])
+    eventually(lambda: step.id in [job.id for job in app.admin.jobs(states=["dead_lettered"])])
     app.admin.pause_queue(HOSTILE)
 
     page.goto(f"{served.url}/workflows/{run.id}")

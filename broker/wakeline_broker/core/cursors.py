@@ -99,5 +99,5 @@ def reset(observer: Observer, position: int) -> Observer:
 
 
 def retry_now(observer: Observer) -> Observer:
-    """An operator ends the backoff. The consumer adopts this, or is fenced off if it saves first."""
+    """An operator ends the backoff. A consumer that saves before it notices is fenced off."""
     return replace(observer, revision=observer.revision + 1, retry_at=0.0)

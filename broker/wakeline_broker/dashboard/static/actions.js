@@ -57,7 +57,7 @@ async function act(form, button, url, fields) {
   }
   fields.set("submission", submissionId);
   acting = true;
-  stream?.close(); // It would reload a page that the action removes.
+  hangUp(); // The stream would reload a page that the action removes.
   one("main > [role=status]")?.remove();
   refresh();
   try {

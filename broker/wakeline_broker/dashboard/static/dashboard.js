@@ -74,7 +74,7 @@ function refresh() {
   const [text, tone] =
     paused ? ["Paused", "warn"]
     : stream && Date.now() - heardAt > SILENCE ? [`No answer since ${new Date(heardAt).toLocaleTimeString()}`, "bad"]
-    : held && link === LIVE ? [held, "warn"]
+    : held && (link === LIVE || !stream) ? [held, "warn"]
     : link;
   status.textContent = `● ${text}`;
   status.className = `toned ${tone}`;
@@ -85,10 +85,14 @@ function hear(news) {
   refresh();
 }
 
-// A browser has six connections to a host, so a hidden tab gives its own up.
-function listen() {
+function hangUp() {
   stream?.close();
   stream = null;
+}
+
+// A browser has six connections to a host, so a hidden tab gives its own up.
+function listen() {
+  hangUp();
   if (!one("#live") || paused || document.hidden) return;
   [stream, askedAt] = [new EventSource(location.href), Date.now()];
   stream.onopen = () => hear(LIVE);
@@ -156,6 +160,6 @@ addEventListener("change", (event) => {
   refresh();
 });
 addEventListener("pageshow", connect);
-addEventListener("pagehide", () => stream?.close());
+addEventListener("pagehide", hangUp);
 document.addEventListener("visibilitychange", connect);
 document.addEventListener("selectionchange", refresh);
