@@ -94,6 +94,7 @@ class AdminService(Service):
         return pb.BatchOutcome(
             changed=len(done.earlier | {job.id for job in done.changed}),
             skipped=len(done.refused),
+            asked_to_stop=sum(job.cancel_requested for job in done.changed),
             refusals={job_id: messages.refusal(refusal) for job_id, refusal in refused.items()},
             next_cursor=await paging.span_cursor(feed, done.rest),
         )

@@ -147,7 +147,14 @@ def _report(verb: str, result: BulkResult, *, dry_run: bool, json: bool) -> int:
     if json:
         print_json(result)
     else:
-        print(f"{f'Would {verb}' if dry_run else _PAST[verb]} {counted(result.changed, 'job')}.")
+        running = result.asked_to_stop
+        if result.changed > running or not running:
+            jobs = counted(result.changed - running, "job")
+            print(f"{f'Would {verb}' if dry_run else _PAST[verb]} {jobs}.")
+        if running:
+            print(
+                f"{'Would ask' if dry_run else 'Asked'} {counted(running, 'running job')} to stop."
+            )
     for job_id, refusal in result.refusals.items():
         say(f"error: {refusal}" if job_id in refusal else f"error: {job_id}: {refusal}")
     if result.skipped and not result.refusals:

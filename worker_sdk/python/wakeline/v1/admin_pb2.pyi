@@ -97,12 +97,15 @@ class BatchOutcome(google.protobuf.message.Message):
     SKIPPED_FIELD_NUMBER: builtins.int
     REFUSALS_FIELD_NUMBER: builtins.int
     NEXT_CURSOR_FIELD_NUMBER: builtins.int
+    ASKED_TO_STOP_FIELD_NUMBER: builtins.int
     changed: builtins.int
     """The jobs that it changed."""
     skipped: builtins.int
     """The jobs that it selected but could not change."""
     next_cursor: builtins.str
     """Empty when the selection is exhausted."""
+    asked_to_stop: builtins.int
+    """How many of those changed were running. They may still succeed."""
     @property
     def refusals(self) -> google.protobuf.internal.containers.MessageMap[builtins.str, wakeline.v1.types_pb2.Refusal]:
         """Why, by job id. Only for a selection by ids."""
@@ -114,8 +117,9 @@ class BatchOutcome(google.protobuf.message.Message):
         skipped: builtins.int = ...,
         refusals: collections.abc.Mapping[builtins.str, wakeline.v1.types_pb2.Refusal] | None = ...,
         next_cursor: builtins.str = ...,
+        asked_to_stop: builtins.int = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["changed", b"changed", "next_cursor", b"next_cursor", "refusals", b"refusals", "skipped", b"skipped"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["asked_to_stop", b"asked_to_stop", "changed", b"changed", "next_cursor", b"next_cursor", "refusals", b"refusals", "skipped", b"skipped"]) -> None: ...
 
 global___BatchOutcome = BatchOutcome
 

@@ -25,12 +25,14 @@ _IDS_PER_CALL = 1_000
 class BulkResult:
     """How many selected jobs were changed, and how many could not be.
 
-    For a selection by ids, `refusals` says why, by job id.
+    For a selection by ids, `refusals` says why, by job id. `asked_to_stop` counts the changed
+    jobs that were running, and so may still succeed.
     """
 
     changed: int = 0
     skipped: int = 0
     refusals: dict[str, str] = field(default_factory=dict)
+    asked_to_stop: int = 0
 
 
 class Selection(Filter, total=False):
@@ -93,7 +95,10 @@ def _act(
             outcome: pb.BatchOutcome = response.outcome
             total.refusals.update((job, why.message) for job, why in outcome.refusals.items())
             total = BulkResult(
-                total.changed + outcome.changed, total.skipped + outcome.skipped, total.refusals
+                total.changed + outcome.changed,
+                total.skipped + outcome.skipped,
+                total.refusals,
+                total.asked_to_stop + outcome.asked_to_stop,
             )
             if on_progress:
                 on_progress(total)
