@@ -2,13 +2,15 @@
 
 import contextlib
 import os
+import queue
 import signal
 
 import psutil
 import pytest
 
 from harness import PATIENCE, eventually
-from wakeline import JobFailed, State, StopReason
+from wakeline import JobFailed, Retry, State, StopReason, current_job
+from wakeline.worker.running import attempt
 from wakeline_broker.testing import Harness
 
 NAMES = [f"shell_out.{executor}" for executor in ("loop", "thread", "process")]
@@ -61,6 +63,27 @@ def test_a_program_that_is_killed_while_the_worker_goes_on_fails_its_job(app, st
         with pytest.raises(JobFailed, match="exited with -15"):
             handle.result(PATIENCE)
     assert eventually(lambda: list(app.admin.dead_deliveries("shell_out")))
+
+
+def test_a_job_that_stops_each_worker_and_fails_is_not_handed_back_for_ever(
+    app, start_worker, monkeypatch, caplog
+):
+    monkeypatch.setattr(attempt, "_MOST_EXCUSED_ATTEMPTS", 2)
+    workers = queue.SimpleQueue()
+
+    @app.job("poison", retry=Retry(attempts=1))
+    def poison():
+        workers.get().worker.stop()
+        eventually(lambda: current_job().reason, "the shutdown")
+        raise RuntimeError("the GPU is lost")
+
+    handle, states = poison.enqueue(), []
+    for _ in range(3):
+        workers.put(worker := start_worker(app))
+        worker.join()
+        states.append(handle.status().state)
+    assert states == [State.SCHEDULED, State.SCHEDULED, State.DEAD_LETTERED]
+    assert caplog.text.count("is dead-lettered") == 1
 
 
 def test_a_hangup_on_top_of_a_signal_leaves_the_grace_whole(app, start_command, mark):

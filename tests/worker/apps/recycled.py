@@ -20,7 +20,8 @@ def note_leaving():
 
 
 def work(megabytes: int = 0, seconds: float = 0):
-    leaked.append(b"x" * megabytes * 10**6)
+    # In pieces, since one long allocation would keep the heartbeats' thread from running.
+    leaked.extend(b"x" * 10**6 for _ in range(megabytes))
     time.sleep(seconds)
     assert not current_job().stop_reason
     return os.getpid()

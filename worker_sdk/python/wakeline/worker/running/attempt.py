@@ -7,6 +7,9 @@ from typing import Any
 from wakeline.v1.worker_pb2 import Lease
 from wakeline.worker.context import RunningJob, StopReason
 
+# A handler may itself be what stops each worker, and its job must not go round for ever.
+_MOST_EXCUSED_ATTEMPTS = 50
+
 
 class Attempt(RunningJob):
     task: asyncio.Task[Any] | None = None
@@ -27,6 +30,11 @@ class Attempt(RunningJob):
     def reason(self) -> StopReason | None:
         """Unlike `stop_reason`, reading this does not count as telling the handler."""
         return self._reason
+
+    @property
+    def failure_is_excused(self) -> bool:
+        """Whatever stops the worker may also have stopped something that the handler needed."""
+        return self._reason is StopReason.SHUTDOWN and self.attempt <= _MOST_EXCUSED_ATTEMPTS
 
     @property
     def told(self) -> bool:

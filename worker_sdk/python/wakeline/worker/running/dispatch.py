@@ -128,6 +128,4 @@ class Dispatcher:
             self._report_failure(attempt, outcome)
 
     def _report_failure(self, attempt: Attempt, outcome: Outcome) -> None:
-        """Whatever stops the worker may also have stopped something that the handler needed."""
-        stopping = attempt.reason is StopReason.SHUTDOWN
-        self._reporter.finish(outcomes.stopped(attempt) if stopping else outcome)
+        self._reporter.finish(outcomes.stopped(attempt) if attempt.failure_is_excused else outcome)

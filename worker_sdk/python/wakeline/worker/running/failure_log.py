@@ -34,7 +34,7 @@ def _fate(attempt: Attempt, kind: pb.OutcomeKind.ValueType) -> str:
         return ""
     if kind == pb.OUTCOME_KIND_UNDECODABLE:
         return "quarantined"
-    if kind == pb.OUTCOME_KIND_FAILED and attempt.reason is StopReason.SHUTDOWN:
+    if kind == pb.OUTCOME_KIND_FAILED and attempt.failure_is_excused:
         return ""  # It is handed back.
     retried = kind in (pb.OUTCOME_KIND_FAILED, pb.OUTCOME_KIND_TIMED_OUT)
     return "" if retried and not attempt.is_last_attempt else "dead-lettered"
