@@ -13,7 +13,7 @@ from harness.typescript import DIST, needs_typescript, start_script
 from wakeline import State
 from wakeline.outbox import MemoryPublisher
 from wakeline.outbox.forwarder import Forwarder
-from wakeline.transport import connection
+from wakeline.transport import connection, stubs
 from wakeline_broker.rpc.jobs import JobService
 
 pytestmark = pytest.mark.drill
@@ -84,7 +84,7 @@ async def test_every_client_gets_through_and_then_stays_with_the_broker_that_ans
     start_site, make_app, monkeypatch
 ):
     # No attempt times out, after which any client would try again. Only a lookout can end one.
-    monkeypatch.setattr(connection, "ATTEMPT_TIMEOUT", 3600)
+    monkeypatch.setattr(stubs, "ATTEMPT_TIMEOUT", 3600)
     monkeypatch.setitem(connection.Connection.rpc.__kwdefaults__, "timeout", 3600)
     site = start_site()
     apps = [make_app(site.address) for _ in range(12)]

@@ -8,8 +8,9 @@ from typing import Any, NoReturn
 from google.protobuf.message import Message
 
 from wakeline.app import App, StandIn
-from wakeline.transport.connection import Connection, Stubs
+from wakeline.transport.connection import Connection
 from wakeline.transport.credentials import Credentials
+from wakeline.transport.stubs import Stubs
 from wakeline_broker.testing.embedded import Metadata
 from wakeline_broker.testing.records import HarnessError
 

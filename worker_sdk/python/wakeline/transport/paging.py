@@ -7,7 +7,8 @@ from copy import copy
 from typing import Any, Generic, TypeVar
 
 from wakeline.errors import NotFound
-from wakeline.transport.connection import Connected, Method, Request, Response, Rpc
+from wakeline.transport.connection import Connected
+from wakeline.transport.rpc import Method, Request, Response, Rpc
 
 T = TypeVar("T", covariant=True)
 

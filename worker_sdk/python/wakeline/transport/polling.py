@@ -9,15 +9,10 @@ from datetime import timedelta
 
 from wakeline.errors import BrokerUnavailable, NotFound, ResultTimeout, to_seconds
 from wakeline.transport.backoff import Patience
-from wakeline.transport.connection import (
-    ATTEMPT_TIMEOUT,
-    Connection,
-    Method,
-    Request,
-    Response,
-    Rpc,
-)
+from wakeline.transport.connection import Connection
 from wakeline.transport.procedures import Procedure, sleep
+from wakeline.transport.rpc import Method, Request, Response, Rpc
+from wakeline.transport.stubs import ATTEMPT_TIMEOUT
 
 # How long past the caller's timeout the broker's last answer may take.
 _ANSWER_TIME = 2.0

@@ -14,9 +14,10 @@ import grpc
 
 from wakeline.errors import BrokerUnavailable
 from wakeline.transport.backoff import Patience
-from wakeline.transport.connection import Connection, Stubs
+from wakeline.transport.connection import Connection
 from wakeline.transport.statuses import from_rpc_error, is_transient
 from wakeline.transport.stream_timeouts import StreamTimeouts
+from wakeline.transport.stubs import Stubs
 
 logger = logging.getLogger("wakeline.client")
 

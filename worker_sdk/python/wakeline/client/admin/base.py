@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from wakeline.client.jobs.handle import Client
-from wakeline.transport.connection import Method, Request, Response, Rpc
+from wakeline.transport.rpc import Method, Request, Response, Rpc
 
 
 class AdminBase:

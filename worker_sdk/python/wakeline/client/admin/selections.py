@@ -12,8 +12,8 @@ from wakeline.client.admin.base import AdminBase
 from wakeline.client.jobs.filters import Filter, check_filter, explaining_old_brokers
 from wakeline.errors import Refused, to_seconds
 from wakeline.limits import check_keys
-from wakeline.transport.connection import Method
 from wakeline.transport.procedures import Procedure
+from wakeline.transport.rpc import Method
 from wakeline.v1 import admin_pb2 as pb
 
 _Request = TypeVar("_Request", pb.CancelJobsRequest, pb.RequeueJobsRequest, pb.DeleteJobsRequest)

@@ -13,10 +13,11 @@ from wakeline.client.jobs.waiting import wait_for_job
 from wakeline.codec import decode_plain
 from wakeline.errors import JobNotFound
 from wakeline.records.jobs import JobStatus, Transition
-from wakeline.transport.connection import Connected, Method, Request, Response, Rpc
+from wakeline.transport.connection import Connected
 from wakeline.transport.paging import Listing
 from wakeline.transport.polling import Poller
 from wakeline.transport.procedures import Procedure, arun, run, twins
+from wakeline.transport.rpc import Method, Request, Response, Rpc
 from wakeline.v1 import job_pb2, types_pb2
 
 T = TypeVar("T", covariant=True)

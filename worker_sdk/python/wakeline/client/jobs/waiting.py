@@ -10,9 +10,9 @@ from wakeline.client.jobs.shared_waits import join_group
 from wakeline.errors import JobNotFound, ResultTimeout
 from wakeline.records.jobs import JobStatus, State
 from wakeline.transport.backoff import Patience
-from wakeline.transport.connection import Rpc
 from wakeline.transport.polling import Poller
 from wakeline.transport.procedures import Procedure
+from wakeline.transport.rpc import Rpc
 from wakeline.v1.job_pb2 import WaitJobRequest, WaitJobResponse
 
 _LONGEST_POLL = 10.0

@@ -12,10 +12,10 @@ from wakeline.client.workflows.status import WorkflowStatus
 from wakeline.client.workflows.waiting import wait_for_workflow
 from wakeline.errors import JobNotFound
 from wakeline.records.jobs import JobStatus, State
-from wakeline.transport.connection import Method, Request, Response, Rpc
 from wakeline.transport.paging import Listing
 from wakeline.transport.polling import Poller
 from wakeline.transport.procedures import Procedure, arun, run, twins
+from wakeline.transport.rpc import Method, Request, Response, Rpc
 from wakeline.v1 import workflow_pb2 as pb
 
 # One call acts on every step.

@@ -6,7 +6,9 @@ from typing import Any, cast
 import grpc
 
 from wakeline.transport.batching import split
-from wakeline.transport.connection import ATTEMPT_TIMEOUT, Connection, Rpc
+from wakeline.transport.connection import Connection
+from wakeline.transport.rpc import Rpc
+from wakeline.transport.stubs import ATTEMPT_TIMEOUT
 from wakeline.v1.job_pb2 import NewJob
 from wakeline.v1.workflow_pb2 import EnqueueWorkflowRequest, EnqueueWorkflowResponse
 
