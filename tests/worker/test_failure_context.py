@@ -19,7 +19,7 @@ def bind_tenant():
         tenant.reset(token)
 
 
-def fail():
+def fail(transition=None):
     raise ValueError
 
 
@@ -38,7 +38,9 @@ def test_a_failure_is_logged_with_the_variables_of_its_scopes(app, start_worker,
     monkeypatch.setattr(logging.getLogger("wakeline.worker"), "filters", [note])
     app.scope(bind_tenant)
     retry = Retry(attempts=2, backoff=0)
+    app.observer("fail", name="abort", states=["dead_lettered"], from_start=True, retry=retry)(fail)
     handles = [app.job(each.__name__, retry=retry)(each).enqueue() for each in (fail, abort)]
     start_worker(app)
     eventually(lambda: all(each.status().state == "dead_lettered" for each in handles))
-    assert seen == ["acme"] * 3
+    eventually(lambda: len(seen) >= 5)
+    assert seen == ["acme"] * 5

@@ -44,6 +44,8 @@ class Batch:
         self.current = (0, math.inf)
         # What the next one raised.
         self.error: BaseException | None = None
+        # Where it failed. That is logged there, with what the scopes bound for logs.
+        self.failed_in = contextvars.Context()
         self.ended = not transitions
         self.dropped = False
         self.task: asyncio.Task[None] | None = None
@@ -63,6 +65,10 @@ class Batch:
             failure = failures.describe(error)
         else:
             return handled, None
+        self.failed_in.copy().run(self._log, handled, failure, error)
+        return handled, failure
+
+    def _log(self, handled: int, failure: Failure, error: BaseException | None) -> None:
         failed = self.transitions[handled]
         what = f"{self.observer.id} failed at position {failed.position} (job {failed.job_id})"
         if handled < self._last_attempts:
@@ -72,7 +78,6 @@ class Batch:
         else:
             with despite_log_handlers():
                 log.warning("observer %s: %s", what, failures.for_log(failure))
-        return handled, failure
 
 
 class _DeliveryCall(Invocation):
@@ -94,6 +99,8 @@ class _DeliveryCall(Invocation):
             task.cancel()
 
     def conclude(self, value: object, error: BaseException | None) -> BaseException | None:
+        if error is not None:
+            self._batch.failed_in = contextvars.copy_context()
         if time.monotonic() < self._deadline:
             return error if value is None else super().conclude(value, error)
         if error is not None and not isinstance(error, Exception | asyncio.CancelledError):

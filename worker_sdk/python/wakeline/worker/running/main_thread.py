@@ -33,8 +33,9 @@ class MainThread(ThreadPool):
         asyncio.set_event_loop(self._script_loop)
 
     def submit(self, function: Callable[[T], object], argument: T) -> None:
+        """Call this on the loop."""
         self._calls.put((function, argument))
-        self._loop.call_soon_threadsafe(self._loop.stop)
+        self._loop.stop()
 
     async def regain(self) -> None:
         """Returns once the loop is back on the main thread."""
