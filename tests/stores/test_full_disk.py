@@ -9,7 +9,9 @@ import httpx
 import pytest
 
 from harness import eventually
+from wakeline import WakelineError
 from wakeline.v1 import types_pb2
+from wakeline_broker.access import Permission, Security, token_file
 from wakeline_broker.shell.maintenance.retention import Retention
 from wakeline_stores.sqlite import room
 from wakeline_stores.sqlite.file import SqliteStore
@@ -218,3 +220,22 @@ def test_a_migration_on_a_full_disk_asks_only_for_space(mounted, processes):
     assert "delete jobs" not in refused.output
     (mounted.folder / "hog").unlink()
     assert processes.run("schema", "migrate", "--store", mounted.url).returncode == 0
+
+
+@pytest.mark.drill
+def test_an_operator_signs_in_and_out_on_a_full_disk(mounted, start, tmp_path, make_app):
+    with token_file.editing(path := tmp_path / "tokens.json") as tokens:
+        tokens.append(token_file.Token("root", token_file.digest("root"), [*Permission]))
+    broker, _ = start(mounted, security=Security(tokens_file=path))
+    app = make_app(broker.address, token="root")
+    app.enqueue("work")
+    mounted.fill()
+    with pytest.raises(WakelineError, match="disk is full"):
+        app.enqueue("work", {"data": os.urandom(400_000).hex()})
+    with httpx.Client(base_url=broker.server.dashboard_url, trust_env=False) as browser:
+        form = {"csrf": browser.get("/").cookies["wakeline_csrf"], "token": "root"}
+        session = browser.post("/sign-in", data=form).cookies["wakeline_session"]
+        assert browser.get("/jobs").status_code == 200
+        assert browser.post("/sign-out", data=form).status_code == 303
+        copy = {"cookie": f"wakeline_session={session}"}
+        assert browser.get("/jobs", headers=copy).status_code == 401

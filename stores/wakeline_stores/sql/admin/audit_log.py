@@ -1,10 +1,13 @@
 """The audit log."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from itertools import takewhile
+
+from msgspec.structs import replace
 
 from wakeline_broker.contract import Audit, AuditFilter, Receipt, SentAudit
 from wakeline_stores.sql.admin import receipts
-from wakeline_stores.sql.database import Session, reads, writes
+from wakeline_stores.sql.database import Row, Session, reads, writes
 
 _COLUMNS = "a.time, a.actor, a.action, a.target, a.detail, a.count, a.seq"
 _END_OF_TIME = 1e18
@@ -60,36 +63,47 @@ async def find_audit(db: Session, filter: AuditFilter, before: int, limit: int) 
     if before < 2**63 - 1:
         [(time,)] = await db.fetch("SELECT time FROM wl.audit WHERE seq = $1", before) or [(0.0,)]
         end = min(end, (time, before))
-    wanted = {"t.target": filter.target, "a.actor": filter.actor, "a.action": filter.action}
-    wanted = {column: value for column, value in wanted.items() if value}
-    places = {column: f"${n}" for n, column in enumerate(wanted, 5)}
-    source, walked, keys = "wl.audit a", "a", list(wanted)
+    fields = {"actor": filter.actor, "action": filter.action}
+    fields = {column: value for column, value in fields.items() if value}
     if filter.target:
-        source = f"wl.audit_targets t {db.sql.join('wl.audit', 'a', 'a.seq = t.seq')}"
-        walked, keys = "t", ["t.target"]
-    # A range of rows, unlike an equality, leaves only one index that gives this order.
-    order, prefix = [*keys, f"{walked}.time", f"{walked}.seq"], [places[key] for key in keys]
-    rows = await db.fetch(
-        f"""SELECT {_COLUMNS} FROM {source}
-            WHERE ({", ".join(order[:-1])}) >= ({", ".join([*prefix, "$1"])})
-              AND ({", ".join(order)}) < ({", ".join([*prefix, "$2", "$3"])})
-              {" ".join(f"AND {each} = {places[each]}" for each in wanted if each not in keys)}
-            ORDER BY {" DESC, ".join(order)} DESC LIMIT $4""",
-        filter.since,
-        *end,
-        limit,
-        *wanted.values(),
-    )
-    return [Audit(**row) for row in rows]
+        rows = await _about(db, filter.target, fields, end, limit)
+    else:
+        rows = await _preceding(db, fields, end, limit)
+    # The rows come in an index's order, so any that do not match are the last.
+    records = (Audit(**row) for row in rows)
+    return list(takewhile(replace(filter, target="").matches, records))
+
+
+async def _preceding(
+    db: Session, fields: dict[str, str], end: tuple[float, int], limit: int
+) -> Sequence[Row]:
+    """Unlike equalities, a place in an order suits only one index, whatever statistics say."""
+    order = [*fields, "time", "seq"]
+    place = ", ".join(f"${n}" for n in range(2, len(order) + 2))
+    query = f"""SELECT {_COLUMNS} FROM wl.audit a WHERE ({", ".join(order)}) < ({place})
+                ORDER BY {" DESC, ".join(order)} DESC LIMIT $1"""
+    return await db.fetch(query, limit, *fields.values(), *end)
+
+
+async def _about(
+    db: Session, target: str, fields: dict[str, str], end: tuple[float, int], limit: int
+) -> Sequence[Row]:
+    query = f"""
+        SELECT {_COLUMNS} FROM wl.audit_targets t {db.sql.join("wl.audit", "a", "a.seq = t.seq")}
+        WHERE t.target >= $2 AND (t.target, t.time, t.seq) < ($2, $3, $4)
+          {" ".join(f"AND a.{column} = ${n}" for n, column in enumerate(fields, 5))}
+        ORDER BY t.target DESC, t.time DESC, t.seq DESC LIMIT $1"""
+    return await db.fetch(query, limit, target, *end, *fields.values())
 
 
 @writes
 async def trim_audit(db: Session, older_than: float, limit: int) -> int:
     await db.execute(
-        f"""DELETE FROM wl.audit_targets WHERE (target, time, seq) IN (
-                SELECT target, time, seq FROM wl.audit_targets WHERE time < $1
-                ORDER BY time LIMIT $2 {db.sql.skip_locked}
-            ) AND time < $1""",
+        """DELETE FROM wl.audit_targets WHERE time <= (
+               SELECT max(time) FROM (
+                   SELECT time FROM wl.audit_targets WHERE time < $1 ORDER BY time LIMIT $2
+               ) AS oldest
+           )""",
         older_than,
         _TARGETS_TRIMMED * limit,
     )
