@@ -20,7 +20,7 @@ from wakeline.records.jobs import Retry
 from wakeline.transport.backoff import Backoff
 from wakeline.v1.types_pb2 import Origin
 from wakeline.v1.worker_pb2 import Lease
-from wakeline.worker.context import running_delivery
+from wakeline.worker.context import Stopped, StopReason, running_delivery
 from wakeline.worker.running.delivery import Delivery
 from wakeline.worker.running.handlers import Handler, Invocation
 from wakeline.worker.running.outcomes import decisive
@@ -28,6 +28,9 @@ from wakeline.worker.running.threads import ThreadPool
 
 log = logging.getLogger("wakeline.entities")
 log.addFilter(escape_surrogates_in_traceback)
+
+# By entity, the call that is still running after its timeout.
+Overruns = dict[str, asyncio.Task[Any]]
 
 
 async def consume(
@@ -37,12 +40,13 @@ async def consume(
 ) -> None:
     await consumer.initialise()
     skipped: set[str] = set()
+    overruns: Overruns = {}
     with closing(ThreadPool()) as pool:
         async for envelope in consumer:
             name = envelope.type.rpartition(".")[0]
             if (entity_type := types.get(name)) and entity_type.function:
                 try:
-                    await _deliver(entity_type, envelope, pool)
+                    await _deliver(entity_type, envelope, pool, overruns)
                 except Exception as error:
                     if on_failure is None:
                         raise
@@ -54,14 +58,25 @@ async def consume(
             await consumer.acknowledge(envelope)
 
 
+class _ChangeDelivery(Delivery):
+    overran = False
+
+    @property
+    def stop_reason(self) -> StopReason | None:
+        return StopReason.TIMEOUT if self.overran else None
+
+
 class _ChangeCall(Invocation):
     awaiting: asyncio.Task[Any] | None = None
+    stopped = False
 
     def __init__(self, entity_type: EntityType[Any], envelope: Envelope, attempt: int) -> None:
         self.args = (entity_type.read(envelope),)
         name, queue = job_name(entity_type.name), entity_type.queue
         headers = msgspec.json.decode(envelope.headers.get(PROPAGATED, "{}"), type=dict[str, str])
-        self._propagated = entity_type.app.propagated
+        self.key = envelope.key
+        self.delivery = _ChangeDelivery(lambda: self._lease)
+        self.propagated = entity_type.app.propagated
         self._lease = Lease(
             job_id=envelope.id,
             name=name,
@@ -74,12 +89,18 @@ class _ChangeCall(Invocation):
         )
 
     async def run(self, handler: Handler, pool: ThreadPool) -> BaseException | None:
-        running_delivery.set(Delivery(lambda: self._lease))
-        propagation.restore(self._propagated, self._lease.origin.headers)
+        running_delivery.set(self.delivery)
+        propagation.restore(self.propagated, self._lease.origin.headers)
         return await handler.invoke(pool, self)
 
     def note_task(self, task: asyncio.Task[Any]) -> None:
         self.awaiting = task
+        if self.stopped:
+            task.cancel()
+
+    def conclude(self, value: object, error: BaseException | None) -> BaseException | None:
+        reason = self.delivery.stop_reason
+        return Stopped(reason) if reason else super().conclude(value, error)
 
 
 def _as_failure(error: BaseException) -> Exception:
@@ -91,26 +112,49 @@ def _as_failure(error: BaseException) -> Exception:
     return failure
 
 
-async def _deliver(entity_type: EntityType[Any], envelope: Envelope, pool: ThreadPool) -> None:
+async def _attempt(
+    call: _ChangeCall, handler: Handler, pool: ThreadPool, timeout: float | None, overruns: Overruns
+) -> None:
+    overran = f"the handler is still running after its timeout of {timeout or 0:g} s"
+    # It could write older state over newer. A thread cannot be ended, so it is waited for.
+    if (earlier := overruns.get(call.key)) and (await asyncio.wait([earlier], timeout=timeout))[1]:
+        raise TimeoutError(overran)
+    # In a task of its own, so that the context variables it sets end with it.
+    context = propagation.context_without(call.propagated)
+    task = asyncio.create_task(call.run(handler, pool), context=context)
+    try:
+        if (await asyncio.wait([task], timeout=timeout))[1]:
+            call.delivery.overran = True
+            overruns[call.key] = task
+            task.add_done_callback(lambda _: overruns.pop(call.key, None))
+            raise TimeoutError(overran)
+    except asyncio.CancelledError:
+        if handler.is_async:
+            task.cancel()
+            await asyncio.wait([task])
+        raise
+    finally:
+        call.stopped = True
+        if running := task if handler.is_async else call.awaiting:
+            running.cancel()
+    if (error := task.result()) is not None:
+        raise _as_failure(error)
+
+
+async def _deliver(
+    entity_type: EntityType[Any], envelope: Envelope, pool: ThreadPool, overruns: Overruns
+) -> None:
     assert entity_type.function
     handler = Handler(entity_type.function, entity_type.app.registry.scopes)
     retry = entity_type.retry or Retry()
+    timeout = entity_type.app.registry.jobs[job_name(entity_type.name)].timeout
     failures, backoff = 0, Backoff(retry.backoff, retry.max_backoff, jitter=False)
     while True:
         call = _ChangeCall(entity_type, envelope, failures + 1)
-        # In a task of its own, so that the context variables it sets end with it.
-        context = propagation.context_without(entity_type.app.propagated)
-        task = asyncio.create_task(call.run(handler, pool), context=context)
         try:
             with cancellable():
-                error = await (task if handler.is_async else asyncio.shield(task))
-                if error is not None:
-                    raise _as_failure(error)
+                await _attempt(call, handler, pool, timeout, overruns)
             return
-        except asyncio.CancelledError:
-            if call.awaiting:
-                call.awaiting.cancel()
-            raise
         except Snooze as snooze:
             await asyncio.sleep(snooze.seconds)
         except Exception as error:
