@@ -16,7 +16,15 @@ from wakeline.codec import MAX_EXPANDED_BYTES, Json, register_compressor, regist
 from wakeline.codec.contract import CompressorContract, SerializerContract
 from wakeline.entities import Entities, EntityExists, EntityNotFound, Repository
 from wakeline.entities.contract import RepositoryContract, Subject
-from wakeline.outbox import Consumer, Envelope, MemoryOutbox, Publisher, Relay, SqlOutbox
+from wakeline.outbox import (
+    Consumer,
+    DestinationUnavailable,
+    Envelope,
+    MemoryOutbox,
+    Publisher,
+    Relay,
+    SqlOutbox,
+)
 from wakeline.outbox.contract import OutboxContract
 from wakeline.outbox.publisher_contract import PublisherContract
 
@@ -109,15 +117,28 @@ def open_log(path):
     return log
 
 
+MAX_BYTES = 100_000
+
+
 class LogPublisher(Publisher):
     def __init__(self, path):
         self.path = path
 
     async def publish(self, envelopes):
-        rows = [(each.id, each.topic, msgspec.json.encode(each)) for each in envelopes]
-        with contextlib.closing(open_log(self.path)) as log, log:
-            log.executemany("INSERT OR IGNORE INTO log VALUES (?, ?, ?)", rows)
-        return {}
+        confirmed, refused = [], {}
+        try:
+            with contextlib.closing(open_log(self.path)) as log:
+                for each in envelopes:
+                    if len(each.payload) > MAX_BYTES:
+                        refused[each.id] = f"the payload is over {MAX_BYTES} bytes"
+                        continue
+                    with log:
+                        row = (each.id, each.topic, msgspec.json.encode(each))
+                        log.execute("INSERT OR IGNORE INTO log VALUES (?, ?, ?)", row)
+                    confirmed.append(each.id)
+        except sqlite3.Error as error:
+            raise DestinationUnavailable(str(error), confirmed=confirmed, refused=refused) from None
+        return refused
 
 
 class LogConsumer(Consumer):
@@ -154,6 +175,23 @@ class TestLog(PublisherContract):
     @pytest.fixture
     def make_consumer(self, tmp_path):
         return lambda topic, group: LogConsumer(tmp_path / "log.db", topic, group)
+
+    @pytest.fixture
+    def unacceptable(self, topic):
+        return [Envelope(topic=topic, type="big", payload=bytes(MAX_BYTES + 1), id="big")]
+
+    @pytest.fixture
+    def outage(self, tmp_path):
+        @contextlib.asynccontextmanager
+        async def failing_at(envelope):
+            with contextlib.closing(open_log(tmp_path / "log.db")) as log:
+                log.execute(f"""CREATE TRIGGER fail BEFORE INSERT ON log
+                                WHEN new.id = '{envelope.id}'
+                                BEGIN SELECT RAISE(FAIL, 'the disk is full'); END""")
+                yield
+                log.execute("DROP TRIGGER fail")
+
+        return failing_at
 
 
 # A repository

@@ -2,12 +2,17 @@ import asyncio
 import contextlib
 import json
 import logging
+import re
 import sqlite3
 import uuid
+from urllib.parse import urlsplit
 
 import pytest
+from aiokafka import AIOKafkaProducer
+from aiokafka.admin import AIOKafkaAdminClient, NewTopic
 
-from harness import aeventually
+from harness import PATIENCE, aeventually
+from harness.destinations import RabbitMQ
 from wakeline import App
 from wakeline.outbox import (
     DestinationUnavailable,
@@ -16,8 +21,9 @@ from wakeline.outbox import (
     MemoryPublisher,
     Relay,
     SqlOutbox,
+    WrongDestination,
 )
-from wakeline.outbox.destinations import publisher_for
+from wakeline.outbox.destinations import _kafka_security, publisher_for
 from wakeline.outbox.kafka import KafkaConsumer
 from wakeline.outbox.publisher_contract import PublisherContract
 from wakeline.outbox.rabbitmq import RabbitMQConsumer
@@ -73,13 +79,95 @@ class TestMemory(PublisherContract):
     def make_consumer(self, publisher):
         return publisher.consumer
 
+    @pytest.fixture
+    def unacceptable(self):
+        return []
+
+    @pytest.fixture
+    def outage(self, publisher):
+        """Memory has no outage of its own, so this one fails before it keeps anything."""
+
+        @contextlib.asynccontextmanager
+        async def failing_at(_):
+            kept, publisher.published = publisher.published, None
+            yield
+            publisher.published = kept
+
+        return failing_at
+
+
+async def refused_at_start(url, topic):
+    """The error that ends a relay with nothing to send."""
+    async with closing(url) as publisher, asyncio.timeout(PATIENCE):
+        with pytest.raises(WrongDestination) as raised:
+            await Relay(MemoryOutbox(), {topic: publisher}).run()
+    assert "sesame" not in repr(raised.value)
+    return str(raised.value)
+
+
+@contextlib.asynccontextmanager
+async def closing(url):
+    publisher = publisher_for(url)
+    try:
+        yield publisher
+    finally:
+        await publisher.close()
+
 
 class RealServer(PublisherContract):
     @pytest.fixture
     async def publisher(self, server):
-        publisher = publisher_for(server.url)
-        yield publisher
-        await publisher.close()
+        async with closing(server.url) as publisher:
+            yield publisher
+
+    @pytest.fixture
+    def unacceptable(self, topic):
+        """Only the server can tell."""
+        return [envelope(topic, bytes(2 * 1024 * 1024), key=key) for key in ("a", "b")]
+
+    @pytest.fixture
+    def outage(self, publisher, monkeypatch):
+        """The client's connection is closed under it, just before the envelope is sent."""
+
+        @contextlib.asynccontextmanager
+        async def failing_at(unlucky):
+            async def send(each):
+                if each is unlucky:
+                    await self.disconnect(publisher)
+                return await type(publisher)._send(publisher, each)
+
+            with monkeypatch.context() as patch:
+                patch.setattr(publisher, "_send", send)
+                yield
+
+        return failing_at
+
+    # Not drills, since that would start the servers a second time.
+    async def test_each_way_to_log_in_publishes_and_consumes(self, server, topic):
+        for number, url in enumerate(server.secure_urls.values()):
+            sent = envelope(f"{topic}-{number}")
+            async with (
+                closing(url) as publisher,
+                collecting(self.consumer_at(url, sent.topic)) as received,
+            ):
+                assert await publisher.publish([sent]) == {}
+                await aeventually(lambda: received == {sent.id: sent})  # noqa: B023
+
+    async def test_a_wrong_password_ends_a_relay_and_a_consumer_at_their_start(self, server, topic):
+        for url in server.secure_urls.values():
+            if (wrong := url.replace(server.password, "open-sesame-0")) != url:
+                assert re.search(
+                    "Authentication|ACCESS_REFUSED", await refused_at_start(wrong, topic)
+                )
+                with pytest.raises(WrongDestination):
+                    await self.consumer_at(wrong, topic).initialise()
+
+    async def test_an_unknown_certificate_ends_a_relay_at_its_start(self, server, topic):
+        url = server.secure_urls["password"].partition("?")[0]
+        assert "certificate verify failed" in await refused_at_start(url, topic)
+
+    async def test_an_impossible_topic_ends_a_relay_at_its_start(self, server):
+        assert "no spaces!" in await refused_at_start(server.url, "no spaces!")
 
     async def test_what_can_never_be_sent_is_refused_and_blocks_nothing(
         self, publisher, make_consumer, topic
@@ -169,6 +257,69 @@ class TestKafka(RealServer):
     def make_consumer(self, kafka):
         return lambda topic, group: KafkaConsumer(kafka.address, topic, f"{topic}.{group}")
 
+    @staticmethod
+    def consumer_at(url, topic):
+        parts = urlsplit(url)
+        servers = parts.netloc.rpartition("@")[2]
+        return KafkaConsumer(servers, topic, topic, **_kafka_security(parts))
+
+    @staticmethod
+    async def disconnect(publisher):
+        await publisher._producer.stop()
+
+    @pytest.fixture
+    async def admin(self, kafka):
+        admin = AIOKafkaAdminClient(bootstrap_servers=kafka.address)
+        await admin.start()
+        yield admin
+        await admin.close()
+
+    @pytest.mark.parametrize(
+        ("setting", "bad", "reason"),
+        [
+            ({"cleanup.policy": "compact"}, {}, "needs a key"),
+            ({"max.message.bytes": "10000"}, {"payload": bytes(10_000)}, "max.message.bytes"),
+        ],
+    )
+    async def test_a_refused_batch_costs_only_the_records_at_fault(
+        self, admin, publisher, make_consumer, topic, setting, bad, reason
+    ):
+        await admin.create_topics([NewTopic(topic, 1, 1, topic_configs=setting)])
+        good = [envelope(topic, bytes(500), key=str(n)) for n in range(100)]
+        bad = [envelope(topic, **bad) for _ in range(2)]
+        refused = await publisher.publish([bad[0], *good[:50], bad[1], *good[50:]])
+        assert refused.keys() == {each.id for each in bad}
+        assert all(reason in each for each in refused.values())
+        async with collecting(make_consumer(topic, "a")) as received:
+            await aeventually(lambda: received == {each.id: each for each in good})
+
+    async def test_a_topic_that_kafka_never_takes_is_refused(self, publisher, topic):
+        await publisher.publish([envelope(f"{topic}.a")])
+        bad = [envelope(f"{topic}_a"), envelope("__consumer_offsets")]
+        assert (await publisher.publish([*bad, envelope(topic)])).keys() == {e.id for e in bad}
+
+    async def test_a_consumer_reads_each_compression(self, kafka, make_consumer, topic):
+        codecs = {"gzip", "lz4", "snappy", "zstd"}
+        async with collecting(make_consumer(topic, "a")) as received:
+            for codec in codecs:
+                options = {"bootstrap_servers": kafka.address, "compression_type": codec}
+                async with AIOKafkaProducer(**options) as producer:
+                    await producer.send_and_wait(topic, bytes(1000), codec.encode())
+            await aeventually(lambda: {each.key for each in received.values()} == codecs)
+
+    async def test_a_relay_creates_its_topic_as_it_starts(self, admin, publisher, topic):
+        async def exists():
+            return topic in await admin.list_topics()
+
+        async with running(Relay(MemoryOutbox(), {topic: publisher}).run()):
+            await aeventually(exists)
+
+    async def test_a_missing_or_needless_login_ends_a_relay_at_its_start(self, kafka, topic):
+        needless = kafka.url.replace("//", "//tests:open-sesame@")
+        assert "Sasl" in await refused_at_start(needless, topic)
+        missing = re.sub("//.*@", "//", kafka.secure_urls["password"])
+        assert "user and a password" in await refused_at_start(missing, topic)
+
     async def test_a_publisher_creates_its_topic(self, publisher, make_consumer, topic):
         await publisher.publish([sent := envelope(topic)])
         async with collecting(make_consumer(topic, "late")) as received:
@@ -186,6 +337,28 @@ class TestRabbitMQ(RealServer):
     @pytest.fixture
     def make_consumer(self, rabbitmq):
         return lambda topic, group: RabbitMQConsumer(rabbitmq.url, topic, group)
+
+    @staticmethod
+    def consumer_at(url, topic):
+        return RabbitMQConsumer(url, topic, "a")
+
+    @staticmethod
+    async def disconnect(publisher):
+        await publisher._link.close()
+
+    @pytest.fixture
+    def unacceptable(self, topic):
+        return [
+            envelope(topic, headers={"CC": "a"}),
+            envelope(topic, headers={"BCC": "a"}),
+            envelope(topic, bytes(RabbitMQ.max_message_size + 1), key="a"),
+            envelope("amq.reserved"),
+            envelope("amq.rabbitmq.trace"),
+        ]
+
+    async def test_a_wrong_virtual_host_or_file_ends_a_relay_at_its_start(self, server, topic):
+        assert "virtual host" in await refused_at_start(f"{server.url}absent", topic)
+        assert "No such file" in await refused_at_start(server.secure_urls["password"] + "x", topic)
 
     async def test_an_envelope_that_no_queue_takes_is_not_confirmed(self, publisher, topic):
         with pytest.raises(DestinationUnavailable, match="no queue takes"):

@@ -10,19 +10,12 @@ from types import SimpleNamespace
 import pytest
 
 from harness import postgres
+from harness.certificates import certify
 from wakeline.outbox import SqlOutbox
 from wakeline_broker.contract import StoreError
 
 NEON = "sslmode=require&channel_binding=require"
 SESSION = "SELECT version, client_dn FROM pg_stat_ssl WHERE pid = pg_backend_pid()"
-
-
-def certify(folder, name):
-    cert, key = folder / f"{name}.pem", folder / f"{name}.key"
-    command = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes"
-    names = ("-subj", f"/CN={name}", "-addext", "subjectAltName=IP:127.0.0.1")
-    subprocess.run([*command.split(), *names, "-out", cert, "-keyout", key], check=True)
-    return cert, key
 
 
 @pytest.fixture(scope="module")

@@ -21,6 +21,7 @@ try:
     from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition, errors
     from aiokafka.admin import AIOKafkaAdminClient, NewTopic
     from aiokafka.conn import create_conn
+    from aiokafka.protocol.admin import SaslHandShakeRequest
 except ImportError:
     raise missing_extra("kafka") from None
 
@@ -220,4 +221,12 @@ async def _raise_cause(options: dict[str, Any]) -> None:
             raise
         except (OSError, errors.KafkaConnectionError):
             continue
-        connection.close()
+        try:
+            if not options.get("security_protocol", "").startswith("SASL"):
+                # A listener without SASL answers this with an error, and one with it hangs up on
+                # anything else.
+                answer = await connection.send(SaslHandShakeRequest("PLAIN"))
+                if answer.error_code != errors.IllegalSaslStateError.errno:
+                    raise Misconfigured("it asks for SASL; give a user and a password")
+        finally:
+            connection.close()
