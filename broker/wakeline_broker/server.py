@@ -17,7 +17,7 @@ from dataclasses import dataclass
 import uvloop
 
 from wakeline_broker.access import Tokens
-from wakeline_broker.contract import HistoryPolicy, StoreError
+from wakeline_broker.contract import HistoryPolicy, Store, StoreError
 from wakeline_broker.outbox import outbox_beside, relaying
 from wakeline_broker.rpc.endpoint import Endpoint
 from wakeline_broker.settings import (
@@ -60,19 +60,17 @@ async def running(settings: Settings) -> AsyncIterator[Server]:
         if settings.dashboard != "off":
             bound = stack.enter_context(bind("--dashboard", settings.dashboard))
         with _store_explained():
-            store = open_store(
-                settings.store or "sqlite:///wakeline.db",
-                schema=settings.schema,
-                history_policy=HistoryPolicy(settings.history),
-                auto_migrate=migrate,
-            )
-            stack.push_async_callback(store.close)
+            store = _store_of(settings, migrate)
+            if store is not settings.store:
+                stack.push_async_callback(store.close)
             timing = Timing(settings.lease, settings.poll_interval)
             broker = Broker(store, timing, settings.retention)
             stack.push_async_callback(broker.close)
         # Before the start: while this blocks the loop, an open transaction would keep its locks.
         dashboard = _prepare_dashboard(broker, bound, settings, tokens) if bound else None
         with _store_explained():
+            if settings.auto_migrate and not isinstance(settings.store, str | None):
+                await store.migrate()
             await broker.prepare()
             if outbox := outbox_beside(store, settings.schema):
                 await stack.enter_async_context(relaying(broker, outbox, migrate))
@@ -113,6 +111,21 @@ def serve(settings: Settings) -> None:
     gc.freeze()
     gc.set_threshold(50_000, 10, 10)
     uvloop.run(main())
+
+
+def _store_of(settings: Settings, migrate: bool) -> Store:
+    if isinstance(given := settings.store, str | None):
+        return open_store(
+            given or "sqlite:///wakeline.db",
+            schema=settings.schema,
+            history_policy=HistoryPolicy(settings.history),
+            auto_migrate=migrate,
+        )
+    store = given() if callable(given) else given
+    if not hasattr(store, "claim"):
+        kind = type(store).__name__
+        raise StoreError(f"store is a {kind}; give a URL, a store, or a function that makes one")
+    return store
 
 
 @contextmanager

@@ -2,10 +2,11 @@
 
 import ipaddress
 import socket
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from wakeline_broker.access import AccessError, Security, Tokens, check_exposure, is_loopback
-from wakeline_broker.contract import DEFAULT_SCHEMA, HistoryPolicy
+from wakeline_broker.contract import DEFAULT_SCHEMA, HistoryPolicy, Store
 from wakeline_broker.shell.maintenance.retention import Retention
 from wakeline_broker.shell.runtime import Timing
 
@@ -16,8 +17,12 @@ class BrokerError(Exception):
 
 @dataclass(frozen=True)
 class Settings:
-    store: str | None = field(default=None, repr=False)
-    """A store's URL. Without one, the broker creates and migrates ./wakeline.db."""
+    store: str | Store | Callable[[], Store] | None = field(default=None, repr=False)
+    """A store's URL, a store, or a function that makes one on the broker's event loop.
+
+    The broker closes the store unless it was given as an object. A store that is not given as a
+    URL has its own history policy. Without any, the broker creates and migrates ./wakeline.db.
+    """
     auto_migrate: bool = False
     schema: str = DEFAULT_SCHEMA
     listen: str = "127.0.0.1:7411"

@@ -44,6 +44,7 @@ async def test_a_newer_schema_is_refused_with_both_versions(store_url, make_stor
 
 
 async def test_a_newer_schema_that_only_added_things_serves_this_code(store_url, make_store):
+    await engine(store_url).migrate(store_url)
     running = make_store(store_url)
     await migrate_to_3(running, oldest=2)
     await engine(store_url).verify(store_url)
@@ -151,6 +152,7 @@ async def test_migrating_a_current_schema_writes_nothing_and_waits_for_no_one(
     await busy.close()
     await reader.close()
 
+    await sqlite.migrate(sqlite_url)
     serving = make_store(sqlite_url)
     await serving.write(lambda _: sqlite.migrate(sqlite_url))
 

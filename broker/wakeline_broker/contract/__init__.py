@@ -83,6 +83,7 @@ from wakeline_broker.contract.leases import (
     Worker,
 )
 from wakeline_broker.contract.receipts import Overtaken, Receipt, Receipts, RequestCopy, SentAudit
+from wakeline_broker.contract.relays import Relays
 from wakeline_broker.contract.rewinds import FeedReading, PositionFloor, Rewinds
 from wakeline_broker.contract.schedules import (
     BusySchedules,
@@ -179,6 +180,7 @@ __all__ = [
     "Receipts",
     "Recurrence",
     "Rejected",
+    "Relays",
     "RequestCopy",
     "Resolver",
     "Retry",

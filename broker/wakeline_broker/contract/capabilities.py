@@ -30,7 +30,7 @@ class WakeUpHints(Protocol):
 
 @runtime_checkable
 class FaultClassifier(Protocol):
-    """Tells an outage from a bug. Without it, every fault of the store stops the broker."""
+    """Tells an outage from a bug. Without it, only the network's faults count as outages."""
 
     def is_transient(self, fault: Exception) -> bool:
         """True only for a fault known to pass by itself. Does no I/O."""

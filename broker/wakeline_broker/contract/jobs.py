@@ -144,6 +144,9 @@ class NewJob(Struct, frozen=True, gc=False):
     aliases: tuple[str, ...] = ()
     alias_ids: tuple[str, ...] = ()
 
+    # For a store with `Relays`. Any other ignores it.
+    follows_holder: bool = False
+
 
 class Job(Struct, frozen=True, kw_only=True):
     """A stored job as it stands, without its payload, output and checkpoint."""

@@ -2,12 +2,14 @@
 
 from collections.abc import AsyncIterator
 
+from msgspec.structs import replace
+
 from wakeline.v1 import job_pb2 as pb
 from wakeline.v1 import types_pb2
-from wakeline_broker.contract import HistoryPolicy, Span
+from wakeline_broker.contract import HistoryPolicy, NewJob, Span
 from wakeline_broker.core.deadlocks import Wait
 from wakeline_broker.core.refusal import Refusal
-from wakeline_broker.operations import bulk, enqueueing, jobs, search
+from wakeline_broker.operations import bulk, enqueueing, jobs, relays, search
 from wakeline_broker.operations.caller import Caller
 from wakeline_broker.rpc import job_messages, messages, paging
 from wakeline_broker.rpc.service import Service
@@ -18,9 +20,21 @@ from wakeline_protocol.bounds import SMALL_BYTES
 async def enqueue(caller: Caller, request: pb.EnqueueRequest) -> pb.EnqueueResponse:
     """The outbox's relay speaks these messages too."""
     reader = job_messages.BatchReader(caller.runtime.now(), caller.runtime.clock.at)
-    small = len(request.jobs) < enqueueing.PART and request.ByteSize() <= SMALL_BYTES
-    answers = await enqueueing.enqueue(caller, request.jobs, reader.read, small=small)
+
+    def read_row(message: pb.NewJob) -> NewJob:
+        job = reader.read(message)
+        return replace(job, follows_holder=True) if job.unique_key else job
+
     response = pb.EnqueueResponse()
+    if request.HasField("hold"):
+        hold = request.hold
+        response.hold_until = await relays.hold_jobs(
+            caller, hold.id, hold.seconds, settled=hold.settled
+        )
+    relays.refuse_if_late(caller.runtime.now(), request.not_after)
+    read = read_row if request.from_outbox else reader.read
+    small = len(request.jobs) < enqueueing.PART and request.ByteSize() <= SMALL_BYTES
+    answers = await enqueueing.enqueue(caller, request.jobs, read, small=small)
     for index, answer in sorted(answers.items()):
         if isinstance(answer, Refusal):
             response.refused.add(index=index, refusal=messages.refusal(answer))

@@ -1,8 +1,10 @@
 """What the store's faults mean for the broker."""
 
 import asyncio
+import errno
 import logging
 import math
+import socket
 from collections.abc import Awaitable, Callable, Coroutine, Iterator
 from contextlib import contextmanager
 from typing import Any, TypeVar
@@ -26,6 +28,8 @@ log = logging.getLogger("wakeline.broker")
 _SILENT = "the store is not answering"
 _FULL = "the store's disk is full"
 _LULL_SECONDS = 10.0
+_OUTAGES = (StoreUnreachable, ConnectionError, TimeoutError, socket.gaierror)
+_NO_ROUTE = (errno.EHOSTUNREACH, errno.EHOSTDOWN, errno.ENETUNREACH, errno.ENETDOWN)
 
 
 class Health:
@@ -81,7 +85,9 @@ class Health:
             raise Refusal(Cause.STORE_UNAVAILABLE, message) from fault
 
     def is_transient(self, fault: Exception) -> bool:
-        return isinstance(self._store, FaultClassifier) and self._store.is_transient(fault)
+        if isinstance(self._store, FaultClassifier):
+            return self._store.is_transient(fault)
+        return _is_outage(fault)
 
     async def check_room(self) -> None:
         """Raise StoreFull unless the store has room. A small write can succeed on a full disk."""
@@ -170,3 +176,14 @@ class Health:
             self.ready = False
             self.changed.fire()
             self.faulted.fire()
+
+
+def _is_outage(fault: BaseException | None) -> bool:
+    """Whether the network failed. Drivers wrap that in errors of their own, so causes count too."""
+    seen: set[int] = set()
+    while fault is not None and id(fault) not in seen:
+        if isinstance(fault, _OUTAGES) or (isinstance(fault, OSError) and fault.errno in _NO_ROUTE):
+            return True
+        seen.add(id(fault))
+        fault = fault.__cause__ or (None if fault.__suppress_context__ else fault.__context__)
+    return False

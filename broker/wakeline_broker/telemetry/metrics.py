@@ -35,6 +35,7 @@ class Metrics:
     def __init__(self, broker: Broker) -> None:
         self._caller = Caller(broker)
         self._runtime = broker.runtime
+        self._outbox = broker.outbox_backlog
         self._process = ProcessCollector(registry=None)
         self._reading: asyncio.Task[list[Metric]] | None = None
         self._stale_at = -math.inf
@@ -45,6 +46,8 @@ class Metrics:
             "wakeline_store_readable", "Whether this scrape could read the store.", bool(read)
         )
         families = [*read, readable, *counted.families(self._runtime), *self._process.collect()]
+        if self._outbox.metrics:
+            families += await self._outbox.metrics()
         # Thousands of series take tens of milliseconds to write, which claims should not wait out.
         return await asyncio.to_thread(generate_latest, _Families(families))
 

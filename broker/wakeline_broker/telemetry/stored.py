@@ -2,13 +2,11 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import suppress
 
 from prometheus_client import Metric
 from prometheus_client.core import GaugeMetricFamily
 
 from wakeline_broker.contract import State
-from wakeline_broker.core.refusal import Refusal
 from wakeline_broker.operations.caller import Caller
 from wakeline_broker.operations.observers import ObserverView, list_observers
 from wakeline_broker.operations.queues import QueueView, oldest_transaction
@@ -31,11 +29,6 @@ async def families(caller: Caller, queues: list[QueueView]) -> list[Metric]:
     if (age := await oldest_transaction(caller)) is not None:
         text = "The age of the database's oldest transaction or snapshot."
         found.append(GaugeMetricFamily("wakeline_oldest_transaction_age_seconds", text, age))
-    if broker.outbox_backlog.outbox:
-        with suppress(Refusal):
-            pending = await broker.outbox_backlog.count()
-            text = "Rows that wait to be relayed."
-            found.append(GaugeMetricFamily("wakeline_outbox_pending_rows", text, pending))
     return found
 
 

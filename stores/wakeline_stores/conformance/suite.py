@@ -14,6 +14,7 @@ from wakeline_broker.contract import (
     Isolation,
     Needs,
     Receipts,
+    Relays,
     Revivals,
     Rewinds,
     Schedules,
@@ -66,6 +67,7 @@ from wakeline_stores.conformance.limits import LimitTests
 from wakeline_stores.conformance.observers import ObserverTests
 from wakeline_stores.conformance.races import RaceTests
 from wakeline_stores.conformance.receipts import ReceiptTests
+from wakeline_stores.conformance.relays import FlowAndRelays, FollowerTests, HoldTests
 from wakeline_stores.conformance.revivals import RevivalTests
 from wakeline_stores.conformance.rewinds import RewindTests
 from wakeline_stores.conformance.schedules import BusyScheduleTests, ScheduleTests
@@ -104,6 +106,8 @@ CAPABILITIES: dict[type, list[type]] = {
     Aliases: [AliasTests],
     FlowAndAliases: [FlowAliasTests],
     GraphsAndAliases: [GraphAliasTests],
+    Relays: [HoldTests],
+    FlowAndRelays: [FollowerTests],
     Needs: [NeedsTests],
     Receipts: [ReceiptTests],
     AuditSearch: [AuditSearchTests],

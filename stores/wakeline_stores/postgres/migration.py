@@ -7,6 +7,7 @@ from typing import TypeAlias
 import asyncpg
 
 from wakeline_broker.contract import DEFAULT_SCHEMA
+from wakeline_database.outbox import OutboxSchema
 from wakeline_database.postgres import url
 from wakeline_database.postgres.connector import Connection
 from wakeline_database.postgres.migration import read_version, upgrade
@@ -20,17 +21,19 @@ Target: TypeAlias = (
 
 
 async def migrate(target: Target, *, schema: str = DEFAULT_SCHEMA) -> None:
-    """Create or upgrade the schema, through a URL or an asyncpg pool or connection, left open."""
+    """Create or upgrade the store and its outbox. An asyncpg pool or connection is left open."""
     tables = store_schema(schema)
     async with _connected(target) as connection:
         await upgrade(connection, tables)
+        await upgrade(connection, OutboxSchema("postgres", schema))
 
 
 async def verify(target: Target, *, schema: str = DEFAULT_SCHEMA) -> None:
-    """Raise SchemaError unless the schema is the version that this code needs."""
+    """Raise SchemaError unless the store and its outbox have the versions that this code needs."""
     tables = store_schema(schema)
     async with _connected(target) as connection:
-        tables.check(await read_version(connection, tables))
+        for each in (tables, OutboxSchema("postgres", schema)):
+            each.check(await read_version(connection, each))
 
 
 def store_schema(name: str) -> Schema:

@@ -20,10 +20,7 @@ _IDENTIFIER = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 class Schema(VersionedSchema):
     scripts_folder = "wakeline_stores/{engine}/schema"
     version_table = "schema_version"
-    serves_this_code = """EXISTS (
-        SELECT 1 FROM wl.schema_compatibility
-        WHERE version = (SELECT max(version) FROM wl.schema_version) AND oldest <= {version}
-    )"""
+    compatibility_table = "schema_compatibility"
     title = "the store's schema"
     absence = "the store has no schema"
     migrate_command = "run `wakeline schema migrate --store URL{option}`, or pass --auto-migrate"

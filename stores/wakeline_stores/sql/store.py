@@ -34,6 +34,7 @@ from wakeline_stores.sql.jobs import (
     error_totals,
     lookup,
     payload_starts,
+    relays,
     search,
     tallies,
 )
@@ -49,6 +50,9 @@ class SqlStore(Database):
     enqueue_graph = enqueue.enqueue_graph
     enqueue = enqueue.enqueue
     real_ids = aliases.real_ids
+    hold_jobs = relays.hold_jobs
+    release_jobs = relays.release_jobs
+    trim_relays = relays.trim_relays
     load = lookup.load
     finished = lookup.finished
     content = lookup.content

@@ -23,8 +23,8 @@ class VersionedSchema:
     scripts_folder: ClassVar[str]
     """A package, then a path in it. It holds a file for each version, or a folder of its parts."""
     version_table: ClassVar[str]
-    serves_this_code: ClassVar[str] = "FALSE"
-    """In SQL: whether a newer version only added to the one needed, and so counts as that."""
+    compatibility_table: ClassVar[str]
+    """For each `version`, the `oldest` whose code can still use it."""
     # For messages.
     title: ClassVar[str]
     absence: ClassVar[str]
@@ -39,6 +39,21 @@ class VersionedSchema:
     def version(self) -> int:
         """The version that this code needs."""
         return len(_scripts(self.scripts_folder, self.engine))
+
+    @property
+    def serves_this_code(self) -> str:
+        """In SQL: whether a newer version only added to the one needed, and so counts as that."""
+        return f"""EXISTS (
+            SELECT 1 FROM wl.{self.compatibility_table}
+            WHERE version = (SELECT max(version) FROM wl.{self.version_table})
+              AND oldest <= {self.version})"""
+
+    def has_table(self, table: str) -> str:
+        """In SQL: whether it exists. On PostgreSQL this needs no right."""
+        if self.engine == "postgres":
+            return f"""EXISTS (SELECT FROM pg_tables
+                               WHERE schemaname = '{self.name}' AND tablename = '{table}')"""
+        return f"EXISTS (SELECT 1 FROM sqlite_master WHERE name = 'wl.{table}' COLLATE NOCASE)"
 
     @property
     def migrate_advice(self) -> str:

@@ -51,11 +51,14 @@ async def read_version(connection: Connection, schema: VersionedSchema) -> int |
     async def fetch(sql: str) -> list[Any]:
         return list(await connection.execute_fetchall(schema.render(sql), ()))
 
-    table = f"wl.{schema.version_table}"
-    if not await fetch(f"SELECT 1 FROM sqlite_master WHERE name = '{table}' COLLATE NOCASE"):
+    if not await fetch(f"SELECT 1 WHERE {schema.has_table(schema.version_table)}"):
         return None
-    [(found,)] = await fetch(f"SELECT max(version) FROM {table}")
-    if (found or 0) > schema.version and await fetch(f"SELECT 1 WHERE {schema.serves_this_code}"):
+    [(found,)] = await fetch(f"SELECT max(version) FROM wl.{schema.version_table}")
+    if (
+        (found or 0) > schema.version
+        and await fetch(f"SELECT 1 WHERE {schema.has_table(schema.compatibility_table)}")
+        and await fetch(f"SELECT 1 WHERE {schema.serves_this_code}")
+    ):
         return schema.version
     return None if found is None else int(found)
 

@@ -34,7 +34,7 @@ class BrokerOptions:
     store: Annotated[
         str | None,
         option("STORE", "A `sqlite:///` or `postgresql://` URL. Defaults to ./wakeline.db."),
-    ] = Settings.store
+    ] = None
     auto_migrate: Annotated[
         bool, option("AUTO_MIGRATE", "Create or upgrade the schema of the store that is named.")
     ] = Settings.auto_migrate

@@ -4,6 +4,7 @@ import asyncio
 import json as json_
 import logging
 from collections.abc import Awaitable, Callable
+from contextlib import AsyncExitStack
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, TypeVar
@@ -27,8 +28,10 @@ from wakeline_broker.cli.options import (
 from wakeline_broker.cli.output import counted
 from wakeline_broker.cli.terminal import CommandError, log_to_stderr, say, until_stopped
 from wakeline_broker.contract import DEFAULT_SCHEMA, Store, StoreError
-from wakeline_broker.outbox import outbox_beside
+from wakeline_broker.outbox import outbox_beside, report_unrelayed
 from wakeline_broker.stores import open_store
+from wakeline_broker.telemetry.relay import RelayMetrics
+from wakeline_broker.telemetry.relay_listener import serving
 
 T = TypeVar("T")
 
@@ -103,6 +106,9 @@ def relay(
     keep_published: Annotated[
         float, duration("KEEP_PUBLISHED", "How long published rows are kept.")
     ] = 3_600,
+    metrics_listen: Annotated[
+        str | None, option("METRICS_LISTEN", "Serve Prometheus metrics on this HOST:PORT.")
+    ] = None,
     log_level: LogLevel = "info",
     log_format: LogFormat = "text",
 ) -> None:
@@ -116,8 +122,13 @@ def relay(
         moving = Relay(table, routes, lease=lease, poll=poll_interval, retention=keep_published)
 
         async def announced() -> None:
-            log.info("relaying to %s", addresses)  # By now a signal stops it in good order.
-            await moving.run()
+            async with AsyncExitStack() as stack:
+                if metrics_listen:
+                    metrics = RelayMetrics(table, moving)
+                    await stack.enter_async_context(serving(metrics_listen, metrics))
+                stack.callback(asyncio.create_task(report_unrelayed(table, topics)).cancel)
+                log.info("relaying to %s", addresses)  # By now a signal stops it in good order.
+                await moving.run()
 
         await until_stopped(announced())
 
@@ -126,10 +137,12 @@ def relay(
 
 @outbox.command
 def status(*, table: Table, limit: Limit = 50, json: Json = False) -> None:
-    """Count the pending rows, and list those that were set aside, with their reasons."""
+    """Count the pending rows by type, and list those that were set aside, with their reasons."""
 
     async def show(rows: SqlOutbox) -> None:
         say(f"{await rows.pending_count():,} pending, {await rows.set_aside_count():,} set aside")
+        for (topic, type), count in (await rows.pending_by_type()).items():
+            say(escape_controls(f"{count:,} pending in {topic}: {type}"))
         for row in await rows.unpublished(limit or 2**31, set_aside=True):
             each = row.envelope
             shown = {"id": each.id, "topic": each.topic, "type": each.type, "reason": row.reason}

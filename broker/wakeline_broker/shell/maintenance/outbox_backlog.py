@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Awaitable, Callable
-from typing import Protocol, TypeVar
+from typing import Any, Protocol, TypeVar
 
 from wakeline_broker.core.refusal import Cause, Refusal
 
@@ -24,8 +24,6 @@ class JobOutbox(Protocol):
 
     async def get_job(self, id: str) -> JobRow | None: ...
 
-    async def pending_count(self) -> int: ...
-
     async def jobs_in_doubt_since(self) -> float | None: ...
 
 
@@ -33,6 +31,7 @@ class OutboxBacklog:
     def __init__(self) -> None:
         self.outbox: JobOutbox | None = None
         self.wake: Callable[[], None] = lambda: None
+        self.metrics: Callable[[], Awaitable[list[Any]]] | None = None
 
     async def is_pending(self, job_id: str) -> bool:
         """Wakes the relay if so. Refuses, with the reason, if the job's row was set aside."""
@@ -45,10 +44,6 @@ class OutboxBacklog:
         if pending := row.state == "pending":
             self.wake()
         return pending
-
-    async def count(self) -> int:
-        """The pending rows of every topic."""
-        return await self._ask(lambda outbox: outbox.pending_count(), 0)
 
     async def purge_limit(self) -> float:
         """A job that ended after this may be relayed again, and only its id prevents a second."""

@@ -4,7 +4,7 @@ import asyncio
 from contextlib import suppress
 from dataclasses import dataclass
 
-from wakeline_broker.contract import Graphs, Receipts, State
+from wakeline_broker.contract import Graphs, Receipts, Relays, State
 from wakeline_broker.core.limits import INT63
 from wakeline_broker.core.refusal import Refusal
 from wakeline_broker.shell.maintenance.outbox_backlog import OutboxBacklog
@@ -14,6 +14,8 @@ from wakeline_broker.shell.runtime import Runtime
 _DAY = 86400.0
 # For so long, an operator's request that is sent again is known.
 _RECEIPT_SECONDS = _DAY
+# For so long, an id follows its key's holder, and a silent relay's jobs are kept.
+_RELAY_SECONDS = 30 * _DAY
 _JOBS = 2000
 # Each job of a cancelled chain is kept for the next, so a batch takes only a few of them.
 _LINKS = 8
@@ -73,6 +75,8 @@ class Purger:
             more |= await runtime.guard(store.purge_workflows(cutoffs, now)) > 0
         if isinstance(store, Receipts):
             more |= await runtime.guard(store.trim_receipts(ago(_RECEIPT_SECONDS), _JOBS)) >= _JOBS
+        if isinstance(store, Relays):
+            more |= await runtime.guard(store.trim_relays(ago(_RELAY_SECONDS), _JOBS)) >= _JOBS
         if keep.audit is not None:
             more |= await runtime.guard(store.trim_audit(ago(keep.audit), _JOBS)) == _JOBS
 

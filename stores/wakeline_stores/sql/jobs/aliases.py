@@ -11,6 +11,7 @@ from collections.abc import Collection, Mapping, Sequence
 from wakeline_broker.contract import NewJob
 from wakeline_stores.sql.database import Session, reads
 from wakeline_stores.sql.dialect import Dialect
+from wakeline_stores.sql.jobs import relays
 
 _PLACES = 1024
 """The nth placeholder of a job has the seq -(seq * _PLACES + n)."""
@@ -22,7 +23,9 @@ class Raced(Exception):
 
 @reads
 async def real_ids(db: Session, ids: Collection[str]) -> dict[str, str]:
-    return {id: real for id, real in (await keepers(db, ids)).items() if real != id}
+    kept = await keepers(db, ids)
+    followed = await relays.followed(db, [id for id in ids if id not in kept])
+    return followed | {id: real for id, real in kept.items() if real != id}
 
 
 async def keepers(db: Session, ids: Collection[str]) -> dict[str, str]:

@@ -124,6 +124,7 @@ async def _ended(
 
     A job is needed by an unfinished child. When `retaining`, a failed or cancelled one counts too,
     since it may be requeued, unless it is a step of the workflow that would go with its parent.
+    So does a relay's hold.
     """
     query = f"""
         SELECT e.seq, CAST(j.id AS text), e.queue, e.name, e.state, e.ended_at,
@@ -133,7 +134,9 @@ async def _ended(
                          AND (child.seq IS NULL
                               OR ($2 AND child.state <> 'succeeded'
                                   AND (SELECT true FROM wl.steps
-                                       WHERE workflow_id = $3 AND seq = edge.child) IS NULL))),
+                                       WHERE workflow_id = $3 AND seq = edge.child) IS NULL)))
+               OR ($2 AND EXISTS (SELECT 1 FROM wl.relay_holds
+                                  WHERE j.enqueued_at BETWEEN held_from AND held_until)),
                j.tags, j.origin
         FROM {db.sql.each("$1", "bigint")}
         {db.sql.join("wl.ended", "e", "e.seq = value")}
@@ -173,7 +176,7 @@ async def _remove(db: Session, jobs: Sequence[_Ended]) -> None:
     seqs = [job.seq for job in jobs]
     failed = [job.seq for job in jobs if job.state in FAILED]
     await error_totals.count(db, removed=await error_totals.kinds_of(db, failed))
-    for table in ("ended", "details", "timelines", "attempts", "uniques", "jobs"):
+    for table in ("ended", "details", "timelines", "attempts", "uniques", "followers", "jobs"):
         await db.execute(f"DELETE FROM wl.{table} WHERE seq {db.sql.in_list('$1')}", seqs)
     await aliases.forget(db, seqs)
     if children := [job.seq for job in jobs if job.origin.parents]:

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from wakeline_broker.contract import NewJob, Rejected, Workflow
 from wakeline_stores.sql import locks
 from wakeline_stores.sql.database import Database, Session, writes
-from wakeline_stores.sql.jobs import aliases
+from wakeline_stores.sql.jobs import aliases, relays
 
 # PostgreSQL counts a transaction as idle until the whole of its next statement has arrived.
 _CHUNK = 10_000
@@ -70,6 +70,7 @@ async def _try_with_locks(
     if workflow and (taken := frozenset(job.id for job in jobs) - created):
         raise _Undo(Rejected(taken_ids=taken))
     await aliases.keep(db, free_ids)
+    await _follow(db, jobs, holders, now)
     if met := {job.id for job in wanted} - created:
         holders |= await aliases.keepers(db, met)
 
@@ -99,9 +100,28 @@ async def _duplicates(
     by_id, free_ids = await aliases.sort_out(db, jobs)
     if placeholders := [id for id, seq in parents.items() if seq < 0]:
         by_id |= await aliases.keepers(db, placeholders)
+    by_id = await _followed(db, jobs, parents) | by_id
     by_key = await _holders(db, [job for job in jobs if job.id not in by_id])
     holders = by_key | {id: by_key.get(keeper, keeper) for id, keeper in by_id.items()}
     return holders, {id: keeper for id, keeper in free_ids.items() if keeper not in by_key}
+
+
+async def _followed(
+    db: Session, jobs: Sequence[NewJob], parents: Collection[str]
+) -> dict[str, str]:
+    """The holders that rows sent again, and parents that are no jobs, already follow."""
+    absent = {parent.id for job in jobs for parent in job.parents}.difference(parents)
+    ids = absent - {job.id for job in jobs} | {job.id for job in jobs if job.follows_holder}
+    followed = await relays.followed(db, ids)
+    # A later enqueue with the same idempotency key may have made a job of such an id.
+    taken = await _locate(db, followed)
+    return {id: holder for id, holder in followed.items() if id not in taken}
+
+
+async def _follow(db: Session, jobs: Sequence[NewJob], holders: dict[str, str], now: float) -> None:
+    ids = [job.id for job in jobs if job.follows_holder and job.id in holders]
+    found = await _locate(db, {holders[id] for id in ids})
+    await relays.follow(db, {id: found[holders[id]][0] for id in ids if holders[id] in found}, now)
 
 
 async def _lock_for(db: Session, jobs: Sequence[NewJob]) -> dict[str, int]:

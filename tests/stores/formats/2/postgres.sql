@@ -478,6 +478,11 @@ CREATE TABLE wakeline.feed_jumps (
     "position" bigint NOT NULL,
     server text NOT NULL
 );
+CREATE TABLE wakeline.followers (
+    seq bigint NOT NULL,
+    "time" double precision NOT NULL,
+    id uuid NOT NULL
+);
 CREATE TABLE wakeline.history_policy (
     id integer NOT NULL,
     policy text NOT NULL
@@ -577,6 +582,11 @@ CREATE TABLE wakeline.receipts (
     target text NOT NULL,
     job_ids text,
     answer bytea
+);
+CREATE TABLE wakeline.relay_holds (
+    held_from double precision NOT NULL,
+    held_until double precision NOT NULL,
+    id text NOT NULL COLLATE pg_catalog."C"
 );
 CREATE TABLE wakeline.revivals (
     seq bigint NOT NULL
@@ -774,7 +784,7 @@ INSERT INTO wakeline.feed OVERRIDING SYSTEM VALUE VALUES (17, 23, 1700000031, 1,
 INSERT INTO wakeline.feed OVERRIDING SYSTEM VALUE VALUES (18, 24, 1700000000, 1, '', 'rewound', '{"first":19,"last":1000,"rewound":true}', '');
 INSERT INTO wakeline.feed OVERRIDING SYSTEM VALUE VALUES (19, NULL, 1700000005, 1, 'scheduled', 'enqueued', NULL, '00000000-0000-0000-0000-000000000008	work	default		0');
 INSERT INTO wakeline.feed_head VALUES (24);
-INSERT INTO wakeline.feed_jumps VALUES (18, 1000, '1798887155.507043 725');
+INSERT INTO wakeline.feed_jumps VALUES (18, 1000, '1798887732.057073 725');
 INSERT INTO wakeline.jobs OVERRIDING SYSTEM VALUE VALUES (1, 1700000000, 1700000000, 60, '00000000-0000-0000-0000-000000000001', -1, 0, 'work', 'default', 'naïve 日本', NULL, '["a","b''c"]', NULL, 'application/octet-stream', '', '\x00ff01');
 INSERT INTO wakeline.jobs OVERRIDING SYSTEM VALUE VALUES (2, 1700000000, 1700000000, 60, '00000000-0000-0000-0000-000000000002', -2, 0, 'work', 'default', 'naïve 日本', NULL, '["a","b''c"]', NULL, 'application/octet-stream', '', '\x00ff02');
 INSERT INTO wakeline.jobs OVERRIDING SYSTEM VALUE VALUES (3, 1700000000, 1700000000, 60, '00000000-0000-0000-0000-000000000003', -3, 0, 'work', 'default', 'naïve 日本', NULL, '["a","b''c"]', NULL, 'application/octet-stream', '', '\x00ff03');
@@ -792,7 +802,7 @@ INSERT INTO wakeline.meters VALUES ('default', '{"tokens":9,"tokens_at":17000000
 INSERT INTO wakeline.observers VALUES ('audit', 0, '{"states":[],"name":"work","queue":"","aliases":[]}', 9, '', 0, 0, 0, NULL, 1);
 INSERT INTO wakeline.queues VALUES ('default', 0, true, 0, '{"name":"default","revision":1,"declared":{},"override":{"concurrency":5,"rate":{"count":100,"per":1.0,"burst":10},"per_key":3},"paused_until":0.0}');
 INSERT INTO wakeline.rewinds VALUES (18);
-INSERT INTO wakeline.schedules VALUES ('nightly', 1700000000, 0, 1700000000, '{"recurrence":{"id":"nightly","cron":"0 3 * * *","timezone":"UTC","every":0.0,"job":{"id":"","name":"work","queue":"default","due_at":1700000000.0,"payload":"/w==","content_type":"","encoding":"","priority":0,"key":"","retry":null,"timeout":null,"tags":[],"origin":null,"parents":[],"unique_key":"","unique_to_end":false,"aliases":[],"alias_ids":[]},"skip_missed":false,"no_overlap":false},"created_at":1700000000.0,"revision":0,"next_tick":1700000000.0,"paused":false,"last_job_id":"","earlier_job_ids":[],"last_tick":0.0,"skipped":[]}');
+INSERT INTO wakeline.schedules VALUES ('nightly', 1700000000, 0, 1700000000, '{"recurrence":{"id":"nightly","cron":"0 3 * * *","timezone":"UTC","every":0.0,"job":{"id":"","name":"work","queue":"default","due_at":1700000000.0,"payload":"/w==","content_type":"","encoding":"","priority":0,"key":"","retry":null,"timeout":null,"tags":[],"origin":null,"parents":[],"unique_key":"","unique_to_end":false,"aliases":[],"alias_ids":[],"follows_holder":false},"skip_missed":false,"no_overlap":false},"created_at":1700000000.0,"revision":0,"next_tick":1700000000.0,"paused":false,"last_job_id":"","earlier_job_ids":[],"last_tick":0.0,"skipped":[]}');
 INSERT INTO wakeline.schema_compatibility VALUES (2, 2);
 INSERT INTO wakeline.schema_version VALUES (1);
 INSERT INTO wakeline.schema_version VALUES (2);
@@ -900,6 +910,8 @@ ALTER TABLE ONLY wakeline.feed_jumps
     ADD CONSTRAINT feed_jumps_pkey PRIMARY KEY (ordinal);
 ALTER TABLE ONLY wakeline.feed_jumps
     ADD CONSTRAINT feed_jumps_position_key UNIQUE ("position");
+ALTER TABLE ONLY wakeline.followers
+    ADD CONSTRAINT followers_pkey PRIMARY KEY (id);
 ALTER TABLE ONLY wakeline.history_policy
     ADD CONSTRAINT history_policy_pkey PRIMARY KEY (id);
 ALTER TABLE ONLY wakeline.jobs
@@ -920,6 +932,8 @@ ALTER TABLE ONLY wakeline.queues
     ADD CONSTRAINT queues_pkey PRIMARY KEY (name);
 ALTER TABLE ONLY wakeline.receipts
     ADD CONSTRAINT receipts_pkey PRIMARY KEY (request, step);
+ALTER TABLE ONLY wakeline.relay_holds
+    ADD CONSTRAINT relay_holds_pkey PRIMARY KEY (id);
 ALTER TABLE ONLY wakeline.revivals
     ADD CONSTRAINT revivals_pkey PRIMARY KEY (seq);
 ALTER TABLE ONLY wakeline.rewinds
@@ -976,6 +990,8 @@ CREATE INDEX ended_badly ON wakeline.ended USING btree (state, seq) WHERE (state
 CREATE INDEX ended_errors ON wakeline.ended USING btree (error_group, name, queue, seq) WHERE (error_group IS NOT NULL);
 CREATE UNIQUE INDEX feed_order ON wakeline.feed USING btree ("position") WHERE ("position" IS NOT NULL);
 CREATE INDEX feed_unnumbered ON wakeline.feed USING btree (id) WHERE ("position" IS NULL);
+CREATE INDEX followers_age ON wakeline.followers USING btree ("time");
+CREATE INDEX followers_holder ON wakeline.followers USING btree (seq);
 CREATE INDEX jobs_key ON wakeline.jobs USING btree (key, seq) WHERE (key <> ''::text);
 CREATE INDEX lanes_turn ON wakeline.lanes USING btree (name, queue, priority, turn_at, turn, first_seq) WHERE (NOT blocked);
 CREATE INDEX leases_limited ON wakeline.leases USING btree (queue, key) WHERE limited;

@@ -156,6 +156,11 @@ CREATE TABLE wakeline_feed_jumps (
     server   TEXT NOT NULL DEFAULT ''
 );
 INSERT INTO "wakeline_feed_jumps" VALUES(18,1000,'');
+CREATE TABLE wakeline_followers (
+    seq  INTEGER NOT NULL,
+    time REAL NOT NULL,
+    id   TEXT PRIMARY KEY
+) WITHOUT ROWID;
 CREATE TABLE wakeline_history_policy (
     id     INTEGER PRIMARY KEY,
     policy TEXT NOT NULL
@@ -264,6 +269,11 @@ CREATE TABLE wakeline_receipts (
     answer  BLOB,
     PRIMARY KEY (request, step)
 );
+CREATE TABLE wakeline_relay_holds (
+    held_from  REAL NOT NULL,
+    held_until REAL NOT NULL,
+    id         TEXT PRIMARY KEY
+) WITHOUT ROWID;
 CREATE TABLE wakeline_revivals (seq INTEGER PRIMARY KEY);
 CREATE TABLE wakeline_rewinds (ordinal INTEGER PRIMARY KEY);
 INSERT INTO "wakeline_rewinds" VALUES(18);
@@ -283,7 +293,7 @@ CREATE TABLE wakeline_schedules (
     due_at     REAL,
     record     TEXT NOT NULL
 );
-INSERT INTO "wakeline_schedules" VALUES('nightly',1700000000.0,0,1700000000.0,'{"recurrence":{"id":"nightly","cron":"0 3 * * *","timezone":"UTC","every":0.0,"job":{"id":"","name":"work","queue":"default","due_at":1700000000.0,"payload":"/w==","content_type":"","encoding":"","priority":0,"key":"","retry":null,"timeout":null,"tags":[],"origin":null,"parents":[],"unique_key":"","unique_to_end":false,"aliases":[],"alias_ids":[]},"skip_missed":false,"no_overlap":false},"created_at":1700000000.0,"revision":0,"next_tick":1700000000.0,"paused":false,"last_job_id":"","earlier_job_ids":[],"last_tick":0.0,"skipped":[]}');
+INSERT INTO "wakeline_schedules" VALUES('nightly',1700000000.0,0,1700000000.0,'{"recurrence":{"id":"nightly","cron":"0 3 * * *","timezone":"UTC","every":0.0,"job":{"id":"","name":"work","queue":"default","due_at":1700000000.0,"payload":"/w==","content_type":"","encoding":"","priority":0,"key":"","retry":null,"timeout":null,"tags":[],"origin":null,"parents":[],"unique_key":"","unique_to_end":false,"aliases":[],"alias_ids":[],"follows_holder":false},"skip_missed":false,"no_overlap":false},"created_at":1700000000.0,"revision":0,"next_tick":1700000000.0,"paused":false,"last_job_id":"","earlier_job_ids":[],"last_tick":0.0,"skipped":[]}');
 CREATE TABLE wakeline_schema_compatibility (
     version INTEGER PRIMARY KEY,
     oldest  INTEGER NOT NULL
@@ -503,6 +513,8 @@ CREATE INDEX wakeline_audit_by_action ON wakeline_audit (action, time, seq);
 CREATE INDEX wakeline_audit_by_both ON wakeline_audit (actor, action, time, seq);
 CREATE INDEX wakeline_audit_targets_age ON wakeline_audit_targets (time);
 CREATE INDEX wakeline_steps_seq ON wakeline_steps (seq, workflow_id);
+CREATE INDEX wakeline_followers_holder ON wakeline_followers (seq);
+CREATE INDEX wakeline_followers_age ON wakeline_followers (time);
 DELETE FROM "sqlite_sequence";
 INSERT INTO "sqlite_sequence" VALUES('wakeline_jobs',11);
 INSERT INTO "sqlite_sequence" VALUES('wakeline_endings',1);

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import time
 from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from typing import TypeVar
 
@@ -12,6 +13,8 @@ from wakeline.records.envelope import Envelope
 from wakeline.transport.backoff import Backoff
 
 T = TypeVar("T")
+
+_LASTING_SECONDS = 60.0
 
 
 class PublisherFault(Exception):
@@ -72,6 +75,7 @@ async def _call(
 class Outages:
     """Paces the retries of one activity, and logs a fault once, however often it repeats.
 
+    One that lasts a minute is logged as an error, and again each time that its age doubles.
     `locate` names the endpoint that an error shows to be out of reach, if any.
     """
 
@@ -88,6 +92,8 @@ class Outages:
         self._note = meanwhile and f"; meanwhile {meanwhile}"
         self._backoff = Backoff(0.05, 5)
         self._cause: str | None = None
+        self._since: float | None = None
+        self._lasting = _LASTING_SECONDS
 
     async def wait_out(self, error: Exception) -> None:
         asked = 0.0
@@ -95,6 +101,7 @@ class Outages:
             asked = error.retry_after
             if error.confirmed:
                 self._backoff.reset()
+                self._since = None
             error, endpoint = error.error, None
         else:
             endpoint = self._locate(error)
@@ -105,10 +112,18 @@ class Outages:
             why = f"{endpoint} is out of reach" if endpoint else "it failed"
             message = "%s will be tried again, as %s: %r%s"
             self._log.warning(message, self._activity, why, error, self._note)
+        self._report_if_lasting(error)
         await asyncio.sleep(max(self._backoff.next_delay(), asked))
 
     def end(self) -> None:
         if self._cause:
             self._log.info("%s works again", self._activity)
-        self._cause = None
+        self._cause = self._since = None
         self._backoff.reset()
+
+    def _report_if_lasting(self, error: Exception) -> None:
+        if self._since is None:
+            self._since, self._lasting = time.monotonic(), _LASTING_SECONDS
+        elif (age := time.monotonic() - self._since) >= self._lasting:
+            self._lasting = 2 * age
+            self._log.error("%s has failed for %.0f s: %r", self._activity, age, error)

@@ -15,7 +15,9 @@ from functools import partial
 from wakeline.errors import AccessDenied
 from wakeline.outbox.delivery import Outages, PublisherFault, publish, start
 from wakeline.outbox.external.errors import WrongDestination
+from wakeline.outbox.jobs.hold import Hold
 from wakeline.outbox.protocols import Outbox, Publisher
+from wakeline.outbox.stats import RouteStats
 
 log = logging.getLogger("wakeline.outbox")
 
@@ -28,7 +30,7 @@ class Relay:
     One publisher in place of the mapping gets every topic. Durations are in seconds: `lease` is
     how long a dead relay's rows wait, `poll` the longest gap between looks at an idle outbox, and
     `retention` how long published rows are kept. Closing the outbox and the publishers is the
-    caller's job.
+    caller's job. `stats` has each route's counts by its topic, or by "*" for every topic.
     """
 
     def __init__(
@@ -49,6 +51,7 @@ class Relay:
             if isinstance(routes, Mapping)
             else [(None, routes)]
         )
+        self.stats = {_label(topics): RouteStats() for topics, _ in self._routes}
         self._batch = batch
         self._lease = lease
         self._poll = poll
@@ -77,8 +80,9 @@ class Relay:
         total = 0
         try:
             for topics, publisher in self._routes:
-                while moved := await self._relay_batch(topics, publisher):
-                    total += moved
+                async with Hold(self._outbox, publisher) as hold:
+                    while moved := await self._relay_batch(topics, publisher, hold):
+                        total += moved
         except PublisherFault as fault:
             raise fault.error from fault.error.__cause__
         return total
@@ -101,32 +105,44 @@ class Relay:
     async def _run_route(self, topics: Collection[str] | None, publisher: Publisher) -> None:
         outages = self._outages(f"relaying {', '.join(topics or ['the outbox'])}")
         await start(publisher, topics or (), outages)
+        async with Hold(self._outbox, publisher) as hold:
+            await self._keep_relaying(topics, publisher, hold, outages)
+
+    async def _keep_relaying(
+        self, topics: Collection[str] | None, publisher: Publisher, hold: Hold, outages: Outages
+    ) -> None:
+        stats = self.stats[_label(topics)]
         self._wakers.append(woken := asyncio.Event())
         last_moved, unpublished = -math.inf, False
         while True:
             woken.clear()
             try:
-                moved = await self._relay_batch(topics, publisher)
+                moved = await self._relay_batch(topics, publisher, hold)
             except Exception as error:
                 if isinstance(error, PublisherFault) and isinstance(error.error, AccessDenied):
                     raise error.error from None
                 unpublished = isinstance(error, PublisherFault)
+                stats.fail()
                 await outages.wait_out(error)
                 continue
             # An empty claim shows that the outbox is back, but says nothing of the publisher.
             if moved or not unpublished:
+                stats.failing_since = None
                 outages.end()
             if moved:
                 last_moved = time.monotonic()
                 continue
+            await hold.rest()
             # Rows come in runs, so it looks often just after one, and less as the quiet lasts.
             quiet = time.monotonic() - last_moved
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(min(max(quiet / 20, 0.002), self._poll)):
                     await woken.wait()
 
-    async def _relay_batch(self, topics: Collection[str] | None, publisher: Publisher) -> int:
-        owner = uuid.uuid4().hex
+    async def _relay_batch(
+        self, topics: Collection[str] | None, publisher: Publisher, hold: Hold
+    ) -> int:
+        owner, stats = uuid.uuid4().hex, self.stats[_label(topics)]
         limit = min(self._batch, getattr(publisher, "batch_limit", self._batch))
         envelopes = await self._outbox.claim(owner, topics, limit, self._lease)
         if not envelopes:
@@ -134,13 +150,16 @@ class Relay:
         ids = [envelope.id for envelope in envelopes]
         try:
             renew = partial(self._renew, owner, ids)
+            await hold.cover(ids, renew)
             try:
                 refused = await publish(publisher, envelopes, renew, every=self._lease / 3)
             except PublisherFault as fault:
                 if fault.confirmed or fault.refused:
-                    await self._settle([id for id in ids if id in fault.confirmed], fault.refused)
+                    confirmed = [id for id in ids if id in fault.confirmed]
+                    await self._settle(confirmed, fault.refused, stats)
                 raise
-            await self._settle(ids, refused)
+            await self._settle(ids, refused, stats)
+            hold.marked(ids)
         except BaseException:
             with contextlib.suppress(Exception):  # The lease runs out by itself.
                 async with asyncio.timeout(2):
@@ -148,11 +167,16 @@ class Relay:
             raise
         return len(ids)
 
-    async def _settle(self, ids: Sequence[str], refused: Mapping[str, str]) -> None:
+    async def _settle(
+        self, ids: Sequence[str], refused: Mapping[str, str], stats: RouteStats
+    ) -> None:
         for id, reason in refused.items():
             await self._outbox.set_aside(id, reason)
             log.warning("outbox row %r is set aside: %r", id, reason)
-        await self._outbox.mark_all_published([id for id in ids if id not in refused])
+        await self._outbox.mark_all_published(done := [id for id in ids if id not in refused])
+        stats.published += len(done)
+        stats.set_aside += len(refused)
+        stats.failing_since = None
 
     async def _renew(self, owner: str, ids: Sequence[str]) -> None:
         """Raises if the lease is lost, since another relay may be past these rows by then."""
@@ -180,3 +204,7 @@ class Relay:
 
     def _outages(self, activity: str) -> Outages:
         return Outages(log, activity, self._outbox.connection_fault)
+
+
+def _label(topics: Collection[str] | None) -> str:
+    return ", ".join(topics or "*")

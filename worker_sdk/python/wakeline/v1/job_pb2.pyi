@@ -192,16 +192,63 @@ class EnqueueRequest(google.protobuf.message.Message):
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
     JOBS_FIELD_NUMBER: builtins.int
+    FROM_OUTBOX_FIELD_NUMBER: builtins.int
+    HOLD_FIELD_NUMBER: builtins.int
+    NOT_AFTER_FIELD_NUMBER: builtins.int
+    from_outbox: builtins.bool
+    """The jobs are rows of an outbox, whose writers will not see the answer. If another job holds a
+    job's unique key, that other then answers to its id, for up to 30 days.
+    """
+    not_after: builtins.float
+    """The hold_until of the hold that covers these jobs. If that time has passed, the whole request
+    fails as UNAVAILABLE. 0 means no limit.
+    """
     @property
     def jobs(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___NewJob]: ...
+    @property
+    def hold(self) -> global___RelayHold:
+        """Set by a relay, in a request with no jobs."""
+
     def __init__(
         self,
         *,
         jobs: collections.abc.Iterable[global___NewJob] | None = ...,
+        from_outbox: builtins.bool = ...,
+        hold: global___RelayHold | None = ...,
+        not_after: builtins.float = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["jobs", b"jobs"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["hold", b"hold"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["from_outbox", b"from_outbox", "hold", b"hold", "jobs", b"jobs", "not_after", b"not_after"]) -> None: ...
 
 global___EnqueueRequest = EnqueueRequest
+
+@typing.final
+class RelayHold(google.protobuf.message.Message):
+    """Keeps retention from purging the jobs that a relay may send again. It covers every job that is
+    enqueued while it is open. One that is never released lapses 30 days after its last renewal.
+    """
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    ID_FIELD_NUMBER: builtins.int
+    SECONDS_FIELD_NUMBER: builtins.int
+    SETTLED_FIELD_NUMBER: builtins.int
+    id: builtins.str
+    """A label that the relay makes at random. Required."""
+    seconds: builtins.float
+    """Keeps the hold open for so long from now, and for at most 300 s. 0 releases it."""
+    settled: builtins.bool
+    """Nothing that the relay has sent so far will be sent again, so the hold starts afresh."""
+    def __init__(
+        self,
+        *,
+        id: builtins.str = ...,
+        seconds: builtins.float = ...,
+        settled: builtins.bool = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["id", b"id", "seconds", b"seconds", "settled", b"settled"]) -> None: ...
+
+global___RelayHold = RelayHold
 
 @typing.final
 class EnqueueResponse(google.protobuf.message.Message):
@@ -254,6 +301,9 @@ class EnqueueResponse(google.protobuf.message.Message):
 
     DUPLICATES_FIELD_NUMBER: builtins.int
     REFUSED_FIELD_NUMBER: builtins.int
+    HOLD_UNTIL_FIELD_NUMBER: builtins.int
+    hold_until: builtins.float
+    """Answers a hold: when it closes, by the broker's clock. 0 if the broker keeps no holds."""
     @property
     def duplicates(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___EnqueueResponse.Duplicate]: ...
     @property
@@ -263,8 +313,9 @@ class EnqueueResponse(google.protobuf.message.Message):
         *,
         duplicates: collections.abc.Iterable[global___EnqueueResponse.Duplicate] | None = ...,
         refused: collections.abc.Iterable[global___EnqueueResponse.Refused] | None = ...,
+        hold_until: builtins.float = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["duplicates", b"duplicates", "refused", b"refused"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["duplicates", b"duplicates", "hold_until", b"hold_until", "refused", b"refused"]) -> None: ...
 
 global___EnqueueResponse = EnqueueResponse
 

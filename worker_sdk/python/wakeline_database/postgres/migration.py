@@ -26,15 +26,17 @@ _TAKE_TURN = """
 
 async def read_version(connection: Connection, schema: VersionedSchema) -> int | None:
     table = schema.version_table
-    exists = f"""EXISTS (SELECT FROM pg_tables
-                         WHERE schemaname = '{schema.name}' AND tablename = '{table}')"""
     versions = f"SELECT FROM generate_series(1, (SELECT max(version) FROM wl.{table}))"
     serves = schema.render(schema.serves_this_code)
     with _explained(f"read the schema {schema.name!r}"):
-        if not await holds(connection, exists):
+        if not await holds(connection, schema.has_table(table)):
             return None
         found = await count_rows(connection, schema.render(versions))
-        if found > schema.version and await holds(connection, serves):
+        if (
+            found > schema.version
+            and await holds(connection, schema.has_table(schema.compatibility_table))
+            and await holds(connection, serves)
+        ):
             return schema.version
         return found or None
 

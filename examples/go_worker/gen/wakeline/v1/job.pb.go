@@ -304,6 +304,9 @@ func (*NewJob_DueAt) isNewJob_Due() {}
 type EnqueueRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Jobs          []*NewJob              `protobuf:"bytes,1,rep,name=jobs,proto3" json:"jobs,omitempty"`
+	FromOutbox    bool                   `protobuf:"varint,2,opt,name=from_outbox,json=fromOutbox,proto3" json:"from_outbox,omitempty"`
+	Hold          *RelayHold             `protobuf:"bytes,3,opt,name=hold,proto3" json:"hold,omitempty"`
+	NotAfter      float64                `protobuf:"fixed64,4,opt,name=not_after,json=notAfter,proto3" json:"not_after,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -345,17 +348,99 @@ func (x *EnqueueRequest) GetJobs() []*NewJob {
 	return nil
 }
 
+func (x *EnqueueRequest) GetFromOutbox() bool {
+	if x != nil {
+		return x.FromOutbox
+	}
+	return false
+}
+
+func (x *EnqueueRequest) GetHold() *RelayHold {
+	if x != nil {
+		return x.Hold
+	}
+	return nil
+}
+
+func (x *EnqueueRequest) GetNotAfter() float64 {
+	if x != nil {
+		return x.NotAfter
+	}
+	return 0
+}
+
+type RelayHold struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Id            string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	Seconds       float64                `protobuf:"fixed64,2,opt,name=seconds,proto3" json:"seconds,omitempty"`
+	Settled       bool                   `protobuf:"varint,3,opt,name=settled,proto3" json:"settled,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RelayHold) Reset() {
+	*x = RelayHold{}
+	mi := &file_wakeline_v1_job_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RelayHold) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RelayHold) ProtoMessage() {}
+
+func (x *RelayHold) ProtoReflect() protoreflect.Message {
+	mi := &file_wakeline_v1_job_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RelayHold.ProtoReflect.Descriptor instead.
+func (*RelayHold) Descriptor() ([]byte, []int) {
+	return file_wakeline_v1_job_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *RelayHold) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *RelayHold) GetSeconds() float64 {
+	if x != nil {
+		return x.Seconds
+	}
+	return 0
+}
+
+func (x *RelayHold) GetSettled() bool {
+	if x != nil {
+		return x.Settled
+	}
+	return false
+}
+
 type EnqueueResponse struct {
 	state         protoimpl.MessageState       `protogen:"open.v1"`
 	Duplicates    []*EnqueueResponse_Duplicate `protobuf:"bytes,1,rep,name=duplicates,proto3" json:"duplicates,omitempty"`
 	Refused       []*EnqueueResponse_Refused   `protobuf:"bytes,2,rep,name=refused,proto3" json:"refused,omitempty"`
+	HoldUntil     float64                      `protobuf:"fixed64,3,opt,name=hold_until,json=holdUntil,proto3" json:"hold_until,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *EnqueueResponse) Reset() {
 	*x = EnqueueResponse{}
-	mi := &file_wakeline_v1_job_proto_msgTypes[2]
+	mi := &file_wakeline_v1_job_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -367,7 +452,7 @@ func (x *EnqueueResponse) String() string {
 func (*EnqueueResponse) ProtoMessage() {}
 
 func (x *EnqueueResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_wakeline_v1_job_proto_msgTypes[2]
+	mi := &file_wakeline_v1_job_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -380,7 +465,7 @@ func (x *EnqueueResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EnqueueResponse.ProtoReflect.Descriptor instead.
 func (*EnqueueResponse) Descriptor() ([]byte, []int) {
-	return file_wakeline_v1_job_proto_rawDescGZIP(), []int{2}
+	return file_wakeline_v1_job_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *EnqueueResponse) GetDuplicates() []*EnqueueResponse_Duplicate {
@@ -397,6 +482,13 @@ func (x *EnqueueResponse) GetRefused() []*EnqueueResponse_Refused {
 	return nil
 }
 
+func (x *EnqueueResponse) GetHoldUntil() float64 {
+	if x != nil {
+		return x.HoldUntil
+	}
+	return 0
+}
+
 type EnqueueStreamRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Batch         *EnqueueRequest        `protobuf:"bytes,1,opt,name=batch,proto3" json:"batch,omitempty"`
@@ -406,7 +498,7 @@ type EnqueueStreamRequest struct {
 
 func (x *EnqueueStreamRequest) Reset() {
 	*x = EnqueueStreamRequest{}
-	mi := &file_wakeline_v1_job_proto_msgTypes[3]
+	mi := &file_wakeline_v1_job_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -418,7 +510,7 @@ func (x *EnqueueStreamRequest) String() string {
 func (*EnqueueStreamRequest) ProtoMessage() {}
 
 func (x *EnqueueStreamRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_wakeline_v1_job_proto_msgTypes[3]
+	mi := &file_wakeline_v1_job_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -431,7 +523,7 @@ func (x *EnqueueStreamRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EnqueueStreamRequest.ProtoReflect.Descriptor instead.
 func (*EnqueueStreamRequest) Descriptor() ([]byte, []int) {
-	return file_wakeline_v1_job_proto_rawDescGZIP(), []int{3}
+	return file_wakeline_v1_job_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *EnqueueStreamRequest) GetBatch() *EnqueueRequest {
@@ -450,7 +542,7 @@ type EnqueueStreamResponse struct {
 
 func (x *EnqueueStreamResponse) Reset() {
 	*x = EnqueueStreamResponse{}
-	mi := &file_wakeline_v1_job_proto_msgTypes[4]
+	mi := &file_wakeline_v1_job_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -462,7 +554,7 @@ func (x *EnqueueStreamResponse) String() string {
 func (*EnqueueStreamResponse) ProtoMessage() {}
 
 func (x *EnqueueStreamResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_wakeline_v1_job_proto_msgTypes[4]
+	mi := &file_wakeline_v1_job_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -475,7 +567,7 @@ func (x *EnqueueStreamResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EnqueueStreamResponse.ProtoReflect.Descriptor instead.
 func (*EnqueueStreamResponse) Descriptor() ([]byte, []int) {
-	return file_wakeline_v1_job_proto_rawDescGZIP(), []int{4}
+	return file_wakeline_v1_job_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *EnqueueStreamResponse) GetBatch() *EnqueueResponse {
@@ -511,7 +603,7 @@ type Job struct {
 
 func (x *Job) Reset() {
 	*x = Job{}
-	mi := &file_wakeline_v1_job_proto_msgTypes[5]
+	mi := &file_wakeline_v1_job_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -523,7 +615,7 @@ func (x *Job) String() string {
 func (*Job) ProtoMessage() {}
 
 func (x *Job) ProtoReflect() protoreflect.Message {
-	mi := &file_wakeline_v1_job_proto_msgTypes[5]
+	mi := &file_wakeline_v1_job_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -536,7 +628,7 @@ func (x *Job) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Job.ProtoReflect.Descriptor instead.
 func (*Job) Descriptor() ([]byte, []int) {
-	return file_wakeline_v1_job_proto_rawDescGZIP(), []int{5}
+	return file_wakeline_v1_job_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Job) GetId() string {
@@ -674,7 +766,7 @@ type GetJobRequest struct {
 
 func (x *GetJobRequest) Reset() {
 	*x = GetJobRequest{}
-	mi := &file_wakeline_v1_job_proto_msgTypes[6]
+	mi := &file_wakeline_v1_job_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -686,7 +778,7 @@ func (x *GetJobRequest) String() string {
 func (*GetJobRequest) ProtoMessage() {}
 
 func (x *GetJobRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_wakeline_v1_job_proto_msgTypes[6]
+	mi := &file_wakeline_v1_job_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -699,7 +791,7 @@ func (x *GetJobRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetJobRequest.ProtoReflect.Descriptor instead.
 func (*GetJobRequest) Descriptor() ([]byte, []int) {
-	return file_wakeline_v1_job_proto_rawDescGZIP(), []int{6}
+	return file_wakeline_v1_job_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *GetJobRequest) GetId() string {
@@ -721,7 +813,7 @@ type GetJobResponse struct {
 
 func (x *GetJobResponse) Reset() {
 	*x = GetJobResponse{}
-	mi := &file_wakeline_v1_job_proto_msgTypes[7]
+	mi := &file_wakeline_v1_job_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -733,7 +825,7 @@ func (x *GetJobResponse) String() string {
 func (*GetJobResponse) ProtoMessage() {}
 
 func (x *GetJobResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_wakeline_v1_job_proto_msgTypes[7]
+	mi := &file_wakeline_v1_job_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -746,7 +838,7 @@ func (x *GetJobResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetJobResponse.ProtoReflect.Descriptor instead.
 func (*GetJobResponse) Descriptor() ([]byte, []int) {
-	return file_wakeline_v1_job_proto_rawDescGZIP(), []int{7}
+	return file_wakeline_v1_job_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *GetJobResponse) GetJob() *Job {
@@ -786,7 +878,7 @@ type GetPayloadRequest struct {
 
 func (x *GetPayloadRequest) Reset() {
 	*x = GetPayloadRequest{}
-	mi := &file_wakeline_v1_job_proto_msgTypes[8]
+	mi := &file_wakeline_v1_job_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -798,7 +890,7 @@ func (x *GetPayloadRequest) String() string {
 func (*GetPayloadRequest) ProtoMessage() {}
 
 func (x *GetPayloadRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_wakeline_v1_job_proto_msgTypes[8]
+	mi := &file_wakeline_v1_job_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -811,7 +903,7 @@ func (x *GetPayloadRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetPayloadRequest.ProtoReflect.Descriptor instead.
 func (*GetPayloadRequest) Descriptor() ([]byte, []int) {
-	return file_wakeline_v1_job_proto_rawDescGZIP(), []int{8}
+	return file_wakeline_v1_job_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *GetPayloadRequest) GetId() string {
@@ -830,7 +922,7 @@ type GetPayloadResponse struct {
 
 func (x *GetPayloadResponse) Reset() {
 	*x = GetPayloadResponse{}
-	mi := &file_wakeline_v1_job_proto_msgTypes[9]
+	mi := &file_wakeline_v1_job_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -842,7 +934,7 @@ func (x *GetPayloadResponse) String() string {
 func (*GetPayloadResponse) ProtoMessage() {}
 
 func (x *GetPayloadResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_wakeline_v1_job_proto_msgTypes[9]
+	mi := &file_wakeline_v1_job_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -855,7 +947,7 @@ func (x *GetPayloadResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetPayloadResponse.ProtoReflect.Descriptor instead.
 func (*GetPayloadResponse) Descriptor() ([]byte, []int) {
-	return file_wakeline_v1_job_proto_rawDescGZIP(), []int{9}
+	return file_wakeline_v1_job_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *GetPayloadResponse) GetPayload() *Content {
@@ -877,7 +969,7 @@ type WaitJobRequest struct {
 
 func (x *WaitJobRequest) Reset() {
 	*x = WaitJobRequest{}
-	mi := &file_wakeline_v1_job_proto_msgTypes[10]
+	mi := &file_wakeline_v1_job_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -889,7 +981,7 @@ func (x *WaitJobRequest) String() string {
 func (*WaitJobRequest) ProtoMessage() {}
 
 func (x *WaitJobRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_wakeline_v1_job_proto_msgTypes[10]
+	mi := &file_wakeline_v1_job_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -902,7 +994,7 @@ func (x *WaitJobRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WaitJobRequest.ProtoReflect.Descriptor instead.
 func (*WaitJobRequest) Descriptor() ([]byte, []int) {
-	return file_wakeline_v1_job_proto_rawDescGZIP(), []int{10}
+	return file_wakeline_v1_job_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *WaitJobRequest) GetId() string {
@@ -944,7 +1036,7 @@ type WaitJobResponse struct {
 
 func (x *WaitJobResponse) Reset() {
 	*x = WaitJobResponse{}
-	mi := &file_wakeline_v1_job_proto_msgTypes[11]
+	mi := &file_wakeline_v1_job_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -956,7 +1048,7 @@ func (x *WaitJobResponse) String() string {
 func (*WaitJobResponse) ProtoMessage() {}
 
 func (x *WaitJobResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_wakeline_v1_job_proto_msgTypes[11]
+	mi := &file_wakeline_v1_job_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -969,7 +1061,7 @@ func (x *WaitJobResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WaitJobResponse.ProtoReflect.Descriptor instead.
 func (*WaitJobResponse) Descriptor() ([]byte, []int) {
-	return file_wakeline_v1_job_proto_rawDescGZIP(), []int{11}
+	return file_wakeline_v1_job_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *WaitJobResponse) GetJob() *Job {
@@ -1003,7 +1095,7 @@ type WatchJobsRequest struct {
 
 func (x *WatchJobsRequest) Reset() {
 	*x = WatchJobsRequest{}
-	mi := &file_wakeline_v1_job_proto_msgTypes[12]
+	mi := &file_wakeline_v1_job_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1015,7 +1107,7 @@ func (x *WatchJobsRequest) String() string {
 func (*WatchJobsRequest) ProtoMessage() {}
 
 func (x *WatchJobsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_wakeline_v1_job_proto_msgTypes[12]
+	mi := &file_wakeline_v1_job_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1028,7 +1120,7 @@ func (x *WatchJobsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchJobsRequest.ProtoReflect.Descriptor instead.
 func (*WatchJobsRequest) Descriptor() ([]byte, []int) {
-	return file_wakeline_v1_job_proto_rawDescGZIP(), []int{12}
+	return file_wakeline_v1_job_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *WatchJobsRequest) GetIds() []string {
@@ -1054,7 +1146,7 @@ type WatchJobsResponse struct {
 
 func (x *WatchJobsResponse) Reset() {
 	*x = WatchJobsResponse{}
-	mi := &file_wakeline_v1_job_proto_msgTypes[13]
+	mi := &file_wakeline_v1_job_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1066,7 +1158,7 @@ func (x *WatchJobsResponse) String() string {
 func (*WatchJobsResponse) ProtoMessage() {}
 
 func (x *WatchJobsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_wakeline_v1_job_proto_msgTypes[13]
+	mi := &file_wakeline_v1_job_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1079,7 +1171,7 @@ func (x *WatchJobsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchJobsResponse.ProtoReflect.Descriptor instead.
 func (*WatchJobsResponse) Descriptor() ([]byte, []int) {
-	return file_wakeline_v1_job_proto_rawDescGZIP(), []int{13}
+	return file_wakeline_v1_job_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *WatchJobsResponse) GetEndedIds() []string {
@@ -1111,7 +1203,7 @@ type JobFilter struct {
 
 func (x *JobFilter) Reset() {
 	*x = JobFilter{}
-	mi := &file_wakeline_v1_job_proto_msgTypes[14]
+	mi := &file_wakeline_v1_job_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1123,7 +1215,7 @@ func (x *JobFilter) String() string {
 func (*JobFilter) ProtoMessage() {}
 
 func (x *JobFilter) ProtoReflect() protoreflect.Message {
-	mi := &file_wakeline_v1_job_proto_msgTypes[14]
+	mi := &file_wakeline_v1_job_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1136,7 +1228,7 @@ func (x *JobFilter) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use JobFilter.ProtoReflect.Descriptor instead.
 func (*JobFilter) Descriptor() ([]byte, []int) {
-	return file_wakeline_v1_job_proto_rawDescGZIP(), []int{14}
+	return file_wakeline_v1_job_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *JobFilter) GetStates() []State {
@@ -1249,7 +1341,7 @@ type ListJobsRequest struct {
 
 func (x *ListJobsRequest) Reset() {
 	*x = ListJobsRequest{}
-	mi := &file_wakeline_v1_job_proto_msgTypes[15]
+	mi := &file_wakeline_v1_job_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1261,7 +1353,7 @@ func (x *ListJobsRequest) String() string {
 func (*ListJobsRequest) ProtoMessage() {}
 
 func (x *ListJobsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_wakeline_v1_job_proto_msgTypes[15]
+	mi := &file_wakeline_v1_job_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1274,7 +1366,7 @@ func (x *ListJobsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListJobsRequest.ProtoReflect.Descriptor instead.
 func (*ListJobsRequest) Descriptor() ([]byte, []int) {
-	return file_wakeline_v1_job_proto_rawDescGZIP(), []int{15}
+	return file_wakeline_v1_job_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *ListJobsRequest) GetFilter() *JobFilter {
@@ -1315,7 +1407,7 @@ type ListJobsResponse struct {
 
 func (x *ListJobsResponse) Reset() {
 	*x = ListJobsResponse{}
-	mi := &file_wakeline_v1_job_proto_msgTypes[16]
+	mi := &file_wakeline_v1_job_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1327,7 +1419,7 @@ func (x *ListJobsResponse) String() string {
 func (*ListJobsResponse) ProtoMessage() {}
 
 func (x *ListJobsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_wakeline_v1_job_proto_msgTypes[16]
+	mi := &file_wakeline_v1_job_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1340,7 +1432,7 @@ func (x *ListJobsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListJobsResponse.ProtoReflect.Descriptor instead.
 func (*ListJobsResponse) Descriptor() ([]byte, []int) {
-	return file_wakeline_v1_job_proto_rawDescGZIP(), []int{16}
+	return file_wakeline_v1_job_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *ListJobsResponse) GetJobs() []*Job {
@@ -1367,7 +1459,7 @@ type ListParentsRequest struct {
 
 func (x *ListParentsRequest) Reset() {
 	*x = ListParentsRequest{}
-	mi := &file_wakeline_v1_job_proto_msgTypes[17]
+	mi := &file_wakeline_v1_job_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1379,7 +1471,7 @@ func (x *ListParentsRequest) String() string {
 func (*ListParentsRequest) ProtoMessage() {}
 
 func (x *ListParentsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_wakeline_v1_job_proto_msgTypes[17]
+	mi := &file_wakeline_v1_job_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1392,7 +1484,7 @@ func (x *ListParentsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListParentsRequest.ProtoReflect.Descriptor instead.
 func (*ListParentsRequest) Descriptor() ([]byte, []int) {
-	return file_wakeline_v1_job_proto_rawDescGZIP(), []int{17}
+	return file_wakeline_v1_job_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *ListParentsRequest) GetId() string {
@@ -1419,7 +1511,7 @@ type ListParentsResponse struct {
 
 func (x *ListParentsResponse) Reset() {
 	*x = ListParentsResponse{}
-	mi := &file_wakeline_v1_job_proto_msgTypes[18]
+	mi := &file_wakeline_v1_job_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1431,7 +1523,7 @@ func (x *ListParentsResponse) String() string {
 func (*ListParentsResponse) ProtoMessage() {}
 
 func (x *ListParentsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_wakeline_v1_job_proto_msgTypes[18]
+	mi := &file_wakeline_v1_job_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1444,7 +1536,7 @@ func (x *ListParentsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListParentsResponse.ProtoReflect.Descriptor instead.
 func (*ListParentsResponse) Descriptor() ([]byte, []int) {
-	return file_wakeline_v1_job_proto_rawDescGZIP(), []int{18}
+	return file_wakeline_v1_job_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *ListParentsResponse) GetParents() []*ListParentsResponse_Parent {
@@ -1470,7 +1562,7 @@ type CancelJobRequest struct {
 
 func (x *CancelJobRequest) Reset() {
 	*x = CancelJobRequest{}
-	mi := &file_wakeline_v1_job_proto_msgTypes[19]
+	mi := &file_wakeline_v1_job_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1482,7 +1574,7 @@ func (x *CancelJobRequest) String() string {
 func (*CancelJobRequest) ProtoMessage() {}
 
 func (x *CancelJobRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_wakeline_v1_job_proto_msgTypes[19]
+	mi := &file_wakeline_v1_job_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1495,7 +1587,7 @@ func (x *CancelJobRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CancelJobRequest.ProtoReflect.Descriptor instead.
 func (*CancelJobRequest) Descriptor() ([]byte, []int) {
-	return file_wakeline_v1_job_proto_rawDescGZIP(), []int{19}
+	return file_wakeline_v1_job_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *CancelJobRequest) GetId() string {
@@ -1514,7 +1606,7 @@ type CancelJobResponse struct {
 
 func (x *CancelJobResponse) Reset() {
 	*x = CancelJobResponse{}
-	mi := &file_wakeline_v1_job_proto_msgTypes[20]
+	mi := &file_wakeline_v1_job_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1526,7 +1618,7 @@ func (x *CancelJobResponse) String() string {
 func (*CancelJobResponse) ProtoMessage() {}
 
 func (x *CancelJobResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_wakeline_v1_job_proto_msgTypes[20]
+	mi := &file_wakeline_v1_job_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1539,7 +1631,7 @@ func (x *CancelJobResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CancelJobResponse.ProtoReflect.Descriptor instead.
 func (*CancelJobResponse) Descriptor() ([]byte, []int) {
-	return file_wakeline_v1_job_proto_rawDescGZIP(), []int{20}
+	return file_wakeline_v1_job_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *CancelJobResponse) GetJob() *Job {
@@ -1559,7 +1651,7 @@ type EnqueueResponse_Duplicate struct {
 
 func (x *EnqueueResponse_Duplicate) Reset() {
 	*x = EnqueueResponse_Duplicate{}
-	mi := &file_wakeline_v1_job_proto_msgTypes[22]
+	mi := &file_wakeline_v1_job_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1571,7 +1663,7 @@ func (x *EnqueueResponse_Duplicate) String() string {
 func (*EnqueueResponse_Duplicate) ProtoMessage() {}
 
 func (x *EnqueueResponse_Duplicate) ProtoReflect() protoreflect.Message {
-	mi := &file_wakeline_v1_job_proto_msgTypes[22]
+	mi := &file_wakeline_v1_job_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1584,7 +1676,7 @@ func (x *EnqueueResponse_Duplicate) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EnqueueResponse_Duplicate.ProtoReflect.Descriptor instead.
 func (*EnqueueResponse_Duplicate) Descriptor() ([]byte, []int) {
-	return file_wakeline_v1_job_proto_rawDescGZIP(), []int{2, 0}
+	return file_wakeline_v1_job_proto_rawDescGZIP(), []int{3, 0}
 }
 
 func (x *EnqueueResponse_Duplicate) GetIndex() uint32 {
@@ -1611,7 +1703,7 @@ type EnqueueResponse_Refused struct {
 
 func (x *EnqueueResponse_Refused) Reset() {
 	*x = EnqueueResponse_Refused{}
-	mi := &file_wakeline_v1_job_proto_msgTypes[23]
+	mi := &file_wakeline_v1_job_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1623,7 +1715,7 @@ func (x *EnqueueResponse_Refused) String() string {
 func (*EnqueueResponse_Refused) ProtoMessage() {}
 
 func (x *EnqueueResponse_Refused) ProtoReflect() protoreflect.Message {
-	mi := &file_wakeline_v1_job_proto_msgTypes[23]
+	mi := &file_wakeline_v1_job_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1636,7 +1728,7 @@ func (x *EnqueueResponse_Refused) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EnqueueResponse_Refused.ProtoReflect.Descriptor instead.
 func (*EnqueueResponse_Refused) Descriptor() ([]byte, []int) {
-	return file_wakeline_v1_job_proto_rawDescGZIP(), []int{2, 1}
+	return file_wakeline_v1_job_proto_rawDescGZIP(), []int{3, 1}
 }
 
 func (x *EnqueueResponse_Refused) GetIndex() uint32 {
@@ -1666,7 +1758,7 @@ type ListParentsResponse_Parent struct {
 
 func (x *ListParentsResponse_Parent) Reset() {
 	*x = ListParentsResponse_Parent{}
-	mi := &file_wakeline_v1_job_proto_msgTypes[24]
+	mi := &file_wakeline_v1_job_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1678,7 +1770,7 @@ func (x *ListParentsResponse_Parent) String() string {
 func (*ListParentsResponse_Parent) ProtoMessage() {}
 
 func (x *ListParentsResponse_Parent) ProtoReflect() protoreflect.Message {
-	mi := &file_wakeline_v1_job_proto_msgTypes[24]
+	mi := &file_wakeline_v1_job_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1691,7 +1783,7 @@ func (x *ListParentsResponse_Parent) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListParentsResponse_Parent.ProtoReflect.Descriptor instead.
 func (*ListParentsResponse_Parent) Descriptor() ([]byte, []int) {
-	return file_wakeline_v1_job_proto_rawDescGZIP(), []int{18, 0}
+	return file_wakeline_v1_job_proto_rawDescGZIP(), []int{19, 0}
 }
 
 func (x *ListParentsResponse_Parent) GetJobId() string {
@@ -1761,14 +1853,24 @@ const file_wakeline_v1_job_proto_rawDesc = "" +
 	"\fHeadersEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B\x05\n" +
-	"\x03due\"9\n" +
+	"\x03due\"\xa3\x01\n" +
 	"\x0eEnqueueRequest\x12'\n" +
-	"\x04jobs\x18\x01 \x03(\v2\x13.wakeline.v1.NewJobR\x04jobs\"\xa4\x02\n" +
+	"\x04jobs\x18\x01 \x03(\v2\x13.wakeline.v1.NewJobR\x04jobs\x12\x1f\n" +
+	"\vfrom_outbox\x18\x02 \x01(\bR\n" +
+	"fromOutbox\x12*\n" +
+	"\x04hold\x18\x03 \x01(\v2\x16.wakeline.v1.RelayHoldR\x04hold\x12\x1b\n" +
+	"\tnot_after\x18\x04 \x01(\x01R\bnotAfter\"O\n" +
+	"\tRelayHold\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\x12\x18\n" +
+	"\aseconds\x18\x02 \x01(\x01R\aseconds\x12\x18\n" +
+	"\asettled\x18\x03 \x01(\bR\asettled\"\xc3\x02\n" +
 	"\x0fEnqueueResponse\x12F\n" +
 	"\n" +
 	"duplicates\x18\x01 \x03(\v2&.wakeline.v1.EnqueueResponse.DuplicateR\n" +
 	"duplicates\x12>\n" +
-	"\arefused\x18\x02 \x03(\v2$.wakeline.v1.EnqueueResponse.RefusedR\arefused\x1a8\n" +
+	"\arefused\x18\x02 \x03(\v2$.wakeline.v1.EnqueueResponse.RefusedR\arefused\x12\x1d\n" +
+	"\n" +
+	"hold_until\x18\x03 \x01(\x01R\tholdUntil\x1a8\n" +
 	"\tDuplicate\x12\x14\n" +
 	"\x05index\x18\x01 \x01(\rR\x05index\x12\x15\n" +
 	"\x06job_id\x18\x02 \x01(\tR\x05jobId\x1aO\n" +
@@ -1905,92 +2007,94 @@ func file_wakeline_v1_job_proto_rawDescGZIP() []byte {
 }
 
 var file_wakeline_v1_job_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_wakeline_v1_job_proto_msgTypes = make([]protoimpl.MessageInfo, 25)
+var file_wakeline_v1_job_proto_msgTypes = make([]protoimpl.MessageInfo, 26)
 var file_wakeline_v1_job_proto_goTypes = []any{
 	(UniqueWhile)(0),                   // 0: wakeline.v1.UniqueWhile
 	(*NewJob)(nil),                     // 1: wakeline.v1.NewJob
 	(*EnqueueRequest)(nil),             // 2: wakeline.v1.EnqueueRequest
-	(*EnqueueResponse)(nil),            // 3: wakeline.v1.EnqueueResponse
-	(*EnqueueStreamRequest)(nil),       // 4: wakeline.v1.EnqueueStreamRequest
-	(*EnqueueStreamResponse)(nil),      // 5: wakeline.v1.EnqueueStreamResponse
-	(*Job)(nil),                        // 6: wakeline.v1.Job
-	(*GetJobRequest)(nil),              // 7: wakeline.v1.GetJobRequest
-	(*GetJobResponse)(nil),             // 8: wakeline.v1.GetJobResponse
-	(*GetPayloadRequest)(nil),          // 9: wakeline.v1.GetPayloadRequest
-	(*GetPayloadResponse)(nil),         // 10: wakeline.v1.GetPayloadResponse
-	(*WaitJobRequest)(nil),             // 11: wakeline.v1.WaitJobRequest
-	(*WaitJobResponse)(nil),            // 12: wakeline.v1.WaitJobResponse
-	(*WatchJobsRequest)(nil),           // 13: wakeline.v1.WatchJobsRequest
-	(*WatchJobsResponse)(nil),          // 14: wakeline.v1.WatchJobsResponse
-	(*JobFilter)(nil),                  // 15: wakeline.v1.JobFilter
-	(*ListJobsRequest)(nil),            // 16: wakeline.v1.ListJobsRequest
-	(*ListJobsResponse)(nil),           // 17: wakeline.v1.ListJobsResponse
-	(*ListParentsRequest)(nil),         // 18: wakeline.v1.ListParentsRequest
-	(*ListParentsResponse)(nil),        // 19: wakeline.v1.ListParentsResponse
-	(*CancelJobRequest)(nil),           // 20: wakeline.v1.CancelJobRequest
-	(*CancelJobResponse)(nil),          // 21: wakeline.v1.CancelJobResponse
-	nil,                                // 22: wakeline.v1.NewJob.HeadersEntry
-	(*EnqueueResponse_Duplicate)(nil),  // 23: wakeline.v1.EnqueueResponse.Duplicate
-	(*EnqueueResponse_Refused)(nil),    // 24: wakeline.v1.EnqueueResponse.Refused
-	(*ListParentsResponse_Parent)(nil), // 25: wakeline.v1.ListParentsResponse.Parent
-	(*RetryPolicy)(nil),                // 26: wakeline.v1.RetryPolicy
-	(State)(0),                         // 27: wakeline.v1.State
-	(*Progress)(nil),                   // 28: wakeline.v1.Progress
-	(*Failure)(nil),                    // 29: wakeline.v1.Failure
-	(*Origin)(nil),                     // 30: wakeline.v1.Origin
-	(*Transition)(nil),                 // 31: wakeline.v1.Transition
-	(*Content)(nil),                    // 32: wakeline.v1.Content
-	(*Refusal)(nil),                    // 33: wakeline.v1.Refusal
+	(*RelayHold)(nil),                  // 3: wakeline.v1.RelayHold
+	(*EnqueueResponse)(nil),            // 4: wakeline.v1.EnqueueResponse
+	(*EnqueueStreamRequest)(nil),       // 5: wakeline.v1.EnqueueStreamRequest
+	(*EnqueueStreamResponse)(nil),      // 6: wakeline.v1.EnqueueStreamResponse
+	(*Job)(nil),                        // 7: wakeline.v1.Job
+	(*GetJobRequest)(nil),              // 8: wakeline.v1.GetJobRequest
+	(*GetJobResponse)(nil),             // 9: wakeline.v1.GetJobResponse
+	(*GetPayloadRequest)(nil),          // 10: wakeline.v1.GetPayloadRequest
+	(*GetPayloadResponse)(nil),         // 11: wakeline.v1.GetPayloadResponse
+	(*WaitJobRequest)(nil),             // 12: wakeline.v1.WaitJobRequest
+	(*WaitJobResponse)(nil),            // 13: wakeline.v1.WaitJobResponse
+	(*WatchJobsRequest)(nil),           // 14: wakeline.v1.WatchJobsRequest
+	(*WatchJobsResponse)(nil),          // 15: wakeline.v1.WatchJobsResponse
+	(*JobFilter)(nil),                  // 16: wakeline.v1.JobFilter
+	(*ListJobsRequest)(nil),            // 17: wakeline.v1.ListJobsRequest
+	(*ListJobsResponse)(nil),           // 18: wakeline.v1.ListJobsResponse
+	(*ListParentsRequest)(nil),         // 19: wakeline.v1.ListParentsRequest
+	(*ListParentsResponse)(nil),        // 20: wakeline.v1.ListParentsResponse
+	(*CancelJobRequest)(nil),           // 21: wakeline.v1.CancelJobRequest
+	(*CancelJobResponse)(nil),          // 22: wakeline.v1.CancelJobResponse
+	nil,                                // 23: wakeline.v1.NewJob.HeadersEntry
+	(*EnqueueResponse_Duplicate)(nil),  // 24: wakeline.v1.EnqueueResponse.Duplicate
+	(*EnqueueResponse_Refused)(nil),    // 25: wakeline.v1.EnqueueResponse.Refused
+	(*ListParentsResponse_Parent)(nil), // 26: wakeline.v1.ListParentsResponse.Parent
+	(*RetryPolicy)(nil),                // 27: wakeline.v1.RetryPolicy
+	(State)(0),                         // 28: wakeline.v1.State
+	(*Progress)(nil),                   // 29: wakeline.v1.Progress
+	(*Failure)(nil),                    // 30: wakeline.v1.Failure
+	(*Origin)(nil),                     // 31: wakeline.v1.Origin
+	(*Transition)(nil),                 // 32: wakeline.v1.Transition
+	(*Content)(nil),                    // 33: wakeline.v1.Content
+	(*Refusal)(nil),                    // 34: wakeline.v1.Refusal
 }
 var file_wakeline_v1_job_proto_depIdxs = []int32{
-	26, // 0: wakeline.v1.NewJob.retry:type_name -> wakeline.v1.RetryPolicy
+	27, // 0: wakeline.v1.NewJob.retry:type_name -> wakeline.v1.RetryPolicy
 	0,  // 1: wakeline.v1.NewJob.unique_while:type_name -> wakeline.v1.UniqueWhile
-	22, // 2: wakeline.v1.NewJob.headers:type_name -> wakeline.v1.NewJob.HeadersEntry
+	23, // 2: wakeline.v1.NewJob.headers:type_name -> wakeline.v1.NewJob.HeadersEntry
 	1,  // 3: wakeline.v1.EnqueueRequest.jobs:type_name -> wakeline.v1.NewJob
-	23, // 4: wakeline.v1.EnqueueResponse.duplicates:type_name -> wakeline.v1.EnqueueResponse.Duplicate
-	24, // 5: wakeline.v1.EnqueueResponse.refused:type_name -> wakeline.v1.EnqueueResponse.Refused
-	2,  // 6: wakeline.v1.EnqueueStreamRequest.batch:type_name -> wakeline.v1.EnqueueRequest
-	3,  // 7: wakeline.v1.EnqueueStreamResponse.batch:type_name -> wakeline.v1.EnqueueResponse
-	27, // 8: wakeline.v1.Job.state:type_name -> wakeline.v1.State
-	28, // 9: wakeline.v1.Job.progress:type_name -> wakeline.v1.Progress
-	29, // 10: wakeline.v1.Job.failure:type_name -> wakeline.v1.Failure
-	30, // 11: wakeline.v1.Job.origin:type_name -> wakeline.v1.Origin
-	6,  // 12: wakeline.v1.GetJobResponse.job:type_name -> wakeline.v1.Job
-	31, // 13: wakeline.v1.GetJobResponse.timeline:type_name -> wakeline.v1.Transition
-	32, // 14: wakeline.v1.GetPayloadResponse.payload:type_name -> wakeline.v1.Content
-	6,  // 15: wakeline.v1.WaitJobResponse.job:type_name -> wakeline.v1.Job
-	32, // 16: wakeline.v1.WaitJobResponse.output:type_name -> wakeline.v1.Content
-	27, // 17: wakeline.v1.JobFilter.states:type_name -> wakeline.v1.State
-	15, // 18: wakeline.v1.ListJobsRequest.filter:type_name -> wakeline.v1.JobFilter
-	6,  // 19: wakeline.v1.ListJobsResponse.jobs:type_name -> wakeline.v1.Job
-	25, // 20: wakeline.v1.ListParentsResponse.parents:type_name -> wakeline.v1.ListParentsResponse.Parent
-	6,  // 21: wakeline.v1.CancelJobResponse.job:type_name -> wakeline.v1.Job
-	33, // 22: wakeline.v1.EnqueueResponse.Refused.refusal:type_name -> wakeline.v1.Refusal
-	27, // 23: wakeline.v1.ListParentsResponse.Parent.state:type_name -> wakeline.v1.State
-	32, // 24: wakeline.v1.ListParentsResponse.Parent.output:type_name -> wakeline.v1.Content
-	2,  // 25: wakeline.v1.JobService.Enqueue:input_type -> wakeline.v1.EnqueueRequest
-	4,  // 26: wakeline.v1.JobService.EnqueueStream:input_type -> wakeline.v1.EnqueueStreamRequest
-	7,  // 27: wakeline.v1.JobService.GetJob:input_type -> wakeline.v1.GetJobRequest
-	9,  // 28: wakeline.v1.JobService.GetPayload:input_type -> wakeline.v1.GetPayloadRequest
-	11, // 29: wakeline.v1.JobService.WaitJob:input_type -> wakeline.v1.WaitJobRequest
-	13, // 30: wakeline.v1.JobService.WatchJobs:input_type -> wakeline.v1.WatchJobsRequest
-	16, // 31: wakeline.v1.JobService.ListJobs:input_type -> wakeline.v1.ListJobsRequest
-	18, // 32: wakeline.v1.JobService.ListParents:input_type -> wakeline.v1.ListParentsRequest
-	20, // 33: wakeline.v1.JobService.CancelJob:input_type -> wakeline.v1.CancelJobRequest
-	3,  // 34: wakeline.v1.JobService.Enqueue:output_type -> wakeline.v1.EnqueueResponse
-	5,  // 35: wakeline.v1.JobService.EnqueueStream:output_type -> wakeline.v1.EnqueueStreamResponse
-	8,  // 36: wakeline.v1.JobService.GetJob:output_type -> wakeline.v1.GetJobResponse
-	10, // 37: wakeline.v1.JobService.GetPayload:output_type -> wakeline.v1.GetPayloadResponse
-	12, // 38: wakeline.v1.JobService.WaitJob:output_type -> wakeline.v1.WaitJobResponse
-	14, // 39: wakeline.v1.JobService.WatchJobs:output_type -> wakeline.v1.WatchJobsResponse
-	17, // 40: wakeline.v1.JobService.ListJobs:output_type -> wakeline.v1.ListJobsResponse
-	19, // 41: wakeline.v1.JobService.ListParents:output_type -> wakeline.v1.ListParentsResponse
-	21, // 42: wakeline.v1.JobService.CancelJob:output_type -> wakeline.v1.CancelJobResponse
-	34, // [34:43] is the sub-list for method output_type
-	25, // [25:34] is the sub-list for method input_type
-	25, // [25:25] is the sub-list for extension type_name
-	25, // [25:25] is the sub-list for extension extendee
-	0,  // [0:25] is the sub-list for field type_name
+	3,  // 4: wakeline.v1.EnqueueRequest.hold:type_name -> wakeline.v1.RelayHold
+	24, // 5: wakeline.v1.EnqueueResponse.duplicates:type_name -> wakeline.v1.EnqueueResponse.Duplicate
+	25, // 6: wakeline.v1.EnqueueResponse.refused:type_name -> wakeline.v1.EnqueueResponse.Refused
+	2,  // 7: wakeline.v1.EnqueueStreamRequest.batch:type_name -> wakeline.v1.EnqueueRequest
+	4,  // 8: wakeline.v1.EnqueueStreamResponse.batch:type_name -> wakeline.v1.EnqueueResponse
+	28, // 9: wakeline.v1.Job.state:type_name -> wakeline.v1.State
+	29, // 10: wakeline.v1.Job.progress:type_name -> wakeline.v1.Progress
+	30, // 11: wakeline.v1.Job.failure:type_name -> wakeline.v1.Failure
+	31, // 12: wakeline.v1.Job.origin:type_name -> wakeline.v1.Origin
+	7,  // 13: wakeline.v1.GetJobResponse.job:type_name -> wakeline.v1.Job
+	32, // 14: wakeline.v1.GetJobResponse.timeline:type_name -> wakeline.v1.Transition
+	33, // 15: wakeline.v1.GetPayloadResponse.payload:type_name -> wakeline.v1.Content
+	7,  // 16: wakeline.v1.WaitJobResponse.job:type_name -> wakeline.v1.Job
+	33, // 17: wakeline.v1.WaitJobResponse.output:type_name -> wakeline.v1.Content
+	28, // 18: wakeline.v1.JobFilter.states:type_name -> wakeline.v1.State
+	16, // 19: wakeline.v1.ListJobsRequest.filter:type_name -> wakeline.v1.JobFilter
+	7,  // 20: wakeline.v1.ListJobsResponse.jobs:type_name -> wakeline.v1.Job
+	26, // 21: wakeline.v1.ListParentsResponse.parents:type_name -> wakeline.v1.ListParentsResponse.Parent
+	7,  // 22: wakeline.v1.CancelJobResponse.job:type_name -> wakeline.v1.Job
+	34, // 23: wakeline.v1.EnqueueResponse.Refused.refusal:type_name -> wakeline.v1.Refusal
+	28, // 24: wakeline.v1.ListParentsResponse.Parent.state:type_name -> wakeline.v1.State
+	33, // 25: wakeline.v1.ListParentsResponse.Parent.output:type_name -> wakeline.v1.Content
+	2,  // 26: wakeline.v1.JobService.Enqueue:input_type -> wakeline.v1.EnqueueRequest
+	5,  // 27: wakeline.v1.JobService.EnqueueStream:input_type -> wakeline.v1.EnqueueStreamRequest
+	8,  // 28: wakeline.v1.JobService.GetJob:input_type -> wakeline.v1.GetJobRequest
+	10, // 29: wakeline.v1.JobService.GetPayload:input_type -> wakeline.v1.GetPayloadRequest
+	12, // 30: wakeline.v1.JobService.WaitJob:input_type -> wakeline.v1.WaitJobRequest
+	14, // 31: wakeline.v1.JobService.WatchJobs:input_type -> wakeline.v1.WatchJobsRequest
+	17, // 32: wakeline.v1.JobService.ListJobs:input_type -> wakeline.v1.ListJobsRequest
+	19, // 33: wakeline.v1.JobService.ListParents:input_type -> wakeline.v1.ListParentsRequest
+	21, // 34: wakeline.v1.JobService.CancelJob:input_type -> wakeline.v1.CancelJobRequest
+	4,  // 35: wakeline.v1.JobService.Enqueue:output_type -> wakeline.v1.EnqueueResponse
+	6,  // 36: wakeline.v1.JobService.EnqueueStream:output_type -> wakeline.v1.EnqueueStreamResponse
+	9,  // 37: wakeline.v1.JobService.GetJob:output_type -> wakeline.v1.GetJobResponse
+	11, // 38: wakeline.v1.JobService.GetPayload:output_type -> wakeline.v1.GetPayloadResponse
+	13, // 39: wakeline.v1.JobService.WaitJob:output_type -> wakeline.v1.WaitJobResponse
+	15, // 40: wakeline.v1.JobService.WatchJobs:output_type -> wakeline.v1.WatchJobsResponse
+	18, // 41: wakeline.v1.JobService.ListJobs:output_type -> wakeline.v1.ListJobsResponse
+	20, // 42: wakeline.v1.JobService.ListParents:output_type -> wakeline.v1.ListParentsResponse
+	22, // 43: wakeline.v1.JobService.CancelJob:output_type -> wakeline.v1.CancelJobResponse
+	35, // [35:44] is the sub-list for method output_type
+	26, // [26:35] is the sub-list for method input_type
+	26, // [26:26] is the sub-list for extension type_name
+	26, // [26:26] is the sub-list for extension extendee
+	0,  // [0:26] is the sub-list for field type_name
 }
 
 func init() { file_wakeline_v1_job_proto_init() }
@@ -2009,7 +2113,7 @@ func file_wakeline_v1_job_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_wakeline_v1_job_proto_rawDesc), len(file_wakeline_v1_job_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   25,
+			NumMessages:   26,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -66,7 +66,7 @@ def _poll(poller: Poller, job_id: str, blocked: BlockedJobs) -> Rpc[WaitJobRespo
 def _wait_for_relay(poller: Poller, job_id: str, relay: Patience) -> Procedure[None]:
     absent = (
         f"job {job_id} is not at the broker: its transaction is open or was rolled "
-        "back, no relay took its row, its unique_key was held, or it was purged"
+        "back, no relay took its row, or it was purged"
     )
     if not poller.left():
         raise ResultTimeout(f"after {poller.timeout:g} s, {absent}") from None

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
+from contextvars import ContextVar
 from typing import TypeAlias
 
 from wakeline.client.enqueueing.dependencies import check_job_size
@@ -15,6 +16,10 @@ from wakeline.transport.connection import Connected
 from wakeline.v1.job_pb2 import EnqueueRequest, EnqueueResponse, NewJob
 
 Enqueue: TypeAlias = Callable[[EnqueueRequest], Awaitable[EnqueueResponse]]
+_Item: TypeAlias = tuple[str, NewJob, int]
+
+NOT_AFTER = ContextVar("wakeline_not_after", default=0.0)
+"""When the hold closes that covers what this task publishes, by the broker's clock."""
 
 
 class WakelinePublisher(Publisher):
@@ -29,7 +34,7 @@ class WakelinePublisher(Publisher):
 
     async def publish(self, envelopes: Sequence[Envelope]) -> Mapping[str, str]:
         refused: dict[str, str] = {}
-        jobs: list[tuple[str, NewJob, int]] = []
+        jobs: list[_Item] = []
         for envelope in envelopes:
             try:
                 job = to_job(envelope, self._queue)
@@ -38,13 +43,33 @@ class WakelinePublisher(Publisher):
                 refused[envelope.id] = str(error)
             else:
                 jobs.append((envelope.id, job, size))
-        for batch in split(jobs, lambda item: item[2]):
-            response = await self._enqueue(EnqueueRequest(jobs=[job for _, job, _ in batch]))
+        for batch in _batches(jobs):
+            request = EnqueueRequest(
+                jobs=[job for _, job, _ in batch], from_outbox=True, not_after=NOT_AFTER.get()
+            )
+            response = await self.enqueue(request)
             refused |= {batch[item.index][0]: item.refusal.message for item in response.refused}
         return refused
 
-    async def _enqueue(self, request: EnqueueRequest) -> EnqueueResponse:
+    @property
+    def is_remote(self) -> bool:
+        """Otherwise it is part of a broker, which sees the outbox for itself."""
+        return not callable(self._app)
+
+    async def enqueue(self, request: EnqueueRequest) -> EnqueueResponse:
         if callable(self._app):
             return await self._app(request)
         rpc = self._app.connection.rpc(lambda stubs: stubs.jobs.Enqueue, request, patience=0)
         return await rpc.aresult()
+
+
+def _batches(items: list[_Item]) -> Iterator[Sequence[_Item]]:
+    """A parent with a unique key goes before its child, as a token limited to queues requires."""
+    start, unique = 0, set[str]()
+    for index, (_, job, _) in enumerate(items):
+        if unique and not unique.isdisjoint((*job.after, *job.after_end)):
+            yield from split(items[start:index], lambda item: item[2])
+            start, unique = index, set()
+        if job.unique_key:
+            unique.add(job.id)
+    yield from split(items[start:], lambda item: item[2])

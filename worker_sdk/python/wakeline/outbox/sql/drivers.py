@@ -4,12 +4,13 @@ No driver is imported here: an object can only be of a library that is loaded al
 """
 
 import sys
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from collections.abc import Awaitable, Callable, Hashable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 from wakeline.errors import TransactionError
+from wakeline.outbox.sql.checks import Queries, before_write
 from wakeline.outbox.sql.schema import OutboxSchema
 from wakeline_database.schema import Engine
 
@@ -45,6 +46,7 @@ def _sqlite3(connection: Any, schema: str, rows: Rows) -> None:
     if not connection.in_transaction:
         connection.execute(_PROBE.format(schema))
     _require(connection.in_transaction, _BEGIN)
+    _run(_checks("sqlite", schema, rows), lambda sql: connection.execute(sql).fetchall())
     connection.executemany(_statement("sqlite", schema, "?"), rows)
 
 
@@ -52,6 +54,7 @@ async def _aiosqlite(connection: Any, schema: str, rows: Rows) -> None:
     if not connection.in_transaction:
         await connection.execute(_PROBE.format(schema))
     _require(connection.in_transaction, _BEGIN)
+    await _arun(_checks("sqlite", schema, rows), connection.execute_fetchall)
     await connection.executemany(_statement("sqlite", schema, "?"), rows)
 
 
@@ -66,6 +69,7 @@ def _sqlite_has_transaction(connection: Any) -> bool:
 
 
 async def _asyncpg(connection: Any, schema: str, rows: Rows) -> None:
+    await _arun(_checks("postgres", schema, rows, connection), connection.fetch)
     await connection.executemany(_statement("postgres", schema, "${number}"), rows)
 
 
@@ -74,13 +78,22 @@ def _require_asyncpg(connection: Any) -> None:
 
 
 def _psycopg(connection: Any, schema: str, rows: Rows) -> None:
-    with _unprepared(connection), sys.modules["psycopg"].Cursor(connection) as cursor:
+    psycopg = sys.modules["psycopg"]
+    plain = psycopg.Cursor(connection, row_factory=psycopg.rows.tuple_row)
+    with _unprepared(connection), plain as cursor:
+        checks = _checks("postgres", schema, rows, connection)
+        _run(checks, lambda sql: cursor.execute(sql).fetchall())
         cursor.executemany(_statement("postgres", schema, "%s"), rows)
 
 
 async def _apsycopg(connection: Any, schema: str, rows: Rows) -> None:
-    async with sys.modules["psycopg"].AsyncCursor(connection) as cursor:
+    async def fetch(sql: str) -> Any:
+        return await (await cursor.execute(sql)).fetchall()
+
+    psycopg = sys.modules["psycopg"]
+    async with psycopg.AsyncCursor(connection, row_factory=psycopg.rows.tuple_row) as cursor:
         with _unprepared(connection):
+            await _arun(_checks("postgres", schema, rows, connection), fetch)
             await cursor.executemany(_statement("postgres", schema, "%s"), rows)
 
 
@@ -100,9 +113,14 @@ def _require_psycopg(connection: Any) -> None:
 
 
 def _django(connection: Any, schema: str, rows: Rows) -> None:
-    statement = _statement(_engine(connection.vendor), schema, "%s")
+    def fetch(sql: str) -> Any:
+        cursor.execute(sql)
+        return cursor.fetchall()
+
+    engine = _engine(connection.vendor)
     with connection.cursor() as cursor:
-        cursor.executemany(statement, rows)
+        _run(_checks(engine, schema, rows, connection.connection), fetch)
+        cursor.executemany(_statement(engine, schema, "%s"), rows)
 
 
 def _require_django(connection: Any) -> None:
@@ -127,6 +145,8 @@ def _sqlalchemy(connection: Any, schema: str, rows: Rows) -> None:
     statement = sys.modules["sqlalchemy"].text(_statement(engine, schema, ":{name}"))
     is_psycopg = connection.dialect.driver == "psycopg"
     with _unprepared(pooled.driver_connection) if is_psycopg else nullcontext():
+        checks = _checks(engine, schema, rows, pooled.driver_connection)
+        _run(checks, lambda sql: connection.exec_driver_sql(sql).all())
         connection.execute(statement, [dict(zip(_COLUMNS, row, strict=True)) for row in rows])
 
 
@@ -157,6 +177,37 @@ _DRIVERS = {
     ("sqlalchemy.ext.asyncio", "AsyncSession"): Driver(_asession),
     ("sqlalchemy.ext.asyncio", "async_scoped_session"): Driver(_asession),
 }
+
+
+def _checks(engine: Engine, schema: str, rows: Rows, connection: Any = None) -> Queries:
+    database = _address(connection) if engine == "postgres" else None
+    return before_write(OutboxSchema(engine, schema), database, {str(row[1]) for row in rows})
+
+
+def _address(connection: Any) -> Hashable:
+    """Tells databases apart without asking them. asyncpg has no public way."""
+    if info := getattr(connection, "info", None):
+        return info.host, info.port, info.dbname
+    return connection._addr, connection._params.database
+
+
+def _run(queries: Queries, fetch: Callable[[str], Any]) -> None:
+    with suppress(StopIteration):
+        sql = next(queries)
+        while True:
+            sql = queries.send(_tuples(fetch(sql)))
+
+
+async def _arun(queries: Queries, fetch: Callable[[str], Awaitable[Any]]) -> None:
+    with suppress(StopIteration):
+        sql = next(queries)
+        while True:
+            sql = queries.send(_tuples(await fetch(sql)))
+
+
+def _tuples(rows: Any) -> Rows:
+    """The application may have given its SQLite connection a row factory."""
+    return [tuple(row.values() if isinstance(row, dict) else row) for row in rows]
 
 
 def _statement(engine: Engine, schema: str, mark: str) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Sequence
 
 from wakeline.errors import WakelineError
 from wakeline.outbox.protocols import Outbox, Row
-from wakeline.outbox.sql import transactions
+from wakeline.outbox.sql import backlog, transactions
 from wakeline.outbox.sql.database import ConnectionSource, Database
 from wakeline.outbox.sql.dialects import Dialect
 from wakeline.outbox.sql.rows import from_row, to_rows
@@ -127,6 +127,18 @@ class SqlOutbox(Outbox):
 
     async def pending_count(self) -> int:
         return await self._count("pending")
+
+    async def pending_topics(self) -> list[backlog.TopicBacklog]:
+        """The first 100 topics that have pending rows."""
+        return await backlog.topics(self.database)
+
+    async def pending_by_type(self) -> dict[tuple[str, str], int]:
+        """Counts by topic and type. Beyond a topic's oldest 20,000, the type is "(other)"."""
+        return {
+            (each.topic, type): count
+            for each in await self.pending_topics()
+            for type, count in (await backlog.types(self.database, each.topic)).items()
+        }
 
     async def set_aside_count(self) -> int:
         return await self._count("set_aside")

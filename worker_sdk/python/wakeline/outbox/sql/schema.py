@@ -1,17 +1,11 @@
-"""The outbox's tables: their name and their scripts."""
+"""The outbox's tables, and the check of their schema's name."""
 
 import re
 
 from wakeline.errors import Refused
-from wakeline_database.schema import VersionedSchema
+from wakeline_database.outbox import OutboxSchema
 
-
-class OutboxSchema(VersionedSchema):
-    scripts_folder = "wakeline.outbox.sql/scripts/{engine}"
-    version_table = "outbox_version"
-    title = "the outbox in"
-    absence = "there is no outbox in the schema"
-    migrate_command = "run `wakeline schema migrate --outbox-only --store URL{option}`"
+__all__ = ["OutboxSchema", "check_schema"]
 
 
 def check_schema(name: str) -> str:

@@ -44,7 +44,7 @@ def _needing_table(schema: str) -> Iterator[None]:
     except Exception as error:
         fault = error.__cause__ or error  # SQLAlchemy and Django wrap the driver's error.
         undefined = getattr(fault, "sqlstate", None) == "42P01" and f"{schema}.outbox" in str(fault)
-        if undefined or str(fault) == f"no such table: {schema}_outbox":
+        if undefined or str(fault).removesuffix("_version") == f"no such table: {schema}_outbox":
             message = f"the transaction's database has no outbox in the schema {schema!r}"
             advice = OutboxSchema("postgres" if undefined else "sqlite", schema).migrate_advice
             raise TransactionError(f"{message}; {advice}") from error

@@ -49,11 +49,21 @@ export interface NewJob_HeadersEntry {
 
 export interface EnqueueRequest {
   jobs: NewJob[];
+  fromOutbox: boolean;
+  hold: RelayHold | undefined;
+  notAfter: number;
+}
+
+export interface RelayHold {
+  id: string;
+  seconds: number;
+  settled: boolean;
 }
 
 export interface EnqueueResponse {
   duplicates: EnqueueResponse_Duplicate[];
   refused: EnqueueResponse_Refused[];
+  holdUntil: number;
 }
 
 export interface EnqueueResponse_Duplicate {
@@ -589,13 +599,22 @@ export const NewJob_HeadersEntry: MessageFns<NewJob_HeadersEntry> = {
 };
 
 function createBaseEnqueueRequest(): EnqueueRequest {
-  return { jobs: [] };
+  return { jobs: [], fromOutbox: false, hold: undefined, notAfter: 0 };
 }
 
 export const EnqueueRequest: MessageFns<EnqueueRequest> = {
   encode(message: EnqueueRequest, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
     for (const v of message.jobs) {
       NewJob.encode(v!, writer.uint32(10).fork()).join();
+    }
+    if (message.fromOutbox !== false) {
+      writer.uint32(16).bool(message.fromOutbox);
+    }
+    if (message.hold !== undefined) {
+      RelayHold.encode(message.hold, writer.uint32(26).fork()).join();
+    }
+    if (message.notAfter !== 0) {
+      writer.uint32(33).double(message.notAfter);
     }
     return writer;
   },
@@ -621,6 +640,30 @@ export const EnqueueRequest: MessageFns<EnqueueRequest> = {
             message.jobs.push(NewJob.decode(reader, reader.uint32()));
             continue;
           }
+          case 2: {
+            if (tag !== 16) {
+              break;
+            }
+
+            message.fromOutbox = reader.bool();
+            continue;
+          }
+          case 3: {
+            if (tag !== 26) {
+              break;
+            }
+
+            message.hold = RelayHold.decode(reader, reader.uint32());
+            continue;
+          }
+          case 4: {
+            if (tag !== 33) {
+              break;
+            }
+
+            message.notAfter = reader.double();
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -639,12 +682,94 @@ export const EnqueueRequest: MessageFns<EnqueueRequest> = {
   fromPartial(object: DeepPartial<EnqueueRequest>): EnqueueRequest {
     const message = createBaseEnqueueRequest();
     message.jobs = object.jobs?.map((e) => NewJob.fromPartial(e)) || [];
+    message.fromOutbox = object.fromOutbox ?? false;
+    message.hold = (object.hold !== undefined && object.hold !== null) ? RelayHold.fromPartial(object.hold) : undefined;
+    message.notAfter = object.notAfter ?? 0;
+    return message;
+  },
+};
+
+function createBaseRelayHold(): RelayHold {
+  return { id: "", seconds: 0, settled: false };
+}
+
+export const RelayHold: MessageFns<RelayHold> = {
+  encode(message: RelayHold, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.id !== "") {
+      writer.uint32(10).string(message.id);
+    }
+    if (message.seconds !== 0) {
+      writer.uint32(17).double(message.seconds);
+    }
+    if (message.settled !== false) {
+      writer.uint32(24).bool(message.settled);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): RelayHold {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseRelayHold();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.id = reader.string();
+            continue;
+          }
+          case 2: {
+            if (tag !== 17) {
+              break;
+            }
+
+            message.seconds = reader.double();
+            continue;
+          }
+          case 3: {
+            if (tag !== 24) {
+              break;
+            }
+
+            message.settled = reader.bool();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<RelayHold>): RelayHold {
+    return RelayHold.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<RelayHold>): RelayHold {
+    const message = createBaseRelayHold();
+    message.id = object.id ?? "";
+    message.seconds = object.seconds ?? 0;
+    message.settled = object.settled ?? false;
     return message;
   },
 };
 
 function createBaseEnqueueResponse(): EnqueueResponse {
-  return { duplicates: [], refused: [] };
+  return { duplicates: [], refused: [], holdUntil: 0 };
 }
 
 export const EnqueueResponse: MessageFns<EnqueueResponse> = {
@@ -654,6 +779,9 @@ export const EnqueueResponse: MessageFns<EnqueueResponse> = {
     }
     for (const v of message.refused) {
       EnqueueResponse_Refused.encode(v!, writer.uint32(18).fork()).join();
+    }
+    if (message.holdUntil !== 0) {
+      writer.uint32(25).double(message.holdUntil);
     }
     return writer;
   },
@@ -687,6 +815,14 @@ export const EnqueueResponse: MessageFns<EnqueueResponse> = {
             message.refused.push(EnqueueResponse_Refused.decode(reader, reader.uint32()));
             continue;
           }
+          case 3: {
+            if (tag !== 25) {
+              break;
+            }
+
+            message.holdUntil = reader.double();
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -706,6 +842,7 @@ export const EnqueueResponse: MessageFns<EnqueueResponse> = {
     const message = createBaseEnqueueResponse();
     message.duplicates = object.duplicates?.map((e) => EnqueueResponse_Duplicate.fromPartial(e)) || [];
     message.refused = object.refused?.map((e) => EnqueueResponse_Refused.fromPartial(e)) || [];
+    message.holdUntil = object.holdUntil ?? 0;
     return message;
   },
 };
