@@ -42,7 +42,7 @@ function morph(old, fresh) {
 function labelCells(page) {
   for (const cell of page.querySelectorAll(".table td")) {
     const heading = cell.closest("table").tHead?.rows[0].cells[cell.cellIndex];
-    cell.dataset.label = heading?.querySelector(".skip") ? "" : heading?.textContent.trim() ?? "";
+    cell.dataset.label = cell.colSpan > 1 || heading?.querySelector(".skip") ? "" : heading?.textContent.trim() ?? "";
   }
   return page;
 }
@@ -73,7 +73,7 @@ function refresh() {
   if (!status) return;
   const [text, tone] =
     paused ? ["Paused", "warn"]
-    : stream && Date.now() - heardAt > SILENCE ? [`No answer since ${new Date(heardAt).toLocaleTimeString()}`, "bad"]
+    : stream && Date.now() - heardAt > SILENCE ? ["No answer", "bad"]
     : held && (link === LIVE || !stream) ? [held, "warn"]
     : link;
   status.textContent = `● ${text}`;
@@ -98,7 +98,7 @@ function listen() {
   stream.onopen = () => hear(LIVE);
   stream.onmessage = (event) => { pending = JSON.parse(event.data); hear(LIVE); };
   stream.addEventListener("same", () => hear(LIVE));
-  stream.addEventListener("slow", () => hear(["Waiting for the store", "bad"]));
+  stream.addEventListener("slow", () => hear(["Store is slow", "bad"]));
   stream.addEventListener("renew", listen);
   stream.addEventListener("gone", () => location.reload());
   stream.onerror = async ({ target }) => {
