@@ -166,6 +166,8 @@ def test_a_wait_goes_on_for_a_worker_that_does_not_state_its_slots(app, start_wo
     outer = app.enqueue("outer")
     eventually(lambda: len(polls) > 3 or outer.status().state.terminal, "several searches")
     assert outer.status().state == "leased", outer.status().failure
+    app.handle(polls[0]).cancel()
+    assert "JobCancelled" in outcomes([outer])[0]
 
 
 def test_a_wait_goes_on_while_another_worker_restarts(app, start_worker, polls):
