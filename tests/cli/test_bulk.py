@@ -147,9 +147,9 @@ async def test_an_empty_selection_in_python_never_means_every_job(app):
     assert await app.admin.acancel(all=True) == BulkResult(1)
 
 
-def test_cancel_says_which_jobs_were_only_asked_to_stop(app, client, wakeline):
+def test_cancel_says_which_jobs_were_only_asked_to_stop(app, connect, wakeline):
     app.enqueue_many([app.call("job")] * 3)
-    client.worker("job").claim()
+    connect(app.url).worker("job").claim()
     run = wakeline("jobs", "cancel", "--all", "--dry-run")
     assert run.out == "Would cancel 2 jobs.\nWould ask 1 running job to stop.\n"
     run = wakeline("jobs", "cancel", "--state", "leased")
