@@ -5,6 +5,7 @@ from typing import Any, Generic, TypeVar
 from sqlalchemy import Connection, event
 from sqlalchemy.orm import InstanceState, Mapper
 
+from wakeline.entities.bulk_writes import refuse_bulk_writes
 from wakeline.entities.change import Kind
 from wakeline.entities.entity_type import EntityType
 from wakeline.entities.mapped_model import MappedModel
@@ -16,7 +17,10 @@ _tracked: set[EntityType[Any]] = set()
 
 
 def track_sessions(*entity_types: EntityType[Any]) -> None:
-    """From now on, a flush of these types' instances also writes their changes."""
+    """From now on, a flush of these types' instances also writes their changes.
+
+    Any other statement that SQLAlchemy builds to write to their tables is refused.
+    """
     for entity_type in entity_types:
         if entity_type not in _tracked:
             hooks = _Hooks(entity_type)
@@ -24,6 +28,7 @@ def track_sessions(*entity_types: EntityType[Any]) -> None:
                 for name in (f"before_{kind}", f"after_{kind}"):
                     if hook := getattr(hooks, name, None):
                         event.listen(entity_type.model.cls, name, hook, propagate=True, raw=True)
+            refuse_bulk_writes(entity_type.name, mapped_model(entity_type).mapper)
             _tracked.add(entity_type)
 
 

@@ -8,13 +8,14 @@ from sqlalchemy import Table
 from sqlalchemy.exc import IntegrityError
 from sqlalchemy.ext.asyncio import AsyncEngine, AsyncSession
 
+from wakeline.entities.bulk_writes import allow_bulk_writes
 from wakeline.entities.change import Kind
 from wakeline.entities.entity_type import EntityType
 from wakeline.entities.repository import EntityExists, EntityNotFound, Repository
 from wakeline.entities.session_hooks import is_tracked, mapped_model, track_sessions
 from wakeline.errors import DefinitionError
 
-__all__ = ["SqlAlchemyRepository", "track_sessions"]
+__all__ = ["SqlAlchemyRepository", "allow_bulk_writes", "track_sessions"]
 
 E = TypeVar("E")
 
