@@ -42,6 +42,10 @@ const PASSING = new Set([
   status.CANCELLED,
   status.INTERNAL,
 ]);
+// A proxy that cuts a stream, answers HTTP 5xx or says ENHANCE_YOUR_CALM gives the codes of a fault
+// in the broker and of a full store. Only gRPC's own words tell them apart.
+const PROXY_CODES = new Set([status.UNKNOWN, status.RESOURCE_EXHAUSTED]);
+const PROXY_WORDS = /^(Stream removed|Received HTTP status code 5|Bandwidth exhausted)/;
 
 export class Connection {
   readonly metadata = new Metadata();
@@ -103,7 +107,7 @@ export class Connection {
       } catch (thrown) {
         signal?.throwIfAborted();
         const error = thrown as ServiceError;
-        if (!PASSING.has(error.code)) throw brokerError(error, address);
+        if (!isPassing(error)) throw brokerError(error, address);
         if (isOverload(error)) {
           // Another broker has the same store, and no place for this call.
           overloadDeadline ??= performance.now() + patienceMs * OVERLOAD_PATIENCES;
@@ -210,6 +214,10 @@ export function serializer<T>(type: Encoder<T>): (message: T) => Buffer {
 
 export function backoffMs(failures: number, longest = 1_000): number {
   return Math.min(20 * 2 ** failures, longest) * (0.5 + Math.random() / 2);
+}
+
+function isPassing({ code, details }: ServiceError): boolean {
+  return PASSING.has(code) || (PROXY_CODES.has(code) && PROXY_WORDS.test(details));
 }
 
 /** Whether opening the stream again would fail in the same way. */

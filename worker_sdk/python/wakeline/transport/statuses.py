@@ -1,5 +1,6 @@
 """What a client does when a call or a stream fails, and what it tells its caller."""
 
+import re
 from collections.abc import Mapping
 from contextlib import suppress
 from enum import Enum, auto
@@ -44,10 +45,14 @@ _TABLE: dict[tuple[StatusCode, str], tuple[Reaction, type[WakelineError]]] = {
 }
 # Such as ABORTED for a lost cursor, and UNKNOWN for a fault in the broker.
 _ANY_OTHER = (Reaction.REOPEN_SESSION, WakelineError)
+# A proxy that cuts a stream, answers HTTP 5xx or says ENHANCE_YOUR_CALM gives the codes of a fault
+# in the broker and of a full store. Only gRPC's own words tell them apart.
+_PROXY_CODES = (StatusCode.UNKNOWN, StatusCode.RESOURCE_EXHAUSTED)
+_PROXY_WORDS = re.compile(r"Stream removed|Received (RST_STREAM|http2 header with status: 5)")
 
 
 def reaction_to(error: grpc.RpcError) -> Reaction:
-    return _row(error.code(), _error_info(error)[0])[0]
+    return _row(_code(error), _error_info(error)[0])[0]
 
 
 def is_transient(error: grpc.RpcError) -> bool:
@@ -71,7 +76,7 @@ def unconfirmed(error: grpc.RpcError, address: str) -> BrokerUnavailable:
 
 def from_rpc_error(error: grpc.RpcError, url: str) -> WakelineError:
     """Translates the failure of a blocking or an asyncio call to the broker at `url`."""
-    code, details = error.code(), _details(error)
+    code, details = _code(error), _details(error)
     reason, metadata = _error_info(error)
     _, kind = _row(code, reason)
     if kind is BrokerUnavailable:
@@ -89,6 +94,11 @@ def from_rpc_error(error: grpc.RpcError, url: str) -> WakelineError:
     if code is StatusCode.UNIMPLEMENTED and not reason:
         return kind(f"the server at {url} is not a Wakeline broker, or is too old")
     return kind(f"the broker at {url} answered {code.name}: {details}")
+
+
+def _code(error: grpc.RpcError) -> StatusCode:
+    from_proxy = error.code() in _PROXY_CODES and _PROXY_WORDS.match(_details(error))
+    return StatusCode.UNAVAILABLE if from_proxy else error.code()
 
 
 def _row(code: StatusCode, reason: str) -> tuple[Reaction, type[WakelineError]]:
