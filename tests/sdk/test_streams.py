@@ -91,9 +91,21 @@ def test_a_transition_describes_its_job_and_outlasts_its_payload(app, add):
     assert ended.state is State.CANCELLED
     with app.tail(from_start=True, states=[State.CANCELLED]) as feed:
         seen = next(feed)
+    with app.tail(from_start=True) as feed:
+        unread = next(feed)
 
     assert (seen.job_id, seen.name, seen.queue, seen.key) == (handle.id, "add", "sums", "acme")
     assert (seen.position > 0, seen.attempt, seen.time) == (True, 0, ended.ended_at)
     assert seen.payload() == {"a": 1}
     app.admin.delete([handle.id])
-    assert seen.payload() is None
+    assert unread.payload() is None
+
+
+async def test_a_transitions_payload_is_fetched_once(app, add):
+    handle = add.enqueue(1)
+    handle.cancel()
+    with app.tail(from_start=True) as feed:
+        first, second = next(feed), next(feed)
+    assert first.payload() == await second.apayload() == {"a": 1}
+    app.admin.delete([handle.id])
+    assert second.payload() == await first.apayload() == {"a": 1}

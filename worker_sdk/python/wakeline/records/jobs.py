@@ -164,6 +164,7 @@ class Transition:
     reason: str
     failure: Failure | None
     _app: JobFinder = field(repr=False, compare=False)
+    _fetched: list[Any] = field(default_factory=list, init=False, repr=False, compare=False)
 
     @classmethod
     def from_proto(cls, message: types_pb2.Transition, app: JobFinder) -> Self:
@@ -182,11 +183,15 @@ class Transition:
         )
 
     def payload(self) -> Any:
-        """Fetches the job's arguments as JSON values. Returns None once the job is purged."""
-        return self._app.handle(self.job_id).payload()
+        """Fetches the job's arguments as JSON values, once. None if the job was purged by then."""
+        if not self._fetched:
+            self._fetched.append(self._app.handle(self.job_id).payload())
+        return self._fetched[0]
 
     async def apayload(self) -> Any:
-        return await self._app.handle(self.job_id).apayload()
+        if not self._fetched:
+            self._fetched.append(await self._app.handle(self.job_id).apayload())
+        return self._fetched[0]
 
 
 @dataclass(frozen=True, slots=True)

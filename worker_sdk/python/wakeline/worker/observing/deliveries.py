@@ -200,7 +200,7 @@ class Deliverer:
             index, deadline = batch.current[0], time.monotonic() + timeout
             batch.current = (index, deadline)
             call = _DeliveryCall(batch, batch.transitions[index], deadline)
-            token = running_delivery.set(Delivery(call.describe, call.transition))
+            token = running_delivery.set(Delivery(call.describe, call.transition, deadline))
             error = await self._handler.invoke(pool, call)
             running_delivery.reset(token)
             if error is not None:

@@ -1,5 +1,7 @@
 """What `current_job()` gives outside an attempt: in an observer, or in an entity's consumer."""
 
+import math
+import time
 from collections.abc import Callable
 from concurrent.futures import Future
 from datetime import datetime
@@ -8,7 +10,7 @@ from functools import cached_property
 from wakeline.errors import WakelineError
 from wakeline.records.jobs import Transition
 from wakeline.v1.worker_pb2 import Beat, Lease
-from wakeline.worker.context import RunningJob
+from wakeline.worker.context import RunningJob, StopReason
 
 
 class _NoUplink:
@@ -24,9 +26,19 @@ class Delivery(RunningJob):
     _checkpoint = b""
     _reason = None
 
-    def __init__(self, describe: Callable[[], Lease], transition: Transition | None = None) -> None:
+    def __init__(
+        self,
+        describe: Callable[[], Lease],
+        transition: Transition | None = None,
+        deadline: float = math.inf,
+    ) -> None:
         self._describe = describe
         self._transition = transition
+        self._deadline = deadline
+
+    @property
+    def stop_reason(self) -> StopReason | None:
+        return StopReason.TIMEOUT if time.monotonic() >= self._deadline else super().stop_reason
 
     @property
     def enqueued_at(self) -> datetime:
