@@ -109,3 +109,16 @@ def test_a_broker_reports_a_topic_that_no_relay_takes(
     start_quick_broker(store_url)
     execute(store_url, "INSERT INTO wl.outbox (topic, type) VALUES ('orders', 'a')")
     eventually(lambda: "no relay takes the topic 'orders'" in caplog.text)
+
+
+async def test_a_role_that_may_only_insert_still_writes(postgres_url, monkeypatch):
+    monkeypatch.setattr("wakeline.outbox.sql.checks._due", {})
+    await postgres.migrate(postgres_url)
+    with open_database(postgres_url) as connection:  # The role goes with the rollback.
+        connection.execute("""CREATE ROLE inserts_only;
+                              GRANT USAGE ON SCHEMA wakeline TO inserts_only;
+                              GRANT INSERT ON wakeline.outbox TO inserts_only;
+                              SET LOCAL ROLE inserts_only""")
+        App().enqueue("a", transaction=connection)
+        connection.execute("RESET ROLE")
+        assert connection.execute("SELECT type FROM wakeline.outbox").fetchall() == [{"type": "a"}]

@@ -33,6 +33,8 @@ async def topics(database: Database) -> list[TopicBacklog]:
         if not (rows := await database.read(query, found[-1].topic if found else "")):
             break
         [(topic, age, untouched)] = rows
+        if not isinstance(topic, str):  # SQLite keeps a blob as it is, and sorts it after text.
+            break
         found.append(TopicBacklog(topic, max(age, 0), bool(untouched)))
     return found
 

@@ -114,8 +114,10 @@ def _require_psycopg(connection: Any) -> None:
 
 def _django(connection: Any, schema: str, rows: Rows) -> None:
     def fetch(sql: str) -> Any:
-        cursor.execute(sql)
-        return cursor.fetchall()
+        # On the driver's own cursor, so that a test's count of queries does not vary.
+        with connection.wrap_database_errors:
+            cursor.cursor.execute(sql)
+            return cursor.cursor.fetchall()
 
     engine = _engine(connection.vendor)
     with connection.cursor() as cursor:
