@@ -16,6 +16,12 @@ from wakeline_broker.shell.broker import Broker
 from wakeline_broker.stores import open_store
 
 
+@pytest.fixture(autouse=True)
+def _lasting_streams(monkeypatch):
+    """Unlike a browser, these tests do not renew a stream."""
+    monkeypatch.setattr("wakeline_broker.dashboard.live._LIFETIME", 3600)
+
+
 def test_metrics_need_a_token_for_every_queue_and_the_probes_need_none(guard, visit):
     served = guard(viewer=([Permission.VIEW], None), scoped=(Permission, ["mine"]))
     served.app.enqueue("job", queue="theirs")
@@ -82,8 +88,7 @@ def test_a_live_page_follows_its_tokens_grants_and_ends_when_it_is_revoked(guard
     served = guard(viewer=([Permission.VIEW], None))
     for queue in ("mine", "theirs"):
         served.app.enqueue("job", queue=queue)
-    visitor = visit(served.url)
-    visitor.submit("/sign-in", token="viewer")
+    visitor = visit(served.url, "viewer")  # A session would end at the first change.
 
     with visitor.stream("GET", "/queues", headers={"accept": "text/event-stream"}) as stream:
         lines = stream.iter_lines()
