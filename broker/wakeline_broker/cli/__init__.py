@@ -52,6 +52,7 @@ def build() -> App:
         ("tokens", "commands.tokens:tokens", "Create, list and revoke access tokens."),
         ("audit", "commands.audit:audit", "List the operators' actions."),
         ("relay", "commands.outbox:relay", "Turn the rows of another database's outbox into jobs."),
+        ("entities", "commands.entities:entities", "Run an app's entity publishers and consumers."),
         ("outbox", "commands.outbox:outbox", "Count, list, retry and clean an outbox's rows."),
         (
             "conformance",

@@ -20,10 +20,21 @@ _LIBRARIES = (
 
 
 def load_app(target: str, *, url: str | None = None) -> App:
-    """Imports `module:attribute`, from the working directory too. `url` overrides the app's own."""
+    """`url` overrides the app's own."""
+    app = load_attribute(target, App)
+    if not isinstance(app, App):
+        raise WakelineError(f"{target} is a {type(app).__name__}; name a wakeline.App")
+    if url is not None:
+        app.url = url
+    return app
+
+
+def load_attribute(target: str, kind: type) -> object:
+    """Imports `module:attribute`, from the working directory too. `kind` only shapes the advice."""
+    noun = kind.__name__.lower()
     module_name, _, attribute = target.partition(":")
     if not attribute or not module_name or module_name.endswith(".py") or "/" in module_name:
-        raise WakelineError(f"the app is {target!r}; write MODULE:ATTRIBUTE, as in tasks:app")
+        raise WakelineError(f"the {noun} is {target!r}; write MODULE:ATTRIBUTE, as in tasks:{noun}")
     if os.getcwd() not in sys.path:
         sys.path.insert(0, os.getcwd())
     try:
@@ -32,16 +43,12 @@ def load_app(target: str, *, url: str | None = None) -> App:
     except (Exception, SystemExit) as error:
         raise WakelineError(_explain(module_name, error)) from error
     try:
-        app: object = reduce(getattr, attribute.split("."), module)
+        return reduce(getattr, attribute.split("."), module)
     except AttributeError:
-        found = [name for name, value in vars(module).items() if type(value) is App]
-        remedy = f"try {module_name}:{found[0]}" if found else f"add `{attribute} = App()` to it"
+        found = [name for name, value in vars(module).items() if type(value) is kind]
+        adding = f"add `{attribute} = App()` to it" if kind is App else "define it there"
+        remedy = f"try {module_name}:{found[0]}" if found else adding
         raise WakelineError(f"{module_name} has no attribute {attribute!r}; {remedy}") from None
-    if not isinstance(app, App):
-        raise WakelineError(f"{target} is a {type(app).__name__}; name a wakeline.App")
-    if url is not None:
-        app.url = url
-    return app
 
 
 def find_target(app: App) -> str:
