@@ -7,15 +7,26 @@ from itertools import compress
 from msgspec.structs import asdict, replace
 
 from wakeline_broker.access import Permission
-from wakeline_broker.contract import TERMINAL, Audit, Change, Graphs, Job, JobFilter, Span, State
+from wakeline_broker.contract import (
+    TERMINAL,
+    Audit,
+    Change,
+    Graphs,
+    Job,
+    JobFilter,
+    Reason,
+    Span,
+    State,
+)
 from wakeline_broker.core import graphs, limits, machine
 from wakeline_broker.core.refusal import Cause, Refusal, no_such_job
-from wakeline_broker.operations import confirmations, redaction, scope, search
+from wakeline_broker.operations import confirmations, entity_changes, redaction, scope, search
 from wakeline_broker.operations.caller import Caller
 from wakeline_broker.operations.jobs import load
 from wakeline_broker.operations.permissions import needs
 from wakeline_broker.shell import revival
 from wakeline_broker.shell.writing import changes, resends
+from wakeline_protocol.entity_changes import SUPERSEDED
 
 BATCH = 1000
 UNFINISHED = frozenset(State) - TERMINAL
@@ -98,6 +109,8 @@ async def delete_jobs(caller: Caller, selection: Selection) -> Done:
     spared = [job for job, gone in zip(jobs, deleted, strict=True) if not gone]
     for job in await _reload(caller, spared, done):
         why_not = "an unfinished job depends on it" if job.state in TERMINAL else "cancel it first"
+        if job.state in TERMINAL and entity_changes.is_change(job):
+            why_not += ", or it supersedes a failed or cancelled change that must be deleted first"
         done.refused[job.id] = _wrong_state(job, why_not)
     return done
 
@@ -115,10 +128,14 @@ async def change(
     while jobs:
         now, pending = caller.runtime.now(), []
         for job in jobs:
-            if decided := decide(job, now):
-                pending.append(decided)
-            else:
+            if not (decided := decide(job, now)):
                 done.refused[job.id] = _wrong_state(job, why_not)
+            elif decided.reason is Reason.REQUEUED and await entity_changes.is_superseded(
+                caller, job
+            ):
+                done.refused[job.id] = _wrong_state(job, SUPERSEDED)
+            else:
+                pending.append(decided)
         applied = [True] * len(pending)
         if not selection.dry_run:
             applied = await changes.apply(caller.runtime, pending, now, audit)

@@ -9,7 +9,7 @@ from wakeline_stores.sql.admin import audit_log, schedule_jobs
 from wakeline_stores.sql.claiming import suspects
 from wakeline_stores.sql.database import Session, writes
 from wakeline_stores.sql.history import feed, timelines
-from wakeline_stores.sql.jobs import requeues
+from wakeline_stores.sql.jobs import entity_changes, requeues
 from wakeline_stores.sql.jobs.moves import TABLES, move
 from wakeline_stores.sql.jobs.rows import by_seq, save_details
 
@@ -19,7 +19,8 @@ async def apply_in(
 ) -> list[bool]:
     held = await _lock(db, changes)
     seqs = [change.before.seq for change in changes]
-    current = {job.seq: job for job in await by_seq(db, seqs)}
+    stale = await entity_changes.stale_requeues(db, changes)
+    current = {job.seq: job for job in await by_seq(db, seqs) if job.seq not in stale}
     applied = []
     for change in changes:
         job = current.get(change.before.seq)

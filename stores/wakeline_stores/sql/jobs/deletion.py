@@ -4,10 +4,11 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from wakeline_broker.contract import FAILED, Audit, Origin, State
+from wakeline_protocol.entity_changes import is_change_job
 from wakeline_stores.sql.admin import audit_log
 from wakeline_stores.sql.columns import unpack_labels, unpack_origin
 from wakeline_stores.sql.database import Session, frees, reads
-from wakeline_stores.sql.jobs import aliases, error_totals
+from wakeline_stores.sql.jobs import aliases, entity_changes, error_totals
 from wakeline_stores.sql.jobs.tallies import tally
 
 _NEVER = 1e300
@@ -24,6 +25,7 @@ class _Ended(NamedTuple):
     state: State
     ended_at: float
     needed: bool
+    key: str
     tags: tuple[str, ...]
     origin: Origin
 
@@ -125,6 +127,7 @@ async def _ended(
     A job is needed by an unfinished child. When `retaining`, a failed or cancelled one counts too,
     since it may be requeued, unless it is a step of the workflow that would go with its parent.
     So does a relay's hold.
+    An entity's newest change is needed while an older one could otherwise be requeued.
     """
     query = f"""
         SELECT e.seq, CAST(j.id AS text), e.queue, e.name, e.state, e.ended_at,
@@ -137,16 +140,19 @@ async def _ended(
                                        WHERE workflow_id = $3 AND seq = edge.child) IS NULL)))
                OR ($2 AND EXISTS (SELECT 1 FROM wl.relay_holds
                                   WHERE j.enqueued_at BETWEEN held_from AND held_until)),
-               j.tags, j.origin
+               j.key, j.tags, j.origin
         FROM {db.sql.each("$1", "bigint")}
         {db.sql.join("wl.ended", "e", "e.seq = value")}
         {db.sql.join("wl.jobs", "j", "j.seq = value")}
     """
     rows = await db.fetch(query, seqs, retaining, workflow_id) if seqs else ()
-    return [
+    jobs = [
         _Ended._make((*plain, unpack_labels(tags), unpack_origin(origin)))
         for *plain, tags, origin in rows
     ]
+    changes = [job.seq for job in jobs if is_change_job(job.name, job.key, job.origin.workflow_id)]
+    kept = await entity_changes.superseding(db, changes)
+    return [job._replace(needed=True) if job.seq in kept else job for job in jobs]
 
 
 async def _finished_steps(

@@ -9,6 +9,7 @@ from wakeline.codec import Codec, Compressor, Serializer
 from wakeline.entities import consuming, jobs
 from wakeline.entities.entity_type import EntityType
 from wakeline.entities.models import EntityModel
+from wakeline.entities.repeats import WithoutRepeats
 from wakeline.errors import DefinitionError
 from wakeline.limits import check_label
 from wakeline.outbox import JOBS_TOPIC, Consumer, Envelope, Outbox, Publisher
@@ -104,7 +105,7 @@ class Entities:
         A change that has used up its attempts is passed to `on_failure`, and then acknowledged.
         Without `on_failure` its error is raised, and it comes again to the next consumer.
         """
-        await consuming.consume(self.types, consumer, on_failure)
+        await consuming.consume(self.types, WithoutRepeats(consumer), on_failure)
 
 
 def _model_of(cls: type[E]) -> EntityModel[E]:

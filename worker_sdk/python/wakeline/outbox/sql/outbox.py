@@ -4,9 +4,9 @@ import logging
 import os
 from collections.abc import Callable, Collection, Sequence
 
-from wakeline.errors import WakelineError
+from wakeline.errors import Refused, WakelineError
 from wakeline.outbox.protocols import Outbox, Row
-from wakeline.outbox.sql import backlog, transactions
+from wakeline.outbox.sql import backlog, superseded, transactions
 from wakeline.outbox.sql.database import ConnectionSource, Database
 from wakeline.outbox.sql.dialects import Dialect
 from wakeline.outbox.sql.rows import from_row, to_rows
@@ -14,6 +14,7 @@ from wakeline.outbox.sql.schema import OutboxSchema, check_schema
 from wakeline.records.envelope import JOBS_TOPIC, Envelope
 from wakeline_database.schema import DEFAULT_SCHEMA, Engine
 from wakeline_database.urls import scheme_of
+from wakeline_protocol.entity_changes import SUPERSEDED
 
 log = logging.getLogger("wakeline.outbox")
 
@@ -32,6 +33,10 @@ class SqlOutbox(Outbox):
     ) -> None:
         self.schema = check_schema(schema or os.environ.get("WAKELINE_SCHEMA") or DEFAULT_SCHEMA)
         self._database = None if database is None else _open(database, self.schema)
+
+    @property
+    def has_database(self) -> bool:
+        return self._database is not None
 
     @property
     def database(self) -> Database:
@@ -113,12 +118,22 @@ class SqlOutbox(Outbox):
         await self._update(change, [id], reason.replace("\0", "\\0")[:2_000])
 
     async def retry(self, id: str) -> bool:
-        """Makes a row that was set aside pending again. False if there is no such row."""
-        update = """UPDATE wl.outbox SET state = 'pending', reason = '', claimed_at = NULL
-                    WHERE id = $1 AND state = 'set_aside' RETURNING 1"""
-        return bool(await self.database.write(update, id))
+        """Makes a row that was set aside pending again. False if there is no such row.
+
+        Refuses an entity's change that a newer one has passed.
+        """
+        await superseded.mark(self.database, self._sql)
+        update = f"""UPDATE wl.outbox SET state = 'pending', reason = '', claimed_at = NULL
+                     WHERE id = $1 AND {superseded.UNMARKED} RETURNING 1"""
+        if await self.database.write(update, id):
+            return True
+        marked = "SELECT 1 FROM wl.outbox WHERE id = $1 AND state = 'set_aside'"
+        if await self.database.read(marked, id):
+            raise Refused(f"the row {id!r} stays set aside: {SUPERSEDED}", field="id")
+        return False
 
     async def clean_published(self, older_than: float) -> int:
+        await superseded.mark(self.database, self._sql)
         return await self._delete("published", "published_at", older_than)
 
     async def clean_stale(self, older_than: float, *, only_set_aside: bool = False) -> int:
