@@ -166,6 +166,13 @@ class RealServer(PublisherContract):
         url = server.secure_urls["password"].partition("?")[0]
         assert "certificate verify failed" in await refused_at_start(url, topic)
 
+    async def test_a_scheme_that_is_wrong_about_tls_ends_a_relay_at_its_start(self, server, topic):
+        plain = server.secure_urls["password"].partition("?")[0].replace("s://", "://")
+        assert "it speaks TLS" in await refused_at_start(plain, topic)
+        assert re.search(
+            "TLS|SSL", await refused_at_start(server.url.replace("://", "s://"), topic)
+        )
+
     async def test_an_impossible_topic_ends_a_relay_at_its_start(self, server):
         assert "no spaces!" in await refused_at_start(server.url, "no spaces!")
 
@@ -182,6 +189,13 @@ class RealServer(PublisherContract):
         async with collecting(make_consumer(topic, "a")) as received:
             assert set(await publisher.publish([*bad, good])) == {each.id for each in bad}
             await aeventually(lambda: list(received) == [good.id])
+
+    async def test_a_wrong_password_ends_the_forward_command(self, server, quick_broker, processes):
+        env = {"WAKELINE_FORWARD_TO": server.secure_urls["password"].replace("4711@", "0@")}
+        command = processes.run("forward", "out", url=quick_broker.address, env=env)
+        assert command.returncode == 1
+        assert "cannot be used as it is set up" in command.stderr
+        assert not re.search("sesame|Traceback", command.output)
 
     async def test_killing_the_forwarder_mid_stream_loses_nothing(
         self, server, make_consumer, topic, quick_broker, processes
@@ -319,6 +333,8 @@ class TestKafka(RealServer):
         assert "Sasl" in await refused_at_start(needless, topic)
         missing = re.sub("//.*@", "//", kafka.secure_urls["password"])
         assert "user and a password" in await refused_at_start(missing, topic)
+        anonymous = kafka.secure_urls["certificate"].partition("&")[0]
+        assert "certificate" in await refused_at_start(anonymous, topic)
 
     async def test_a_publisher_creates_its_topic(self, publisher, make_consumer, topic):
         await publisher.publish([sent := envelope(topic)])

@@ -5,23 +5,21 @@ import contextlib
 import inspect
 import logging
 import re
-import ssl
 from collections import defaultdict
 from collections.abc import AsyncIterator
 from typing import Any
-from urllib.parse import urlsplit
 
 from wakeline.outbox.external.consumer import ExternalConsumer
-from wakeline.outbox.external.errors import Misconfigured, missing_extra
+from wakeline.outbox.external.errors import missing_extra
 from wakeline.outbox.external.headers import from_headers, to_headers
 from wakeline.outbox.external.publisher import ExternalPublisher, Rejected
 from wakeline.records.envelope import Envelope
 
 try:
     from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition, errors
-    from aiokafka.admin import AIOKafkaAdminClient, NewTopic
-    from aiokafka.conn import create_conn
-    from aiokafka.protocol.admin import SaslHandShakeRequest
+    from aiokafka.admin import AIOKafkaAdminClient
+
+    from wakeline.outbox.external.kafka_topics import create_topics
 except ImportError:
     raise missing_extra("kafka") from None
 
@@ -42,20 +40,6 @@ errors.kafka_errors.setdefault(
 _TOO_LARGE = (errors.MessageSizeTooLargeError, errors.RecordListTooLargeError)
 # Servers before 2.4 call an invalid record corrupt.
 _INVALID = (errors.for_code(_INVALID_RECORD), errors.CorruptRecordException)
-
-_WRONG_SETTINGS = (
-    errors.AuthenticationFailedError,
-    errors.AuthenticationMethodNotSupported,
-    errors.ClusterAuthorizationFailedError,
-    errors.GroupAuthorizationFailedError,
-    errors.IllegalSaslStateError,
-    errors.InvalidConfigurationError,
-    errors.PolicyViolationError,
-    errors.SaslAuthenticationFailed,
-    errors.TopicAuthorizationFailedError,
-    errors.UnsupportedSaslMechanismError,
-    ValueError,  # From aiokafka's own checks of its options.
-)
 
 
 class KafkaPublisher(ExternalPublisher):
@@ -82,7 +66,7 @@ class KafkaPublisher(ExternalPublisher):
 
     async def _prepare(self, topics: set[str]) -> None:
         if (missing := topics - self._topics) or not self._producer:
-            await _create_topics(self._options, missing)
+            await create_topics(self._options, missing)
         if not self._producer:
             producer = AIOKafkaProducer(
                 acks="all",
@@ -137,7 +121,7 @@ class KafkaConsumer(ExternalConsumer[tuple[Any, int]]):
             auto_offset_reset="earliest",
             **self._options,
         )
-        await _create_topics(self._options, {self._topic})
+        await create_topics(self._options, {self._topic})
         await self._consumer.start()
 
     async def __aiter__(self) -> AsyncIterator[Envelope]:
@@ -175,58 +159,3 @@ def _options(servers: str, security: dict[str, Any]) -> dict[str, Any]:
     if unknown := security.keys() - known.keys():
         raise TypeError(f"there is no option {min(unknown)!r}; use {', '.join(known)}")
     return {"bootstrap_servers": servers.split(","), **security}
-
-
-async def _create_topics(options: dict[str, Any], topics: set[str]) -> None:
-    """With the cluster's default partitions and replicas. An existing one needs no such right."""
-    try:
-        async with _admin(options) as admin:
-            for name in topics - set(await admin.list_topics()):
-                topic = NewTopic(name, 1, 1)
-                topic.num_partitions = topic.replication_factor = -1  # Its constructor refuses -1.
-                for _, code, *details in (await admin.create_topics([topic])).topic_errors:
-                    if code not in (0, errors.TopicAlreadyExistsError.errno):
-                        raise errors.for_code(code)(*details)
-    except errors.InvalidTopicError as error:  # Such as a.b beside a_b.
-        raise Rejected(str(error)) from None
-    except _WRONG_SETTINGS as error:
-        raise Misconfigured(str(error)) from None
-
-
-@contextlib.asynccontextmanager
-async def _admin(options: dict[str, Any]) -> AsyncIterator[Any]:
-    admin = AIOKafkaAdminClient(**options)
-    try:
-        try:
-            await admin.start()
-        except errors.KafkaConnectionError:
-            await _raise_cause(options)
-            raise
-        yield admin
-    finally:
-        await admin.close()
-
-
-async def _raise_cause(options: dict[str, Any]) -> None:
-    """Connects again, since aiokafka has one error for a wrong password and an absent server."""
-    known = inspect.signature(create_conn).parameters
-    security = {name: value for name, value in options.items() if name in known}
-    for server in options["bootstrap_servers"]:
-        address = urlsplit(f"//{server.strip()}")
-        try:
-            connection = await create_conn(
-                address.hostname, address.port or 9092, **{"sasl_mechanism": "PLAIN", **security}
-            )
-        except ssl.SSLError:
-            raise
-        except (OSError, errors.KafkaConnectionError):
-            continue
-        try:
-            if not options.get("security_protocol", "").startswith("SASL"):
-                # A listener without SASL answers this with an error, and one with it hangs up on
-                # anything else.
-                answer = await connection.send(SaslHandShakeRequest("PLAIN"))
-                if answer.error_code != errors.IllegalSaslStateError.errno:
-                    raise Misconfigured("it asks for SASL; give a user and a password")
-        finally:
-            connection.close()

@@ -12,6 +12,7 @@ from wakeline.outbox.external.consumer import ExternalConsumer
 from wakeline.outbox.external.errors import DestinationUnavailable, Misconfigured, missing_extra
 from wakeline.outbox.external.headers import from_headers, to_headers
 from wakeline.outbox.external.publisher import ExternalPublisher, Rejected
+from wakeline.outbox.external.tls import check_lacks_tls
 from wakeline.outbox.external.urls import split_destination
 from wakeline.records.envelope import Envelope
 
@@ -68,9 +69,14 @@ class _Link:
         self._connection: AbstractConnection | None = None
 
     async def connect(self) -> AbstractConnection:
-        with _classified():
-            async with asyncio.timeout(10):  # aio_pika's own timeout can swallow a cancellation.
-                self._connection = self._connection or await aio_pika.connect(self._url)
+        try:
+            with _classified():
+                async with asyncio.timeout(10):  # aio_pika's own can swallow a cancellation.
+                    self._connection = self._connection or await aio_pika.connect(self._url)
+        except ConnectionError:
+            if (parts := split_destination(self._url)).scheme == "amqp":
+                await check_lacks_tls(parts.hostname, parts.port or 5672, "amqps")
+            raise
         return self._connection
 
     async def open(self, topic: str) -> tuple[AbstractChannel, AbstractExchange]:
