@@ -108,13 +108,16 @@ def test_streams_end_when_their_token_is_revoked_or_loses_its_permission(site):
             next(demoted)
 
 
-def test_a_relay_stops_when_its_token_is_refused(site):
+@pytest.mark.parametrize("rows", [0, 1])
+def test_a_relay_stops_when_its_token_is_refused(site, rows):
     site.start()
 
     async def relay():
         outbox = MemoryOutbox()
         with outbox.transaction() as transaction:
-            outbox.write(transaction, [Envelope(topic=JOBS_TOPIC, type="job", payload=b"{}")])
+            outbox.write(
+                transaction, [Envelope(topic=JOBS_TOPIC, type="job", payload=b"{}")] * rows
+            )
         publishers = {JOBS_TOPIC: WakelinePublisher(site.app("unknown"))}
         async with asyncio.timeout(30):
             await Relay(outbox, publishers).run()

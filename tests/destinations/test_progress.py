@@ -218,6 +218,15 @@ async def test_an_outage_at_the_start_is_waited_out_before_anything_is_sent(run,
     assert checks == [(["t"], [])] * 3
 
 
+async def test_an_outage_at_the_start_shows_in_the_relays_figures(start):
+    class Down(MemoryPublisher):
+        async def ensure_destination(self, topics):
+            raise DestinationUnavailable("down")
+
+    start((relay := Relay(MemoryOutbox(), {"t": Down()})).run())
+    await aeventually(lambda: relay.stats["t"].failing_since is not None)
+
+
 async def test_a_publisher_needs_no_start_up_step(run, start):
     class Plain:
         publish = (kept := MemoryPublisher()).publish

@@ -28,7 +28,12 @@ class PublisherFault(Exception):
         self.retry_after = told.retry_after
 
 
-async def start(publisher: Publisher, topics: Collection[str], outages: "Outages") -> None:
+async def start(
+    publisher: Publisher,
+    topics: Collection[str],
+    outages: "Outages",
+    failed: Callable[[], None] = lambda: None,
+) -> None:
     """Waits until the destination is ready. Raises if it is the wrong one."""
     # A publisher need not subclass the protocol, and so may lack the step.
     while ensure := getattr(publisher, "ensure_destination", None):
@@ -39,6 +44,7 @@ async def start(publisher: Publisher, topics: Collection[str], outages: "Outages
         except PublisherFault as fault:
             if isinstance(fault.error, WrongDestination | AccessDenied):
                 raise fault.error from None
+            failed()
             await outages.wait_out(fault)
 
 

@@ -104,7 +104,7 @@ class Relay:
 
     async def _run_route(self, topics: Collection[str] | None, publisher: Publisher) -> None:
         outages = self._outages(f"relaying {', '.join(topics or ['the outbox'])}")
-        await start(publisher, topics or (), outages)
+        await start(publisher, topics or (), outages, self.stats[_label(topics)].fail)
         async with Hold(self._outbox, publisher) as hold:
             await self._keep_relaying(topics, publisher, hold, outages)
 

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Collection, Iterator, Mapping, Sequence
 from contextvars import ContextVar
 from typing import TypeAlias
 
 from wakeline.client.enqueueing.dependencies import check_job_size
+from wakeline.errors import AccessDenied, WakelineError
 from wakeline.limits import check_label
 from wakeline.outbox.jobs.envelopes import to_job
 from wakeline.outbox.protocols import Publisher
@@ -31,6 +32,16 @@ class WakelinePublisher(Publisher):
     def __init__(self, app: Connected | Enqueue, *, queue: str = "default") -> None:
         self._app = app
         self._queue = check_label("queue", queue)
+
+    async def ensure_destination(self, topics: Collection[str]) -> None:
+        """Checks the token. An outage shows once there is something to send."""
+        if self.is_remote:
+            try:
+                await self.enqueue(EnqueueRequest())
+            except AccessDenied:
+                raise
+            except WakelineError:
+                pass
 
     async def publish(self, envelopes: Sequence[Envelope]) -> Mapping[str, str]:
         refused: dict[str, str] = {}
