@@ -11,6 +11,7 @@ from wakeline import Abort, App, Refused, State
 from wakeline.entities import Entities
 from wakeline.outbox import Consumer, MemoryOutbox, MemoryPublisher, WakelinePublisher
 from wakeline.worker import Worker
+from wakeline_broker.operations import entity_changes
 from wakeline_broker.shell.maintenance.retention import Retention
 
 
@@ -109,3 +110,16 @@ async def test_a_consumer_skips_a_run_of_changes_that_comes_again():
     await entities.consume(consumer := Repeater(one, two, one, two, three))
     assert seen == [1, 2, 3]
     assert tuple(consumer.acknowledged) == consumer.envelopes
+
+
+def test_a_change_that_arrives_during_a_requeue_stops_it(bank, monkeypatch):
+    app, _, work = bank
+    dead, _ = work(("a", 1), ("a", 2))
+    real, looks = entity_changes.is_superseded, []
+
+    async def too_early_at_first(caller, job):
+        looks.append(job)
+        return len(looks) > 1 and await real(caller, job)
+
+    monkeypatch.setattr(entity_changes, "is_superseded", too_early_at_first)
+    assert app.admin.requeue([dead]).changed == 0
