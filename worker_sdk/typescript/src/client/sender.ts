@@ -2,7 +2,7 @@
 
 import type { Connection } from "../connection.js";
 import { Refused } from "../errors.js";
-import { JobServiceDefinition, NewJob } from "../generated/wakeline/v1/job.js";
+import { EnqueueRequest, JobServiceDefinition, NewJob } from "../generated/wakeline/v1/job.js";
 import { batches, checkSize, sizeClass } from "../limits.js";
 
 const MAX_JOB_BYTES = 4 * 1024 * 1024 - 16;
@@ -80,7 +80,7 @@ class Lane {
     const jobs = batch.map(({ job }) => job);
     const { refused, duplicates } = await this.#connection.call(
       JobServiceDefinition.methods.enqueue,
-      { jobs },
+      { ...EnqueueRequest.create(), jobs },
     );
     for (const { index, refusal } of refused) {
       batch[index]?.reject(
