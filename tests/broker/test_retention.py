@@ -126,10 +126,11 @@ def test_under_steady_load_no_table_keeps_growing(store_url, start_quick_broker,
         counts = row_counts(store_url)
         # The newest position counts from the last jump.
         grown = {table: rows for table, rows in counts.items() if rows != empty.get(table, 0)}
-        grown.pop("sqlite_sequence", None)
-        assert {table.removeprefix("wakeline_"): rows for table, rows in grown.items()} == {
-            "feed_jumps": 1
-        }
+        grown = {table.removeprefix("wakeline_"): rows for table, rows in grown.items()}
+        # The charts' buckets are kept for 30 days. They grow with time, and not with jobs.
+        for table in ("sqlite_sequence", "trends", "trend_writers"):
+            grown.pop(table, None)
+        assert grown == {"feed_jumps": 1}
         return True
 
     for _ in range(2):

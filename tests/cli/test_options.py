@@ -25,6 +25,8 @@ def variables(path, option):
     shared = name in ("URL", "JSON", "PATIENCE")
     if name in ("FROM", "FOR", "TOPIC", "SOURCE") or (path == ("queues", "limit") and not shared):
         name = f"{path[-1].upper()}_{name}"
+    if path[0] == "workflows" and path[-1] != "show" and name == "STATE":  # Not a job's state.
+        name = "WORKFLOW_STATE"
     if path == ("relay",) and name in ("LEASE", "POLL_INTERVAL"):
         name = f"RELAY_{name}"
     return (f"WAKELINE_{name}",)
