@@ -43,10 +43,17 @@ def test_everything_that_was_under_way_finishes_after_a_migration(
     assert jobs["second in order"].status().state is State.SCHEDULED
     assert jobs["paused"].status().waiting_for == "paused"
     ticks = len(list(app.admin.jobs(queue="pulse")))
+    first_tick = list(app.admin.jobs(queue="pulse"))[-1]
+    assert list(app.admin.jobs(schedule_id="pulse"))[-1].id == first_tick.id
+    failed = {job.id for job in app.admin.jobs(states=[State.DEAD_LETTERED, State.QUARANTINED])}
+    groups = list(app.admin.errors())
+    grouped = [job.id for g in groups for job in app.admin.jobs(name=g.name, error_group=g.error)]
+    assert (set(grouped), sum(group.jobs for group in groups)) == (failed, len(failed))
 
     shop.open_gate()
     app.admin.resume_queue("paused")
     app.admin.requeue([ids["dead"], ids["cancelled"]])
+    assert sum(group.jobs for group in app.admin.errors()) == len(failed) - 1
     outputs = {
         "succeeded": 9,
         "retried": 7,
