@@ -100,6 +100,25 @@ def test_a_bulk_delete_asks_first(app, wakeline, answer):
         assert run.status == len(list(app.admin.jobs())) == left
 
 
+def test_a_confirmed_delete_spares_jobs_that_end_while_the_question_is_open(
+    app, wakeline, answer, monkeypatch
+):
+    counted, waiting = (app.enqueue("job") for _ in range(2))
+    counted.cancel()
+    spared = {waiting.id}
+
+    def end_more_and_agree():
+        new = app.enqueue("job")
+        spared.add(new.id)
+        app.admin.cancel(spared)
+        return "y"
+
+    monkeypatch.setattr(sys.stdin, "readline", end_more_and_agree)
+    run = wakeline("jobs", "delete", "--all")
+    assert ("Delete 1 job at" in run.err, run.out) == (True, "Deleted 1 job.\n")
+    assert {job.id for job in app.admin.jobs()} == spared
+
+
 def test_a_confirmed_delete_reaches_recent_jobs_while_the_brokers_time_is_ahead(
     monkeypatch, start_quick_broker, make_app, wakeline, answer
 ):

@@ -110,6 +110,7 @@ def work(cleanup):
         thread.start()
         cleanup.callback(thread.join, PATIENCE)
         cleanup.callback(worker.stop, now=True)
+        return worker
 
     return work
 

@@ -3,6 +3,7 @@
 from wakeline_broker.contract.agenda import Agenda
 from wakeline_broker.contract.audit import Audit, AuditFilter, AuditSearch
 from wakeline_broker.contract.capabilities import (
+    BoundedReplay,
     ClockMark,
     ClockMemory,
     DiskRoom,
@@ -123,6 +124,7 @@ __all__ = [
     "AuditSearch",
     "AuditStore",
     "Beat",
+    "BoundedReplay",
     "Bucket",
     "BusySchedules",
     "Change",

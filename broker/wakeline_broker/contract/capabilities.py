@@ -5,6 +5,7 @@ from typing import Any, Literal, Protocol, TypeVar, runtime_checkable
 
 from msgspec import Struct
 
+from wakeline_broker.contract.audit import Audit
 from wakeline_broker.contract.feed import HistoryPolicy
 
 T = TypeVar("T")
@@ -90,6 +91,14 @@ class SharedHistoryPolicy(Protocol):
         """Store this store's own."""
 
     async def published_history_policy(self) -> HistoryPolicy | None: ...
+
+
+@runtime_checkable
+class BoundedReplay(Protocol):
+    """Keeps "Replay all" to what the operator saw. Without it, later failures are replayed too."""
+
+    async def replay_until(self, observer_id: str, failed_by: float, audit: Audit) -> int:
+        """Like `replay`, for the dead deliveries whose `failed_at` is no later than this."""
 
 
 @runtime_checkable

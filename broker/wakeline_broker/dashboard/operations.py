@@ -8,6 +8,7 @@ from functools import partial
 from typing import Literal
 
 from wakeline_broker.contract import JobFilter, Limits, State
+from wakeline_broker.core.limits import INT63
 from wakeline_broker.core.refusal import Refusal
 from wakeline_broker.operations import bulk, confirmations, observers, queues, schedules, workflows
 from wakeline_broker.operations.caller import Caller
@@ -74,14 +75,19 @@ class Operations:
         }
         await verbs[verb](self._caller, schedule_id)
 
-    async def replay(self, observer_id: str, position: int | None = None) -> int:
-        return await observers.replay_dead_deliveries(self._caller, observer_id, position)
+    async def replay(
+        self, observer_id: str, position: int | None = None, *, failed_by: float = 0.0
+    ) -> int:
+        return await observers.replay_dead_deliveries(
+            self._caller, observer_id, position, failed_by
+        )
 
     async def retry_observer(self, observer_id: str) -> None:
         await observers.retry_observer(self._caller, observer_id)
 
-    async def skip_to_now(self, observer_id: str) -> None:
-        await observers.reset_observer(self._caller, observer_id)
+    async def skip_to_now(self, observer_id: str, head: int | None = None) -> None:
+        """`head` is what `Reads.feed_head` gave when the operator looked."""
+        await observers.skip_observer(self._caller, observer_id, INT63 if head is None else head)
 
     async def remove_observer(self, observer_id: str) -> None:
         await observers.remove_observer(self._caller, observer_id)

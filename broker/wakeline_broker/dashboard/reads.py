@@ -94,6 +94,9 @@ class Reads:
     async def observers(self) -> list[observers.ObserverView]:
         return await observers.list_observers(self._caller)
 
+    async def feed_head(self) -> int:
+        return await observers.get_feed_head(self._caller)
+
     async def dead_deliveries(
         self, observer_id: str, after: int = 0, limit: int = 50
     ) -> list[DeadDelivery]:

@@ -74,14 +74,20 @@ async def _matched(caller: Caller, job: Job, then: JobFilter) -> bool:
         return job.ended_at <= then.now
     if job.started_at is not None and job.started_at <= then.now:
         return True
+    if then.worker_id or then.max_duration:  # These describe an attempt that began later.
+        return False
     if not job.revision:  # Only a claim can have moved it.
         return job.state is not State.LEASED or State.SCHEDULED in then.states
     # No field says since when a job waits. Without history, its age has to do.
     steps = await caller.read(caller.store.timeline, job.id, _TIMELINE)
     if any(step.time > then.now and step.reason is Reason.REQUEUED for step in steps):
         return False
-    before = [step.state for step in steps if step.time <= then.now]
-    return not before or before[-1] in then.states
+    before = [step for step in steps if step.time <= then.now]
+    if then.error and any(step.failure for step in steps[len(before) :]):
+        errors = [step.failure.searchable for step in before if step.failure]
+        if not (errors and then.error.casefold() in errors[-1]):
+            return False
+    return not before or before[-1].state in then.states
 
 
 async def _total(caller: Caller, filter: JobFilter) -> int:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from wakeline_broker.access import Permission
-from wakeline_broker.contract import DeadDelivery, Observer
+from wakeline_broker.contract import BoundedReplay, DeadDelivery, Observer
 from wakeline_broker.core import cursors, limits
 from wakeline_broker.core.refusal import Cause, Refusal, invalid, no_such
 from wakeline_broker.operations import redaction
@@ -42,6 +42,11 @@ async def list_observers(caller: Caller) -> list[ObserverView]:
 
 
 @needs(Permission.VIEW)
+async def get_feed_head(caller: Caller) -> int:
+    return (await caller.broker.feed.bounds()).head
+
+
+@needs(Permission.VIEW)
 async def list_dead_deliveries(
     caller: Caller, observer_id: str, after: int, limit: int
 ) -> list[DeadDelivery]:
@@ -61,8 +66,10 @@ async def list_dead_deliveries(
 
 
 @needs(Permission.MANAGE_OBSERVERS)
-async def replay_dead_deliveries(caller: Caller, observer_id: str, position: int | None) -> int:
-    """All of them, or the one at this position. Gives how many."""
+async def replay_dead_deliveries(
+    caller: Caller, observer_id: str, position: int | None, failed_by: float = 0.0
+) -> int:
+    """All of them, those that had failed by a time, or the one at a position. Gives how many."""
     if position is not None:
         limits.integer("position", position, 1, limits.INT63)
     if receipt := done_before("observer.replay", observer_id):
@@ -70,6 +77,8 @@ async def replay_dead_deliveries(caller: Caller, observer_id: str, position: int
     await _get(caller, observer_id)
     detail = f"position {position}" if position else "all"
     audit = caller.audit("observer.replay", observer_id, detail)
+    if failed_by and not position and isinstance(store := caller.store, BoundedReplay):
+        return await caller.runtime.guard(store.replay_until(observer_id, failed_by, audit))
     return await caller.runtime.guard(caller.store.replay(observer_id, position, audit))
 
 
@@ -108,6 +117,14 @@ async def reset_observer(
         if await caller.runtime.guard(caller.store.save_observer(moved, audit=audit)):
             return after
         observer = await _get(caller, observer_id)
+
+
+@needs(Permission.MANAGE_OBSERVERS)
+async def skip_observer(caller: Caller, observer_id: str, through: int) -> None:
+    """Skips up to a position that was once the feed's head. It never moves the observer back."""
+    observer, feed = await _get(caller, observer_id), await caller.broker.feed.bounds()
+    after = min(max(through, observer.position, feed.after), feed.head)
+    await reset_observer(caller, observer_id, after)
 
 
 @needs(Permission.MANAGE_OBSERVERS)

@@ -8,6 +8,7 @@ from wakeline.v1 import observer_pb2
 from wakeline_broker.core import limits
 from wakeline_broker.operations import audit_log, bulk, observers, search, workers
 from wakeline_broker.operations.caller import Caller
+from wakeline_broker.operations.confirmations import Cutoff
 from wakeline_broker.rpc import job_messages, messages, paging
 from wakeline_broker.rpc.messages import from_record
 from wakeline_broker.rpc.service import Service
@@ -83,12 +84,15 @@ class AdminService(Service):
     async def _act(
         self, act: Callable[[Caller, bulk.Selection], Awaitable[bulk.Done]], message: pb.Selection
     ) -> pb.BatchOutcome:
-        feed = self.caller.broker.feed
+        feed, began = self.caller.broker.feed, self.caller.runtime.now()
         selection = bulk.Selection(list(message.ids.ids), dry_run=message.dry_run)
         if message.HasField("filter"):
             filter = job_messages.read_filter(message.filter)
             span = await paging.read_span(feed, message.cursor)
-            selection = bulk.Selection(filter, span, message.dry_run)
+            as_of = limits.instant("selection.as_of", message.as_of)
+            selection = bulk.Selection(
+                filter, span, message.dry_run, Cutoff(as_of) if as_of else None
+            )
         done = await act(self.caller, selection)
         refused = done.refused if message.HasField("ids") else {}
         return pb.BatchOutcome(
@@ -97,6 +101,7 @@ class AdminService(Service):
             asked_to_stop=sum(job.cancel_requested for job in done.changed),
             refusals={job_id: messages.refusal(refusal) for job_id, refusal in refused.items()},
             next_cursor=await paging.span_cursor(feed, done.rest),
+            as_of=began if message.dry_run else 0,
         )
 
 

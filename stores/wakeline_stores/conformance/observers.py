@@ -1,5 +1,7 @@
 """ObserverStore: cursors and dead deliveries."""
 
+from typing import Any
+
 from msgspec.structs import replace
 
 from wakeline_broker.contract import (
@@ -113,3 +115,15 @@ class ObserverTests(Fixtures):
         assert await store.save_observer(WATCH, audit=AUDIT)
         assert await store.dead_deliveries("watch", 0, 10) == []
         assert await audited(store) == [1, 1]
+
+
+class BoundedReplayTests(Fixtures):
+    async def test_a_bounded_replay_leaves_what_failed_later(self, store: Any) -> None:
+        await _set_aside(store, "watch", 1, 2)
+        await _set_aside(store, "other", 2)
+        assert await store.replay_until("watch", NOW - 1, AUDIT) == 0
+        assert await store.dead_deliveries("watch", 0, 10, only_replaying=True) == []
+        assert await store.replay_until("watch", NOW, AUDIT) == 2
+        assert len(await store.dead_deliveries("watch", 0, 10, only_replaying=True)) == 2
+        assert await store.dead_deliveries("other", 0, 10, only_replaying=True) == []
+        assert await audited(store) == [2]

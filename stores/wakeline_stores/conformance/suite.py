@@ -4,6 +4,7 @@ from wakeline_broker.contract import (
     Agenda,
     Aliases,
     AuditSearch,
+    BoundedReplay,
     BusySchedules,
     ClockMemory,
     DiskRoom,
@@ -64,7 +65,7 @@ from wakeline_stores.conformance.keys import KeyTests
 from wakeline_stores.conformance.leases import LeaseTests
 from wakeline_stores.conformance.lifecycle import DurabilityTests, LifecycleTests
 from wakeline_stores.conformance.limits import LimitTests
-from wakeline_stores.conformance.observers import ObserverTests
+from wakeline_stores.conformance.observers import BoundedReplayTests, ObserverTests
 from wakeline_stores.conformance.races import RaceTests
 from wakeline_stores.conformance.receipts import ReceiptTests
 from wakeline_stores.conformance.relays import FlowAndRelays, FollowerTests, HoldTests
@@ -111,6 +112,7 @@ CAPABILITIES: dict[type, list[type]] = {
     Needs: [NeedsTests],
     Receipts: [ReceiptTests],
     AuditSearch: [AuditSearchTests],
+    BoundedReplay: [BoundedReplayTests],
     SignIns: [SignInTests],
     SharedHistoryPolicy: [SharedHistoryPolicyTests],
 }

@@ -114,6 +114,7 @@ class SqlStore(Database):
     remove_observer = observers.remove_observer
     dead_deliveries = observers.dead_deliveries
     replay = observers.replay
+    replay_until = observers.replay_until
     observers = observers.observers
 
     # admin/

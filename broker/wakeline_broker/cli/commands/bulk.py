@@ -7,8 +7,6 @@ ignored, since `jobs list` obeys it and would have shown fewer jobs than the act
 import contextlib
 import sys
 from collections.abc import Callable, Iterator
-from dataclasses import replace
-from datetime import UTC, datetime, timedelta
 from functools import partial
 from typing import Annotated
 
@@ -16,7 +14,7 @@ from cyclopts import ArgumentCollection, Group, Parameter
 from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
 
-from wakeline import AccessDenied, App, BulkResult
+from wakeline import BulkResult
 from wakeline_broker.cli.filters import NO_FILTERS, Filters
 from wakeline_broker.cli.options import DEFAULT_CLIENT, Client, DryRun, duration
 from wakeline_broker.cli.output import counted, print_json
@@ -100,26 +98,18 @@ def delete(
         return _perform("delete", action, dry_run=dry_run, json=client.json)
     if not sys.stdin.isatty():
         raise CommandError("a bulk delete must be confirmed; pass --yes, or count with --dry-run")
-    # The answer does not cover jobs that are enqueued while the question is open.
-    now = _after_every_job(app)
-    filters = replace(filters, until=min(filters.until or now, now))
-    action = _select(app.admin.delete, None, filters, False)
     count = action(dry_run=True)
     if not count.changed:
         return _report("delete", count, dry_run=False, json=client.json)
+    if not count.as_of:
+        raise CommandError(
+            "this broker cannot spare jobs that end later; upgrade it, or pass --yes"
+        )
+    action = partial(action, as_of=count.as_of)
     say(f"Delete {counted(count.changed, 'job')} at {app.url} for good? [y/N]")
     if sys.stdin.readline().strip().lower() not in ("y", "yes"):
         raise CommandError("not confirmed; nothing was deleted")
     return _perform("delete", action, dry_run=False, json=client.json, total=count.changed)
-
-
-def _after_every_job(app: App) -> datetime:
-    """The brokers' time may be ahead of this machine's clock."""
-    now = datetime.now(UTC)
-    with contextlib.suppress(AccessDenied):  # A token may delete without viewing.
-        if newest := next(iter(app.admin.jobs()), None):
-            return max(now, newest.enqueued_at + timedelta(microseconds=2))
-    return now
 
 
 def _select(action: Action, ids: list[str] | None, filters: Filters, everything: bool) -> Action:

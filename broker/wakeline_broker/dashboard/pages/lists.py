@@ -1,11 +1,13 @@
 """Workers, schedules and observers."""
 
+from datetime import UTC, datetime
 from functools import partial
 
 from wakeline_broker.access import Permission
 from wakeline_broker.dashboard.extension_api import Action, Page, Submission, Values, Visit
 from wakeline_broker.dashboard.operations import ScheduleVerb
 from wakeline_broker.dashboard.pages.fields import PAGE, paged, whole
+from wakeline_broker.dashboard.pages.filters import instant
 from wakeline_broker.dashboard.rendering import link
 from wakeline_broker.dashboard.wording import counted
 
@@ -29,17 +31,19 @@ async def schedules(visit: Visit) -> Values:
 
 
 async def observers(visit: Visit) -> Values:
-    return paged(visit, "/observers", "observers", await visit.reads.observers())
+    head, views = await visit.reads.feed_head(), await visit.reads.observers()
+    return {**paged(visit, "/observers", "observers", views), "head": head}
 
 
 async def dead_deliveries(visit: Visit) -> Values:
     observer, after = visit.query.get("observer", ""), whole(visit.query, "after") or 0
+    seen = datetime.fromtimestamp(visit.reads.now(), UTC).isoformat()
     deliveries = await visit.reads.dead_deliveries(observer, after, PAGE + 1)
     later = ""
     if len(deliveries) > PAGE:
         after = deliveries[PAGE - 1].transition.position
         later = link("/observers/dead-deliveries", observer=observer, after=after)
-    return {"observer": observer, "deliveries": deliveries[:PAGE], "later": later}
+    return {"observer": observer, "deliveries": deliveries[:PAGE], "later": later, "seen": seen}
 
 
 async def change_schedule(verb: ScheduleVerb, submission: Submission) -> str:
@@ -50,7 +54,9 @@ async def change_schedule(verb: ScheduleVerb, submission: Submission) -> str:
 
 async def replay(submission: Submission) -> str:
     form = submission.form
-    count = await submission.operations.replay(form.get("observer", ""), whole(form, "position"))
+    name, position = form.get("observer", ""), whole(form, "position")
+    seen = instant("seen", form.get("seen", ""), submission.reads.now())
+    count = await submission.operations.replay(name, position, failed_by=seen)
     submission.notify(f"Replaying {counted(count, 'dead delivery', 'dead deliveries')}.")
     return form.get("back", "/observers")
 
@@ -62,7 +68,8 @@ async def retry(submission: Submission) -> str:
 
 
 async def reset(submission: Submission) -> str:
-    await submission.operations.skip_to_now(name := submission.form.get("observer", ""))
+    form = submission.form
+    await submission.operations.skip_to_now(name := form.get("observer", ""), whole(form, "head"))
     submission.notify(f"The observer {name} goes on from now.")
     return "/observers"
 

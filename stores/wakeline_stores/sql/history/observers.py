@@ -112,7 +112,15 @@ async def dead_deliveries(
 @writes
 async def replay(db: Session, observer_id: str, position: int | None, audit: Audit) -> int:
     which = "observer_id = $1 AND position BETWEEN $2 AND $3"
-    args = (observer_id, position or 0, position or 2**63 - 1)
+    return await _replay(db, audit, which, observer_id, position or 0, position or 2**63 - 1)
+
+
+@writes
+async def replay_until(db: Session, observer_id: str, failed_by: float, audit: Audit) -> int:
+    return await _replay(db, audit, "observer_id = $1 AND failed_at <= $2", observer_id, failed_by)
+
+
+async def _replay(db: Session, audit: Audit, which: str, *args: object) -> int:
     await db.execute(f"UPDATE wl.dead_deliveries SET replaying = true WHERE {which}", *args)
     [(count,)] = await db.fetch(f"SELECT count(*) FROM wl.dead_deliveries WHERE {which}", *args)
     await audit_log.record(db, audit, count)

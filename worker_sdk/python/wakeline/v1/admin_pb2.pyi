@@ -30,9 +30,14 @@ class Selection(google.protobuf.message.Message):
     FILTER_FIELD_NUMBER: builtins.int
     CURSOR_FIELD_NUMBER: builtins.int
     DRY_RUN_FIELD_NUMBER: builtins.int
+    AS_OF_FIELD_NUMBER: builtins.int
     cursor: builtins.str
     dry_run: builtins.bool
     """Change nothing, and count what would change."""
+    as_of: builtins.float
+    """The `as_of` of an earlier outcome. A filter then leaves alone the jobs that have come to match
+    since. 0 sets no bound.
+    """
     @property
     def ids(self) -> global___JobIds: ...
     @property
@@ -44,9 +49,10 @@ class Selection(google.protobuf.message.Message):
         filter: wakeline.v1.job_pb2.JobFilter | None = ...,
         cursor: builtins.str = ...,
         dry_run: builtins.bool = ...,
+        as_of: builtins.float = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["filter", b"filter", "ids", b"ids", "jobs", b"jobs"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["cursor", b"cursor", "dry_run", b"dry_run", "filter", b"filter", "ids", b"ids", "jobs", b"jobs"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["as_of", b"as_of", "cursor", b"cursor", "dry_run", b"dry_run", "filter", b"filter", "ids", b"ids", "jobs", b"jobs"]) -> None: ...
     def WhichOneof(self, oneof_group: typing.Literal["jobs", b"jobs"]) -> typing.Literal["ids", "filter"] | None: ...
 
 global___Selection = Selection
@@ -98,6 +104,7 @@ class BatchOutcome(google.protobuf.message.Message):
     REFUSALS_FIELD_NUMBER: builtins.int
     NEXT_CURSOR_FIELD_NUMBER: builtins.int
     ASKED_TO_STOP_FIELD_NUMBER: builtins.int
+    AS_OF_FIELD_NUMBER: builtins.int
     changed: builtins.int
     """The jobs that it changed."""
     skipped: builtins.int
@@ -106,6 +113,8 @@ class BatchOutcome(google.protobuf.message.Message):
     """Empty when the selection is exhausted."""
     asked_to_stop: builtins.int
     """How many of those changed were running. They may still succeed."""
+    as_of: builtins.float
+    """The broker's time when a dry run began, in seconds since the Unix epoch. Otherwise 0."""
     @property
     def refusals(self) -> google.protobuf.internal.containers.MessageMap[builtins.str, wakeline.v1.types_pb2.Refusal]:
         """Why, by job id. Only for a selection by ids."""
@@ -118,8 +127,9 @@ class BatchOutcome(google.protobuf.message.Message):
         refusals: collections.abc.Mapping[builtins.str, wakeline.v1.types_pb2.Refusal] | None = ...,
         next_cursor: builtins.str = ...,
         asked_to_stop: builtins.int = ...,
+        as_of: builtins.float = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["asked_to_stop", b"asked_to_stop", "changed", b"changed", "next_cursor", b"next_cursor", "refusals", b"refusals", "skipped", b"skipped"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["as_of", b"as_of", "asked_to_stop", b"asked_to_stop", "changed", b"changed", "next_cursor", b"next_cursor", "refusals", b"refusals", "skipped", b"skipped"]) -> None: ...
 
 global___BatchOutcome = BatchOutcome
 

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 from typing import Any, TypeVar, Unpack
 from uuid import UUID
 
 from wakeline.client.admin.base import AdminBase
 from wakeline.client.jobs.filters import Filter, check_filter, explaining_old_brokers
 from wakeline.errors import Refused, to_seconds
-from wakeline.limits import check_keys
+from wakeline.limits import check_instant, check_keys
 from wakeline.transport.procedures import Procedure
 from wakeline.transport.rpc import Method
 from wakeline.v1 import admin_pb2 as pb
@@ -26,13 +26,15 @@ class BulkResult:
     """How many selected jobs were changed, and how many could not be.
 
     For a selection by ids, `refusals` says why, by job id. `asked_to_stop` counts the changed
-    jobs that were running, and so may still succeed.
+    jobs that were running, and so may still succeed. A dry run gives `as_of`, the broker's time
+    when it began. Pass that to the action to spare the jobs that match only later.
     """
 
     changed: int = 0
     skipped: int = 0
     refusals: dict[str, str] = field(default_factory=dict)
     asked_to_stop: int = 0
+    as_of: datetime | None = field(default=None, compare=False)
 
 
 class Selection(Filter, total=False):
@@ -40,6 +42,7 @@ class Selection(Filter, total=False):
 
     all: bool
     dry_run: bool
+    as_of: datetime | None
     on_progress: Callable[[BulkResult], object] | None
 
 
@@ -84,21 +87,25 @@ def _act(
 ) -> Procedure[BulkResult]:
     everything = selection.pop("all", False)
     dry_run = selection.pop("dry_run", False)
+    as_of = selection.pop("as_of", None)
     on_progress = selection.pop("on_progress", None)
     total = BulkResult()
     for batch in _batches(ids, selection, everything):
         batch.dry_run = dry_run
+        batch.as_of = 0 if as_of is None else check_instant("as_of", as_of)
         while True:
             request.selection.CopyFrom(batch)
             with explaining_old_brokers():
                 response = yield from admin.app.connection.rpc(method, request, action=not dry_run)
             outcome: pb.BatchOutcome = response.outcome
             total.refusals.update((job, why.message) for job, why in outcome.refusals.items())
+            began = datetime.fromtimestamp(outcome.as_of, UTC) if outcome.as_of else None
             total = BulkResult(
                 total.changed + outcome.changed,
                 total.skipped + outcome.skipped,
                 total.refusals,
                 total.asked_to_stop + outcome.asked_to_stop,
+                total.as_of or began,
             )
             if on_progress:
                 on_progress(total)
