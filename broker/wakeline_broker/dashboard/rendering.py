@@ -1,7 +1,7 @@
 """Turns a template and its values into a whole page. Everything is escaped."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import quote, urlencode
@@ -11,6 +11,7 @@ from markupsafe import Markup
 from starlette.requests import Request
 
 from wakeline.escaping import escape_lines
+from wakeline_broker.core.refusal import Refusal
 from wakeline_broker.dashboard import web_security, wording
 from wakeline_broker.dashboard.extension_api import Banner, NavEntry, Values
 from wakeline_broker.dashboard.extensions import ExtensionError
@@ -34,7 +35,9 @@ class Frame:
     banners: Sequence[Banner] = ()
     live: bool = False
     signed_in_as: str = ""
+    only_queues: Collection[str] | None = None
     notice: str = ""
+    mistake: Refusal | None = None
     now: float = 0.0
     may: Callable[[str], bool] = lambda path: False
     exists: Callable[[str], bool] = lambda path: False

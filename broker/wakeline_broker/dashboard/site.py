@@ -26,6 +26,7 @@ from wakeline_broker.dashboard.extension_api import (
     Submission,
     Visit,
 )
+from wakeline_broker.dashboard.mistakes import Mistake
 from wakeline_broker.dashboard.operations import Operations
 from wakeline_broker.dashboard.reads import Reads
 from wakeline_broker.dashboard.rendering import Frame, Templates, here, render
@@ -115,7 +116,14 @@ class Site:
         if page.live and live.is_wanted(request):
             return live.stream(partial(self._redraw, page, template, request), self.closing)
         notice = unquote(request.cookies.get(answers.NOTICE_COOKIE, ""))
-        response = HTMLResponse(await self._draw(page, template, visit, notice))
+        try:
+            response = HTMLResponse(await self._draw(page, template, visit, notice))
+        except Mistake as mistake:
+            if answers.is_scripted(request):
+                raise
+            frame = replace(self._frame(visit), mistake=mistake)
+            drawn = render(template, request, frame, mistake.values)
+            return HTMLResponse(drawn, HTTPStatus.BAD_REQUEST)
         if notice:
             web_security.set_cookie(request, response, answers.NOTICE_COOKIE, "", 0)
         return response
@@ -184,6 +192,7 @@ class Site:
             self._navigation,
             max(above, key=lambda entry: len(entry.path), default=None),
             signed_in_as=visit.viewer.name if self._sessions else "",
+            only_queues=visit.viewer.queues,
             now=visit.reads.now(),
             may=may,
             exists=lambda path: any(route.path_regex.match(path) for route in self._pages),

@@ -3,6 +3,7 @@
 from wakeline_broker.contract import Audit, AuditFilter
 from wakeline_broker.core import limits
 from wakeline_broker.dashboard.extension_api import Page, Values, Visit
+from wakeline_broker.dashboard.mistakes import beside_form
 from wakeline_broker.dashboard.pages.fields import PAGE, whole
 from wakeline_broker.dashboard.pages.filters import instant
 from wakeline_broker.dashboard.rendering import link
@@ -21,15 +22,16 @@ _ACTIONS = [f"{kind}.{verb}" for kind, verbs in _VERBS.items() for verb in verbs
 
 async def audit(visit: Visit) -> Values:
     query, now = {name: visit.query.get(name, "").strip() for name in _FIELDS}, visit.reads.now()
-    since, until = (instant(name, query[name], now) for name in ("since", "until"))
-    filter = AuditFilter(query["actor"], query["action"], query["target"], since, until)
-    before = whole(visit.query, "before") or limits.INT63
-    records = await visit.reads.audit(before, PAGE + 1, filter)
+    form = {"query": query, "actions": _ACTIONS}
+    with beside_form(form):
+        since, until = (instant(name, query[name], now) for name in ("since", "until"))
+        filter = AuditFilter(query["actor"], query["action"], query["target"], since, until)
+        before = whole(visit.query, "before") or limits.INT63
+        records = await visit.reads.audit(before, PAGE + 1, filter)
     return {
         "records": [(record, _targets(record, filter.target)) for record in records[:PAGE]],
         "later": link("/audit", **query, before=records[PAGE - 1].seq) if records[PAGE:] else "",
-        "query": query,
-        "actions": _ACTIONS,
+        **form,
     }
 
 

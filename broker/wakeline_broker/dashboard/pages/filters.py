@@ -1,5 +1,6 @@
 """Reads a search as people type and paste it."""
 
+import math
 import re
 from collections.abc import Mapping
 from datetime import UTC, datetime
@@ -36,7 +37,10 @@ def job_filter(fields: Mapping[str, str], now: float) -> JobFilter:
     given |= {name: _duration(name, fields[name]) for name in _DURATIONS if fields.get(name)}
     since, until = (instant(name, fields.get(name, ""), now) for name in ("since", "until"))
     if until and until <= since:
-        raise invalid("the end of the range", fields["until"], f"after {fields['since']!r}")
+        raise invalid("until", fields["until"], f"later than {fields['since']!r}")
+    if given.get("max_duration", math.inf) < given.get("min_duration", 0):
+        least = fields["min_duration"]
+        raise invalid("max_duration", fields["max_duration"], f"at least {least!r}")
     return JobFilter(
         frozenset([State(state)] if state else []),
         error_group=fields.get("error_group", ""),

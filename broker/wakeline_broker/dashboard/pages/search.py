@@ -8,6 +8,7 @@ from wakeline_broker.contract.search import ID_LENGTH
 from wakeline_broker.core import limits
 from wakeline_broker.core.refusal import Cause, Refusal
 from wakeline_broker.dashboard.extension_api import Page, Values, Visit
+from wakeline_broker.dashboard.mistakes import beside_form
 from wakeline_broker.dashboard.pages.arguments import previews
 from wakeline_broker.dashboard.pages.fields import PAGE, paged, whole
 from wakeline_broker.dashboard.pages.filters import job_filter, typed_query
@@ -19,8 +20,11 @@ from wakeline_broker.dashboard.wording import as_meant
 
 async def search(visit: Visit) -> Values:
     reads, query = visit.reads, typed_query(visit.query)
-    filter, start = job_filter(query, reads.now()), whole(visit.query, "from")
-    jobs, rest = await _find(reads, filter, Span(high=start or limits.INT63))
+    sensitive = visit.viewer.may(Permission.VIEW_SENSITIVE)
+    form = {"query": query, "states": list(State), "totals": None, "sensitive": sensitive}
+    with beside_form(form):
+        filter, start = job_filter(query, reads.now()), whole(visit.query, "from")
+        jobs, rest = await _find(reads, filter, Span(high=start or limits.INT63))
     paging = bool(start and not visit.query.get("none_newer"))
     onward = {"from": rest and rest.high, "none_newer": "" if jobs or paging else "yes"}
     totals = None
@@ -28,15 +32,13 @@ async def search(visit: Visit) -> Values:
         views = [view for view in await reads.queues() if filter.queue in ("", view.settings.name)]
         totals = sum((view.jobs for view in views), Counter[State]())
     return {
-        "query": query,
+        **form,
         "jobs": jobs,
         "later": rest and link("/jobs", **query, **onward),
         "paging": paging,
         "arguments": await previews(visit, jobs),
-        "states": list(State),
         "totals": totals,
         "verbs": verbs_for(filter.states or (FAILED if filter.error_group else frozenset(State))),
-        "sensitive": visit.viewer.may(Permission.VIEW_SENSITIVE),
     }
 
 

@@ -110,6 +110,22 @@ function complain(control, { problem, field }) {
   if (heading) heading.after(notice);
   else (control.closest("td > *") ?? form).before(notice);
   const input = field && form.querySelector(`[name="${CSS.escape(field.split(".").at(-1))}"]:not([type=hidden])`);
-  if (input) input.focus();
+  if (input) pointAt(input, field, notice);
   notice.scrollIntoView({ block: "nearest" });
 }
+
+// The broker names a field as its API does, and the operator knows it by its label.
+function pointAt(input, field, notice) {
+  const label = input.closest("label")?.firstChild.textContent.trim(), problem = notice.textContent;
+  if (label && problem.toLowerCase().startsWith(`${field} `)) {
+    notice.textContent = `“${label}”${problem.slice(field.length)}`;
+  }
+  input.closest("details")?.setAttribute("open", "");
+  input.focus();
+}
+
+// A mistake in the address comes with the page.
+addEventListener("DOMContentLoaded", () => {
+  const drawn = one("#problem"), form = one("#search");
+  if (drawn && form) complain(form, { problem: drawn.textContent.replace(/^./, (first) => first.toUpperCase()), field: drawn.dataset.field });
+});
