@@ -6,18 +6,22 @@ import collections
 import contextlib
 import ssl
 import time
+import uuid
 from email.utils import formatdate
 
 import pytest
 
 from harness import PATIENCE, aeventually
 from harness.certificates import certify
+from wakeline import BrokerUnavailable
 from wakeline.outbox import (
+    Consumer,
     DestinationUnavailable,
     Envelope,
     MemoryOutbox,
     MemoryPublisher,
     Relay,
+    WakelinePublisher,
     WrongDestination,
 )
 from wakeline.outbox.external.pace import seconds_to_wait
@@ -120,6 +124,59 @@ class TestWebhook(FaultContract):
         return failing_at
 
 
+class EnqueuedJobs(Consumer):
+    """Each job at a broker, oldest first, as an envelope with its id."""
+
+    def __init__(self, app):
+        self.app = app
+
+    async def initialise(self):
+        self.before = {job.id async for job in self.app.admin.jobs()}
+
+    async def __aiter__(self):
+        for job in reversed([job async for job in self.app.admin.jobs()]):
+            if job.id not in self.before:
+                yield Envelope(topic="", type=job.name, payload=b"", id=job.id)
+
+
+class TestWakeline(FaultContract):
+    @pytest.fixture
+    def app(self, quick_broker, make_app):
+        return make_app(quick_broker.address)
+
+    @pytest.fixture
+    def publisher(self, app):
+        return WakelinePublisher(app)
+
+    @pytest.fixture
+    def make_consumer(self, app):
+        return lambda topic, group: EnqueuedJobs(app)
+
+    @pytest.fixture
+    def unacceptable(self, topic):
+        """The publisher can tell of the first, and only the broker of the second."""
+        return [
+            Envelope(topic=topic, type="t", payload=b"", id=str(uuid.uuid4()), headers=headers)
+            for headers in ({"priority": "high"}, {"after": f'["{uuid.uuid4()}"]'})
+        ]
+
+    @pytest.fixture
+    def outage(self, publisher, monkeypatch):
+        """The broker stores the jobs, and its answer is lost."""
+
+        async def enqueue(request):
+            await WakelinePublisher.enqueue(publisher, request)
+            raise BrokerUnavailable("the connection broke")
+
+        @contextlib.asynccontextmanager
+        async def failing_at(_):
+            with monkeypatch.context() as patch:
+                patch.setattr(publisher, "enqueue", enqueue)
+                yield
+
+        return failing_at
+
+
 @pytest.mark.drill
 @pytest.mark.parametrize(
     ("status", "pause", "allowed", "seconds", "backlog"),
@@ -167,6 +224,20 @@ def test_retry_after_is_seconds_or_a_date_and_never_over_an_hour():
     assert list(map(seconds_to_wait, headers)) == [2, 0.5, 3_600, 3_600, 0, 0, 0, 0, 0]
 
 
+async def test_no_publisher_pauses_a_relay_for_over_an_hour(start, monkeypatch):
+    monkeypatch.setattr("wakeline.outbox.external.errors.LONGEST_PAUSE", 0.01, raising=False)
+    faults = [float("inf"), time.time()]
+
+    class Mistaken(MemoryPublisher):
+        async def publish(self, envelopes):
+            if faults:
+                raise DestinationUnavailable(retry_after=faults.pop())
+            return await super().publish(envelopes)
+
+    start(Relay(holding(envelopes(1)), publisher := Mistaken()).run())
+    await aeventually(lambda: publisher.published)
+
+
 async def test_a_relay_keeps_what_was_settled_before_an_outage(webhook):
     publisher, _ = await webhook(lambda id: ({"1": 413, "3": 500}.get(id, 204), None))
     outbox = holding(sent := envelopes(5, keys=1))
@@ -174,6 +245,29 @@ async def test_a_relay_keeps_what_was_settled_before_an_outage(webhook):
         await Relay(outbox, publisher).drain()
     states = [(await outbox.get(each.id)).state for each in sent]
     assert states == ["published", "set_aside", "published", "pending", "pending"]
+
+
+@pytest.mark.parametrize("kind", ["wraps", "extends"])
+async def test_what_one_of_a_publishers_destinations_confirmed_still_reaches_the_other(
+    webhook, kind
+):
+    failing = {"2"}
+    first, _ = await webhook(lambda id: (500 if id in failing else 204, None))
+    second = MemoryPublisher()
+
+    class Both(WebhookPublisher):
+        async def publish(self, envelopes):
+            await (first if kind == "wraps" else super()).publish(envelopes)
+            return await second.publish(envelopes)
+
+    async with contextlib.AsyncExitStack() as stack:
+        stack.push_async_callback((both := Both(str(first._url), SECRET)).close)
+        relay = Relay(holding(sent := envelopes(4, keys=1)), both)
+        with pytest.raises(DestinationUnavailable):
+            await relay.drain()
+        failing.clear()
+        await relay.drain()
+    assert [each.id for each in second.published] == [each.id for each in sent]
 
 
 async def test_a_forwarder_repeats_nothing_after_a_refusal_or_an_outage(
@@ -216,6 +310,20 @@ async def test_an_outage_at_the_start_is_waited_out_before_anything_is_sent(run,
     start(run(publisher := Slow()))
     await aeventually(lambda: publisher.published)
     assert checks == [(["t"], [])] * 3
+
+
+async def test_a_destination_that_comes_up_wrong_much_later_ends_no_relay(start, monkeypatch):
+    monkeypatch.setattr("wakeline.outbox.delivery._STARTING_SECONDS", 0.01, raising=False)
+    faults = [WrongDestination("a default certificate"), *[DestinationUnavailable("down")] * 3]
+
+    class Late(MemoryPublisher):
+        async def ensure_destination(self, topics):
+            if faults:
+                raise faults.pop()
+
+    relay = start(Relay(holding(envelopes(1)), {"t": (late := Late())}).run())
+    await aeventually(lambda: late.published or relay.done())
+    assert not relay.done()
 
 
 async def test_an_outage_at_the_start_shows_in_the_relays_figures(start):

@@ -10,6 +10,7 @@ from urllib.parse import urlsplit
 import pytest
 from aiokafka import AIOKafkaProducer
 from aiokafka.admin import AIOKafkaAdminClient, NewTopic
+from aiokafka.producer.message_accumulator import MessageBatch
 
 from harness import PATIENCE, aeventually
 from harness.destinations import RabbitMQ
@@ -306,6 +307,16 @@ class TestKafka(RealServer):
         assert all(reason in each for each in refused.values())
         async with collecting(make_consumer(topic, "a")) as received:
             await aeventually(lambda: received == {each.id: each for each in good})
+
+    async def test_a_record_that_is_damaged_on_its_way_is_not_refused(
+        self, publisher, topic, monkeypatch
+    ):
+        whole, sent = MessageBatch.get_data_buffer, [envelope(topic)]
+        with monkeypatch.context() as patch:
+            patch.setattr(MessageBatch, "get_data_buffer", lambda b: bytes(whole(b))[:-1] + b"!")
+            with pytest.raises(DestinationUnavailable, match="Corrupt"):
+                await publisher.publish(sent)
+        assert await publisher.publish(sent) == {}
 
     async def test_a_topic_that_kafka_never_takes_is_refused(self, publisher, topic):
         await publisher.publish([envelope(f"{topic}.a")])

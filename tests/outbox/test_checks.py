@@ -3,13 +3,15 @@
 import sqlite3
 from contextlib import closing
 
+import aiosqlite
 import asyncpg
 import psycopg
 import pytest
+import sqlalchemy
 
 from harness import eventually
 from wakeline import App, TransactionError
-from wakeline.outbox import SqlOutbox
+from wakeline.outbox import Envelope, SqlOutbox
 from wakeline_broker.contract import SchemaError
 from wakeline_stores import postgres, sqlite
 
@@ -122,3 +124,38 @@ async def test_a_role_that_may_only_insert_still_writes(postgres_url, monkeypatc
         App().enqueue("a", transaction=connection)
         connection.execute("RESET ROLE")
         assert connection.execute("SELECT type FROM wakeline.outbox").fetchall() == [{"type": "a"}]
+
+
+async def test_a_write_works_through_any_of_sqlalchemys_postgres_drivers(postgres_url):
+    await postgres.migrate(postgres_url)
+    engine = sqlalchemy.create_engine(
+        "postgresql+psycopg://", creator=lambda: psycopg.connect(postgres_url)
+    )
+    with engine.begin() as connection:
+        # Like pg8000, whose connections have nothing of psycopg's or asyncpg's.
+        engine.dialect.driver, engine.dialect.get_driver_connection = "other", lambda _: object()
+        App().enqueue("a", transaction=connection)
+        assert connection.exec_driver_sql("SELECT type FROM wakeline.outbox").all() == [("a",)]
+    engine.dispose()
+
+
+@pytest.mark.parametrize("blocking", [True, False])
+async def test_a_writes_checks_work_under_any_row_factory(sqlite_url, caplog, blocking):
+    def first_column(_, row):
+        return row[0]
+
+    await sqlite.migrate(sqlite_url)
+    topic = f"blocking-{blocking}"
+    execute(
+        sqlite_url, f"INSERT INTO wl.outbox (topic, type, written_at) VALUES ('{topic}', 'a', 1)"
+    )
+    sent = [Envelope(topic=topic, type="a", payload=b"")]
+    if blocking:
+        with open_database(sqlite_url) as connection:
+            connection.row_factory = first_column
+            SqlOutbox().write(connection, sent)
+    else:
+        async with aiosqlite.connect(sqlite_url.removeprefix("sqlite:///")) as connection:
+            connection.row_factory = first_column
+            await SqlOutbox().awrite(connection, sent)
+    assert "no relay takes" in caplog.text

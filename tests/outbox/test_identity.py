@@ -52,14 +52,19 @@ def test_a_handle_follows_the_job_that_held_its_key(store_url, start_quick_broke
         handle.result(60)
 
 
-async def test_a_limited_token_follows_a_holder_only_within_its_queues(
-    store_url, start_quick_broker, cleanup, tmp_path
-):
+@pytest.fixture
+def security(tmp_path):
     with token_file.editing(path := tmp_path / "tokens.json") as tokens:
         for name, queues in (("root", None), ("shop", ("default",))):
             digest = token_file.digest(name)
             tokens.append(token_file.Token(name, digest, tuple(Permission), queues))
-    address = start_quick_broker(store_url, security=Security(path)).address
+    return Security(path)
+
+
+async def test_a_limited_token_follows_a_holder_only_within_its_queues(
+    store_url, start_quick_broker, cleanup, security
+):
+    address = start_quick_broker(store_url, security=security).address
     root = cleanup.enter_context(closing(App(address, token="root")))
     shop = cleanup.enter_context(closing(App(address, token="shop", outbox=MemoryOutbox())))
     near = await root.aenqueue("a", unique_key="near")
@@ -80,17 +85,33 @@ async def test_a_limited_token_follows_a_holder_only_within_its_queues(
     assert (await root.handle(other.id).astatus()).id == far.id
 
 
+class Away(MemoryOutbox):
+    away = True
+
+    async def mark_all_published(self, ids):
+        if self.away:
+            raise ConnectionError
+        await super().mark_all_published(ids)
+
+
+async def test_a_limited_tokens_hold_keeps_only_its_own_queues_jobs(
+    store_url, start_quick_broker, cleanup, security
+):
+    server = start_quick_broker(store_url, security=security, **QUICK_PURGE)
+    root = cleanup.enter_context(closing(App(server.address, token="root")))
+    shop = cleanup.enter_context(closing(App(server.address, token="shop", outbox=Away())))
+    own = write(shop)
+    with pytest.raises(ConnectionError):
+        await drain(shop)
+    for handle in (own, await root.aenqueue("a", queue="secret")):
+        await handle.acancel()
+    await purge_pass(server)
+    assert await ids(root) == {own.id}
+
+
 async def test_a_job_outlasts_retention_until_its_relay_has_marked_the_row(
     store_url, start_quick_broker, cleanup
 ):
-    class Away(MemoryOutbox):
-        away = True
-
-        async def mark_all_published(self, ids):
-            if self.away:
-                raise ConnectionError
-            await super().mark_all_published(ids)
-
     server = start_quick_broker(store_url, **QUICK_PURGE)
     app = cleanup.enter_context(closing(App(server.address, outbox=(outbox := Away()))))
     handle = write(app)

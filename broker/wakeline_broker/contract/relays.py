@@ -1,5 +1,6 @@
 """The capability that gives a relayed job one identity, whatever happens to its relay."""
 
+from collections.abc import Collection
 from typing import Protocol, runtime_checkable
 
 from wakeline_broker.contract.deploys import Aliases
@@ -16,8 +17,19 @@ class Relays(Aliases, Protocol):
     `purge` spares every job that was enqueued within a hold.
     """
 
-    async def hold_jobs(self, hold_id: str, since: float, until: float, *, afresh: bool) -> None:
-        """Store a hold, or move its end. It keeps its earlier start unless `afresh`."""
+    async def hold_jobs(
+        self,
+        hold_id: str,
+        since: float,
+        until: float,
+        *,
+        afresh: bool,
+        queues: Collection[str] | None = None,
+    ) -> None:
+        """Store a hold, or move its end. It keeps its earlier start unless `afresh`.
+
+        It covers the jobs of `queues`, or of every queue if None.
+        """
 
     async def release_jobs(self, hold_id: str) -> None: ...
 

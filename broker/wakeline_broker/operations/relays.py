@@ -25,7 +25,10 @@ async def hold_jobs(caller: Caller, hold_id: str, seconds: float, *, settled: bo
         return 0
     now = runtime.now()
     until = now + seconds
-    await runtime.guard(store.hold_jobs(hold_id, now - _BEFORE, until + _AFTER, afresh=settled))
+    queues = caller.principal.queues
+    await runtime.guard(
+        store.hold_jobs(hold_id, now - _BEFORE, until + _AFTER, afresh=settled, queues=queues)
+    )
     return until
 
 

@@ -28,6 +28,15 @@ class HoldTests(Fixtures):
         await store.hold_jobs("renewed", NOW + 5, NOW + 9, afresh=True)
         assert await store.purge(State.SUCCEEDED, NOW + 1000, 10) == 1
 
+    async def test_a_hold_with_queues_covers_no_other(self, store: Store) -> None:
+        assert isinstance(store, Relays)
+        await complete(store, "a")
+        await store.hold_jobs("other", NOW - 1, NOW + 1, afresh=True, queues=["x", "y"])
+        await store.hold_jobs("own", NOW - 1, NOW + 1, afresh=True, queues=["x", new("a").queue])
+        assert await store.purge(State.SUCCEEDED, NOW + 100, 10) == 0
+        await store.release_jobs("own")
+        assert await store.purge(State.SUCCEEDED, NOW + 1000, 10) == 1
+
 
 class FollowerTests(Fixtures):
     async def test_any_number_of_ids_follow_a_holder_until_trimmed(self, store: Store) -> None:

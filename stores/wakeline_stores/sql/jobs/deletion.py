@@ -138,8 +138,9 @@ async def _ended(
                               OR ($2 AND child.state <> 'succeeded'
                                   AND (SELECT true FROM wl.steps
                                        WHERE workflow_id = $3 AND seq = edge.child) IS NULL)))
-               OR ($2 AND EXISTS (SELECT 1 FROM wl.relay_holds
-                                  WHERE j.enqueued_at BETWEEN held_from AND held_until)),
+               OR ($2 AND EXISTS (SELECT 1 FROM wl.relay_holds AS hold
+                                  WHERE j.enqueued_at BETWEEN held_from AND held_until
+                                    AND hold.queue IN ('', e.queue))),
                j.key, j.tags, j.origin
         FROM {db.sql.each("$1", "bigint")}
         {db.sql.join("wl.ended", "e", "e.seq = value")}

@@ -26,14 +26,20 @@ async def follow(db: Session, seqs: Mapping[str, int], now: float) -> None:
 
 
 @writes
-async def hold_jobs(db: Session, hold_id: str, since: float, until: float, *, afresh: bool) -> None:
-    await db.execute(
-        f"""INSERT INTO wl.relay_holds (id, held_from, held_until) VALUES ($1, $2, $3)
-            ON CONFLICT (id) DO UPDATE SET held_until = excluded.held_until
+async def hold_jobs(
+    db: Session,
+    hold_id: str,
+    since: float,
+    until: float,
+    *,
+    afresh: bool,
+    queues: Collection[str] | None = None,
+) -> None:
+    await db.execute_many(
+        f"""INSERT INTO wl.relay_holds (id, queue, held_from, held_until) VALUES ($1, $2, $3, $4)
+            ON CONFLICT (id, queue) DO UPDATE SET held_until = excluded.held_until
             {", held_from = excluded.held_from" if afresh else ""}""",
-        hold_id,
-        since,
-        until,
+        [(hold_id, queue, since, until) for queue in ([""] if queues is None else sorted(queues))],
     )
 
 

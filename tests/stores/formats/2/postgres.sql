@@ -586,7 +586,8 @@ CREATE TABLE wakeline.receipts (
 CREATE TABLE wakeline.relay_holds (
     held_from double precision NOT NULL,
     held_until double precision NOT NULL,
-    id text NOT NULL COLLATE pg_catalog."C"
+    id text NOT NULL COLLATE pg_catalog."C",
+    queue text NOT NULL COLLATE pg_catalog."C"
 );
 CREATE TABLE wakeline.revivals (
     seq bigint NOT NULL
@@ -784,7 +785,7 @@ INSERT INTO wakeline.feed OVERRIDING SYSTEM VALUE VALUES (17, 23, 1700000031, 1,
 INSERT INTO wakeline.feed OVERRIDING SYSTEM VALUE VALUES (18, 24, 1700000000, 1, '', 'rewound', '{"first":19,"last":1000,"rewound":true}', '');
 INSERT INTO wakeline.feed OVERRIDING SYSTEM VALUE VALUES (19, NULL, 1700000005, 1, 'scheduled', 'enqueued', NULL, '00000000-0000-0000-0000-000000000008	work	default		0');
 INSERT INTO wakeline.feed_head VALUES (24);
-INSERT INTO wakeline.feed_jumps VALUES (18, 1000, '1798887732.057073 725');
+INSERT INTO wakeline.feed_jumps VALUES (18, 1000, '1798888724.371618 725');
 INSERT INTO wakeline.jobs OVERRIDING SYSTEM VALUE VALUES (1, 1700000000, 1700000000, 60, '00000000-0000-0000-0000-000000000001', -1, 0, 'work', 'default', 'naïve 日本', NULL, '["a","b''c"]', NULL, 'application/octet-stream', '', '\x00ff01');
 INSERT INTO wakeline.jobs OVERRIDING SYSTEM VALUE VALUES (2, 1700000000, 1700000000, 60, '00000000-0000-0000-0000-000000000002', -2, 0, 'work', 'default', 'naïve 日本', NULL, '["a","b''c"]', NULL, 'application/octet-stream', '', '\x00ff02');
 INSERT INTO wakeline.jobs OVERRIDING SYSTEM VALUE VALUES (3, 1700000000, 1700000000, 60, '00000000-0000-0000-0000-000000000003', -3, 0, 'work', 'default', 'naïve 日本', NULL, '["a","b''c"]', NULL, 'application/octet-stream', '', '\x00ff03');
@@ -933,7 +934,7 @@ ALTER TABLE ONLY wakeline.queues
 ALTER TABLE ONLY wakeline.receipts
     ADD CONSTRAINT receipts_pkey PRIMARY KEY (request, step);
 ALTER TABLE ONLY wakeline.relay_holds
-    ADD CONSTRAINT relay_holds_pkey PRIMARY KEY (id);
+    ADD CONSTRAINT relay_holds_pkey PRIMARY KEY (id, queue);
 ALTER TABLE ONLY wakeline.revivals
     ADD CONSTRAINT revivals_pkey PRIMARY KEY (seq);
 ALTER TABLE ONLY wakeline.rewinds

@@ -272,7 +272,9 @@ CREATE TABLE wakeline_receipts (
 CREATE TABLE wakeline_relay_holds (
     held_from  REAL NOT NULL,
     held_until REAL NOT NULL,
-    id         TEXT PRIMARY KEY
+    id         TEXT NOT NULL,
+    queue      TEXT NOT NULL,
+    PRIMARY KEY (id, queue)
 ) WITHOUT ROWID;
 CREATE TABLE wakeline_revivals (seq INTEGER PRIMARY KEY);
 CREATE TABLE wakeline_rewinds (ordinal INTEGER PRIMARY KEY);

@@ -15,6 +15,7 @@ from wakeline.transport.backoff import Backoff
 T = TypeVar("T")
 
 _LASTING_SECONDS = 60.0
+_STARTING_SECONDS = 60.0
 
 
 class PublisherFault(Exception):
@@ -34,7 +35,9 @@ async def start(
     outages: "Outages",
     failed: Callable[[], None] = lambda: None,
 ) -> None:
-    """Waits until the destination is ready. Raises if it is the wrong one."""
+    """Waits until the destination is ready. Raises if it soon proves to be the wrong one."""
+    # Later, nobody is watching the start, and the relay's other routes are at work.
+    starting_until = time.monotonic() + _STARTING_SECONDS
     # A publisher need not subclass the protocol, and so may lack the step.
     while ensure := getattr(publisher, "ensure_destination", None):
         try:
@@ -42,7 +45,10 @@ async def start(
             outages.end()
             return
         except PublisherFault as fault:
-            if isinstance(fault.error, WrongDestination | AccessDenied):
+            starting = time.monotonic() < starting_until
+            if isinstance(fault.error, AccessDenied) or (
+                starting and isinstance(fault.error, WrongDestination)
+            ):
                 raise fault.error from None
             failed()
             await outages.wait_out(fault)
@@ -55,7 +61,14 @@ async def publish(
     every: float | None = None,
 ) -> Mapping[str, str]:
     """Returns the refusals. Meanwhile it calls `renew`, and gives up if that raises."""
-    return await _call(publisher.publish(envelopes), renew, every)
+    try:
+        return await _call(publisher.publish(envelopes), renew, every)
+    except PublisherFault as fault:
+        # A publisher that lets another's error through may have more to do with each envelope,
+        # such as sending it to a second destination.
+        if getattr(fault.error, "_raised_by", None) not in (None, publisher.publish):
+            fault.confirmed, fault.refused = set(), {}
+        raise
 
 
 async def _call(

@@ -38,8 +38,8 @@ errors.kafka_errors.setdefault(
 
 # Kafka gives these for a whole batch. Its other errors are not about what was sent.
 _TOO_LARGE = (errors.MessageSizeTooLargeError, errors.RecordListTooLargeError)
-# Servers before 2.4 call an invalid record corrupt.
-_INVALID = (errors.for_code(_INVALID_RECORD), errors.CorruptRecordException)
+# Not a corrupt record, which was damaged on its way and may well arrive the next time.
+_INVALID = errors.for_code(_INVALID_RECORD)
 
 
 class KafkaPublisher(ExternalPublisher):

@@ -7,6 +7,8 @@ from wakeline.errors import WakelineError
 
 # OpenSSL's reasons that a restart or an overload of the server does not give.
 _TLS_MISTAKES = ("CERTIFICATE", "UNKNOWN_CA", "VERSION", "HANDSHAKE_FAILURE", "RECORD_LAYER")
+# One mistaken header must not stop delivery for days.
+LONGEST_PAUSE = 3_600
 
 
 class DestinationUnavailable(WakelineError):
@@ -14,8 +16,11 @@ class DestinationUnavailable(WakelineError):
 
     `confirmed` has the ids that it did confirm, and `refused` those that it refused for good, with
     the reasons. No confirmed envelope may follow an unsettled one of the same topic and key.
-    `retry_after` is how many seconds the destination asked to be left alone.
+    `retry_after` is how many seconds the destination asked to be left alone, up to an hour.
     """
+
+    _raised_by: object = None
+    """The `publish` method whose progress this is, where that is known."""
 
     def __init__(
         self,
@@ -27,13 +32,13 @@ class DestinationUnavailable(WakelineError):
         super().__init__(*args)
         self.confirmed = confirmed
         self.refused = refused or {}
-        self.retry_after = retry_after
+        self.retry_after = min(retry_after, LONGEST_PAUSE)
 
 
 class WrongDestination(DestinationUnavailable):
     """Someone must mend a setting, such as a password, a certificate or a permission.
 
-    It ends a relay or a forwarder that is starting. One that has started waits it out.
+    It ends a relay or a forwarder that is starting, for at most a minute. Later it is waited out.
     """
 
 

@@ -5,15 +5,13 @@ import math
 import time
 from email.utils import mktime_tz, parsedate_tz
 
-from wakeline.outbox.external.errors import DestinationUnavailable
+from wakeline.outbox.external.errors import LONGEST_PAUSE, DestinationUnavailable
 from wakeline.transport.backoff import Backoff
 
 _FIRST_GAP = 0.01
 _SLOWER = 1.4
 # What is left of the gap after a second without complaint, so that a raised limit is found.
 _FASTER = 0.97
-# One mistaken header must not stop delivery for days.
-_LONGEST_PAUSE = 3_600
 
 
 class Pace:
@@ -66,4 +64,4 @@ def seconds_to_wait(retry_after: str) -> float:
         seconds = mktime_tz(date) - time.time() if date else float(retry_after)
     except (ValueError, OverflowError):
         return 0
-    return min(seconds, _LONGEST_PAUSE) if seconds > 0 else 0
+    return min(seconds, LONGEST_PAUSE) if seconds > 0 else 0

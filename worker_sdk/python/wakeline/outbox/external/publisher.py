@@ -5,6 +5,7 @@ import math
 from abc import abstractmethod
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from types import MethodType
 
 from wakeline.outbox.external.errors import DestinationUnavailable, Misconfigured, unavailable
 from wakeline.outbox.external.headers import header_refusal
@@ -59,6 +60,7 @@ class ExternalPublisher(Publisher):
                 fault = await self._give_up(error)
                 fault.confirmed = [id for id, reason in answers.items() if not reason]
                 fault.refused = _refusals(answers)
+                fault._raised_by = MethodType(ExternalPublisher.publish, self)
                 raise fault from None
         return _refusals(answers)
 

@@ -43,19 +43,31 @@ def driver_of(transaction: object) -> Driver | None:
 
 
 def _sqlite3(connection: Any, schema: str, rows: Rows) -> None:
+    def fetch(sql: str) -> Any:
+        return _plain(connection.execute(sql)).fetchall()
+
     if not connection.in_transaction:
         connection.execute(_PROBE.format(schema))
     _require(connection.in_transaction, _BEGIN)
-    _run(_checks("sqlite", schema, rows), lambda sql: connection.execute(sql).fetchall())
+    _run(_checks("sqlite", schema, rows), fetch)
     connection.executemany(_statement("sqlite", schema, "?"), rows)
 
 
 async def _aiosqlite(connection: Any, schema: str, rows: Rows) -> None:
+    async def fetch(sql: str) -> Any:
+        return await _plain(await connection.execute(sql)).fetchall()
+
     if not connection.in_transaction:
         await connection.execute(_PROBE.format(schema))
     _require(connection.in_transaction, _BEGIN)
-    await _arun(_checks("sqlite", schema, rows), connection.execute_fetchall)
+    await _arun(_checks("sqlite", schema, rows), fetch)
     await connection.executemany(_statement("sqlite", schema, "?"), rows)
+
+
+def _plain(cursor: Any) -> Any:
+    """The application may have given its SQLite connection any row factory."""
+    cursor.row_factory = None
+    return cursor
 
 
 def _require_sqlite(connection: Any) -> None:
@@ -69,7 +81,8 @@ def _sqlite_has_transaction(connection: Any) -> bool:
 
 
 async def _asyncpg(connection: Any, schema: str, rows: Rows) -> None:
-    await _arun(_checks("postgres", schema, rows, connection), connection.fetch)
+    address = connection._addr, connection._params.database  # It has no public way.
+    await _arun(_checks("postgres", schema, rows, address), connection.fetch)
     await connection.executemany(_statement("postgres", schema, "${number}"), rows)
 
 
@@ -81,7 +94,7 @@ def _psycopg(connection: Any, schema: str, rows: Rows) -> None:
     psycopg = sys.modules["psycopg"]
     plain = psycopg.Cursor(connection, row_factory=psycopg.rows.tuple_row)
     with _unprepared(connection), plain as cursor:
-        checks = _checks("postgres", schema, rows, connection)
+        checks = _checks("postgres", schema, rows, _address(connection))
         _run(checks, lambda sql: cursor.execute(sql).fetchall())
         cursor.executemany(_statement("postgres", schema, "%s"), rows)
 
@@ -93,7 +106,7 @@ async def _apsycopg(connection: Any, schema: str, rows: Rows) -> None:
     psycopg = sys.modules["psycopg"]
     async with psycopg.AsyncCursor(connection, row_factory=psycopg.rows.tuple_row) as cursor:
         with _unprepared(connection):
-            await _arun(_checks("postgres", schema, rows, connection), fetch)
+            await _arun(_checks("postgres", schema, rows, _address(connection)), fetch)
             await cursor.executemany(_statement("postgres", schema, "%s"), rows)
 
 
@@ -121,7 +134,8 @@ def _django(connection: Any, schema: str, rows: Rows) -> None:
 
     engine = _engine(connection.vendor)
     with connection.cursor() as cursor:
-        _run(_checks(engine, schema, rows, connection.connection), fetch)
+        address = _address(connection.connection) if engine == "postgres" else None
+        _run(_checks(engine, schema, rows, address), fetch)
         cursor.executemany(_statement(engine, schema, "%s"), rows)
 
 
@@ -147,7 +161,7 @@ def _sqlalchemy(connection: Any, schema: str, rows: Rows) -> None:
     statement = sys.modules["sqlalchemy"].text(_statement(engine, schema, ":{name}"))
     is_psycopg = connection.dialect.driver == "psycopg"
     with _unprepared(pooled.driver_connection) if is_psycopg else nullcontext():
-        checks = _checks(engine, schema, rows, pooled.driver_connection)
+        checks = _checks(engine, schema, rows, connection.engine.url)
         _run(checks, lambda sql: connection.exec_driver_sql(sql).all())
         connection.execute(statement, [dict(zip(_COLUMNS, row, strict=True)) for row in rows])
 
@@ -181,35 +195,28 @@ _DRIVERS = {
 }
 
 
-def _checks(engine: Engine, schema: str, rows: Rows, connection: Any = None) -> Queries:
-    database = _address(connection) if engine == "postgres" else None
+def _checks(engine: Engine, schema: str, rows: Rows, database: Hashable = None) -> Queries:
+    """`database` tells databases apart without asking them."""
     return before_write(OutboxSchema(engine, schema), database, {str(row[1]) for row in rows})
 
 
-def _address(connection: Any) -> Hashable:
-    """Tells databases apart without asking them. asyncpg has no public way."""
-    if info := getattr(connection, "info", None):
-        return info.host, info.port, info.dbname
-    return connection._addr, connection._params.database
+def _address(psycopg_connection: Any) -> Hashable:
+    info = psycopg_connection.info
+    return info.host, info.port, info.dbname
 
 
 def _run(queries: Queries, fetch: Callable[[str], Any]) -> None:
     with suppress(StopIteration):
         sql = next(queries)
         while True:
-            sql = queries.send(_tuples(fetch(sql)))
+            sql = queries.send(fetch(sql))
 
 
 async def _arun(queries: Queries, fetch: Callable[[str], Awaitable[Any]]) -> None:
     with suppress(StopIteration):
         sql = next(queries)
         while True:
-            sql = queries.send(_tuples(await fetch(sql)))
-
-
-def _tuples(rows: Any) -> Rows:
-    """The application may have given its SQLite connection a row factory."""
-    return [tuple(row.values() if isinstance(row, dict) else row) for row in rows]
+            sql = queries.send(await fetch(sql))
 
 
 def _statement(engine: Engine, schema: str, mark: str) -> str:
