@@ -6,7 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 from harness import eventually
-from wakeline import Retry
+from wakeline import Retry, Transition
 from wakeline_broker.access import Permission
 
 MISTAKES = [
@@ -72,13 +72,24 @@ def test_long_names_push_no_column_out_of_a_desktop_window(served, work, page):
     def fail() -> None:
         raise ValueError("w" * 500)
 
+    @app.observer(long, name=long, queue=long, retry=Retry(attempts=1))
+    def observe(transition: Transition) -> None:
+        raise ValueError("w" * 500)
+
     app.schedule(long, "0 3 1 1 *", fail.call(), timezone="America/Argentina/Buenos_Aires")
     work(app)
-    eventually(lambda: list(app.admin.schedules()))
+    eventually(lambda: list(app.admin.schedules()) and list(app.admin.observers()))
     run = app.admin.trigger_schedule(long)
     eventually(lambda: run.status().ended_at)
+    eventually(lambda: next(iter(app.admin.observers())).dead_deliveries)
     hidden = {}
-    for path in ("/", "/queues", "/jobs", "/failures", "/workers", "/schedules", "/audit"):
+    for path in (
+        *("/", "/queues", "/jobs", "/failures", "/workers", "/schedules", "/audit"),
+        *("/observers", f"/observers/dead-deliveries?observer={long}"),
+    ):
         page.goto(served.url + path)
         hidden[path] = page.locator(".table").evaluate("it => it.scrollWidth - it.clientWidth")
     assert hidden == dict.fromkeys(hidden, 0)
+    dead = next(iter(app.admin.dead_deliveries(long)))
+    # A position is written as the commands take it.
+    expect(page.locator("tbody")).to_contain_text(str(dead.transition.position))
