@@ -123,6 +123,10 @@ async def take_pictures(url: str, details: dict[str, str], folder: Path | None) 
             for theme in ("dark", "light"):
                 await page.emulate_media(color_scheme=theme)
                 await page.screenshot(path=folder / f"{name}-{screen}-{theme}.png", full_page=True)
+        await page.get_by_role("button", name="Menu").click()
+        for theme in ("dark", "light"):
+            await page.emulate_media(color_scheme=theme)
+            await page.screenshot(path=folder / f"menu-phone-{theme}.png")
 
 
 async def main(folder: Path | None) -> None:
