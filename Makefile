@@ -60,7 +60,7 @@ LOWEST_TESTS := broker/test_server dashboard/test_pages frameworks/test_examples
   telemetry/test_traces testing/test_plugin worker/test_outcomes
 
 test-lowest: .venv-lowest/.has-tools
-	PYTHONDONTWRITEBYTECODE= .venv-lowest/bin/pytest -n $(JOBS) --dist loadgroup -m 'not drill' \
+	PYTHONDONTWRITEBYTECODE= .venv-lowest/bin/pytest -n $(JOBS) --dist loadgroup -m 'not drill or xdist_group' \
 	  -k 'not killing' $(LOWEST_TESTS:%=tests/%.py) $(ARGS)
 
 lint: .venv/.has-tools

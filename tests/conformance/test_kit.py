@@ -49,6 +49,7 @@ def test_a_sound_worker_passes_the_named_duties(processes):
     assert total == "2 passed, 0 failed"
 
 
+@pytest.mark.drill
 async def test_a_worker_that_polls_does_every_duty_without_hints():
     failures = {each.duty: each.failure async for each in check(ON_THE_STUBS, drop_hints=True)}
     assert failures == dict.fromkeys(DUTIES)
@@ -66,6 +67,7 @@ async def test_the_workers_port_stays_taken_and_refuses_calls_while_the_broker_i
         socket.create_connection(address).close()
 
 
+@pytest.mark.drill
 async def test_each_faulty_worker_fails_its_duty_for_its_own_reason():
     findings = await asyncio.gather(
         *(

@@ -1,5 +1,6 @@
 import threading
 
+import pytest
 from playwright.sync_api import expect
 
 from harness import PATIENCE, eventually
@@ -70,6 +71,7 @@ def test_a_refresh_keeps_scroll_focus_typing_and_selection_and_keys_work(served,
     assert jobs[1].status().state == "cancelled"
 
 
+@pytest.mark.drill
 def test_users_text_stays_text_on_every_page_until_the_token_is_revoked(guard, work, page):
     served = guard(ada=(Permission, None))
     app = served.app

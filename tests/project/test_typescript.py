@@ -15,6 +15,7 @@ pytestmark = pytest.mark.skipif(
 )
 
 
+@pytest.mark.drill
 def test_the_typescript_worker_drains_the_jobs_that_the_benchmark_loads(
     processes, postgres_cluster, tmp_path
 ):

@@ -64,7 +64,7 @@ def test_arbitrary_requests_leave_the_broker_serving_and_its_store_valid(
         for call in calls:
             code, details, _ = caller.send(call)
             assert health.ready, f"{call} led to {health.fatal!r}"
-            assert code in explanations(call, token), f"{call}: {details}"
+            assert code in explanations(call, token, details), f"{call}: {details}"
             codes[code] += 1
         stock.fail_what_is_due(root, stock.read_everything(root))
         stock.run_a_plain_job(root)
@@ -72,8 +72,10 @@ def test_arbitrary_requests_leave_the_broker_serving_and_its_store_valid(
         assert health.ready
 
 
-def explanations(call, token):
+def explanations(call, token, details):
     yield from EXPLAINED
+    if "hold has closed" in (details or ""):  # Its `not_after` has passed.
+        yield StatusCode.UNAVAILABLE
     if token:
         yield StatusCode.PERMISSION_DENIED
     if any(len(message) > 4 * 1024 * 1024 for message in call.messages):

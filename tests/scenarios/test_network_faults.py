@@ -1,6 +1,8 @@
 import time
 import uuid
 
+import pytest
+
 from harness import eventually
 from wakeline.v1.types_pb2 import STATE_SUCCEEDED
 
@@ -8,6 +10,7 @@ from wakeline.v1.types_pb2 import STATE_SUCCEEDED
 IDLE_LIMIT = 8
 
 
+@pytest.mark.drill
 def test_workers_and_observers_outlast_a_proxy_that_closes_silent_streams(
     store_url, start_broker, start_proxy, connect, stage
 ):

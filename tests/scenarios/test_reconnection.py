@@ -1,5 +1,7 @@
 import re
 
+import pytest
+
 from harness import eventually
 from wakeline.v1.types_pb2 import STATE_SUCCEEDED
 
@@ -35,6 +37,7 @@ def test_a_worker_resumes_after_several_quick_restarts_and_is_not_ready_in_betwe
     assert stage.starts(held) == [("only", 1)]
 
 
+@pytest.mark.drill
 def test_a_worker_gives_up_a_silent_connection_and_is_not_ready_until_it_has_another(
     store_url, start_broker, start_proxy, connect, stage
 ):

@@ -3,6 +3,8 @@ import heapq
 import random
 import time
 
+import pytest
+
 from harness import eventually
 from wakeline.v1 import worker_pb2
 from wakeline.v1.types_pb2 import STATE_SUCCEEDED, Failure
@@ -79,6 +81,7 @@ def test_a_thawed_worker_changes_nothing_and_goes_back_to_work(broker, connect, 
     assert {output for _, output in jobs} == {b'"successor"'}
 
 
+@pytest.mark.drill
 def test_thousands_of_jobs_that_finish_as_their_leases_expire_have_one_winner_each(broker, connect):
     client = connect(broker.address)
     worker = client.worker("race")

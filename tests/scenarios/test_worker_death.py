@@ -1,6 +1,9 @@
+import pytest
+
 from wakeline.v1.types_pb2 import STATE_SUCCEEDED
 
 
+@pytest.mark.drill
 def test_a_killed_workers_long_job_runs_again_and_a_live_workers_runs_once(broker, connect, stage):
     client = connect(broker.address)
     twenty_leases = {"seconds": 20 * broker.lease}

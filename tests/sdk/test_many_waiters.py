@@ -50,6 +50,7 @@ async def until_only_watches(calls):
 
 
 @pytest.mark.parametrize("blocking", [False, True])
+@pytest.mark.drill
 async def test_long_waits_share_calls_and_each_ends_in_its_own_way(app, raw, calls, blocking):
     handles = [app.enqueue(f"job-{n}") for n in range(CALLERS)]
     with ThreadPoolExecutor(CALLERS) as threads:
@@ -75,6 +76,7 @@ async def test_long_waits_share_calls_and_each_ends_in_its_own_way(app, raw, cal
         assert {type(ending) for ending in endings} == {JobCancelled}
 
 
+@pytest.mark.drill
 async def test_the_others_carry_on_when_the_caller_that_made_the_shared_call_leaves(app, calls):
     handles = [app.enqueue("job") for _ in range(CALLERS)]
     *others, last = [asyncio.create_task(handle.aresult()) for handle in handles]

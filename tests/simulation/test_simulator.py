@@ -18,6 +18,8 @@ def python(*args, hash_seed="0"):
 
 def traces(seeds, hash_seed):
     script = f"""
+import pytest
+
 from simulation.cli import main
 for seed in {seeds}:
     assert not main(["--replay", str(seed)])
@@ -27,12 +29,14 @@ for seed in {seeds}:
     return dict(zip(seeds, done.stdout.split("every guarantee held\n")[:-1], strict=True))
 
 
+@pytest.mark.drill
 def test_a_seed_gives_the_same_run_in_any_process_and_after_any_other():
     forwards = traces([0, 1, 2], hash_seed="1")
     assert "(succeeded)" in "".join(forwards.values())
     assert traces([2, 1, 0], hash_seed="2") == forwards
 
 
+@pytest.mark.drill
 def test_a_failure_prints_its_seed_and_a_short_trace_and_replays_exactly():
     found = python("-m", "simulation", "--seeds", "5", "--defect", "snooze_spends_an_attempt")
     assert found.returncode == 1, found.stderr
