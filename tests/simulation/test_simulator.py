@@ -3,6 +3,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 ROOT = Path(__file__).parents[2]
 
 
@@ -18,7 +20,6 @@ def python(*args, hash_seed="0"):
 
 def traces(seeds, hash_seed):
     script = f"""
-import pytest
 
 from simulation.cli import main
 for seed in {seeds}:
