@@ -383,6 +383,15 @@ class TestRabbitMQ(RealServer):
             envelope("amq.rabbitmq.trace"),
         ]
 
+    async def test_a_payload_that_the_server_rejects_holds_up_none_of_the_many_behind_it(
+        self, publisher, make_consumer, topic
+    ):
+        large = envelope(topic, bytes(RabbitMQ.max_message_size + 1))
+        others = [envelope(topic) for _ in range(400)]
+        async with collecting(make_consumer(topic, "a")) as received:
+            assert list(await publisher.publish([large, *others])) == [large.id]
+            await aeventually(lambda: received.keys() == {each.id for each in others})
+
     async def test_a_wrong_virtual_host_or_file_ends_a_relay_at_its_start(self, server, topic):
         assert "virtual host" in await refused_at_start(f"{server.url}absent", topic)
         assert "No such file" in await refused_at_start(server.secure_urls["password"] + "x", topic)

@@ -120,8 +120,10 @@ class RabbitMQPublisher(ExternalPublisher):
         self._mandatory = mandatory
         self._max_bytes = max_bytes
         self._exchanges: dict[str, AbstractExchange] = {}
+        self._rejected = False
 
     async def close(self) -> None:
+        self._rejected = False
         self._exchanges.clear()
         await self._link.close()
 
@@ -141,6 +143,8 @@ class RabbitMQPublisher(ExternalPublisher):
         return None
 
     async def _prepare(self, topics: set[str]) -> None:
+        if self._rejected:
+            await self.close()
         await self._link.connect()
         for topic in topics - self._exchanges.keys():
             _, self._exchanges[topic] = await self._link.open(topic)
@@ -155,13 +159,13 @@ class RabbitMQPublisher(ExternalPublisher):
             message_id=envelope.id,
             type=envelope.type,
         )
-        if not (exchange := self._exchanges.get(envelope.topic)):
-            raise ConnectionError("the channel closed")
+        exchange = self._exchanges[envelope.topic]
         try:
             with _classified():
                 await exchange.publish(message, envelope.type, mandatory=self._mandatory)
         except (Rejected, aio_pika.exceptions.ChannelPreconditionFailed) as error:
-            self._exchanges.pop(envelope.topic, None)  # The server has closed its channel.
+            # The server has closed the channel, and ends the connection if more was on its way.
+            self._rejected = True
             raise Rejected(str(error)) from None
         except aio_pika.exceptions.PublishError:
             raise LookupError(f"no queue takes the exchange {envelope.topic!r}; bind one") from None
