@@ -60,7 +60,7 @@ async def start():
 async def webhook():
     """Makes a publisher to a receiver. `answer` maps an id to a status and a Retry-After."""
 
-    async def make(answer, tls=None, kept=None):
+    async def make(answer, tls=None, kept=None, **options):
         async def serve(reader, writer):
             with contextlib.closing(writer), contextlib.suppress(EOFError, OSError):
                 while True:
@@ -81,7 +81,7 @@ async def webhook():
         server = await asyncio.start_server(serve, "127.0.0.1", 0, ssl=tls)
         stack.callback(server.close)
         url = f"http{'s' if tls else ''}://127.0.0.1:{server.sockets[0].getsockname()[1]}/"
-        publisher = WebhookPublisher(url, SECRET)
+        publisher = WebhookPublisher(url, SECRET, **options)
         stack.push_async_callback(publisher.close)
         return publisher, requests
 
@@ -243,7 +243,7 @@ async def test_a_relay_keeps_what_was_settled_before_an_outage(webhook):
     outbox = holding(sent := envelopes(5, keys=1))
     with pytest.raises(DestinationUnavailable, match="500"):
         await Relay(outbox, publisher).drain()
-    states = [(await outbox.get(each.id)).state for each in sent]
+    states = await states_of(outbox, sent)
     assert states == ["published", "set_aside", "published", "pending", "pending"]
 
 
@@ -268,6 +268,47 @@ async def test_what_one_of_a_publishers_destinations_confirmed_still_reaches_the
         failing.clear()
         await relay.drain()
     assert [each.id for each in second.published] == [each.id for each in sent]
+
+
+async def states_of(outbox, sent):
+    return [(await outbox.get(each.id)).state for each in sent]
+
+
+@pytest.mark.parametrize("status", [400, 403, 404, 410, 422])
+async def test_one_envelope_that_a_receiver_always_rejects_holds_up_nothing(webhook, status):
+    publisher, requests = await webhook(lambda id: (status if id == "1" else 204, None))
+    outbox = holding(sent := envelopes(4, keys=1))
+    await Relay(outbox, publisher).drain()
+    assert await states_of(outbox, sent) == ["published", "set_aside", "published", "published"]
+    assert list(dict.fromkeys(id for status, id in requests if status == 204)) == ["0", "2", "3"]
+
+
+@pytest.mark.parametrize(("taken", "keys"), [(0, 1), (1, 1), (1, 3)])
+async def test_a_receiver_that_rejects_everything_is_down_and_loses_nothing(webhook, taken, keys):
+    publisher, requests = await webhook(lambda _: (204 if len(requests) < taken else 400, None))
+    with pytest.raises(DestinationUnavailable, match="400") as raised:
+        await publisher.publish(envelopes(3, keys))
+    assert (len(raised.value.confirmed), raised.value.refused) == (taken, {})
+
+
+async def test_a_receiver_with_one_bad_server_of_two_is_refused_nothing(webhook):
+    publisher, requests = await webhook(lambda _: (404 if len(requests) % 2 else 204, None))
+    assert await publisher.publish(envelopes(4, keys=1)) == {}
+
+
+@pytest.mark.parametrize(("status", "hint"), [(500, "422"), (308, "redirect")])
+async def test_an_outage_names_the_envelope_that_met_it_and_the_way_out(webhook, status, hint):
+    publisher, _ = await webhook(lambda id: (status if id == "1" else 204, None))
+    with pytest.raises(DestinationUnavailable, match=f"{status} to envelope 1.*{hint}"):
+        await publisher.publish(envelopes(3))
+
+
+async def test_an_outage_names_the_envelope_that_got_no_answer(webhook):
+    over = asyncio.Event()
+    publisher, _ = await webhook(lambda _: (204, None), kept=lambda _: over.wait(), timeout=0.05)
+    with pytest.raises(DestinationUnavailable, match=r"not answer envelope 0 within 0\.05 s"):
+        await publisher.publish(envelopes(1))
+    over.set()
 
 
 async def test_a_forwarder_repeats_nothing_after_a_refusal_or_an_outage(

@@ -21,11 +21,16 @@ except ImportError:
 MIN_SECRET_BYTES = 24
 _MOST_READ = 64 * 1024
 _VISIBLE = re.compile(r"[!-~]+( +[!-~]+)*")
+_REFUSALS = {413: "raise its limit", 422: "it cannot process them"}
+_WAY_OUT = "have it answer 422 to an envelope that it will never take"
+# The gaps between tries of a rejected envelope, which may have met one bad server among several.
+_SECOND_CHANCES = (0.02, 0.05, 0.1, 0.2)
 
 
 class WebhookPublisher(ExternalPublisher):
-    """2xx confirms an envelope, 413 refuses it and 429 slows the pace. Others are outages.
+    """2xx confirms an envelope, 413 and 422 refuse it, and 429 slows the pace.
 
+    Another 4xx refuses it only if the receiver takes other envelopes. The rest are outages.
     `secret` is `whsec_` and then 24 or more random bytes in base64.
     """
 
@@ -44,6 +49,7 @@ class WebhookPublisher(ExternalPublisher):
         self._request_timeout = timeout  # Not a wave's, which also waits for its turns.
         self._pace = Pace()
         self._key = _key(secret)
+        self._last_taken: Envelope | None = None
         # Not a client, which would log the URL and any token in it.
         self._transport: httpx.AsyncHTTPTransport | None = None
 
@@ -74,24 +80,65 @@ class WebhookPublisher(ExternalPublisher):
         self._transport = self._transport or httpx.AsyncHTTPTransport()
 
     async def _send(self, envelope: Envelope) -> str | None:
+        status = await self._ask(envelope)
+        for gap in _SECOND_CHANCES:
+            if _is_doubtful(status):
+                await asyncio.sleep(gap)
+                status = await self._ask(envelope)
+        if _is_doubtful(status):
+            if not await self._takes_others():
+                raise DestinationUnavailable(
+                    f"it answered {status} to envelope {envelope.id}, and has taken no other "
+                    f"since; check the URL and the secret, or {_WAY_OUT}"
+                )
+            status = await self._ask(envelope)  # It may have recovered only just now.
+        if httpx.codes.is_success(status):
+            return None
+        why = _REFUSALS.get(status, "it takes other envelopes")
+        return f"the webhook answered {status} to {len(envelope.payload):,} bytes; {why}"
+
+    async def _takes_others(self) -> bool:
+        """Repeats the envelope that it took last, since there may be no other that can go next."""
+        taken = self._last_taken
+        return taken is not None and httpx.codes.is_success(await self._ask(taken))
+
+    async def _ask(self, envelope: Envelope) -> int:
+        """Posts at the receiver's pace. Returns a 2xx or a 4xx, and raises in an outage."""
         deadline = time.monotonic() + self._request_timeout
         while True:
             sent_at = await self._pace.take_turn(deadline)
-            async with asyncio.timeout(self._request_timeout):
-                response = await self._post(envelope)
-            status, size = response.status_code, len(envelope.payload)
+            try:
+                async with asyncio.timeout(self._request_timeout):
+                    response = await self._post(envelope)
+            except TimeoutError:
+                raise DestinationUnavailable(
+                    f"it did not answer envelope {envelope.id} within {self._request_timeout:g} s"
+                ) from None
+            status = response.status_code
             if response.is_success:
                 self._pace.note_accepted()
-                return None
-            if status == httpx.codes.REQUEST_ENTITY_TOO_LARGE:
-                return f"the webhook answered 413 to {size:,} bytes; raise its limit"
+                self._last_taken = envelope
+                return status
+            if status in _REFUSALS:
+                return status
             pause = seconds_to_wait(response.headers.get("retry-after", ""))
             too_many = status == httpx.codes.TOO_MANY_REQUESTS
             # nginx's rate limit answers 503.
             if pause or too_many or status == httpx.codes.SERVICE_UNAVAILABLE:
                 self._pace.slow_down(sent_at, pause)
-            if not too_many or time.monotonic() + pause > deadline:
-                raise DestinationUnavailable(f"it answered {status}", retry_after=pause)
+                if not too_many or time.monotonic() + pause > deadline:
+                    raise DestinationUnavailable(f"it answered {status}", retry_after=pause)
+            elif _is_doubtful(status):
+                return status
+            else:
+                remedy = (
+                    "a redirect is not followed, so give the final URL"
+                    if response.is_redirect
+                    else _WAY_OUT
+                )
+                raise DestinationUnavailable(
+                    f"it answered {status} to envelope {envelope.id}; {remedy}"
+                )
 
     async def _post(self, envelope: Envelope) -> httpx.Response:
         assert self._transport
@@ -123,6 +170,12 @@ class WebhookPublisher(ExternalPublisher):
         if self._url.userinfo:
             return next(httpx.BasicAuth(self._url.username, self._url.password).auth_flow(request))
         return request
+
+
+def _is_doubtful(status: int) -> bool:
+    """Whether it may be about one envelope or about all, as 400 is with a wrong secret."""
+    busy = (httpx.codes.REQUEST_TIMEOUT, httpx.codes.TOO_EARLY)
+    return httpx.codes.is_client_error(status) and status not in (*_REFUSALS, *busy)
 
 
 def _key(secret: str) -> bytes:
