@@ -260,6 +260,7 @@ class RealServer(PublisherContract):
         assert sorted(received.values(), key=lambda e: e.key) == sorted(sent, key=lambda e: e.key)
 
 
+@pytest.mark.drill
 @pytest.mark.xdist_group("kafka")
 class TestKafka(RealServer):
     too_large = 2 * 1024 * 1024
@@ -353,6 +354,7 @@ class TestKafka(RealServer):
             await aeventually(lambda: received == {sent.id: sent})
 
 
+@pytest.mark.drill
 @pytest.mark.xdist_group("rabbitmq")
 class TestRabbitMQ(RealServer):
     too_large = 17 * 1024 * 1024
