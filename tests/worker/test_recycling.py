@@ -1,5 +1,6 @@
 """`--max-jobs` and `--max-memory` replace a process between jobs."""
 
+import re
 from collections import Counter
 from pathlib import Path
 
@@ -114,4 +115,4 @@ def test_a_successor_has_only_the_slots_that_a_long_job_leaves(app, start, mark,
     assert third.result(PATIENCE) == mark("second")
     assert (long.result(PATIENCE), long.status().attempt) == (None, 1)
     assert worker.terminate() == 0
-    assert worker.output.count("is ready") == 2
+    assert len(set(re.findall(r" \[(\d+)\] wakeline", worker.output))) == 2  # One successor.
