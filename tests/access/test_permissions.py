@@ -123,8 +123,10 @@ def test_every_call_keeps_to_a_tokens_queues(site):
                 assert call(site, "narrow", name, **request) is Code.PERMISSION_DENIED, name
     for name in ("CancelJobs", "RequeueJobs", "DeleteJobs"):
         everything = {"selection": {"filter": {"states": ["STATE_LEASED"]}, "dry_run": True}}
-        assert call(site, "root", name, **everything).outcome.ByteSize(), name
-        assert not call(site, "narrow", name, **everything).outcome.ByteSize(), name
+        seen, unseen = (call(site, who, name, **everything).outcome for who in ("root", "narrow"))
+        seen.as_of = unseen.as_of = 0  # Every dry run gives the time.
+        assert seen.ByteSize(), name
+        assert not unseen.ByteSize(), name
     for name in lists.split():
         assert call(site, "root", name).ByteSize(), name
         assert not call(site, "narrow", name).ByteSize(), name

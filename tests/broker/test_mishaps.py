@@ -69,6 +69,7 @@ def test_a_dry_run_of_delete_spares_what_delete_spares(client):
 
     foretold = delete(dry_run=True)
     assert (foretold.changed, list(foretold.refusals)) == (1, [parent])
+    foretold.ClearField("as_of")
     assert delete(dry_run=False) == foretold
 
 

@@ -75,6 +75,7 @@ def test_a_late_copy_of_a_refused_request_is_refused_too(apps):
 
 
 @pytest.mark.parametrize("verb", ["Requeue", "Delete"])
+@pytest.mark.drill
 def test_copies_that_race_act_once_and_agree(apps, verb):
     with ThreadPoolExecutor(6) as pool:
         for n in range(4):

@@ -32,6 +32,7 @@ def crash(client, *job_ids, times=1):
     client.wait_for(types_pb2.STATE_SCHEDULED, *job_ids)
 
 
+@pytest.mark.drill
 def test_a_job_that_only_ever_runs_alone_is_dead_lettered_at_its_fifth_expiry(client, caplog):
     job_id = client.enqueue("job")
     crash(client, job_id, times=4)
@@ -79,6 +80,7 @@ def test_a_worker_that_has_a_suspect_to_itself_gets_nothing_else_until_its_windo
     assert started[1] >= started[0] + 2 * LEASE
 
 
+@pytest.mark.drill
 def test_a_suspect_keeps_its_place_in_an_ordered_key(client):
     client.queues.LimitQueue(queue_limit(ordered=True))
     first, second = client.enqueue_many("job", [{}] * 2, key="k")
@@ -90,6 +92,7 @@ def test_a_suspect_keeps_its_place_in_an_ordered_key(client):
         worker.finish(lease)
 
 
+@pytest.mark.drill
 def test_a_suspect_gets_its_turn_in_a_queue_that_is_always_at_its_limit(client):
     client.queues.LimitQueue(queue_limit(concurrency=1))
     suspect = client.enqueue("job")
@@ -104,6 +107,7 @@ def test_a_suspect_gets_its_turn_in_a_queue_that_is_always_at_its_limit(client):
     assert client.queue().scheduled > 0
 
 
+@pytest.mark.drill
 def test_a_frozen_worker_is_not_given_the_same_suspect_again(client):
     job_id = client.enqueue("job")
     with client.worker("job").open_claim(32):

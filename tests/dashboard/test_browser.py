@@ -38,6 +38,7 @@ def test_an_operator_watches_a_job_run_finds_a_failure_and_requeues_it(served, w
     expect(page.locator(".timeline")).to_contain_text("Attempt 2 started")
 
 
+@pytest.mark.drill
 def test_a_refresh_keeps_scroll_focus_typing_and_selection_and_keys_work(served, page):
     app = served.app
     jobs = [app.enqueue("old") for _ in range(30)]

@@ -155,6 +155,7 @@ async def test_a_job_is_not_purged_while_its_row_may_be_relayed_again(
         await outbox.close()
 
 
+@pytest.mark.drill
 def test_killing_the_relay_mid_stream_gives_each_row_one_job(
     store_url, quick_broker, processes, app
 ):

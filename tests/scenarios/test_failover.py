@@ -22,6 +22,7 @@ def severable(postgres_url):
 
 
 @pytest.mark.parametrize("fault", ["killed", "frozen", "not ready"])
+@pytest.mark.drill
 def test_clients_streams_and_a_running_job_move_to_the_next_broker(
     fault, postgres_url, severable, start_broker, start_quick_broker, make_app, stage
 ):

@@ -29,6 +29,7 @@ def test_workers_and_observers_outlast_a_proxy_that_closes_silent_streams(
     assert proxy.idle_closures == 0
 
 
+@pytest.mark.drill
 def test_a_job_whose_claim_response_is_lost_returns_while_its_worker_stays_healthy(
     store_url, start_broker, start_proxy, connect, stage
 ):

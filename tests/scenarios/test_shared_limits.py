@@ -38,6 +38,7 @@ def most_leases_at_once(client):
     return max(accumulate(1 if each.state == STATE_LEASED else -1 for each in changes))
 
 
+@pytest.mark.drill
 async def test_many_workers_on_two_brokers_never_hold_two_leases_under_a_limit_of_one(
     apps, connect
 ):

@@ -10,6 +10,7 @@ from wakeline_broker.shell.maintenance.retention import Retention
 
 
 @pytest.mark.parametrize("history", ["off", "transitions", "failure_detail"])
+@pytest.mark.drill
 def test_a_wait_ends_with_the_result_or_a_specific_error_before_and_after_a_restart(
     history, store_url, start_broker, stage, make_app
 ):
@@ -55,6 +56,7 @@ def test_a_wait_for_a_purged_job_says_that_it_is_not_found(
 
 
 @pytest.mark.parametrize("stop", ["kill", "terminate"])
+@pytest.mark.drill
 async def test_waits_in_progress_outlast_a_restart(
     stop, store_url, start_broker, start_proxy, stage, make_app, cleanup
 ):

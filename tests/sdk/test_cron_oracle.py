@@ -88,6 +88,7 @@ def compare(zone, middle, fields, draw):
 
 
 @pytest.mark.parametrize(("zone", "day"), CHANGES)
+@pytest.mark.drill
 def test_searching_either_way_finds_the_ticks_that_watching_the_clock_does(zone, day):
     draw = random.Random(zone + day)
     drawn = [[draw.choice(list(field)) for field in (MINUTES, HOURS, WEEKDAYS)] for _ in range(15)]

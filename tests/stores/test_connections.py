@@ -63,6 +63,7 @@ async def test_a_deadlock_is_run_again_whole(postgres_url, make_store):
 
 
 @pytest.mark.parametrize("mid_statement", [False, True])
+@pytest.mark.drill
 async def test_a_broker_that_stalls_with_a_lock_loses_it(mid_statement, postgres_url, make_store):
     frozen, other = make_store(postgres_url), make_store(postgres_url)
     await other.enqueue([new_job()], NOW)

@@ -134,6 +134,7 @@ async def test_a_requeue_takes_its_descendants_locks_together_with_its_own(store
 
 
 @pytest.mark.parametrize("obstacle", OBSTACLES)
+@pytest.mark.drill
 async def test_a_claim_reads_few_pages_whatever_else_waits(store, pages, obstacle):
     await store.save_queue(Queue("main", 1, Limits(per_key=1, rate=Rate(10**6, 1))))
     await store.enqueue(OBSTACLES[obstacle](BACKLOG), NOW)
@@ -201,6 +202,7 @@ async def test_the_sweep_does_not_read_the_pages_that_a_drain_left_empty(
 
 
 @pytest.mark.parametrize("idle", ["keyed, due tomorrow", "due tomorrow"])
+@pytest.mark.drill
 async def test_idle_queues_add_no_pages_to_a_poll_or_a_review(store, pages, idle):
     """Most of the pages are those that the load left empty in `tallies`, one for 130 queues."""
     await idle_queues.IDLE[idle](store, idle_queues.names(BACKLOG // 2), NOW)

@@ -27,6 +27,7 @@ def run_jobs(producer, consumer, name="work"):
             stream.send(worker_pb2.ClaimRequest(slots=1))
 
 
+@pytest.mark.drill
 def test_brokers_behind_pgbouncer_poll_with_one_warning_each(
     postgres_url, cleanup, start_quick_broker, connect, caplog
 ):

@@ -63,6 +63,7 @@ def check_carries_on(broker, client, job_id):
 
 
 @pytest.mark.parametrize("how", REFUSALS)
+@pytest.mark.drill
 def test_a_running_broker_waits_out_a_refusal_and_says_why(
     how, site, start_quick_broker, connect, caplog
 ):

@@ -67,6 +67,7 @@ def test_a_rate_limit_spaces_the_starts(wakeline, app, note, rate):
     assert starts[-1] - starts[-6] == pytest.approx(5 * rate.per / rate.count, abs=1e-4)
 
 
+@pytest.mark.drill
 def test_a_year_of_daily_ticks_keeps_every_result(wakeline, app, note):
     app.schedule("nightly", "30 2 * * *", note.call(), timezone="Europe/Berlin")
     jobs = wakeline(app, now=START)

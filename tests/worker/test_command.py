@@ -20,6 +20,7 @@ def children(tmp_path, count):
 
 
 @pytest.mark.parametrize("name", ["stuck_in_thread", "stuck_in_executor", "stuck_in_child"])
+@pytest.mark.drill
 def test_a_stuck_handler_is_handed_back_and_does_not_block_the_exit(app, start_command, mark, name):
     worker = start_command("--grace", "0.1s")
     handle = app.enqueue(name)

@@ -34,6 +34,7 @@ def test_declaring_waits_for_an_absent_broker_and_does_not_hold_up_a_stop(
 
 
 @pytest.mark.parametrize("burst", [False, True])
+@pytest.mark.drill
 def test_weights_share_a_worker_between_queues(
     store_url, start_quick_broker, make_app, start_worker, burst
 ):

@@ -19,6 +19,7 @@ def spin(seconds):
 
 
 @pytest.mark.parametrize("block", [time.sleep, spin])
+@pytest.mark.drill
 def test_leases_survive_a_loop_that_is_blocked_for_three_of_them(durable_app, start_worker, block):
     app = durable_app
     blocking = threading.Event()

@@ -9,6 +9,7 @@ from wakeline.v1.worker_pb2 import OUTCOME_KIND_ABORTED, OUTCOME_KIND_SUCCEEDED,
 from wakeline_broker.shell.maintenance.retention import Retention
 
 
+@pytest.mark.drill
 def test_a_crash_just_after_parents_end_neither_loses_nor_repeats_what_follows(
     store_url, start_broker, make_app, connect
 ):

@@ -103,9 +103,10 @@ class Stream(ABC, Generic[Request, Response]):
                 self.problem = f"the broker at {self._connection.url} ended the stream"
             except grpc.RpcError as error:
                 failure = from_rpc_error(error, self._connection.url)
-                self.problem = str(failure)
                 if reaction_to(error) is Reaction.GIVE_UP:
                     self.error = failure
+                else:
+                    self.problem = str(failure)
             except Exception as error:
                 self.error = error
             if self.connected or self._given_up:
