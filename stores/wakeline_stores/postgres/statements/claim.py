@@ -13,23 +13,24 @@ _TAKE = f"SELECT * FROM wl.take({parameters(13)})"
 async def claim_at_once(db: Session, claim: Claim, now: float) -> Claimed | None:
     """A whole claim outside any transaction, or None if it needs the rules."""
     call = f"CALL wl.claim({parameters(11)}, {{version}})"
-    [(done, *columns)] = await db.fetch(call, *_arguments(claim), now, db.history)
-    return _claimed(claim, columns) if done else None
+    [(done, *columns)] = await db.fetch(call, *claim_arguments(claim), now, db.history)
+    return read_claimed(claim, columns) if done else None
 
 
 async def lease_next(db: Session, claim: Claim, limited: bool, now: float) -> Claimed:
-    [row] = await db.fetch(_TAKE, *_arguments(claim), now, db.history, limited, None)
-    return _claimed(claim, row)
+    [row] = await db.fetch(_TAKE, *claim_arguments(claim), now, db.history, limited, None)
+    return read_claimed(claim, row)
 
 
 async def lease_chosen(
     db: Session, claim: Claim, seqs: list[int], limited: bool, now: float
 ) -> list[Lease]:
-    [row] = await db.fetch(_TAKE, *_arguments(claim), now, db.history, limited, seqs)
-    return _claimed(claim, row).leases
+    [row] = await db.fetch(_TAKE, *claim_arguments(claim), now, db.history, limited, seqs)
+    return read_claimed(claim, row).leases
 
 
-def _arguments(claim: Claim) -> tuple[object, ...]:
+def claim_arguments(claim: Claim) -> tuple[object, ...]:
+    """Those of `wl.claim_within`, up to `_now`."""
     workers = {worker_id: n for n, worker_id in enumerate(dict.fromkeys(claim.slots), 1)}
     return (
         claim.queue,
@@ -44,7 +45,8 @@ def _arguments(claim: Claim) -> tuple[object, ...]:
     )
 
 
-def _claimed(claim: Claim, row: Row) -> Claimed:
+def read_claimed(claim: Claim, row: Row) -> Claimed:
+    """`row` is what `wl.claim_within` gives after `done`."""
     seqs, attempts, ids, names, *columns, origins, due_ats, enqueued_ats, tags, left, next_due = row
     if seqs is None:
         return Claimed([], next_due)

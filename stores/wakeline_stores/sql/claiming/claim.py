@@ -26,6 +26,11 @@ _SAVE_METER = """
 
 @writes
 async def claim(db: Session, claim: Claim, now: float) -> Claimed:
+    return await claim_within(db, claim, now)
+
+
+async def claim_within(db: Session, claim: Claim, now: float) -> Claimed:
+    """A whole claim inside the caller's transaction."""
     await db.lock(locks.queues([claim.queue]))
     queue, before, running = await queues.state(db, claim.queue)
     allowed, next_due = claim.rules.allowance(queue, before, running, now)

@@ -89,25 +89,23 @@ BEGIN
     END IF;
 END $$;
 
--- A whole claim in one round trip, if no pause, limit or due key is in its way; otherwise `done` is
--- false. It is a procedure so that it can commit before it answers: a broker that froze while it
--- read a large answer would otherwise keep the queue's lock.
-CREATE OR REPLACE PROCEDURE wl.claim(
+-- A whole claim inside the caller's transaction, which has called wl.set_up(). It takes the queue's
+-- lock, so a caller that locks rows first must take that lock before them. `done` is false, and
+-- nothing is changed, if a pause, a limit or a due key needs the broker's rules.
+CREATE OR REPLACE FUNCTION wl.claim_within(
     _queue text, _names text[], _retries text[], _timeouts float8[], _workers text[], _slots int[],
-    _max_bytes bigint, _lease float8, _stamp bigint, _now float8, _history boolean, _version int,
-    INOUT done boolean = NULL,
-    INOUT seqs bigint[] = NULL, INOUT attempts int[] = NULL, INOUT ids text[] = NULL,
-    INOUT names text[] = NULL, INOUT keys text[] = NULL, INOUT payloads bytea[] = NULL,
-    INOUT content_types text[] = NULL, INOUT encodings text[] = NULL,
-    INOUT timeouts float8[] = NULL, INOUT checkpoints bytea[] = NULL, INOUT origins text[] = NULL,
-    INOUT due_ats float8[] = NULL, INOUT enqueued_ats float8[] = NULL,
-    INOUT tag_lists text[] = NULL, INOUT attempts_left int[] = NULL, INOUT next_due float8 = NULL
+    _max_bytes bigint, _lease float8, _stamp bigint, _now float8, _history boolean,
+    OUT done boolean,
+    OUT seqs bigint[], OUT attempts int[], OUT ids text[], OUT names text[], OUT keys text[],
+    OUT payloads bytea[], OUT content_types text[], OUT encodings text[], OUT timeouts float8[],
+    OUT checkpoints bytea[], OUT origins text[], OUT due_ats float8[],
+    OUT enqueued_ats float8[], OUT tag_lists text[], OUT attempts_left int[], OUT next_due float8
 ) LANGUAGE plpgsql AS $$
 DECLARE
     settings wl.queues;
     next_turn float8;
 BEGIN
-    PERFORM wl.set_up(_version), wl.take_locks(ARRAY['queue ' || _queue]);
+    PERFORM wl.take_locks(ARRAY['queue ' || _queue]);
     SELECT * INTO settings FROM wl.queues WHERE name = _queue;
     done := coalesce(settings.paused_until <= _now, true);
     IF done AND settings.ceiling IS NOT NULL THEN
@@ -130,6 +128,28 @@ BEGIN
                      _stamp, _now, _history, settings.limited IS TRUE, NULL);
         next_due := least(next_due, next_turn);
     END IF;
+END $$;
+
+-- A claim in one round trip. It is a procedure so that it can commit before it answers: a broker
+-- that froze while it read a large answer would otherwise keep the queue's lock.
+CREATE OR REPLACE PROCEDURE wl.claim(
+    _queue text, _names text[], _retries text[], _timeouts float8[], _workers text[], _slots int[],
+    _max_bytes bigint, _lease float8, _stamp bigint, _now float8, _history boolean, _version int,
+    INOUT done boolean = NULL,
+    INOUT seqs bigint[] = NULL, INOUT attempts int[] = NULL, INOUT ids text[] = NULL,
+    INOUT names text[] = NULL, INOUT keys text[] = NULL, INOUT payloads bytea[] = NULL,
+    INOUT content_types text[] = NULL, INOUT encodings text[] = NULL,
+    INOUT timeouts float8[] = NULL, INOUT checkpoints bytea[] = NULL, INOUT origins text[] = NULL,
+    INOUT due_ats float8[] = NULL, INOUT enqueued_ats float8[] = NULL,
+    INOUT tag_lists text[] = NULL, INOUT attempts_left int[] = NULL, INOUT next_due float8 = NULL
+) LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM wl.set_up(_version);
+    SELECT * INTO done, seqs, attempts, ids, names, keys, payloads, content_types, encodings,
+                  timeouts, checkpoints, origins, due_ats, enqueued_ats, tag_lists, attempts_left,
+                  next_due
+    FROM wl.claim_within(_queue, _names, _retries, _timeouts, _workers, _slots, _max_bytes, _lease,
+                         _stamp, _now, _history);
     COMMIT;
 END $$;
 
