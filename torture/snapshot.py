@@ -13,10 +13,8 @@ _JOBS = """
 """
 _ORIGINS = "SELECT id, origin FROM wl.jobs WHERE origin IS NOT NULL"
 _EXPIRIES = """
-    SELECT j.id, expiry.attempt, expiry.failure, claim.time, expiry.time
-    FROM wl.timelines expiry
-    JOIN wl.timelines claim ON claim.seq = expiry.seq AND claim.step = expiry.step - 1
-    JOIN wl.jobs j ON j.seq = expiry.seq
+    SELECT j.id, expiry.attempt, expiry.failure, expiry.started_at, expiry.ended_at
+    FROM wl.attempts expiry JOIN wl.jobs j ON j.seq = expiry.seq
     WHERE expiry.reason = 'expired'
 """
 

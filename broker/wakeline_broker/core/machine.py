@@ -12,7 +12,6 @@ it: `failures` against its retry policy, and `expiries` in a row, which `isolati
 
 from collections.abc import Sequence
 from enum import Enum, auto
-from typing import Any
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -36,8 +35,6 @@ REQUEUEABLE = FAILED | {State.CANCELLED}
 
 _WAITING = {State.SCHEDULED, State.AWAITING_PARENT}
 _RETRIED = {State.SCHEDULED, State.DEAD_LETTERED}
-_CLEARED: dict[str, Any] = {"expiries": 0, "suspicion": None}
-"""Its worker lived to the end of the attempt."""
 _UNREAD = "unread"
 _UNREAD_BACKOFF = Retry(attempts=1, backoff=1.0, max_backoff=30.0)
 
@@ -64,7 +61,7 @@ TRANSITIONS: dict[tuple[State | None, Reason], set[State]] = {
 }
 
 
-class Outcome(Struct, frozen=True):
+class Outcome(Struct, frozen=True, gc=False):
     """What a worker says became of an attempt."""
 
     seq: int
@@ -101,13 +98,12 @@ def report(job: Job, outcome: Outcome, now: float, chance: float) -> Change | Ve
         stamps = (0, stamp_at(job.started_at or 0))
         resent = holder and outcome.stamp in stamps and outcome.reason is Reason.SUCCEEDED
         return Verdict.DUPLICATE if resent else Verdict.STALE
-    if job.receipt == outcome.receipt:
+    if job.receipt == (receipt := outcome.receipt):
         return Verdict.DUPLICATE
     held = job.state is State.LEASED and holder and job.stamp == outcome.stamp
     if not held or outcome.reason is Reason.SUCCEEDED:
         return Verdict.STALE
-    change = _settle(job, outcome, now, chance)
-    return replace(change, after=replace(change.after, receipt=outcome.receipt))
+    return _amend(_settle(job, outcome, now, chance), receipt=receipt)
 
 
 def expire(
@@ -135,8 +131,8 @@ def requeue(job: Job, due_at: float) -> Change | None:
         return None
     parents = job.origin.parents if job.origin else 0
     state = State.AWAITING_PARENT if parents else State.SCHEDULED
-    change = _wait(job, Reason.REQUEUED, due_at, state=state, failures=0, expiries=0)
-    return replace(change, after=replace(change.after, parents_left=parents, failure=None))
+    change = _wait(job, Reason.REQUEUED, due_at, state=state)
+    return _amend(change, failures=0, expiries=0, parents_left=parents, failure=None)
 
 
 def resolve(job: Job, edges: Sequence[Edge], now: float) -> Change:
@@ -149,7 +145,7 @@ def resolve(job: Job, edges: Sequence[Edge], now: float) -> Change:
             return _end(job, State.CANCELLED, Reason.PARENT_FAILED, now, failure)
     if left := job.parents_left - len(edges):
         return Change(job, replace(job, parents_left=left, revision=job.revision + 1), None)
-    return _wait(job, Reason.RELEASED, max(now, job.due_at or now), parents_left=0)
+    return _amend(_wait(job, Reason.RELEASED, max(now, job.due_at or now)), parents_left=0)
 
 
 def _settle(job: Job, outcome: Outcome, now: float, chance: float) -> Change:
@@ -162,7 +158,7 @@ def _settle(job: Job, outcome: Outcome, now: float, chance: float) -> Change:
         # Handed back, or stopped for a cancel that nobody asked for. It keeps its place.
         return _wait(job, Reason.HANDED_BACK, job.due_at)
     if reason is Reason.SNOOZED:
-        return _wait(job, reason, now + outcome.snooze, **_CLEARED)
+        return _survived(_wait(job, reason, now + outcome.snooze), spent=0)
     if (states := TRANSITIONS[State.LEASED, reason]) == _RETRIED:
         return _retry_or_dead_letter(job, reason, failure, now, chance)
     [state] = states
@@ -179,18 +175,17 @@ def _wait_for_a_reader(job: Job, outcome: Outcome, now: float, chance: float) ->
     due_at, needs = job.due_at, () if job.suspicion else outcome.needs
     if again:
         due_at = now + retry.backoff(_UNREAD_BACKOFF, job.attempt - 1, chance)
-    return _wait(job, Reason.HANDED_BACK, due_at, outcome.failure, needs=needs)
+    return _amend(_wait(job, Reason.HANDED_BACK, due_at, outcome.failure), needs=needs)
 
 
 def _retry_or_dead_letter(
     job: Job, reason: Reason, failure: Failure | None, now: float, chance: float
 ) -> Change:
     assert job.retry is not None
-    spent = {**_CLEARED, "failures": job.failures + 1}
-    if spent["failures"] >= job.retry.attempts:
-        return _end(job, State.DEAD_LETTERED, reason, now, failure, **spent)
-    due_at = now + retry.backoff(job.retry, spent["failures"], chance)
-    return _wait(job, reason, due_at, failure, **spent)
+    if (failures := job.failures + 1) >= job.retry.attempts:
+        return _survived(_end(job, State.DEAD_LETTERED, reason, now, failure), spent=1)
+    due_at = now + retry.backoff(job.retry, failures, chance)
+    return _survived(_wait(job, reason, due_at, failure), spent=1)
 
 
 def _lapse(
@@ -211,42 +206,55 @@ def _lapse(
         message += f", {strikes} of them while it ran no other job"
     failure, due_at = Failure("LeaseExpired", message), job.due_at
     if strikes >= isolation.STRIKES or (worker is None and expiries >= retry.EXPIRIES):
-        return _end(job, State.DEAD_LETTERED, Reason.EXPIRED, now, failure, expiries=expiries)
+        return _amend(
+            _end(job, State.DEAD_LETTERED, Reason.EXPIRED, now, failure), expiries=expiries
+        )
     if worker is None and expiries > 1:
         due_at = now + retry.spread(expiries, lease_seconds, chance)
-    return _wait(job, Reason.EXPIRED, due_at, failure, expiries=expiries, suspicion=suspicion)
+    change = _wait(job, Reason.EXPIRED, due_at, failure)
+    return _amend(change, expiries=expiries, suspicion=suspicion)
 
 
 def _wait(
-    job: Job, reason: Reason, due_at: float | None, failure: Failure | None = None, **changed: Any
+    job: Job,
+    reason: Reason,
+    due_at: float | None,
+    failure: Failure | None = None,
+    state: State = State.SCHEDULED,
 ) -> Change:
-    fields = {"state": State.SCHEDULED, "ended_at": None, "worker_id": "", "started_at": None}
-    return _move(job, reason, failure, {**fields, "due_at": due_at, **changed})
+    after = replace(job, state=state, due_at=due_at, ended_at=None, worker_id="", started_at=None)
+    return _move(job, after, reason, failure)
 
 
 def _end(
-    job: Job,
-    state: State,
-    reason: Reason,
-    now: float,
-    failure: Failure | None = None,
-    **changed: Any,
+    job: Job, state: State, reason: Reason, now: float, failure: Failure | None = None
 ) -> Change:
-    fields = {"state": state, "due_at": None, "ended_at": now, "suspicion": None}
-    return _move(job, reason, failure, fields | changed)
+    after = replace(job, state=state, due_at=None, ended_at=now, suspicion=None)
+    return _move(job, after, reason, failure)
 
 
-def _move(job: Job, reason: Reason, failure: Failure | None, changed: dict[str, Any]) -> Change:
+def _move(job: Job, after: Job, reason: Reason, failure: Failure | None) -> Change:
+    assert after.state in TRANSITIONS[job.state, reason], (job.state, reason, after.state)
     after = replace(
-        job,
-        **{"needs": (), **changed},
+        after,
         revision=job.revision + 1,
         failure=failure or job.failure,
+        needs=(),
         expires_at=None,
         timeout_at=None,
         retry=None,
         cancel_requested=False,
         stamp=0,
     )
-    assert after.state in TRANSITIONS[job.state, reason], (job.state, reason, after.state)
     return Change(job, after, reason, failure)
+
+
+def _survived(change: Change, spent: int) -> Change:
+    """Its worker lived to the end of the attempt, which spent this much of the retry budget."""
+    after = change.after
+    after = replace(after, failures=after.failures + spent, expiries=0, suspicion=None)
+    return replace(change, after=after)
+
+
+def _amend(change: Change, **fields: object) -> Change:
+    return replace(change, after=replace(change.after, **fields))

@@ -6,7 +6,7 @@ Every job passes through `started` and `succeeded`, so their loops call nothing.
 from collections import defaultdict
 from collections.abc import Iterable
 
-from wakeline_broker.contract import FAILED, Activity, Job, Lease, Reason, Run
+from wakeline_broker.contract import FAILED, Activity, Lease, Reason, Run
 from wakeline_broker.core.machine import TRANSITIONS
 from wakeline_broker.core.trends import FINEST, Moment
 
@@ -44,12 +44,14 @@ class RecentActivity:
                 if ran > activity.longest_run:
                     activity.longest_run = ran
 
-    def ended(self, job: Job, reason: Reason, ran: float | None, now: float) -> None:
-        """`ran` is None if it is not known how long the attempt ran."""
-        one = Activity(int(reason is Reason.SUCCEEDED), int(reason in _FAILURES))
+    def ended(
+        self, queue: str, name: str, reason: Reason, ran: float | None, jobs: int, now: float
+    ) -> None:
+        """`ran` is None if it is not known how long each of these attempts ran."""
+        these = Activity(jobs * (reason is Reason.SUCCEEDED), jobs * (reason in _FAILURES))
         if ran is not None:
-            one.runs, one.ran, one.longest_run = 1, max(0.0, ran), max(0.0, ran)
-        self._at(now)[job.queue][job.name].add(one)
+            these.runs, these.ran, these.longest_run = jobs, jobs * max(0.0, ran), max(0.0, ran)
+        self._at(now)[queue][name].add(these)
 
     def take(self) -> dict[Moment, Activity]:
         by_start, self._by_start = self._by_start, {}

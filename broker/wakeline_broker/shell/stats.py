@@ -75,17 +75,22 @@ class Stats:
             self.endings[*kind, State.SUCCEEDED] += run.jobs
 
     def moved(self, moves: Iterable[Change], now: float) -> None:
-        for move in moves:
-            before, after, reason = move.before, move.after, move.reason
-            kind = self.meet(before.queue, before.name)
-            if after.state in TERMINAL:
-                self.endings[*kind, after.state] += 1
-            if reason and before.state is State.LEASED:
-                self.outcomes[*kind, reason] += 1
+        # Those that were claimed together and fared alike are counted at once.
+        alike = Counter(
+            (job.queue, job.name, job.state, job.started_at, move.after.state, move.reason)
+            for move in moves
+            if (job := move.before)
+        )
+        for (queue, name, old, started_at, new, reason), jobs in alike.items():
+            kind = self.meet(queue, name)
+            if new in TERMINAL:
+                self.endings[*kind, new] += jobs
+            if reason and old is State.LEASED:
+                self.outcomes[*kind, reason] += jobs
                 ran = None
-                if before.started_at and reason not in (Reason.EXPIRED, Reason.HANDED_BACK):
-                    self.running[kind].add(ran := now - before.started_at)
-                self.recent.ended(before, reason, ran, now)
+                if started_at and reason not in (Reason.EXPIRED, Reason.HANDED_BACK):
+                    self.running[kind].add(ran := now - started_at, jobs)
+                self.recent.ended(queue, name, reason, ran, jobs, now)
 
     def meet(self, queue: str, name: str) -> tuple[str, str]:
         queue = self.queue_label(queue)

@@ -1,6 +1,9 @@
 """Runs the shared SQL on a PostgreSQL connection."""
 
-from collections.abc import Collection, Iterable, Sequence
+import re
+from collections.abc import AsyncIterator, Collection, Iterable, Sequence
+from contextlib import asynccontextmanager
+from functools import lru_cache
 from typing import TypeVar
 
 from wakeline_broker.contract import HistoryPolicy, PositionFloor
@@ -42,21 +45,45 @@ class PostgresSession(Session):
         self._connection = connection
         self._schema = schema
         self.history_policy = history_policy
+        self._gathering = False
+        self._batches: list[tuple[str, list[Sequence[object]]]] = []
 
     async def fetch(self, statement: str, *args: object) -> Sequence[Row]:
+        if self._batches:
+            await self._send_batches()
         rows: list[Row] = await self._connection.fetch(as_sent(statement, self._schema), *args)
         return rows
 
     async def execute(self, statement: str, *args: object) -> None:
+        if self._batches:
+            await self._send_batches()
         await self._connection.execute(as_sent(statement, self._schema), *args)
 
     async def execute_many(self, statement: str, rows: Iterable[Sequence[object]]) -> None:
         if rows := list(rows):
+            await self._send_batches()
             await self._connection.executemany(as_sent(statement, self._schema), rows)
 
     async def execute_batch(self, statement: str, rows: Iterable[Sequence[object]]) -> None:
         if columns := list(zip(*rows, strict=True)):
-            await self.execute(statement, *columns)
+            self._batches.append((statement, [*columns]))
+            if not self._gathering:
+                await self._send_batches()
+
+    @asynccontextmanager
+    async def together(self) -> AsyncIterator[None]:
+        self._gathering = True
+        try:
+            yield
+        finally:
+            self._gathering = False
+        await self._send_batches()
+
+    async def _send_batches(self) -> None:
+        batches, self._batches = self._batches, []
+        if batches:
+            statement = _as_one(*((text, len(columns)) for text, columns in batches))
+            await self.execute(statement, *(each for _, columns in batches for each in columns))
 
     async def lock(self, names: Collection[str]) -> None:
         if names:
@@ -92,3 +119,17 @@ class PostgresSession(Session):
         of a statement, or for its answer to be read.
         """
         return bool(await self.fetch(_EVICT))
+
+
+@lru_cache(maxsize=1024)
+def _as_one(*statements: tuple[str, int]) -> str:
+    """Joins statements, each given with its number of parameters, and numbers those on."""
+    parts, used = [], 0
+    for text, parameters in statements:
+        pieces = re.split(r"(?<=\$)(\d+)", text)
+        pieces[1::2] = [str(int(number) + used) for number in pieces[1::2]]
+        parts.append("".join(pieces))
+        used += parameters
+    *earlier, last = parts
+    named = ",\n".join(f"part{number} AS ({part})" for number, part in enumerate(earlier))
+    return f"WITH {named}\n{last}" if earlier else last

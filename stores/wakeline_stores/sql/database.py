@@ -3,6 +3,7 @@
 import logging
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Collection, Coroutine, Iterable, Sequence
+from contextlib import AbstractAsyncContextManager, nullcontext
 from functools import lru_cache, wraps
 from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar
 
@@ -62,6 +63,13 @@ class Session(Protocol):
 
     async def execute_batch(self, statement: str, rows: Iterable[Sequence[object]]) -> None:
         """Run a statement that reads the rows from the dialect's `batch`."""
+
+    def together(self) -> AbstractAsyncContextManager[None]:
+        """Within this, consecutive batches may go as one statement, to save round trips.
+
+        So none of them may read or write what another writes.
+        """
+        return nullcontext()
 
     async def lock(self, names: Collection[str]) -> None:
         """Hold these locks until the transaction ends. See `locks` for their names."""

@@ -1,6 +1,7 @@
 """Applies the core's changes, and announces them."""
 
 import logging
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
 from wakeline_broker.contract import TERMINAL, Audit, Change, Job, NewJob, State
@@ -24,14 +25,18 @@ async def apply(
 def announce(runtime: Runtime, changes: Iterable[Change]) -> None:
     moves = [change for change in changes if change.reason]
     runtime.stats.moved(moves, runtime.now())
-    scheduled = work_in(move.after for move in moves if move.after.state is State.SCHEDULED)
+    by_state: defaultdict[State, list[Job]] = defaultdict(list)
+    for move in moves:
+        by_state[move.after.state].append(move.after)
     # The end of a lease makes room under a limit, and any move may unblock an ordered key.
-    freed = (m.before.queue for m in moves if m.before.state is State.LEASED or m.before.key)
-    ended = [move.after.seq for move in moves if move.after.state in TERMINAL]
+    leased = State.LEASED
+    freed = {m.before.queue: None for m in moves if m.before.state is leased or m.before.key}
+    ended = [job.seq for state, jobs in by_state.items() if state in TERMINAL for job in jobs]
+    scheduled = work_in(by_state.pop(State.SCHEDULED, ()))
     runtime.hints.committed({**scheduled, **anything_in(freed)}, ended)
-    if any(move.after.state is not State.SCHEDULED for move in moves):
+    if by_state:
         runtime.parent_ended.fire()
-    for job in (move.after for move in moves if move.after.state is State.QUARANTINED):
+    for job in by_state[State.QUARANTINED]:
         # The worker logs the error, with its cause, which may quote the payload.
         log.warning("job %s (%r) is quarantined: its payload cannot be decoded", job.id, job.name)
 

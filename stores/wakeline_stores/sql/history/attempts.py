@@ -1,23 +1,43 @@
-"""Each attempt's worker and due time, which the job's own rows keep only for the latest."""
+"""Each attempt's worker, times and end, which the job's own rows keep only for the latest."""
 
 from collections.abc import Sequence
 
 from wakeline_broker.contract import Attempt, Change, State
 from wakeline_stores.sql.database import Session, reads
 
+_COLUMNS = {
+    "seq": "bigint",
+    "attempt": "int",
+    "worker_id": "text",
+    "next_due_at": "float8",
+    "step": "bigint",
+    "started_at": "float8",
+    "ended_at": "float8",
+    "state": "text",
+    "reason": "text",
+    "failure": "text",
+}
+_NO_END = (None,) * 6
 
-async def append(db: Session, moves: Sequence[Change]) -> None:
+
+async def append(
+    db: Session, moves: Sequence[Change], packed: Sequence[str | None], now: float
+) -> None:
     """A later move with the same attempt, such as a requeue, changes only the due time."""
-    insert = db.sql.insert_batch(
-        "wl.attempts", seq="bigint", attempt="int", worker_id="text", next_due_at="float8"
-    )
+    rows: list[tuple[object, ...]] = []
+    leased = State.LEASED
+    for move, failure in zip(moves, packed, strict=True):
+        before, after = move.before, move.after
+        row = (before.seq, before.attempt, before.worker_id, after.due_at)
+        if before.state is leased:
+            end = (2 * after.revision, before.started_at, now, after.state, move.reason, failure)
+            rows.append(row + end)
+        elif after.state is State.SCHEDULED:
+            rows.append(row + _NO_END)
     await db.execute_batch(
-        f"{insert} ON CONFLICT (seq, attempt) DO UPDATE SET next_due_at = excluded.next_due_at",
-        [
-            (move.before.seq, move.before.attempt, move.before.worker_id, move.after.due_at)
-            for move in moves
-            if move.before.state is State.LEASED or move.after.state is State.SCHEDULED
-        ],
+        f"""{db.sql.insert_batch("wl.attempts", **_COLUMNS)}
+            ON CONFLICT (seq, attempt) DO UPDATE SET next_due_at = excluded.next_due_at""",
+        rows,
     )
 
 

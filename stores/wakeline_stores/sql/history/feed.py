@@ -1,16 +1,18 @@
 """The feed: every transition, in one order.
 
-A row is a run: transitions of one commit that share a state, a reason and failure detail. Its
-`entries` has a line for each, of tab-separated id, name, queue, key and attempt; labels hold no
-control characters, so nothing needs escaping.
+A row is a run: transitions of one commit that share a state and a reason. Its `entries` has a line
+for each, of tab-separated id, name, queue, key and attempt; labels hold no control characters, so
+nothing needs escaping. Its `failure` has a line for each too, or one for all, and every line uses
+the same shared text or none.
 
 A commit appends its runs unnumbered while it holds the jobs' locks, so one job's runs get their
 ids in order. Positions are given later, by whoever reads, to the runs that are visible by then. A
 commit that is slow to finish therefore gets later positions, and is neither skipped nor waited for.
 """
 
-from collections.abc import Iterable, Sequence
-from itertools import count, groupby, takewhile
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cache
+from itertools import count, groupby, repeat, takewhile
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -18,7 +20,6 @@ from msgspec.structs import replace
 from wakeline_broker.contract import (
     Audit,
     Change,
-    Failure,
     FeedPage,
     FeedReading,
     LostRange,
@@ -31,10 +32,15 @@ from wakeline_broker.contract import (
 from wakeline_stores.sql.admin import audit_log
 from wakeline_stores.sql.columns import pack, unpack
 from wakeline_stores.sql.database import Database, Session, reads, writes
+from wakeline_stores.sql.dialect import Dialect
 from wakeline_stores.sql.history import positions
+from wakeline_stores.sql.jobs import failures
 
 REWOUND = "rewound"
 """The reason of a run that is no transition but a notice. Its `failure` is the LostRange."""
+
+_FAILURES = 100
+"""In one run, since a reader takes runs whole."""
 
 _NOTICE = f"""
     INSERT INTO wl.feed (size, state, reason, time, failure, entries)
@@ -51,43 +57,60 @@ class _Stored(NamedTuple):
     time: float
     failure: str | None
     entries: str | None
+    shared: bytes | None
 
 
 class TransitionRun(NamedTuple):
     state: State
     reason: Reason | None
     entries: list[str]
-    failure: Failure | None = None
+    failure: str | None = None
 
 
 def entry(job_id: str, name: str, queue: str, key: str, attempt: int) -> str:
     return f"{job_id}\t{name}\t{queue}\t{key}\t{attempt}"
 
 
-def runs_of(moves: Sequence[Change], detail: bool) -> list[TransitionRun]:
-    shared = groupby(moves, lambda m: (m.after.state, m.reason, m.failure if detail else None))
-    return [
-        TransitionRun(
-            state,
-            reason,
-            [entry(j.id, j.name, j.queue, j.key, j.attempt) for j in (m.after for m in alike)],
-            failure,
-        )
-        for (state, reason, failure), alike in shared
+def runs_of(moves: Sequence[Change], packed: Sequence[str | None]) -> Iterator[TransitionRun]:
+    """`packed` has each move's failure."""
+    kinds = [
+        (move.after.state, move.reason, failures.digest_of(failure))
+        for move, failure in zip(moves, packed, strict=True)
     ]
+    jobs = [move.after for move in moves]
+    entries = [entry(j.id, j.name, j.queue, j.key, j.attempt) for j in jobs]
+    end = 0
+    for (state, reason, digest), alike in groupby(kinds):
+        start, end = end, end + len(list(alike))
+        if digest is None:
+            yield TransitionRun(state, reason, entries[start:end])
+            continue
+        for first in range(start, end, _FAILURES):
+            part = slice(first, min(first + _FAILURES, end))
+            lines = [line or "" for line in packed[part]]
+            failure = lines[0] if len(set(lines)) == 1 else "\n".join(lines)
+            yield TransitionRun(state, reason, entries[part], failure)
 
 
 async def append(db: Session, runs: Iterable[TransitionRun], now: float) -> None:
-    # An observer that registered through a broker with history on must miss nothing from this one.
-    await db.execute_many(
-        """INSERT INTO wl.feed (size, state, reason, time, failure, entries)
-           SELECT $1, $2, $3, $4, $5, $6 WHERE $7 OR EXISTS (SELECT 1 FROM wl.observers)""",
+    await db.execute_batch(
+        _append(db.sql),
         [
-            (len(entries), state, reason, now, pack(failure), "\n".join(entries), db.history)
+            (len(entries), state, reason, now, failure, "\n".join(entries), db.history)
             for state, reason, entries, failure in runs
             if entries
         ],
     )
+
+
+@cache
+def _append(sql: Dialect) -> str:
+    texts = {"failure": "text", "entries": "text"}
+    new = sql.batch(size="int", state="text", reason="text", time="float8", **texts, kept="boolean")
+    # An observer that registered through a broker with history on must miss nothing from this one.
+    return f"""INSERT INTO wl.feed (size, state, reason, time, failure, entries)
+               SELECT size, state, reason, time, failure, entries FROM {new}
+               WHERE kept OR EXISTS (SELECT 1 FROM wl.observers)"""
 
 
 async def read_feed(store: Database, after: int, filter: TransitionFilter, limit: int) -> FeedPage:
@@ -145,7 +168,11 @@ async def trim_feed(db: Session, older_than: float, up_to: int, limit: int) -> i
     )
     runs = list(takewhile(lambda run: run["time"] < older_than, oldest))
     if runs:
-        await db.execute("DELETE FROM wl.feed WHERE position <= $1", runs[-1]["position"])
+        writer, digest = failures.FailureWriter(), failures.digest_in("failure")
+        drop = f"DELETE FROM wl.feed WHERE position <= $1 RETURNING {digest}, size"
+        for shared, size in await db.fetch(drop, runs[-1]["position"]):
+            writer.release([shared] * size)
+        await writer.save(db)
         await positions.forget(db, runs[-1]["position"])
     return sum(run["size"] for run in runs)
 
@@ -158,7 +185,8 @@ async def _read_on(
     # A row's `position` is the ordinal of its last transition.
     query = f"""
         SELECT f.position - size, {positions.of("f.position")}, size, state, reason, time, failure,
-               CASE WHEN $4 OR state {db.sql.in_list("$5")} THEN entries END
+               CASE WHEN $4 OR state {db.sql.in_list("$5")} THEN entries END,
+               {failures.shared_by("failure")}
         FROM wl.feed f
         WHERE f.position > $1
           AND f.position <= coalesce((SELECT min(position) FROM wl.feed WHERE position >= $2), $3)
@@ -190,15 +218,20 @@ async def _read_on(
 
 
 def _transitions(run: _Stored, after: int) -> list[Transition]:
-    _, last, size, _, _, time, _, entries = run
+    _, last, size, _, _, time, column, entries, shared = run
     if entries is None:
         return []
-    state, reason, failure = State(run.state), Reason(run.reason), unpack(run.failure, Failure)
+    state, reason = State(run.state), Reason(run.reason)
     seen = max(0, after - (last - size))
     fields = (line.split("\t") for line in entries.split("\n")[seen:])
+    details = (
+        (failures.unpack_failure(line, shared) for line in column.split("\n")[seen:])
+        if column and "\n" in column
+        else repeat(failures.unpack_failure(column, shared))
+    )
     return [
         Transition(position, job_id, name, queue, key, state, int(attempt), time, reason, failure)
-        for position, (job_id, name, queue, key, attempt) in zip(
-            count(last - size + seen + 1), fields, strict=False
+        for position, (job_id, name, queue, key, attempt), failure in zip(
+            count(last - size + seen + 1), fields, details, strict=False
         )
     ]

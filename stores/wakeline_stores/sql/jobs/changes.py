@@ -3,32 +3,45 @@
 from collections.abc import Sequence
 from itertools import compress
 
-from wakeline_broker.contract import Audit, Change, HistoryPolicy, Reason, State
+from msgspec.structs import replace
+
+from wakeline_broker.contract import Audit, Change, HistoryPolicy, Job, Reason, State
 from wakeline_stores.sql import locks
 from wakeline_stores.sql.admin import audit_log, schedule_jobs
 from wakeline_stores.sql.claiming import suspects
-from wakeline_stores.sql.database import Session, writes
+from wakeline_stores.sql.database import Row, Session, writes
 from wakeline_stores.sql.history import feed, timelines
 from wakeline_stores.sql.jobs import entity_changes, requeues
+from wakeline_stores.sql.jobs.failures import FailureWriter
 from wakeline_stores.sql.jobs.moves import TABLES, move
-from wakeline_stores.sql.jobs.rows import by_seq, save_details
+from wakeline_stores.sql.jobs.rows import STATES, save_details
+
+# What `Change.holds_for` compares, in each table: state, stamp, expiry and id.
+_ID = "(SELECT CAST(id AS text) FROM wl.jobs WHERE seq = t.seq)"
+_FENCES = {
+    "waiting": f"CASE WHEN awaiting THEN 'awaiting_parent' ELSE 'scheduled' END, 0, NULL, {_ID}",
+    "leases": "'leased', stamp, expires_at, CAST(id AS text)",
+    "ended": f"state, 0, NULL, {_ID}",
+}
 
 
 async def apply_in(
     db: Session, changes: Sequence[Change], now: float, audit: Audit | None = None
 ) -> list[bool]:
-    held = await _lock(db, changes)
-    seqs = [change.before.seq for change in changes]
-    stale = await entity_changes.stale_requeues(db, changes)
-    current = {job.seq: job for job in await by_seq(db, seqs) if job.seq not in stale}
+    requeue = Reason.REQUEUED
+    requeues_asked = [change for change in changes if change.reason is requeue]
+    held = await _lock(db, changes, [change.before for change in requeues_asked])
+    fences = await _lock_fences(db, changes)
+    for seq in await entity_changes.stale_requeues(db, requeues_asked):
+        fences.pop(seq, None)
     applied = []
     for change in changes:
-        job = current.get(change.before.seq)
-        applied.append(job is not None and change.holds_for(job))
-        if applied[-1]:
-            del current[change.before.seq]
+        fence = fences.get(seq := change.before.seq)
+        applied.append(holds := fence is not None and change.holds_for(_at(change.before, fence)))
+        if holds:
+            del fences[seq]
     holding = list(compress(changes, applied))
-    if requeued := [change.after for change in holding if change.reason is Reason.REQUEUED]:
+    if requeued := [change.after for change in holding if change.reason is requeue]:
         await requeues.start_over(db, requeued, held)
         await requeues.mark_children(db, holding)
         await schedule_jobs.note_requeued(db, requeued)
@@ -40,34 +53,70 @@ async def apply_in(
 apply = writes(apply_in)
 
 
-async def _lock(db: Session, changes: Sequence[Change]) -> set[str]:
-    """Take every lock that the changes need, in order. Gives the named ones."""
-    jobs = [change.before for change in changes]
-    requeued = [change.before for change in changes if change.reason is Reason.REQUEUED]
+async def _lock(db: Session, changes: Sequence[Change], requeued: Sequence[Job]) -> set[str]:
+    """Take the locks that come before those on rows, in order. Gives the named ones."""
     in_graph = any(job.origin and job.origin.in_graph for job in requeued)
     if in_graph or await requeues.have_children(db, requeued):
         await db.lock_graph()
-    names = locks.queues(job.queue for job in jobs) | await requeues.locks_for(db, requeued)
+    names = locks.queues({change.before.queue for change in changes}) | await requeues.locks_for(
+        db, requeued
+    )
     await db.lock(names)
-    for table in ("leases", "ended"):
-        await db.lock_rows(table, [job.seq for job in jobs if TABLES[job.state] == table])
     return names
+
+
+async def _lock_fences(db: Session, changes: Sequence[Change]) -> dict[int, Row]:
+    """The fences of the jobs that are still in the tables where they were loaded, by seq.
+
+    The queues' locks keep the waiting rows and the revisions as they are.
+    """
+    fences: dict[int, Row] = {}
+    for table, columns in _FENCES.items():
+        if seqs := [each.before.seq for each in changes if TABLES[each.before.state] == table]:
+            query = f"""
+                SELECT seq, attempt, (SELECT revision FROM wl.details WHERE seq = t.seq), {columns}
+                FROM wl.{table} t WHERE seq {db.sql.in_list("$1")}
+                ORDER BY seq {"" if table == "waiting" else db.sql.for_update}"""
+            fences |= {row[0]: row for row in await db.fetch(query, seqs)}
+    return fences
+
+
+def _at(job: Job, fence: Row) -> Job:
+    _, attempt, revision, state, stamp, expires_at, id = fence
+    return replace(
+        job,
+        id=id,
+        state=STATES[state],
+        attempt=attempt,
+        stamp=stamp,
+        revision=revision or 0,
+        expires_at=expires_at,
+    )
 
 
 async def save(db: Session, changes: Sequence[Change], now: float) -> None:
     """Write changes that are known to hold, under their queues' locks."""
-    await save_details(db, [change.after for change in changes])
     await suspects.save(db, changes)
-    await db.execute_many(
-        "UPDATE wl.leases SET cancel_requested = $2 WHERE seq = $1",
-        [(c.after.seq, c.after.cancel_requested) for c in changes if c.after.state is State.LEASED],
-    )
-    if db.history:
-        asked = [change.after for change in changes if change.after.cancel_requested]
-        await timelines.append_cancel_requests(db, asked, now)
-    if moves := [change for change in changes if change.reason is not None]:
-        await move(db, moves)
-        detail = db.history_policy is HistoryPolicy.FAILURE_DETAIL
-        await feed.append(db, feed.runs_of(moves, detail), now)
+    if stays := [change.after for change in changes if change.reason is None]:
+        await db.execute_many(
+            "UPDATE wl.leases SET cancel_requested = $2 WHERE seq = $1",
+            [(job.seq, job.cancel_requested) for job in stays if job.state is State.LEASED],
+        )
         if db.history:
-            await timelines.append(db, moves, detail, now)
+            asked = [job for job in stays if job.cancel_requested]
+            await timelines.append_cancel_requests(db, asked, now)
+    writer = FailureWriter()
+    async with db.together():
+        await save_details(db, changes, writer)
+        if moves := [change for change in changes if change.reason is not None]:
+            await _record(db, moves, writer, now)
+            await move(db, moves)
+    await writer.save(db)
+
+
+async def _record(db: Session, moves: Sequence[Change], writer: FailureWriter, now: float) -> None:
+    detail = db.history_policy is HistoryPolicy.FAILURE_DETAIL
+    failures = [move.failure if detail else None for move in moves]
+    await feed.append(db, feed.runs_of(moves, [*map(writer.pack, failures)]), now)
+    if db.history:
+        await timelines.append(db, moves, [*map(writer.pack, failures)], now)

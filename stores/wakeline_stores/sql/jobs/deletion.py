@@ -8,7 +8,7 @@ from wakeline_protocol.entity_changes import is_change_job
 from wakeline_stores.sql.admin import audit_log
 from wakeline_stores.sql.columns import unpack_labels, unpack_origin
 from wakeline_stores.sql.database import Session, frees, reads
-from wakeline_stores.sql.jobs import aliases, entity_changes, error_totals
+from wakeline_stores.sql.jobs import aliases, entity_changes, error_totals, failures
 from wakeline_stores.sql.jobs.tallies import tally
 
 _NEVER = 1e300
@@ -183,7 +183,8 @@ async def _remove(db: Session, jobs: Sequence[_Ended]) -> None:
     seqs = [job.seq for job in jobs]
     failed = [job.seq for job in jobs if job.state in FAILED]
     await error_totals.count(db, removed=await error_totals.kinds_of(db, failed))
-    for table in ("ended", "details", "timelines", "attempts", "uniques", "followers", "jobs"):
+    await _remove_failures(db, seqs)
+    for table in ("ended", "uniques", "followers", "jobs"):
         await db.execute(f"DELETE FROM wl.{table} WHERE seq {db.sql.in_list('$1')}", seqs)
     await aliases.forget(db, seqs)
     if children := [job.seq for job in jobs if job.origin.parents]:
@@ -198,6 +199,15 @@ async def _remove(db: Session, jobs: Sequence[_Ended]) -> None:
         [(job.origin.schedule_id, job.seq) for job in jobs if job.origin.schedule_id],
     )
     await tally(db, removed=((job.queue, job.name, job.state) for job in jobs))
+
+
+async def _remove_failures(db: Session, seqs: list[int]) -> None:
+    """Delete the rows that can hold a failure, and what only they shared."""
+    writer, digest = failures.FailureWriter(), failures.digest_in("failure")
+    for table in ("details", "timelines", "attempts"):
+        delete = f"DELETE FROM wl.{table} WHERE seq {db.sql.in_list('$1')} RETURNING {digest}"
+        writer.release(shared for (shared,) in await db.fetch(delete, seqs))
+    await writer.save(db)
 
 
 async def _remember_successes(db: Session, removed: Sequence[_Ended]) -> None:

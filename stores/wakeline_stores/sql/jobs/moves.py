@@ -27,9 +27,14 @@ _ENDED = {
     "kept_from": "float8",
     "error_group": "text",
 }
-_WAKE = """
-    INSERT INTO wl.wakeups (queue, key, name, priority, due_at, seq) VALUES ($1, $2, $3, $4, $5, $6)
-"""
+_WAKEUP = {
+    "queue": "text",
+    "key": "text",
+    "name": "text",
+    "priority": "int",
+    "due_at": "float8",
+    "seq": "bigint",
+}
 _DROP_EMPTY_LANE = """
     DELETE FROM wl.lanes WHERE queue = $1 AND key = $2 AND name = $3 AND priority = $4
     AND (SELECT true FROM wl.waiting
@@ -39,25 +44,29 @@ _DROP_EMPTY_LANE = """
 
 
 async def move(db: Session, moves: Sequence[Change]) -> None:
-    mended = [each.before.seq for each in moves if each.before.state in FAILED]
-    await error_totals.count(
-        db,
-        added=(_error_kind(each.after) for each in moves if each.after.state in FAILED),
-        removed=await error_totals.kinds_of(db, mended),
-    )
-    for table in ("waiting", "leases", "ended"):
-        if seqs := [each.before.seq for each in moves if TABLES[each.before.state] == table]:
-            await db.execute(f"DELETE FROM wl.{table} WHERE seq {db.sql.in_list('$1')}", seqs)
+    """It may run within `Session.together`."""
+    sql = db.sql
+    left: dict[str, list[int]] = {"waiting": [], "leases": [], "ended": []}
+    for each in moves:
+        left[TABLES[each.before.state]].append(each.before.seq)
+    mended = await error_totals.kinds_of(db, left["ended"])
+    if seqs := left.pop("waiting"):  # Not as a batch, since a job may come straight back.
+        await db.execute(f"DELETE FROM wl.waiting WHERE seq {sql.in_list('$1')}", seqs)
+    for table, seqs in left.items():
+        listed = sql.in_query(f"SELECT seq FROM {sql.batch(seq='bigint')}")
+        await db.execute_batch(f"DELETE FROM wl.{table} WHERE seq {listed}", zip(seqs))
     if waiting := [each.after for each in moves if each.after.state not in TERMINAL]:
         await _add_waiting(db, waiting)
-    if ended := [each.after for each in moves if each.after.state in TERMINAL]:
-        await _add_ended(db, ended)
-    await _wake_keys(db, [each for each in moves if each.after.key])
+    ended = [each.after for each in moves if each.after.state in TERMINAL]
+    failed = await _add_ended(db, ended) if ended else []
     await tally(
         db,
-        added=((job.queue, job.name, job.state) for job in waiting + ended),
-        removed=((m.before.queue, m.before.name, m.before.state) for m in moves),
+        added=[(job.queue, job.name, job.state) for job in waiting + ended],
+        removed=[(m.before.queue, m.before.name, m.before.state) for m in moves],
     )
+    await error_totals.count(db, added=failed, removed=mended)
+    if keyed := [each for each in moves if each.after.key]:
+        await _wake_keys(db, keyed)
 
 
 async def _add_waiting(db: Session, jobs: list[Job]) -> None:
@@ -76,13 +85,25 @@ async def _add_waiting(db: Session, jobs: list[Job]) -> None:
     )
 
 
-async def _add_ended(db: Session, jobs: list[Job]) -> None:
-    await db.execute_batch(db.sql.insert_batch("wl.ended", **_ENDED), map(_ended_row, jobs))
-    await db.execute(
-        f"""INSERT INTO wl.endings (seq) SELECT value FROM {db.sql.each("$1", "bigint")}
-            WHERE {_awaited("value")}""",
-        [job.seq for job in jobs],
+async def _add_ended(db: Session, jobs: list[Job]) -> list[error_totals.Kind]:
+    """Gives the kinds of those that failed."""
+    rows, failed = [], []
+    for job in jobs:
+        group, at = None, job.ended_at
+        if job.state in FAILED:
+            group = job.failure.group if job.failure else ""
+            failed.append((group, job.name, job.queue))
+        rows.append(
+            (job.seq, job.name, job.queue, job.state, job.attempt, job.worker_id, job.started_at,
+             at, at, group)
+        )  # fmt: skip
+    await db.execute_batch(db.sql.insert_batch("wl.ended", **_ENDED), rows)
+    await db.execute_batch(
+        f"""INSERT INTO wl.endings (seq) SELECT seq FROM {db.sql.batch(seq="bigint")}
+            WHERE {_awaited("new.seq")}""",
+        [(job.seq,) for job in jobs],
     )
+    return failed
 
 
 def _awaited(seq: str) -> str:
@@ -99,21 +120,11 @@ def _lane(job: Job) -> tuple[object, ...]:
     return job.queue, job.key, waiting_name(job), job.priority
 
 
-def _error_kind(job: Job) -> error_totals.Kind:
-    return job.failure.group if job.failure else "", job.name, job.queue
-
-
-def _ended_row(job: Job) -> tuple[object, ...]:
-    group = _error_kind(job)[0] if job.state in FAILED else None
-    attempt = (job.attempt, job.worker_id, job.started_at)
-    return (job.seq, job.name, job.queue, job.state, *attempt, job.ended_at, job.ended_at, group)
-
-
 async def _wake_keys(db: Session, moves: Sequence[Change]) -> None:
     keys = {(each.after.queue, each.after.key) for each in moves}
     scheduled = [each.after for each in moves if each.after.state is State.SCHEDULED]
-    await db.execute_many(
-        _WAKE,
+    await db.execute_batch(
+        db.sql.insert_batch("wl.wakeups", **_WAKEUP),
         [(queue, key, None, None, None, None) for queue, key in sorted(keys)]
         + [(*_lane(job), job.due_at, job.seq) for job in scheduled],
     )

@@ -1,16 +1,18 @@
 """A job's fields as columns: those stored at enqueue, those that changes write, and the whole."""
 
-import sys
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import cache, lru_cache
 from operator import attrgetter
 from typing import Any
 
-from wakeline_broker.contract import Failure, Job, NewJob, Origin, Progress, Retry, State, Suspicion
+from msgspec.structs import replace
+
+from wakeline_broker.contract import Change, Job, NewJob, Origin, Progress, Retry, State, Suspicion
 from wakeline_stores.sql.claiming.unread import needs_in
 from wakeline_stores.sql.columns import pack, unpack
 from wakeline_stores.sql.database import Row, Session
 from wakeline_stores.sql.dialect import Dialect
+from wakeline_stores.sql.jobs import failures
 
 # Through the index: after a long drain, the table itself can be mostly empty pages.
 ALL_LEASES = "wl.leases WHERE seq > 0"
@@ -27,33 +29,18 @@ _DETAILS = {
 }
 """The fields that a change writes to `details` just as they are, with their types."""
 _get_details = attrgetter(*_DETAILS)
-_STATES = {state.value: state for state in State}
+STATES = {state.value: state for state in State}
 
-# Each column has the name of Job's field, but for the last four, which make its Suspicion.
+# In the order in which `_job` reads them.
 _FIELDS = f"""
-    j.seq, CAST(j.id AS text) AS id, j.name, j.queue, j.key, j.priority, j.enqueued_at,
-    coalesce(w.attempt, l.attempt, e.attempt) AS attempt,
-    coalesce(d.revision, 0) AS revision,
-    coalesce(d.failures, 0) AS failures,
-    coalesce(d.expiries, 0) AS expiries,
-    coalesce(d.parents_left, j.parents) AS parents_left,
-    coalesce(d.receipt, '') AS receipt,
-    coalesce(w.due_at, l.due_at) AS due_at,
-    coalesce(l.worker_id, e.worker_id, '') AS worker_id,
-    coalesce(l.started_at, e.started_at) AS started_at,
-    coalesce(l.stamp, 0) AS stamp,
-    e.ended_at, l.expires_at, l.timeout_at, l.cancel_requested, {STATE} AS state,
-    j.tags, j.origin, d.failure, d.progress, l.retry, w.name AS needs,
+    j.seq, CAST(j.id AS text), j.name, j.queue, j.key, j.priority, j.tags, j.origin, j.enqueued_at,
+    {STATE}, coalesce(w.attempt, l.attempt, e.attempt), coalesce(w.due_at, l.due_at), e.ended_at,
+    coalesce(l.worker_id, e.worker_id), coalesce(l.started_at, e.started_at), w.name,
+    l.expires_at, l.timeout_at, l.retry, l.cancel_requested, l.stamp,
+    d.revision, d.failures, d.expiries, coalesce(d.parents_left, j.parents), d.receipt, d.progress,
+    d.failure, {failures.shared_by("d.failure")},
     s.group_size, s.since, s.alone_for, s.strikes
 """
-_JSON: dict[str, Any] = {
-    "tags": tuple[str, ...],
-    "origin": Origin,
-    "failure": Failure,
-    "progress": Progress,
-    "retry": Retry,
-}
-"""The fields that are kept as JSON, with their types."""
 
 
 def new_columns(jobs: Sequence[NewJob]) -> dict[str, list[Any]]:
@@ -76,18 +63,30 @@ def new_columns(jobs: Sequence[NewJob]) -> dict[str, list[Any]]:
     }
 
 
-async def save_details(db: Session, jobs: Sequence[Job]) -> None:
-    columns = {"failure": "text", "error": "text", **_DETAILS}
-    await db.execute_batch(
-        f"""{db.sql.insert_batch("wl.details", seq="bigint", **columns)}
-            ON CONFLICT (seq) DO UPDATE
-            SET {", ".join(f"{name} = excluded.{name}" for name in columns)}""",
-        map(_details, jobs),
-    )
+async def save_details(
+    db: Session, changes: Sequence[Change], writer: failures.FailureWriter
+) -> None:
+    """A failure that a change keeps is not written again."""
+    kept, written, replaced = [], [], []
+    for change in changes:
+        job, old = change.after, change.before.failure
+        if (new := job.failure) == old:
+            kept.append((job.seq, *_get_details(job)))
+            continue
+        written.append((job.seq, *_get_details(job), writer.pack(new), new and new.searchable))
+        if old and failures.is_long(old):
+            replaced.append(job.seq)
+    if replaced:
+        digest, listed = failures.digest_in("failure"), db.sql.in_list("$1")
+        rows = await db.fetch(f"SELECT {digest} FROM wl.details WHERE seq {listed}", replaced)
+        writer.release(shared for (shared,) in rows)
+    await db.execute_batch(_upsert(db.sql), kept)
+    await db.execute_batch(_upsert(db.sql, "failure", "error"), written)
 
 
 async def by_seq(db: Session, seqs: list[int]) -> list[Job]:
-    return await select_jobs(db, f"SELECT seq FROM wl.jobs WHERE seq {db.sql.in_list('$1')}", seqs)
+    chosen = f"SELECT value AS seq FROM {db.sql.each('$1', 'bigint')}"
+    return await select_jobs(db, chosen, sorted(set(seqs)))
 
 
 async def by_id(db: Session, ids: list[str]) -> list[Job]:
@@ -98,16 +97,15 @@ async def by_id(db: Session, ids: list[str]) -> list[Job]:
 
 async def select_jobs(db: Session, chosen: str, *args: object) -> list[Job]:
     """The jobs whose seqs the query `chosen` gives, as of one moment, in any order."""
-    rows = await db.fetch(_whole_jobs(db.sql, chosen), *args)
-    # Keyword arguments are matched far faster if their names are interned.
-    names = list(map(sys.intern, rows[0].keys()))[:-4] if rows else []
-    return [_job(names, row) for row in rows]
+    return [_job(row) for row in await db.fetch(_whole_jobs(db.sql, chosen), *args)]
 
 
 def state_joins(sql: Dialect) -> str:
-    return f"""{sql.left_join("wl.waiting", "w", "w.seq = j.seq")}
-               {sql.left_join("wl.leases", "l", "l.seq = j.seq")}
-               {sql.left_join("wl.ended", "e", "e.seq = j.seq")}"""
+    """A job has one row among these, so the search stops at the first."""
+    neither = "l.seq IS NULL AND w.seq IS NULL"
+    return f"""{sql.left_join("wl.leases", "l", "l.seq = j.seq")}
+               {sql.left_join("wl.waiting", "w", "w.seq = j.seq AND l.seq IS NULL")}
+               {sql.left_join("wl.ended", "e", f"e.seq = j.seq AND {neither}")}"""
 
 
 def unfinished(seq: str) -> str:
@@ -127,20 +125,65 @@ def _whole_jobs(sql: Dialect, chosen: str) -> str:
     """
 
 
-def _details(job: Job) -> tuple[object, ...]:
-    failure = job.failure
-    return job.seq, failure and pack(failure), failure and failure.searchable, *_get_details(job)
+@cache
+def _upsert(sql: Dialect, *texts: str) -> str:
+    columns = _DETAILS | dict.fromkeys(texts, "text")
+    return f"""{sql.insert_batch("wl.details", seq="bigint", **columns)}
+               ON CONFLICT (seq) DO UPDATE
+               SET {", ".join(f"{name} = excluded.{name}" for name in columns)}"""
 
 
-def _job(names: list[str], row: Row) -> Job:
-    fields = dict(zip(names, row, strict=False))
-    for name, kind in _JSON.items():
-        if text := fields[name]:
-            fields[name] = unpack(text, kind)
-    fields["tags"] = fields["tags"] or ()
-    fields["needs"] = needs_in(fields["needs"])
-    fields["state"] = _STATES[fields["state"]]
-    fields["cancel_requested"] = bool(fields["cancel_requested"])
-    if row[-4] is not None:
-        fields["suspicion"] = Suspicion(*row[-4:])
-    return Job(**fields)
+@lru_cache(maxsize=256)
+def _retry(text: str) -> Retry:
+    return unpack(text, Retry)
+
+
+def _job(row: Row) -> Job:
+    (
+        seq, id, name, queue, key, priority, tags, origin, enqueued_at,
+        state, attempt, due_at, ended_at, worker_id, started_at, waiting_name,
+        expires_at, timeout_at, retry, cancel_requested, stamp,
+        revision, spent, expiries, parents_left, receipt, progress, failure, shared,
+        group, since, alone_for, strikes,
+    ) = row  # fmt: skip
+    job = Job(
+        seq=seq,
+        id=id,
+        name=name,
+        queue=queue,
+        key=key,
+        priority=priority,
+        tags=unpack(tags, tuple[str, ...]) if tags else (),
+        origin=unpack(origin, Origin) if origin else None,
+        enqueued_at=enqueued_at,
+        state=STATES[state],
+        attempt=attempt,
+        parents_left=parents_left,
+        due_at=due_at,
+        ended_at=ended_at,
+        needs=needs_in(waiting_name) if waiting_name else (),
+    )
+    if worker_id is not None:
+        job = replace(
+            job,
+            worker_id=worker_id,
+            started_at=started_at,
+            expires_at=expires_at,
+            timeout_at=timeout_at,
+            retry=_retry(retry) if retry else None,
+            cancel_requested=bool(cancel_requested),
+            stamp=stamp or 0,
+        )
+    if revision is not None:
+        job = replace(
+            job,
+            revision=revision,
+            failures=spent,
+            expiries=expiries,
+            receipt=receipt,
+            progress=unpack(progress, Progress),
+            failure=failures.unpack_failure(failure, shared),
+        )
+    if group is not None:
+        job = replace(job, suspicion=Suspicion(group, since, alone_for, strikes))
+    return job

@@ -20,13 +20,12 @@ SUMS = """
           UNION ALL SELECT queue, name, state, jobs FROM wl.tallies) AS part
     GROUP BY 1, 2, 3
 """
-_APPEND = "INSERT INTO wl.tallies (queue, name, state, jobs) VALUES ($1, $2, $3, $4)"
 
 
 async def tally(db: Session, added: Iterable[Kind] = (), removed: Iterable[Kind] = ()) -> None:
     net = Counter(added)
     net.subtract(Counter(removed))
-    await db.execute_many(_APPEND, [(*kind, jobs) for kind, jobs in net.items()])
+    await _append(db, [(*kind, jobs) for kind, jobs in net.items()])
 
 
 async def tally_moves(
@@ -35,12 +34,19 @@ async def tally_moves(
     """As `tally`, for jobs of these queues and names that all make the same move."""
     moved, signs = Counter(kinds).items(), ((new, 1), (old, -1))
     rows = [(*kind, state, sign * jobs) for state, sign in signs for kind, jobs in moved]
-    await db.execute_many(_APPEND, rows)
+    await _append(db, rows)
 
 
 async def stir(db: Session, queues: Iterable[str]) -> None:
     """Say that these queues' jobs may start at other times, though no job moved."""
-    await db.execute_many(_APPEND, [(queue, "", State.SCHEDULED, 0) for queue in sorted(queues)])
+    await _append(db, [(queue, "", State.SCHEDULED, 0) for queue in sorted(queues)])
+
+
+async def _append(db: Session, rows: Iterable[tuple[object, ...]]) -> None:
+    insert = db.sql.insert_batch(
+        "wl.tallies", queue="text", name="text", state="text", jobs="bigint"
+    )
+    await db.execute_batch(insert, rows)
 
 
 async def fold(db: Session, limit: int) -> list[str]:

@@ -12,11 +12,23 @@ CREATE SCHEMA wakeline;
 CREATE PROCEDURE wakeline.claim(IN _queue text, IN _names text[], IN _retries text[], IN _timeouts double precision[], IN _workers text[], IN _slots integer[], IN _max_bytes bigint, IN _lease double precision, IN _stamp bigint, IN _now double precision, IN _history boolean, IN _version integer, INOUT done boolean DEFAULT NULL::boolean, INOUT seqs bigint[] DEFAULT NULL::bigint[], INOUT attempts integer[] DEFAULT NULL::integer[], INOUT ids text[] DEFAULT NULL::text[], INOUT names text[] DEFAULT NULL::text[], INOUT keys text[] DEFAULT NULL::text[], INOUT payloads bytea[] DEFAULT NULL::bytea[], INOUT content_types text[] DEFAULT NULL::text[], INOUT encodings text[] DEFAULT NULL::text[], INOUT timeouts double precision[] DEFAULT NULL::double precision[], INOUT checkpoints bytea[] DEFAULT NULL::bytea[], INOUT origins text[] DEFAULT NULL::text[], INOUT due_ats double precision[] DEFAULT NULL::double precision[], INOUT enqueued_ats double precision[] DEFAULT NULL::double precision[], INOUT tag_lists text[] DEFAULT NULL::text[], INOUT attempts_left integer[] DEFAULT NULL::integer[], INOUT next_due double precision DEFAULT NULL::double precision)
     LANGUAGE plpgsql
     AS $$
+BEGIN
+    PERFORM "wakeline".set_up(_version);
+    SELECT * INTO done, seqs, attempts, ids, names, keys, payloads, content_types, encodings,
+                  timeouts, checkpoints, origins, due_ats, enqueued_ats, tag_lists, attempts_left,
+                  next_due
+    FROM "wakeline".claim_within(_queue, _names, _retries, _timeouts, _workers, _slots, _max_bytes, _lease,
+                         _stamp, _now, _history);
+    COMMIT;
+END $$;
+CREATE FUNCTION wakeline.claim_within(_queue text, _names text[], _retries text[], _timeouts double precision[], _workers text[], _slots integer[], _max_bytes bigint, _lease double precision, _stamp bigint, _now double precision, _history boolean, OUT done boolean, OUT seqs bigint[], OUT attempts integer[], OUT ids text[], OUT names text[], OUT keys text[], OUT payloads bytea[], OUT content_types text[], OUT encodings text[], OUT timeouts double precision[], OUT checkpoints bytea[], OUT origins text[], OUT due_ats double precision[], OUT enqueued_ats double precision[], OUT tag_lists text[], OUT attempts_left integer[], OUT next_due double precision) RETURNS record
+    LANGUAGE plpgsql
+    AS $$
 DECLARE
     settings "wakeline".queues;
     next_turn float8;
 BEGIN
-    PERFORM "wakeline".set_up(_version), "wakeline".take_locks(ARRAY['queue ' || _queue]);
+    PERFORM "wakeline".take_locks(ARRAY['queue ' || _queue]);
     SELECT * INTO settings FROM "wakeline".queues WHERE name = _queue;
     done := coalesce(settings.paused_until <= _now, true);
     IF done AND settings.ceiling IS NOT NULL THEN
@@ -39,7 +51,6 @@ BEGIN
                      _stamp, _now, _history, settings.limited IS TRUE, NULL);
         next_due := least(next_due, next_turn);
     END IF;
-    COMMIT;
 END $$;
 CREATE FUNCTION wakeline.enqueue(_ids uuid[], _names text[], _queues text[], _due_ats double precision[], _payloads bytea[], _keys text[], _priorities integer[], _timeouts double precision[], _retries text[], _tags text[], _origins text[], _parents integer[], _content_types text[], _encodings text[], _locks text[], _now double precision, _history boolean, _version integer, OUT created text[]) RETURNS text[]
     LANGUAGE plpgsql
@@ -356,8 +367,14 @@ WITH (vacuum_truncate=off);
 CREATE TABLE wakeline.attempts (
     seq bigint NOT NULL,
     next_due_at double precision,
+    step bigint,
+    started_at double precision,
+    ended_at double precision,
     attempt integer NOT NULL,
-    worker_id text NOT NULL
+    worker_id text NOT NULL,
+    state text,
+    reason text,
+    failure text
 );
 CREATE TABLE wakeline.audit (
     seq bigint NOT NULL,
@@ -617,6 +634,11 @@ CREATE TABLE wakeline.schema_compatibility (
 CREATE TABLE wakeline.schema_version (
     version integer NOT NULL
 );
+CREATE TABLE wakeline.shared_texts (
+    uses bigint NOT NULL,
+    digest text NOT NULL COLLATE pg_catalog."C",
+    data bytea NOT NULL
+);
 CREATE TABLE wakeline.sign_ins (
     expires_at double precision NOT NULL,
     digest text NOT NULL,
@@ -735,11 +757,11 @@ ALTER TABLE wakeline.workflows ALTER COLUMN seq ADD GENERATED ALWAYS AS IDENTITY
     NO MAXVALUE
     CACHE 1
 );
-INSERT INTO wakeline.attempts VALUES (3, 1700000000, 1, 'worker');
-INSERT INTO wakeline.attempts VALUES (4, 1700000000, 1, 'worker');
-INSERT INTO wakeline.attempts VALUES (5, 1700000000, 1, 'worker');
-INSERT INTO wakeline.attempts VALUES (6, 1700000099, 1, 'worker');
-INSERT INTO wakeline.attempts VALUES (10, 1700000000, 1, 'w');
+INSERT INTO wakeline.attempts VALUES (3, 1700000000, 2, 1700000001, 1700000003, 1, 'worker', 'dead_lettered', 'aborted', '{"type":"ValueError","message":"it''s «bad»","traceback":"Traceback:\n\tline 1"}');
+INSERT INTO wakeline.attempts VALUES (4, 1700000000, 2, 1700000001, 1700000003, 1, 'worker', 'quarantined', 'undecodable', '{"type":"ValueError","message":"it''s «bad»","traceback":"Traceback:\n\tline 1"}');
+INSERT INTO wakeline.attempts VALUES (5, 1700000000, 2, 1700000001, 1700000003, 1, 'worker', 'cancelled', 'cancelled', '{"type":"ValueError","message":"it''s «bad»","traceback":"Traceback:\n\tline 1"}');
+INSERT INTO wakeline.attempts VALUES (6, 1700000099, 2, 1700000001, 1700000003, 1, 'worker', 'scheduled', 'failed', '{"type":"ValueError","message":"it''s «bad»","traceback":"Traceback:\n\tline 1"}');
+INSERT INTO wakeline.attempts VALUES (10, 1700000000, 2, 1700000001, 1700000031, 1, 'w', 'scheduled', 'expired', '{"type":"LeaseExpired","message":"worker w stopped renewing the lease (2 in a row)","traceback":""}');
 INSERT INTO wakeline.audit OVERRIDING SYSTEM VALUE VALUES (1, 1700000000, 1, 'zoë', 'queue.limit', 'default', '');
 INSERT INTO wakeline.audit OVERRIDING SYSTEM VALUE VALUES (2, 1700000000, 1, 'wakeline', 'store.rewound', 'feed', 'positions 19 to 1000');
 INSERT INTO wakeline.audit_targets VALUES (1700000000, 1, 'default');
@@ -785,7 +807,7 @@ INSERT INTO wakeline.feed OVERRIDING SYSTEM VALUE VALUES (17, 23, 1700000031, 1,
 INSERT INTO wakeline.feed OVERRIDING SYSTEM VALUE VALUES (18, 24, 1700000000, 1, '', 'rewound', '{"first":19,"last":1000,"rewound":true}', '');
 INSERT INTO wakeline.feed OVERRIDING SYSTEM VALUE VALUES (19, NULL, 1700000005, 1, 'scheduled', 'enqueued', NULL, '00000000-0000-0000-0000-000000000008	work	default		0');
 INSERT INTO wakeline.feed_head VALUES (24);
-INSERT INTO wakeline.feed_jumps VALUES (18, 1000, '1798888724.371618 725');
+INSERT INTO wakeline.feed_jumps VALUES (18, 1000, '1798894498.145727 725');
 INSERT INTO wakeline.jobs OVERRIDING SYSTEM VALUE VALUES (1, 1700000000, 1700000000, 60, '00000000-0000-0000-0000-000000000001', -1, 0, 'work', 'default', 'naïve 日本', NULL, '["a","b''c"]', NULL, 'application/octet-stream', '', '\x00ff01');
 INSERT INTO wakeline.jobs OVERRIDING SYSTEM VALUE VALUES (2, 1700000000, 1700000000, 60, '00000000-0000-0000-0000-000000000002', -2, 0, 'work', 'default', 'naïve 日本', NULL, '["a","b''c"]', NULL, 'application/octet-stream', '', '\x00ff02');
 INSERT INTO wakeline.jobs OVERRIDING SYSTEM VALUE VALUES (3, 1700000000, 1700000000, 60, '00000000-0000-0000-0000-000000000003', -3, 0, 'work', 'default', 'naïve 日本', NULL, '["a","b''c"]', NULL, 'application/octet-stream', '', '\x00ff03');
@@ -856,16 +878,6 @@ INSERT INTO wakeline.tallies VALUES (1, 'default', 'suspect', 'leased');
 INSERT INTO wakeline.tallies VALUES (1, 'default', 'suspect', 'scheduled');
 INSERT INTO wakeline.tallies VALUES (-1, 'default', 'suspect', 'leased');
 INSERT INTO wakeline.tallies VALUES (1, 'default', 'work', 'scheduled');
-INSERT INTO wakeline.timelines VALUES (3, 1, 1700000001, 1, 'leased', 'claimed', NULL);
-INSERT INTO wakeline.timelines VALUES (3, 2, 1700000003, 1, 'dead_lettered', 'aborted', '{"type":"ValueError","message":"it''s «bad»","traceback":"Traceback:\n\tline 1"}');
-INSERT INTO wakeline.timelines VALUES (4, 1, 1700000001, 1, 'leased', 'claimed', NULL);
-INSERT INTO wakeline.timelines VALUES (4, 2, 1700000003, 1, 'quarantined', 'undecodable', '{"type":"ValueError","message":"it''s «bad»","traceback":"Traceback:\n\tline 1"}');
-INSERT INTO wakeline.timelines VALUES (5, 1, 1700000001, 1, 'leased', 'claimed', NULL);
-INSERT INTO wakeline.timelines VALUES (5, 2, 1700000003, 1, 'cancelled', 'cancelled', '{"type":"ValueError","message":"it''s «bad»","traceback":"Traceback:\n\tline 1"}');
-INSERT INTO wakeline.timelines VALUES (6, 1, 1700000001, 1, 'leased', 'claimed', NULL);
-INSERT INTO wakeline.timelines VALUES (6, 2, 1700000003, 1, 'scheduled', 'failed', '{"type":"ValueError","message":"it''s «bad»","traceback":"Traceback:\n\tline 1"}');
-INSERT INTO wakeline.timelines VALUES (10, 1, 1700000001, 1, 'leased', 'claimed', NULL);
-INSERT INTO wakeline.timelines VALUES (10, 2, 1700000031, 1, 'scheduled', 'expired', '{"type":"LeaseExpired","message":"worker w stopped renewing the lease (2 in a row)","traceback":""}');
 INSERT INTO wakeline.uniques VALUES ('work		once', 8, false);
 INSERT INTO wakeline.waiting VALUES (7, 1700000000, 7, 0, 3, -7, false, false, 'work', 'default', 'naïve 日本');
 INSERT INTO wakeline.waiting VALUES (6, 1700000099, 6, 1, 3, -6, false, false, 'work', 'default', 'naïve 日本');
@@ -949,6 +961,8 @@ ALTER TABLE ONLY wakeline.schema_compatibility
     ADD CONSTRAINT schema_compatibility_pkey PRIMARY KEY (version);
 ALTER TABLE ONLY wakeline.schema_version
     ADD CONSTRAINT schema_version_pkey PRIMARY KEY (version);
+ALTER TABLE ONLY wakeline.shared_texts
+    ADD CONSTRAINT shared_texts_pkey PRIMARY KEY (digest);
 ALTER TABLE ONLY wakeline.sign_ins
     ADD CONSTRAINT sign_ins_pkey PRIMARY KEY (digest);
 ALTER TABLE ONLY wakeline.steps

@@ -8,15 +8,21 @@ CREATE TABLE wakeline_agenda (
 CREATE TABLE wakeline_attempts (
     seq         INTEGER NOT NULL,
     next_due_at REAL,
+    step        INTEGER,
+    started_at  REAL,
+    ended_at    REAL,
     attempt     INTEGER NOT NULL,
     worker_id   TEXT NOT NULL,
+    state       TEXT,
+    reason      TEXT,
+    failure     TEXT,
     PRIMARY KEY (seq, attempt)
-);
-INSERT INTO "wakeline_attempts" VALUES(3,1700000000.0,1,'worker');
-INSERT INTO "wakeline_attempts" VALUES(4,1700000000.0,1,'worker');
-INSERT INTO "wakeline_attempts" VALUES(5,1700000000.0,1,'worker');
-INSERT INTO "wakeline_attempts" VALUES(6,1700000099.0,1,'worker');
-INSERT INTO "wakeline_attempts" VALUES(10,1700000000.0,1,'w');
+) WITHOUT ROWID;
+INSERT INTO "wakeline_attempts" VALUES(3,1700000000.0,2,1700000001.0,1700000003.0,1,'worker','dead_lettered','aborted','{"type":"ValueError","message":"it''s «bad»","traceback":"Traceback:\n\tline 1"}');
+INSERT INTO "wakeline_attempts" VALUES(4,1700000000.0,2,1700000001.0,1700000003.0,1,'worker','quarantined','undecodable','{"type":"ValueError","message":"it''s «bad»","traceback":"Traceback:\n\tline 1"}');
+INSERT INTO "wakeline_attempts" VALUES(5,1700000000.0,2,1700000001.0,1700000003.0,1,'worker','cancelled','cancelled','{"type":"ValueError","message":"it''s «bad»","traceback":"Traceback:\n\tline 1"}');
+INSERT INTO "wakeline_attempts" VALUES(6,1700000099.0,2,1700000001.0,1700000003.0,1,'worker','scheduled','failed','{"type":"ValueError","message":"it''s «bad»","traceback":"Traceback:\n\tline 1"}');
+INSERT INTO "wakeline_attempts" VALUES(10,1700000000.0,2,1700000001.0,1700000031.0,1,'w','scheduled','expired','{"type":"LeaseExpired","message":"worker w stopped renewing the lease (2 in a row)","traceback":""}');
 CREATE TABLE wakeline_audit (
     seq    INTEGER PRIMARY KEY AUTOINCREMENT,
     time   REAL NOT NULL,
@@ -304,6 +310,11 @@ INSERT INTO "wakeline_schema_compatibility" VALUES(2,2);
 CREATE TABLE wakeline_schema_version (version INTEGER PRIMARY KEY);
 INSERT INTO "wakeline_schema_version" VALUES(1);
 INSERT INTO "wakeline_schema_version" VALUES(2);
+CREATE TABLE wakeline_shared_texts (
+    uses   INTEGER NOT NULL,
+    digest TEXT PRIMARY KEY,
+    data   BLOB NOT NULL
+);
 CREATE TABLE wakeline_sign_ins (
     expires_at   REAL NOT NULL,
     digest       TEXT PRIMARY KEY,
@@ -392,16 +403,6 @@ CREATE TABLE wakeline_timelines (
     failure TEXT,
     PRIMARY KEY (seq, step)
 );
-INSERT INTO "wakeline_timelines" VALUES(3,1,1700000001.0,1,'leased','claimed',NULL);
-INSERT INTO "wakeline_timelines" VALUES(3,2,1700000003.0,1,'dead_lettered','aborted','{"type":"ValueError","message":"it''s «bad»","traceback":"Traceback:\n\tline 1"}');
-INSERT INTO "wakeline_timelines" VALUES(4,1,1700000001.0,1,'leased','claimed',NULL);
-INSERT INTO "wakeline_timelines" VALUES(4,2,1700000003.0,1,'quarantined','undecodable','{"type":"ValueError","message":"it''s «bad»","traceback":"Traceback:\n\tline 1"}');
-INSERT INTO "wakeline_timelines" VALUES(5,1,1700000001.0,1,'leased','claimed',NULL);
-INSERT INTO "wakeline_timelines" VALUES(5,2,1700000003.0,1,'cancelled','cancelled','{"type":"ValueError","message":"it''s «bad»","traceback":"Traceback:\n\tline 1"}');
-INSERT INTO "wakeline_timelines" VALUES(6,1,1700000001.0,1,'leased','claimed',NULL);
-INSERT INTO "wakeline_timelines" VALUES(6,2,1700000003.0,1,'scheduled','failed','{"type":"ValueError","message":"it''s «bad»","traceback":"Traceback:\n\tline 1"}');
-INSERT INTO "wakeline_timelines" VALUES(10,1,1700000001.0,1,'leased','claimed',NULL);
-INSERT INTO "wakeline_timelines" VALUES(10,2,1700000031.0,1,'scheduled','expired','{"type":"LeaseExpired","message":"worker w stopped renewing the lease (2 in a row)","traceback":""}');
 CREATE TABLE wakeline_totals (
     jobs  INTEGER NOT NULL,
     queue TEXT NOT NULL,

@@ -8,14 +8,28 @@ INSERT INTO wl.schedule_runs (seq, schedule_id)
 SELECT seq, origin::json ->> 'schedule_id' FROM wl.jobs WHERE origin LIKE '{"schedule_id":%'
 ON CONFLICT DO NOTHING;
 
--- Who ran an attempt that did not succeed, and when the next was due. Like `timelines`, it has
--- nothing for a job that just runs once and succeeds.
+-- Each attempt that did not succeed: its claim, its end, and when the next was due. The end is
+-- `step` in the job's timeline, and the claim the step before. A row with no step has only the due
+-- time. Like `timelines`, this has nothing for a job that just runs once and succeeds.
 CREATE TABLE IF NOT EXISTS wl.attempts (
     seq         bigint NOT NULL,
     next_due_at float8,
+    step        bigint,
+    started_at  float8,
+    ended_at    float8,
     attempt     int NOT NULL,
     worker_id   text NOT NULL,
+    state       text,
+    reason      text,
+    failure     text,
     PRIMARY KEY (seq, attempt)
+);
+
+-- What long failures have in common, as a JSON list compressed with zlib. See sql/jobs/failures.py.
+CREATE TABLE IF NOT EXISTS wl.shared_texts (
+    uses   bigint NOT NULL,
+    digest text COLLATE "C" PRIMARY KEY,
+    data   bytea NOT NULL
 );
 
 -- How many rows of `ended` have each error group, name and queue.
