@@ -1,0 +1,1 @@
+"""Measures jobs that do not succeed, their tracebacks' size, and many schedules on one tick."""
