@@ -1,9 +1,9 @@
 """Turns any exception into a Failure that protobuf can carry and the broker need not cut."""
 
-import traceback
 from pathlib import Path
 from types import TracebackType
 
+from wakeline.tracebacks import format_exception
 from wakeline.v1.types_pb2 import Failure
 
 # Together within the protocol's 16 KiB.
@@ -21,7 +21,7 @@ def describe(error: BaseException) -> Failure:
         message = "<the exception's __str__ failed>"
     try:
         frames = _without_own_frames(error.__traceback__)
-        text = "".join(traceback.format_exception(type(error), error, frames))
+        text = format_exception(error, frames)
     except BaseException:
         text = "<the traceback could not be formatted>"
     return failure(type(error).__name__, message, text)

@@ -6,7 +6,7 @@ import math
 from datetime import UTC, datetime
 
 from wakeline import tracing
-from wakeline.escaping import EscapingFormatter, escape_json
+from wakeline.escaping import EscapingFormatter, TracebackFormatter, escape_json
 
 _STANDARD = {*vars(logging.makeLogRecord({})), "message", "asctime"}
 
@@ -20,7 +20,7 @@ class TextFormatter(EscapingFormatter):
         return f"{self.formatTime(record)} {record.levelname} {source}: {record.message}"
 
 
-class JsonFormatter(logging.Formatter):
+class JsonFormatter(TracebackFormatter):
     def format(self, record: logging.LogRecord) -> str:
         line: dict[str, object] = {
             "time": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds"),
