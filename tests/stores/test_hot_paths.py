@@ -3,7 +3,7 @@
 import pytest
 
 from harness import aeventually, idle_queues
-from harness.backlogs import OBSTACLES, jobs
+from harness.backlogs import MANY_NAMES, OBSTACLES, jobs
 from harness.postgres import query
 from wakeline_broker.contract import Declaration, Limits, Queue, Rate
 from wakeline_broker.core import flow
@@ -87,13 +87,22 @@ def pages(store, monkeypatch):
     return measure
 
 
-@pytest.mark.parametrize("limits", [Limits(), Limits(concurrency=1000)])
-async def test_each_hot_batch_is_one_round_trip(store, round_trips, limits):
+@pytest.mark.parametrize(
+    ("limits", "keys"),
+    [
+        (Limits(), 0),
+        (Limits(), 100),
+        (Limits(concurrency=500, rate=Rate(1, 1, burst=500)), 0),
+        (Limits(per_key=5), 100),
+        (Limits(ordered=True), 500),
+    ],
+)
+async def test_each_hot_batch_is_one_round_trip(store, round_trips, limits, keys):
     await store.save_queue(Queue("main", 1, limits))
     round_trips.clear()
 
-    await store.enqueue(jobs(500), NOW)
-    leases = await take(store, wanting(500))
+    await store.enqueue([jobs(1, key=str(n % keys) if keys else "")[0] for n in range(500)], NOW)
+    leases = await take(store, wanting(501))
     await store.renew([beat(lease, checkpoint=b"x") for lease in leases], LEASE, NOW)
     succeeded = await store.succeed_many([success(lease) for lease in leases], NOW)
 
@@ -146,6 +155,39 @@ async def test_a_claim_reads_few_pages_whatever_else_waits(store, pages, obstacl
 
     assert len(claimed.leases) == 1
     assert 0 < read < 150
+
+
+@pytest.mark.parametrize("key", ["", "key"])
+async def test_declared_names_add_no_pages_to_a_claim(store, pages, key):
+    async def read(declarations):
+        await store.enqueue(jobs(1, key=key), NOW)
+        claim = wanting(2, declarations=declarations)
+        claimed, count = await pages(claim_by_rules(store, claim, NOW))
+        assert len(claimed.leases) == 1
+        return count
+
+    await read(MANY_NAMES)
+
+    assert 0 < await read(MANY_NAMES) < await read(MANY_NAMES[:1]) + 20
+
+
+async def test_names_in_use_add_no_pages_to_a_claim(store, pages):
+    await store.enqueue([jobs(1, name=each.name)[0] for each in MANY_NAMES * 3], NOW)
+
+    claimed, read = await pages(claim_by_rules(store, wanting(5, declarations=MANY_NAMES), NOW))
+
+    assert [lease.name for lease in claimed.leases] == [each.name for each in MANY_NAMES[:5]]
+    assert 0 < read < 100
+
+
+async def test_priorities_with_nothing_due_add_no_pages_to_a_lone_job(store, pages):
+    await store.enqueue([*OBSTACLES["priorities"](2000), *jobs(1, priority=-7)], NOW)
+
+    found, polling = await pages(store.start_times(["job"], (), flow, NOW, NOW + 2))
+    claimed, claiming = await pages(claim_by_rules(store, wanting(2), NOW))
+
+    assert (found, len(claimed.leases), claimed.next_due) == ({"main": NOW}, 1, NOW + 60)
+    assert 0 < max(polling, claiming) < 150
 
 
 async def test_heartbeats_and_successes_probe_for_their_leases(store, pages):

@@ -3,7 +3,7 @@
 import pytest
 
 from harness import idle_queues
-from harness.backlogs import OBSTACLES, jobs
+from harness.backlogs import MANY_NAMES, OBSTACLES, jobs
 from wakeline_broker.contract import Limits, Queue, Rate, TransitionFilter
 from wakeline_broker.core import flow
 from wakeline_stores.conformance.moves import NOW, success, take, wanting
@@ -40,6 +40,15 @@ async def test_a_claim_takes_few_steps_whatever_else_waits(store, obstacle, limi
 
     assert len(leases) == 1
     assert 0 < taken < BACKLOG
+
+
+async def test_names_add_no_steps_to_a_claim(store):
+    await store.enqueue([jobs(1, name=each.name)[0] for each in MANY_NAMES * 3], NOW)
+
+    leases, taken = await steps(store, take(store, wanting(1, declarations=MANY_NAMES)))
+
+    assert len(leases) == 1
+    assert 0 < taken < 3 * len(MANY_NAMES)
 
 
 async def test_finished_jobs_add_no_steps_to_a_count_or_a_claim(store):

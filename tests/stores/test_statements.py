@@ -6,7 +6,7 @@ import sqlite3
 from contextlib import closing
 
 from harness.postgres import query
-from wakeline_stores.conformance.flow_moves import run
+from wakeline_broker.core import flow
 from wakeline_stores.conformance.moves import NOW, new
 
 
@@ -16,11 +16,11 @@ async def test_a_logged_statement_can_be_given_to_the_engine_as_it_is(
     store = make_store(store_url, schema=f"s{secrets.token_hex(4)}")
     await store.enqueue([new("a", key="k")], NOW)
     with caplog.at_level(logging.DEBUG, "wakeline.sql"):
-        assert await run(store) == "a"
+        assert await store.start_times(["job"], (), flow, NOW, NOW) == {"main": NOW}
 
-    [statement] = [each for each in caplog.messages if "SELECT l.key, l.name" in each]
+    [statement] = [each for each in caplog.messages if "FROM first_due" in each]
     if store_url.startswith("sqlite"):
         with closing(sqlite3.connect(store.path)) as connection:
-            assert connection.execute(f"EXPLAIN {statement}", dict.fromkeys("12345")).fetchall()
+            assert connection.execute(f"EXPLAIN {statement}", dict.fromkeys("12")).fetchall()
     else:
         query(store_url, f"DO $do$ BEGIN EXECUTE $sql$PREPARE pasted AS {statement}$sql$; END $do$")

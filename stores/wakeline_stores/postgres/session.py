@@ -34,8 +34,7 @@ class PostgresSession(Session):
     sql = PostgresDialect()
 
     insert_jobs = enqueue.insert_jobs
-    lease_next = claim.lease_next
-    lease_chosen = claim.lease_chosen
+    claim = claim.claim
     renew = leases.renew
     succeed = leases.succeed
 

@@ -12,7 +12,6 @@ from wakeline_broker.contract import (
     Claim,
     Claimed,
     HistoryPolicy,
-    Lease,
     LeaseStatus,
     NewJob,
     PositionFloor,
@@ -86,13 +85,8 @@ class Session(Protocol):
     async def insert_jobs(self, jobs: Sequence[NewJob], now: float) -> Collection[str] | None:
         """Store the jobs whose ids are new. Gives those ids, or None if that was all of them."""
 
-    async def lease_next(self, claim: Claim, limited: bool, now: float) -> Claimed:
-        """Lease the next jobs without keys. `limited` says that they count against a limit."""
-
-    async def lease_chosen(
-        self, claim: Claim, seqs: list[int], limited: bool, now: float
-    ) -> list[Lease]:
-        """Lease these waiting jobs, in this order."""
+    async def claim(self, claim: Claim, now: float) -> Claimed:
+        """A whole claim inside this transaction. It takes the queue's lock."""
 
     async def renew(
         self, beats: Sequence[Beat], lease_seconds: float, now: float

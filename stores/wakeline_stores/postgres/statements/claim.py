@@ -4,39 +4,34 @@ from itertools import repeat
 
 from wakeline_broker.contract import Claim, Claimed, Lease, Origin
 from wakeline_stores.postgres.statements import parameters
-from wakeline_stores.sql.columns import pack, unpack, unpack_labels
+from wakeline_stores.sql.claiming.declared import declared
+from wakeline_stores.sql.columns import unpack, unpack_labels
 from wakeline_stores.sql.database import Row, Session
 
-_TAKE = f"SELECT * FROM wl.take({parameters(13)})"
+_AT_ONCE = f"CALL wl.claim({parameters(11)}, {{version}})"
+_WITHIN = f"SELECT * FROM wl.claim_within({parameters(11)})"
 
 
-async def claim_at_once(db: Session, claim: Claim, now: float) -> Claimed | None:
-    """A whole claim outside any transaction, or None if it needs the rules."""
-    call = f"CALL wl.claim({parameters(11)}, {{version}})"
-    [(done, *columns)] = await db.fetch(call, *claim_arguments(claim), now, db.history)
-    return read_claimed(claim, columns) if done else None
+async def claim_at_once(db: Session, claim: Claim, now: float) -> Claimed:
+    """A whole claim outside any transaction."""
+    [(_, *columns)] = await db.fetch(_AT_ONCE, *claim_arguments(claim), now, db.history)
+    return read_claimed(claim, columns)
 
 
-async def lease_next(db: Session, claim: Claim, limited: bool, now: float) -> Claimed:
-    [row] = await db.fetch(_TAKE, *claim_arguments(claim), now, db.history, limited, None)
-    return read_claimed(claim, row)
-
-
-async def lease_chosen(
-    db: Session, claim: Claim, seqs: list[int], limited: bool, now: float
-) -> list[Lease]:
-    [row] = await db.fetch(_TAKE, *claim_arguments(claim), now, db.history, limited, seqs)
-    return read_claimed(claim, row).leases
+async def claim(db: Session, claim: Claim, now: float) -> Claimed:
+    [(_, *columns)] = await db.fetch(_WITHIN, *claim_arguments(claim), now, db.history)
+    return read_claimed(claim, columns)
 
 
 def claim_arguments(claim: Claim) -> tuple[object, ...]:
     """Those of `wl.claim_within`, up to `_now`."""
     workers = {worker_id: n for n, worker_id in enumerate(dict.fromkeys(claim.slots), 1)}
+    _, names, retries, timeouts = declared(claim)
     return (
         claim.queue,
-        claim.names,
-        [pack(declaration.retry) for declaration in claim.declarations],
-        [declaration.timeout for declaration in claim.declarations],
+        names,
+        retries,
+        timeouts,
         list(workers),
         [workers[worker_id] for worker_id in claim.slots],
         claim.max_bytes,

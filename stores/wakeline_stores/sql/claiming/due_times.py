@@ -1,54 +1,10 @@
 """When waiting jobs are due, from a bounded number of index probes however many wait."""
 
 from collections.abc import Collection
-from functools import cache
-from typing import NamedTuple
 
 from wakeline_stores.sql.claiming import unread
 from wakeline_stores.sql.database import Session, reads
-from wakeline_stores.sql.dialect import Dialect
 from wakeline_stores.sql.jobs.tallies import SUMS
-
-
-class FirstDue(NamedTuple):
-    """The earliest time among a queue's jobs of one priority and name."""
-
-    priority: int
-    name: str
-    due_at: float
-    keyed: bool = False
-
-
-async def unkeyed(db: Session, queue: str, names: list[str]) -> list[FirstDue]:
-    return [FirstDue(*row) for row in await db.fetch(_first_due(db.sql, False), queue, names)]
-
-
-async def keyed_and_unkeyed(db: Session, queue: str, names: list[str]) -> list[FirstDue]:
-    query = f"""SELECT *, false FROM ({_first_due(db.sql, False)}) AS unkeyed
-                UNION ALL SELECT *, true FROM ({_first_due(db.sql, True)}) AS keyed"""
-    return [FirstDue(*row) for row in await db.fetch(query, queue, names)]
-
-
-@cache
-def _first_due(sql: Dialect, keyed: bool) -> str:
-    """Hops from one priority to the next, among the lanes or among the jobs without keys."""
-    rows, time = "wl.waiting WHERE queue = $1 AND key = '' AND NOT awaiting", "due_at"
-    if keyed:
-        rows, time = "wl.lanes WHERE queue = $1 AND NOT blocked", "turn_at"
-    return f"""
-        WITH RECURSIVE level (name, priority) AS (
-            SELECT value, (SELECT priority FROM {rows} AND name = value
-                           ORDER BY priority DESC LIMIT 1)
-            FROM {sql.each("$2", "text")}
-            UNION ALL
-            SELECT name, (SELECT priority FROM {rows} AND name = level.name
-                          AND priority < level.priority ORDER BY priority DESC LIMIT 1)
-            FROM level WHERE priority IS NOT NULL
-        )
-        SELECT priority, name, (SELECT {time} FROM {rows} AND name = level.name
-                                AND priority = level.priority ORDER BY {time} LIMIT 1)
-        FROM level WHERE priority IS NOT NULL
-    """
 
 
 @reads

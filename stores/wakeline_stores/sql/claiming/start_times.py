@@ -42,36 +42,34 @@ def _allowed_at(
 
 @cache
 def _query(sql: Dialect, kinds: str) -> str:
-    """Hops from one priority to the next, among the jobs without keys and among the lanes.
+    """Takes two probes for the jobs without keys, and hops from one priority of lanes to the next.
 
     A wake-up that is yet to be folded counts from its job's due time. One without a job counts at
     once, as do more than 100: a claim then folds them. Neither counts once the jobs with keys are
     gone.
     """
-    unkeyed = "wl.waiting WHERE NOT awaiting AND key = ''"
     lanes = "wl.lanes WHERE NOT blocked"
     kind = "name = kind.name AND queue = kind.queue"
     level = "name = level.name AND queue = level.queue"
-    highest = "ORDER BY priority DESC LIMIT 1"
+    waiting = f"wl.waiting WHERE NOT awaiting AND {kind}"
     return f"""
     WITH RECURSIVE
     kind (queue, name) AS ({kinds}),
-    level (queue, name, keyed, priority) AS (
-        SELECT queue, name, false, (SELECT priority FROM {unkeyed} AND {kind} {highest}) FROM kind
+    level (queue, name, priority) AS (
+        SELECT queue, name, 32767 FROM kind WHERE (SELECT true FROM {waiting} AND key > '' LIMIT 1)
         UNION ALL
-        SELECT queue, name, true, 32767 FROM kind
-        WHERE (SELECT true FROM wl.waiting WHERE NOT awaiting AND key > '' AND {kind} LIMIT 1)
-        UNION ALL
-        SELECT queue, name, keyed, CASE WHEN keyed
-            THEN (SELECT priority FROM {lanes} AND {level} AND priority < level.priority {highest})
-            ELSE (SELECT priority FROM {unkeyed} AND {level} AND priority < level.priority
-                  {highest}) END
+        SELECT queue, name, (SELECT priority FROM {lanes} AND {level} AND priority < level.priority
+                             ORDER BY priority DESC LIMIT 1)
         FROM level WHERE priority IS NOT NULL
     ),
-    first_due AS (
-        SELECT queue, name, min(CASE
-            WHEN NOT keyed THEN (SELECT due_at FROM {unkeyed} AND {level}
-                                 AND priority = level.priority ORDER BY due_at LIMIT 1)
+    due (queue, name, due_at) AS (
+        SELECT queue, name, (SELECT due_at FROM {waiting} AND key = '' AND priority = 0
+                             ORDER BY due_at LIMIT 1) FROM kind
+        UNION ALL
+        SELECT queue, name, (SELECT due_at FROM {waiting} AND place IS NULL AND priority <> 0
+                             ORDER BY due_at LIMIT 1) FROM kind
+        UNION ALL
+        SELECT queue, name, CASE
             WHEN priority < 32767 THEN (SELECT turn_at FROM {lanes} AND {level}
                                         AND priority = level.priority ORDER BY turn_at LIMIT 1)
             ELSE (SELECT CASE WHEN count(*) > 100 THEN 0
@@ -79,9 +77,10 @@ def _query(sql: Dialect, kinds: str) -> str:
                                             WHEN name = level.name THEN due_at END) END
                   FROM (SELECT name, due_at FROM wl.wakeups WHERE queue = level.queue LIMIT 101)
                        AS woken)
-            END) AS due_at
-        FROM level WHERE priority IS NOT NULL GROUP BY queue, name
-    )
+            END
+        FROM level WHERE priority IS NOT NULL
+    ),
+    first_due AS (SELECT queue, name, min(due_at) AS due_at FROM due GROUP BY queue, name)
     SELECT first_due.queue, first_due.name, first_due.due_at, q.record,
            CASE WHEN q.limited
                 THEN (SELECT record FROM wl.meters WHERE queue = first_due.queue) END,

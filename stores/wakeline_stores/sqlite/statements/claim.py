@@ -1,97 +1,75 @@
-"""Leasing jobs on SQLite."""
+"""A whole claim on SQLite, by the core's rules.
 
-from itertools import groupby
+`line.py` chooses among the jobs without keys, `turns.py` among keys, and `take.py` leases them.
+"""
 
-from wakeline_broker.contract import Claim, Claimed, Lease, Origin, Reason, Retry, State
-from wakeline_stores.sql.claiming import due_times
-from wakeline_stores.sql.columns import pack, unpack, unpack_labels
+from msgspec.structs import replace
+
+from wakeline_broker.contract import Claim, Claimed, Lease, Limits, Meter
+from wakeline_stores.sql.claiming import lanes, queues
+from wakeline_stores.sql.columns import pack
 from wakeline_stores.sql.database import Session
-from wakeline_stores.sql.history import feed
-from wakeline_stores.sql.jobs.tallies import tally_moves
+from wakeline_stores.sql.jobs import tallies
+from wakeline_stores.sqlite.statements import line, turns
+from wakeline_stores.sqlite.statements.take import take
 
-_CANDIDATES = """
-    SELECT w.seq, w.size FROM json_each($2) names CROSS JOIN wl.waiting w
-    WHERE w.seq IN (SELECT seq FROM wl.waiting
-                    WHERE name = names.value AND queue = $1 AND key = '' AND priority = $3
-                      AND due_at <= $4 AND NOT awaiting
-                    ORDER BY due_at, seq LIMIT $5)
-    ORDER BY w.due_at, w.seq LIMIT $5
+_PASSES = 8
+
+_SAVE_METER = """
+    INSERT INTO wl.meters (queue, record) VALUES ($1, $2)
+    ON CONFLICT (queue) DO UPDATE SET record = excluded.record
 """
-_CHOSEN = """
-    SELECT w.seq, w.attempt + 1, j.id, j.name, j.key, j.retry, j.timeout, w.due_at, w.has_children,
-           j.content_type, j.encoding, j.payload, j.origin, j.enqueued_at, j.tags, w.name,
-           CASE WHEN w.attempt > 0 THEN (SELECT checkpoint FROM wl.details WHERE seq = w.seq) END,
-           CASE WHEN w.attempt > 0 THEN (SELECT failures FROM wl.details WHERE seq = w.seq) END
-    FROM json_each($1) chosen CROSS JOIN wl.waiting w CROSS JOIN wl.jobs j
-    WHERE w.seq = chosen.value AND j.seq = w.seq
-"""
-_HOLD = """
-    INSERT INTO wl.leases (seq, attempt, worker_id, id, name, queue, key, retry, due_at, started_at,
-                           expires_at, timeout_at, limited, has_children, stamp)
-    VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)
+_KEYS = """
+    SELECT EXISTS (SELECT 1 FROM wl.lanes INDEXED BY wl.lanes_next
+                   WHERE queue = $1 AND NOT blocked),
+           EXISTS (SELECT 1 FROM wl.wakeups WHERE queue = $1)
 """
 
 
-async def lease_next(db: Session, claim: Claim, limited: bool, now: float) -> Claimed:
-    first = await due_times.unkeyed(db, claim.queue, claim.names)
-    chosen, full = await _choose(db, claim, first, now)
-    leases = await lease_chosen(db, claim, chosen, limited, now) if chosen else []
-    if full:
-        return Claimed(leases, now)
-    if leases:
-        first = await due_times.unkeyed(db, claim.queue, claim.names)
-    return Claimed(leases, min((each.due_at for each in first), default=None))
+async def claim(db: Session, claim: Claim, now: float) -> Claimed:
+    queue, before, running = await queues.state(db, claim.queue)
+    allowed, next_due = claim.rules.allowance(queue, before, running, now)
+    if not allowed or not claim.slots:
+        return Claimed([], next_due)
+    if allowed < len(claim.slots):
+        claim = replace(claim, slots=claim.slots[: int(allowed)])
+
+    claimed, meter = await _fill(db, claim, queue.limits, before, now)
+    started = len(claimed.leases)
+    meter = claim.rules.spend(queue, meter, started, now)
+    if meter != before:
+        await db.execute(_SAVE_METER, claim.queue, pack(meter))
+    _, next_allowed = claim.rules.allowance(queue, meter, running + started, now)
+    if claimed.next_due is None or next_allowed is None:
+        return Claimed(claimed.leases, None)
+    return Claimed(claimed.leases, max(claimed.next_due, next_allowed))
 
 
-async def _choose(
-    db: Session, claim: Claim, first: list[due_times.FirstDue], now: float
-) -> tuple[list[int], bool]:
-    """The seqs to lease, and whether they use up the claim's slots or bytes."""
-    chosen: list[int] = []
-    room = claim.max_bytes
-    due = sorted((each for each in first if each.due_at <= now), reverse=True)
-    for priority, level in groupby(due, lambda each: each.priority):
-        names = [each.name for each in level]
-        wanted = len(claim.slots) - len(chosen)
-        for seq, size in await db.fetch(_CANDIDATES, claim.queue, names, priority, now, wanted):
-            chosen.append(seq)
-            room -= size
-            if room <= 0:
-                return chosen, True
-        if len(chosen) == len(claim.slots):
-            return chosen, True
-    return chosen, False
-
-
-async def lease_chosen(
-    db: Session, claim: Claim, seqs: list[int], limited: bool, now: float
-) -> list[Lease]:
-    declared = {
-        each.name: (pack(each.retry), each.retry.attempts, each.timeout)
-        for each in claim.declarations
-    }
-    queue, expires_at = claim.queue, now + claim.lease_seconds
-    leases, rows = [], []
-    for worker_id, row in zip(claim.slots, await db.fetch(_CHOSEN, seqs), strict=False):
-        (seq, attempt, id, name, key, own_retry, own_timeout, due_at, has_children, content_type,
-         encoding, payload, origin, enqueued_at, tags, asked_for, checkpoint, failures
-        ) = row  # fmt: skip
-        retry, attempts, timeout = declared[asked_for]
-        timeout = own_timeout or timeout
-        if own_retry:
-            retry, attempts = own_retry, unpack(own_retry, Retry).attempts
-        leases.append(
-            Lease(seq, attempt, worker_id, id, name, queue, key, payload, content_type, encoding,
-                  timeout, checkpoint, origin and unpack(origin, Origin), due_at, claim.stamp,
-                  enqueued_at, unpack_labels(tags) if tags else (), attempts - (failures or 0))
-        )  # fmt: skip
-        rows.append(
-            (seq, attempt, worker_id, id, name, queue, key, retry, due_at, now, expires_at,
-             timeout and now + timeout, limited, has_children, claim.stamp)
-        )  # fmt: skip
-    await db.execute("DELETE FROM wl.waiting WHERE seq IN (SELECT value FROM json_each($1))", seqs)
-    await db.execute_batch(_HOLD, rows)
-    entries = [feed.entry(e.job_id, e.name, queue, e.key, e.attempt) for e in leases]
-    await feed.append(db, [feed.TransitionRun(State.LEASED, Reason.CLAIMED, entries)], now)
-    await tally_moves(db, [(queue, each.name) for each in leases], State.SCHEDULED, State.LEASED)
-    return leases
+async def _fill(
+    db: Session, claim: Claim, limits: Limits, meter: Meter, now: float
+) -> tuple[Claimed, Meter]:
+    """Each pass takes from one priority. With no lane's turn come, one takes all that is left."""
+    [(has_lanes, lanes_changed)] = await db.fetch(_KEYS, claim.queue)
+    up_to_date = not lanes_changed or await lanes.fold(db, [claim.queue], now)
+    leases: list[Lease] = []
+    next_due: float | None = now
+    for _ in range(_PASSES if up_to_date else 0):
+        unkeyed, next_due = await line.next_in_line(db, claim, now)
+        first = await turns.next_lanes(db, claim) if has_lanes or lanes_changed else []
+        if due := [each for each in first if each.turn_at <= now]:
+            deal = await turns.deal(db, claim, due, unkeyed, limits, meter, now)
+            seqs, meter, lanes_changed, next_due = deal.seqs, deal.meter, True, now
+        else:
+            seqs = [job.seq for job in unkeyed]
+            next_due = line.earliest(next_due, *(each.turn_at for each in first))
+        new = await take(db, claim, seqs, limits != Limits(), now) if seqs else []
+        leases += new
+        if not due:
+            break
+        room = claim.max_bytes - sum(lease.size for lease in new)
+        claim = replace(claim, slots=claim.slots[len(new) :], max_bytes=room)
+        if not claim.slots or room <= 0:
+            break
+    if lanes_changed and not leases:
+        await tallies.stir(db, [claim.queue])
+    return Claimed(leases, next_due), meter

@@ -25,33 +25,251 @@ CREATE FUNCTION wakeline.claim_within(_queue text, _names text[], _retries text[
     LANGUAGE plpgsql
     AS $$
 DECLARE
+    most_wakeups CONSTANT int := 20000;
+    wanted int := cardinality(_slots);
+    started int := 0;
+    -- The queue's limits. Each is NULL if it has none, as are `room` and `tokens`.
     settings "wakeline".queues;
-    next_turn float8;
+    limits jsonb;
+    speed float8;
+    per_key bigint;
+    ordered boolean := false;
+    room bigint;
+    tokens float8;
+    has_lanes boolean;
+    has_wakeups boolean;
+    folded int := 0;
+    meter record;
+    next_allowed float8;
+    lanes record;
+    top int;
+    addresses tid[];
+    unkeyed_last int;
+    dealt boolean := false;
+    taken record;
 BEGIN
+    done := true;
     PERFORM "wakeline".take_locks(ARRAY['queue ' || _queue]);
     SELECT * INTO settings FROM "wakeline".queues WHERE name = _queue;
-    done := coalesce(settings.paused_until <= _now, true);
-    IF done AND settings.ceiling IS NOT NULL THEN
-        SELECT count(*) + cardinality(_slots) <= settings.ceiling INTO done
-        FROM "wakeline".leases WHERE limited AND queue = _queue;
+    IF settings.paused_until > _now THEN
+        next_due := settings.paused_until;
+        RETURN;
     END IF;
-    IF done AND EXISTS (SELECT FROM unnest(_names) AS declared
-                        WHERE (SELECT true FROM "wakeline".waiting
-                               WHERE name = declared AND queue = _queue AND key > ''
-                                 AND NOT awaiting LIMIT 1)) THEN
-        SELECT min("wakeline".next_turn(declared, _queue)) INTO next_turn FROM unnest(_names) AS declared;
-        done := coalesce(next_turn > _now, true)
-            AND NOT EXISTS (SELECT FROM "wakeline".wakeups WHERE queue = _queue);
+    SELECT (SELECT true FROM "wakeline".lanes WHERE queue = _queue AND NOT blocked ORDER BY name LIMIT 1),
+           (SELECT true FROM "wakeline".wakeups WHERE queue = _queue LIMIT 1)
+    INTO has_lanes, has_wakeups;
+    IF settings.limited OR has_lanes OR has_wakeups THEN
+        SELECT coalesce(m.tokens, 0) AS tokens, m.tokens_at, coalesce(m.turn, 0) AS turn,
+               coalesce(m.unkeyed_turn_at, 0) AS unkeyed_turn_at,
+               coalesce(m.unkeyed_turn, 0) AS unkeyed_turn
+        INTO meter
+        FROM json_to_record(coalesce((SELECT record FROM "wakeline".meters WHERE queue = _queue), '{}')::json)
+             AS m (tokens float8, tokens_at float8, turn bigint, unkeyed_turn_at float8,
+                   unkeyed_turn bigint);
     END IF;
-    IF done THEN
-        SELECT * INTO seqs, attempts, ids, names, keys, payloads, content_types, encodings,
-                      timeouts, checkpoints, origins, due_ats, enqueued_ats, tag_lists,
-                      attempts_left, next_due
-        FROM "wakeline".take(_queue, _names, _retries, _timeouts, _workers, _slots, _max_bytes, _lease,
-                     _stamp, _now, _history, settings.limited IS TRUE, NULL);
-        next_due := least(next_due, next_turn);
+    IF settings.limited THEN
+        limits := settings.record;
+        ordered := "wakeline".limit_of(limits, 'ordered')::boolean IS TRUE;
+        per_key := CASE WHEN ordered THEN 1 ELSE nullif("wakeline".limit_of(limits, 'per_key')::bigint, 0) END;
+        room := nullif("wakeline".limit_of(limits, 'concurrency')::bigint, 0);
+        IF room IS NOT NULL THEN
+            room := room - (SELECT count(*) FROM "wakeline".leases WHERE limited AND queue = _queue);
+        END IF;
+        limits := "wakeline".limit_of(limits, 'rate');
+        speed := nullif((limits -> 'count')::float8, 0) / (limits -> 'per')::float8;
+        IF speed IS NOT NULL THEN
+            tokens := "wakeline".tokens(speed, (limits -> 'burst')::float8, meter.tokens, meter.tokens_at, _now);
+        END IF;
+        next_due := "wakeline".next_allowed(room, speed, tokens, greatest(_now, meter.tokens_at), _now);
+        IF next_due IS DISTINCT FROM _now THEN
+            RETURN;
+        END IF;
+        wanted := least(wanted, room, floor(tokens + 1e-6));
+    END IF;
+    IF has_wakeups AND wanted > 0 THEN
+        folded := "wakeline".fold_wakeups(_queue, most_wakeups, _now);
+        has_lanes := true;
+    END IF;
+    -- Each pass takes from one priority. With no lane's turn come, one pass takes all that is left.
+    FOR _ IN 1..8 LOOP
+        next_due := _now;
+        -- The lanes must be up to date first.
+        EXIT WHEN started = wanted OR _max_bytes <= 0 OR folded = most_wakeups;
+        SELECT * INTO addresses, next_due
+        FROM "wakeline".next_in_line(_queue, _names, wanted - started, _max_bytes, _now);
+        top := NULL;
+        IF has_lanes THEN
+            lanes := "wakeline".next_lanes(_queue, _names, _now);
+            top := lanes.top;
+            next_due := least(next_due, lanes.next_turn);
+        END IF;
+        IF top IS NOT NULL THEN
+            IF addresses <> '{}' THEN
+                SELECT greatest(top, priority), CASE WHEN priority < top THEN '{}' ELSE addresses END
+                INTO top, addresses FROM "wakeline".waiting WHERE ctid = addresses[1];
+            END IF;
+            SELECT * INTO addresses, unkeyed_last
+            FROM "wakeline".deal(_queue, _names, top, CASE WHEN top = lanes.top THEN lanes.names END,
+                         addresses, per_key, ordered, meter.turn, meter.unkeyed_turn_at,
+                         meter.unkeyed_turn, wanted - started, _max_bytes, _now);
+            IF unkeyed_last IS NOT NULL THEN
+                meter.unkeyed_turn_at := _now;
+                meter.unkeyed_turn := meter.turn + unkeyed_last;
+            END IF;
+            meter.turn := meter.turn + cardinality(addresses);
+            dealt := true;
+            next_due := _now;
+        END IF;
+        IF addresses <> '{}' THEN
+            taken := "wakeline".take(_queue, _names, _retries, _timeouts, _workers, _slots[started + 1:],
+                             _lease, _stamp, _now, _history, settings.limited IS TRUE, addresses);
+            seqs := seqs || taken.seqs;
+            attempts := attempts || taken.attempts;
+            ids := ids || taken.ids;
+            names := names || taken.names;
+            keys := keys || taken.keys;
+            payloads := payloads || taken.payloads;
+            content_types := content_types || taken.content_types;
+            encodings := encodings || taken.encodings;
+            timeouts := timeouts || taken.timeouts;
+            checkpoints := checkpoints || taken.checkpoints;
+            origins := origins || taken.origins;
+            due_ats := due_ats || taken.due_ats;
+            enqueued_ats := enqueued_ats || taken.enqueued_ats;
+            tag_lists := tag_lists || taken.tag_lists;
+            attempts_left := attempts_left || taken.attempts_left;
+            started := cardinality(seqs);
+            _max_bytes := _max_bytes - taken.bytes;
+        END IF;
+        EXIT WHEN top IS NULL;
+    END LOOP;
+    IF started = 0 THEN
+        IF dealt OR folded > 0 THEN
+            -- No job moved, but the agenda must learn that lanes did.
+            INSERT INTO "wakeline".tallies (queue, name, state, jobs) VALUES (_queue, '', 'scheduled', 0);
+        END IF;
+        RETURN;
+    END IF;
+    IF speed IS NOT NULL THEN
+        tokens := tokens - started;
+        meter.tokens := tokens;
+        -- Another broker's clock may be ahead, and no stretch of time may be credited twice.
+        meter.tokens_at := greatest(_now, meter.tokens_at);
+    END IF;
+    IF dealt OR speed IS NOT NULL THEN
+        PERFORM "wakeline".save_meter(_queue, meter.tokens, meter.tokens_at, meter.turn,
+                              meter.unkeyed_turn_at, meter.unkeyed_turn);
+    END IF;
+    IF settings.limited THEN
+        next_allowed := "wakeline".next_allowed(room - started, speed, tokens, meter.tokens_at, _now);
+        next_due := CASE WHEN next_allowed IS NOT NULL AND next_due IS NOT NULL
+                         THEN greatest(next_due, next_allowed) END;
     END IF;
 END $$;
+CREATE FUNCTION wakeline.deal(_queue text, _names text[], _priority integer, _keyed text[], _unkeyed tid[], _per_key bigint, _ordered boolean, _turn bigint, _unkeyed_turn_at double precision, _unkeyed_turn bigint, _wanted integer, _max_bytes bigint, _now double precision, OUT addresses tid[], OUT unkeyed_last integer) RETURNS record
+    LANGUAGE plpgsql
+    AS $$
+DECLARE
+    keys text[];
+    depth int;
+BEGIN
+    keys := ARRAY(
+        SELECT key FROM (
+            (SELECT * FROM (
+                 SELECT DISTINCT ON (key) lane.* FROM unnest(_keyed) AS declared, LATERAL (
+                     SELECT key, turn_at, turn, first_seq FROM "wakeline".lanes
+                     WHERE queue = _queue AND name = declared AND priority = _priority
+                       AND turn_at <= _now AND NOT blocked
+                     ORDER BY turn_at, turn, first_seq LIMIT _wanted
+                 ) AS lane ORDER BY key, turn_at, turn, first_seq
+             ) AS first ORDER BY turn_at, turn, first_seq LIMIT _wanted)
+            UNION ALL
+            SELECT key, greatest(_unkeyed_turn_at, due_at), _unkeyed_turn, seq FROM "wakeline".waiting
+            WHERE ctid = _unkeyed[1]
+        ) AS next ORDER BY turn_at, turn, first_seq);
+    depth := ceil(_wanted::float8 / cardinality(keys));
+    IF _unkeyed = '{}' THEN
+        depth := least(depth, _per_key);
+    END IF;
+    WITH job AS (
+        -- Each lane's first jobs, due or not: one more than a key may be dealt. An empty lane gives
+        -- one row without a job. In an ordered key only the head, its oldest job, may start.
+        SELECT k.place, standing.room, lane.ctid AS lane, lane.turn_at, lane.turn,
+               _ordered AND NOT leads AS behind, w.*,
+               w.due_at <= _now AND w.is_head = _ordered IS TRUE AS ready
+        FROM unnest(keys) WITH ORDINALITY AS k (key, place)
+        CROSS JOIN LATERAL (
+            SELECT CASE WHEN _per_key IS NOT NULL THEN _per_key - (
+                SELECT count(*) FROM "wakeline".leases WHERE limited AND queue = _queue AND key = k.key
+            ) END AS room WHERE k.key <> '' OFFSET 0
+        ) AS standing
+        LEFT JOIN LATERAL (
+            SELECT ctid, * FROM "wakeline".waiting
+            WHERE _ordered AND queue = _queue AND key = k.key AND place IS NOT NULL
+            ORDER BY place LIMIT 1
+        ) AS head ON true
+        CROSS JOIN LATERAL (
+            SELECT ctid, *, (name = head.name AND priority = head.priority AND NOT head.awaiting)
+                            IS TRUE AS leads
+            FROM "wakeline".lanes WHERE queue = _queue AND key = k.key OFFSET 0
+        ) AS lane
+        LEFT JOIN LATERAL (
+            SELECT head.ctid, head.due_at, head.seq, head.size, true WHERE leads
+            UNION ALL
+            (SELECT ctid, due_at, seq, size, false FROM "wakeline".waiting
+             WHERE name = lane.name AND queue = _queue AND key = k.key AND priority = _priority
+               AND NOT awaiting AND seq IS DISTINCT FROM head.seq
+             ORDER BY due_at, seq LIMIT depth + 1)
+        ) AS w (address, due_at, seq, size, is_head) ON true
+        WHERE lane.priority = _priority AND NOT lane.blocked
+          AND "wakeline".place_among(lane.name, _names) IS NOT NULL
+        UNION ALL
+        SELECT array_position(keys, ''), NULL, NULL, NULL, NULL, false, ctid, due_at, seq, size,
+               false, true
+        FROM "wakeline".waiting WHERE ctid = ANY(_unkeyed[:depth]) AND priority = _priority
+    ), offered AS (
+        -- In each round, every key with room offers its next job.
+        SELECT *, CASE WHEN ready AND row_number() OVER own <= least(depth, room)
+                       THEN row_number() OVER own END AS round
+        FROM job WINDOW own AS (PARTITION BY place ORDER BY ready DESC, due_at, seq)
+    ), dealt AS (
+        SELECT *, CASE WHEN round IS NOT NULL AND count(*) OVER so_far <= _wanted
+                            AND sum(size) OVER so_far - size < _max_bytes
+                       THEN count(*) OVER so_far END AS n
+        FROM offered WINDOW so_far AS (ORDER BY round, place ROWS UNBOUNDED PRECEDING)
+    ), rest AS (
+        -- For each lane, when its next job is due, and what its key was dealt from all its lanes.
+        SELECT lane, turn_at, turn,
+               coalesce(min(due_at) FILTER (WHERE n IS NULL AND is_head),
+                        min(due_at) FILTER (WHERE n IS NULL)) AS due_at,
+               behind OR room <= sum(count(n)) OVER own IS TRUE AS blocked,
+               max(max(n)) OVER own AS last
+        FROM dealt WHERE lane IS NOT NULL GROUP BY place, lane, turn_at, turn, behind, room
+        WINDOW own AS (PARTITION BY place)
+    ), emptied AS (
+        DELETE FROM "wakeline".lanes WHERE ctid = ANY(ARRAY(SELECT lane FROM rest WHERE due_at IS NULL))
+    ), parked AS (
+        UPDATE "wakeline".lanes l
+        SET turn_at = greatest(CASE WHEN last IS NULL THEN rest.turn_at ELSE _now END, due_at),
+            turn = coalesce(_turn + last, rest.turn), blocked = rest.blocked
+        FROM rest WHERE l.ctid = rest.lane AND due_at IS NOT NULL
+    )
+    SELECT coalesce(array_agg(address), '{}'), max(n) FILTER (WHERE lane IS NULL)
+    INTO addresses, unkeyed_last FROM dealt WHERE n IS NOT NULL;
+END $$;
+CREATE FUNCTION wakeline.due_priorities(_name text, _queue text, _now double precision) RETURNS TABLE(priority integer)
+    LANGUAGE sql STABLE
+    AS $$
+    SELECT level.priority
+    FROM (SELECT ARRAY(SELECT w.priority FROM "wakeline".waiting w
+                       WHERE w.name = _name AND w.queue = _queue AND w.due_at <= _now
+                         AND w.priority <> 0 AND w.place IS NULL AND NOT w.awaiting
+                       ORDER BY w.due_at LIMIT 50) AS seen OFFSET 0) AS due,
+    LATERAL ((SELECT DISTINCT unnest(seen || 0) WHERE cardinality(seen) < 50 ORDER BY 1 DESC)
+             UNION ALL
+             SELECT * FROM "wakeline".priorities(_name, _queue) WHERE cardinality(seen) = 50
+    ) AS level (priority)
+$$;
 CREATE FUNCTION wakeline.enqueue(_ids uuid[], _names text[], _queues text[], _due_ats double precision[], _payloads bytea[], _keys text[], _priorities integer[], _timeouts double precision[], _retries text[], _tags text[], _origins text[], _parents integer[], _content_types text[], _encodings text[], _locks text[], _now double precision, _history boolean, _version integer, OUT created text[]) RETURNS text[]
     LANGUAGE plpgsql
     AS $$
@@ -101,6 +319,165 @@ BEGIN
     )
     SELECT CASE WHEN count(*) < cardinality(_ids) THEN ARRAY(SELECT id FROM job) END
     INTO created FROM job;
+END $$;
+CREATE FUNCTION wakeline.first_due(_name text, _queue text, _after double precision) RETURNS TABLE(due_at double precision)
+    LANGUAGE sql STABLE
+    AS $$
+    SELECT least(
+        (SELECT w.due_at FROM "wakeline".waiting w
+         WHERE w.name = _name AND w.queue = _queue AND w.due_at > _after
+           AND w.priority = 0 AND w.key = '' AND NOT w.awaiting ORDER BY w.due_at LIMIT 1),
+        (SELECT w.due_at FROM "wakeline".waiting w
+         WHERE w.name = _name AND w.queue = _queue AND w.due_at > _after
+           AND w.priority <> 0 AND w.place IS NULL AND NOT w.awaiting ORDER BY w.due_at LIMIT 1))
+    OFFSET 0
+$$;
+CREATE FUNCTION wakeline.fold_wakeups(_queue text, _most integer, _now double precision, OUT folded integer) RETURNS integer
+    LANGUAGE plpgsql
+    AS $$
+DECLARE
+    freed text[];
+BEGIN
+    WITH woken AS (
+        DELETE FROM "wakeline".wakeups
+        WHERE ctid = ANY(ARRAY(SELECT ctid FROM "wakeline".wakeups WHERE queue = _queue LIMIT _most))
+        RETURNING key, name, priority, due_at, seq
+    ), joined AS (
+        -- A lane that is already in line keeps its place. One parked for later joins the end.
+        INSERT INTO "wakeline".lanes AS lane (queue, key, name, priority, turn_at, first_seq, woken_at)
+        SELECT _queue, new.*, _now
+        FROM (SELECT DISTINCT ON (key, name, priority) * FROM woken WHERE name IS NOT NULL
+              ORDER BY key, name, priority, due_at, seq OFFSET 0) AS new
+        WHERE (SELECT true FROM "wakeline".waiting
+               WHERE name = new.name AND queue = _queue AND key = new.key
+                 AND priority = new.priority AND NOT awaiting LIMIT 1)
+        ON CONFLICT (queue, key, name, priority) DO UPDATE
+        SET turn_at = greatest(excluded.turn_at, _now), woken_at = _now
+        WHERE lane.turn_at > greatest(excluded.turn_at, _now)
+    )
+    SELECT count(*), array_agg(key) FILTER (WHERE name IS NULL) INTO folded, freed FROM woken;
+    IF freed IS NOT NULL THEN
+        -- A lane may have been parked until the due time of an ordered key's first job, now gone.
+        UPDATE "wakeline".lanes SET blocked = false, turn_at = least(turn_at, _now)
+        WHERE ctid = ANY(ARRAY(
+            SELECT lane.ctid FROM (SELECT DISTINCT unnest(freed)) AS woken (key), LATERAL (
+                SELECT ctid FROM "wakeline".lanes
+                WHERE queue = _queue AND key = woken.key AND (blocked OR turn_at > _now) OFFSET 0
+            ) AS lane));
+    END IF;
+END $$;
+CREATE FUNCTION wakeline.limit_of(_settings jsonb, _name text) RETURNS jsonb
+    LANGUAGE sql IMMUTABLE
+    AS $$
+    SELECT coalesce(_settings -> 'override' -> _name, _settings -> 'declared' -> _name)
+$$;
+CREATE FUNCTION wakeline.next_allowed(_room bigint, _speed double precision, _tokens double precision, _tokens_at double precision, _now double precision) RETURNS double precision
+    LANGUAGE sql IMMUTABLE
+    AS $$
+    SELECT CASE
+        WHEN _room <= 0 THEN NULL
+        -- The wait can be shorter than an instant's precision, but it is never nothing.
+        WHEN _tokens + 1e-6 < 1
+            THEN greatest(_tokens_at + (1 - _tokens) / _speed, _now + abs(_now) * 1.2e-16)
+        ELSE _now END
+$$;
+CREATE FUNCTION wakeline.next_by_name(_queue text, _names text[], _wanted integer, _max_bytes bigint, _now double precision, OUT addresses tid[], OUT next_due double precision) RETURNS record
+    LANGUAGE plpgsql
+    AS $$
+DECLARE
+    due_names text[];
+    candidates int;
+BEGIN
+    SELECT array_agg(declared) FILTER (WHERE due_at <= _now),
+           min(due_at) FILTER (WHERE due_at > _now)
+    INTO due_names, next_due
+    FROM unnest(_names) AS declared, "wakeline".first_due(declared, _queue, '-infinity');
+    SELECT coalesce(array_agg(ctid) FILTER (WHERE bytes_before < _max_bytes), '{}'), count(*)
+    INTO addresses, candidates
+    FROM (SELECT ctid, sum(size) OVER (ROWS UNBOUNDED PRECEDING) - size AS bytes_before
+          FROM (SELECT first.* FROM unnest(due_names) AS declared, LATERAL (
+                    SELECT due.* FROM "wakeline".due_priorities(declared, _queue, _now) AS level, LATERAL (
+                        SELECT ctid, priority, due_at, seq, size FROM "wakeline".waiting
+                        WHERE name = declared AND queue = _queue AND key = ''
+                          AND priority = level.priority AND due_at <= _now AND NOT awaiting
+                        ORDER BY due_at, seq LIMIT _wanted
+                    ) AS due LIMIT _wanted
+                ) AS first
+                ORDER BY priority DESC, due_at, seq LIMIT _wanted) AS candidate
+    ) AS sized;
+    IF candidates = _wanted OR candidates > cardinality(addresses) THEN
+        next_due := _now;
+    ELSE
+        SELECT least(next_due, min(due_at)) INTO next_due
+        FROM unnest(due_names) AS declared, "wakeline".first_due(declared, _queue, _now);
+    END IF;
+END $$;
+CREATE FUNCTION wakeline.next_in_line(_queue text, _names text[], _wanted integer, _max_bytes bigint, _now double precision, OUT addresses tid[], OUT next_due double precision) RETURNS record
+    LANGUAGE plpgsql
+    AS $$
+DECLARE
+    -- Going by name costs about as much as passing this many jobs.
+    patience int := 50 + 5 * cardinality(_names);
+    room bigint := _max_bytes;
+    below int := 32767;
+    job record;
+BEGIN
+    addresses := '{}';
+    <<levels>>
+    FOR _ IN 1..6 LOOP
+        FOR job IN
+            SELECT ctid, priority, due_at, size, "wakeline".place_among(name, _names) IS NULL AS other
+            FROM "wakeline".waiting
+            WHERE queue = _queue AND -priority > -below AND place IS NULL AND NOT awaiting
+            ORDER BY -priority, due_at, seq
+        LOOP
+            IF job.other THEN
+                patience := patience - 1;
+                EXIT levels WHEN patience = 0;
+            ELSIF job.due_at > _now THEN
+                next_due := least(next_due, job.due_at);
+                below := job.priority;
+                CONTINUE levels;
+            ELSE
+                addresses := addresses || job.ctid;
+                room := room - job.size;
+                IF cardinality(addresses) = _wanted OR room <= 0 THEN
+                    next_due := _now;
+                    RETURN;
+                END IF;
+            END IF;
+        END LOOP;
+        RETURN;
+    END LOOP;
+    SELECT * INTO addresses, next_due
+    FROM "wakeline".next_by_name(_queue, _names, _wanted, _max_bytes, _now);
+END $$;
+CREATE FUNCTION wakeline.next_lanes(_queue text, _names text[], _now double precision, OUT top integer, OUT names text[], OUT next_turn double precision) RETURNS record
+    LANGUAGE plpgsql
+    AS $$
+DECLARE
+    at_name text := '';
+    at_priority int := 32767;
+    at_turn float8;
+BEGIN
+    LOOP
+        SELECT name, priority, turn_at INTO at_name, at_priority, at_turn FROM "wakeline".lanes
+        WHERE queue = _queue AND (name, priority) > (at_name, at_priority) AND NOT blocked
+        ORDER BY name, priority, turn_at LIMIT 1;
+        EXIT WHEN NOT FOUND;
+        IF "wakeline".place_among(at_name, _names) IS NULL THEN
+            at_priority := 32767;
+            CONTINUE;
+        END IF;
+        next_turn := least(next_turn, at_turn);
+        CONTINUE WHEN at_turn > _now OR at_priority < top;
+        IF at_priority = top THEN
+            names := names || at_name;
+        ELSE
+            top := at_priority;
+            names := ARRAY[at_name];
+        END IF;
+    END LOOP;
 END $$;
 CREATE FUNCTION wakeline.next_turn(_name text, _queue text, OUT next double precision) RETURNS double precision
     LANGUAGE plpgsql STABLE
@@ -154,6 +531,12 @@ BEGIN
     END IF;
     head := head + total - counted;
 END $$;
+CREATE FUNCTION wakeline.place_among(_name text, _names text[]) RETURNS integer
+    LANGUAGE sql IMMUTABLE
+    AS $$
+    SELECT CASE WHEN _names[width_bucket(_name COLLATE "C", _names)] = _name
+                THEN width_bucket(_name COLLATE "C", _names) END
+$$;
 CREATE FUNCTION wakeline.priorities(_name text, _queue text) RETURNS TABLE(priority integer)
     LANGUAGE sql STABLE
     AS $$
@@ -192,6 +575,17 @@ BEGIN
            string_agg(CASE WHEN cancel_requested THEN 'C' WHEN timeout_at <= _now THEN 'T'
                            ELSE 'R' END, '')
     INTO places, statuses FROM renewed;
+END $$;
+CREATE FUNCTION wakeline.save_meter(_queue text, _tokens double precision, _tokens_at double precision, _turn bigint, _unkeyed_turn_at double precision, _unkeyed_turn bigint) RETURNS void
+    LANGUAGE plpgsql
+    SET extra_float_digits TO '1'
+    AS $$
+BEGIN
+    INSERT INTO "wakeline".meters (queue, record)
+    VALUES (_queue, json_build_object(
+        'tokens', _tokens, 'tokens_at', _tokens_at, 'turn', _turn,
+        'unkeyed_turn_at', _unkeyed_turn_at, 'unkeyed_turn', _unkeyed_turn))
+    ON CONFLICT (queue) DO UPDATE SET record = excluded.record;
 END $$;
 CREATE FUNCTION wakeline.set_up(_version integer) RETURNS void
     LANGUAGE plpgsql
@@ -263,85 +657,53 @@ BEGIN
             FROM (SELECT queue, name, started_at, count(*) AS jobs FROM done GROUP BY 1, 2, 3) AS r)
     INTO places, freed, parents, runs FROM done;
 END $$;
-CREATE FUNCTION wakeline.take(_queue text, _names text[], _retries text[], _timeouts double precision[], _workers text[], _slots integer[], _max_bytes bigint, _lease double precision, _stamp bigint, _now double precision, _history boolean, _limited boolean, _chosen bigint[], OUT seqs bigint[], OUT attempts integer[], OUT ids text[], OUT names text[], OUT keys text[], OUT payloads bytea[], OUT content_types text[], OUT encodings text[], OUT timeouts double precision[], OUT checkpoints bytea[], OUT origins text[], OUT due_ats double precision[], OUT enqueued_ats double precision[], OUT tag_lists text[], OUT attempts_left integer[], OUT next_due double precision) RETURNS record
+CREATE FUNCTION wakeline.take(_queue text, _names text[], _retries text[], _timeouts double precision[], _workers text[], _slots integer[], _lease double precision, _stamp bigint, _now double precision, _history boolean, _limited boolean, _addresses tid[], OUT seqs bigint[], OUT attempts integer[], OUT ids text[], OUT names text[], OUT keys text[], OUT payloads bytea[], OUT content_types text[], OUT encodings text[], OUT timeouts double precision[], OUT checkpoints bytea[], OUT origins text[], OUT due_ats double precision[], OUT enqueued_ats double precision[], OUT tag_lists text[], OUT attempts_left integer[], OUT bytes bigint) RETURNS record
     LANGUAGE plpgsql
     AS $$
-DECLARE
-    wanted int := cardinality(_slots);
-    addresses tid[];
 BEGIN
-    IF _chosen IS NOT NULL THEN
-        addresses := ARRAY(SELECT (SELECT ctid FROM "wakeline".waiting WHERE seq = chosen)
-                           FROM unnest(_chosen) AS chosen);
-    ELSE
-        addresses := ARRAY(
-            SELECT ctid FROM (
-                SELECT ctid, sum(size) OVER (ROWS UNBOUNDED PRECEDING) - size AS bytes_before
-                FROM (SELECT first.* FROM unnest(_names) AS declared, LATERAL (
-                          SELECT due.* FROM "wakeline".priorities(declared, _queue) AS level, LATERAL (
-                              SELECT ctid, priority, due_at, seq, size FROM "wakeline".waiting
-                              WHERE name = declared AND queue = _queue AND key = ''
-                                AND priority = level.priority AND due_at <= _now AND NOT awaiting
-                              ORDER BY due_at, seq LIMIT wanted
-                          ) AS due LIMIT wanted
-                      ) AS first
-                      ORDER BY priority DESC, due_at, seq LIMIT wanted) AS candidate
-            ) AS sized WHERE bytes_before < _max_bytes
-        );
-    END IF;
-    IF cardinality(addresses) > 0 THEN
-        WITH taken AS (
-            DELETE FROM "wakeline".waiting w USING unnest(addresses) WITH ORDINALITY AS c (address, n)
-            WHERE w.ctid = c.address
-            RETURNING w.seq, w.attempt + 1 AS attempt, w.due_at, w.has_children, n,
-                      array_position(_names, w.name) AS declared
-        ), lease AS (
-            SELECT t.seq, t.attempt, t.due_at, t.has_children, j.id, j.id::text AS job_id, j.name,
-                   j.key, j.payload, j.content_type, j.encoding, j.origin, j.enqueued_at, j.tags,
-                   coalesce(j.retry, _retries[declared]) AS retry,
-                   coalesce(j.timeout, _timeouts[declared]) AS timeout,
-                   _workers[_slots[n]] AS worker_id
-            FROM taken t, LATERAL (SELECT * FROM "wakeline".jobs WHERE seq = t.seq OFFSET 0) AS j
-        ), held AS (
-            INSERT INTO "wakeline".leases (seq, attempt, worker_id, id, name, queue, key, retry, due_at,
-                                   started_at, expires_at, timeout_at, limited, has_children, stamp)
-            SELECT seq, attempt, worker_id, id, name, _queue, key, retry, due_at,
-                   _now, _now + _lease, _now + timeout, _limited, has_children, _stamp
-            FROM lease
-        ), fed AS (
-            INSERT INTO "wakeline".feed (size, state, reason, time, entries)
-            SELECT count(*), 'leased', 'claimed', _now,
-                   string_agg(concat_ws(E'\t', job_id, name, _queue, key, attempt), E'\n')
-            FROM lease WHERE _history OR EXISTS (SELECT FROM "wakeline".observers) HAVING count(*) > 0
-        ), counted AS (
-            INSERT INTO "wakeline".tallies (queue, name, state, jobs)
-            SELECT _queue, name, unnest(ARRAY['scheduled', 'leased']),
-                   unnest(ARRAY[-count(*), count(*)])
-            FROM lease GROUP BY name
-        )
-        SELECT array_agg(seq), array_agg(attempt), array_agg(job_id), array_agg(name),
-               array_agg(key), array_agg(payload), array_agg(content_type), array_agg(encoding),
-               array_agg(timeout),
-               array_agg(CASE WHEN attempt > 1
-                              THEN (SELECT checkpoint FROM "wakeline".details WHERE seq = lease.seq) END),
-               array_agg(origin), array_agg(due_at), array_agg(enqueued_at), array_agg(tags),
-               -- A retry policy is the text [attempts,backoff,max_backoff].
-               array_agg(split_part(ltrim(retry, '['), ',', 1)::int - coalesce(
-                   CASE WHEN attempt > 1
-                        THEN (SELECT failures FROM "wakeline".details WHERE seq = lease.seq) END, 0))
-        INTO seqs, attempts, ids, names, keys, payloads, content_types, encodings, timeouts,
-             checkpoints, origins, due_ats, enqueued_ats, tag_lists, attempts_left
-        FROM lease;
-    END IF;
-    IF _chosen IS NOT NULL OR cardinality(seqs) = wanted THEN
-        next_due := _now;
-    ELSE
-        SELECT min((SELECT due_at FROM "wakeline".waiting
-                    WHERE name = declared AND queue = _queue AND key = ''
-                      AND priority = level.priority AND NOT awaiting
-                    ORDER BY due_at LIMIT 1))
-        INTO next_due FROM unnest(_names) AS declared, "wakeline".priorities(declared, _queue) AS level;
-    END IF;
+    WITH taken AS (
+        DELETE FROM "wakeline".waiting w USING unnest(_addresses) WITH ORDINALITY AS c (address, n)
+        WHERE w.ctid = c.address
+        RETURNING w.seq, w.attempt + 1 AS attempt, w.due_at, w.has_children, w.size, n,
+                  "wakeline".place_among(w.name, _names) AS declared
+    ), lease AS (
+        SELECT t.seq, t.attempt, t.due_at, t.has_children, t.size, j.id, j.id::text AS job_id,
+               j.name, j.key, j.payload, j.content_type, j.encoding, j.origin, j.enqueued_at,
+               j.tags, coalesce(j.retry, _retries[declared + 1], _retries[1]) AS retry,
+               coalesce(j.timeout, _timeouts[declared]) AS timeout,
+               _workers[_slots[n]] AS worker_id
+        FROM taken t, LATERAL (SELECT * FROM "wakeline".jobs WHERE seq = t.seq OFFSET 0) AS j
+    ), held AS (
+        INSERT INTO "wakeline".leases (seq, attempt, worker_id, id, name, queue, key, retry, due_at,
+                               started_at, expires_at, timeout_at, limited, has_children, stamp)
+        SELECT seq, attempt, worker_id, id, name, _queue, key, retry, due_at,
+               _now, _now + _lease, _now + timeout, _limited, has_children, _stamp
+        FROM lease
+    ), fed AS (
+        INSERT INTO "wakeline".feed (size, state, reason, time, entries)
+        SELECT count(*), 'leased', 'claimed', _now,
+               string_agg(concat_ws(E'\t', job_id, name, _queue, key, attempt), E'\n')
+        FROM lease WHERE _history OR EXISTS (SELECT FROM "wakeline".observers) HAVING count(*) > 0
+    ), counted AS (
+        INSERT INTO "wakeline".tallies (queue, name, state, jobs)
+        SELECT _queue, name, unnest(ARRAY['scheduled', 'leased']),
+               unnest(ARRAY[-count(*), count(*)])
+        FROM lease GROUP BY name
+    )
+    SELECT array_agg(seq), array_agg(attempt), array_agg(job_id), array_agg(name),
+           array_agg(key), array_agg(payload), array_agg(content_type), array_agg(encoding),
+           array_agg(timeout),
+           array_agg(CASE WHEN attempt > 1
+                          THEN (SELECT checkpoint FROM "wakeline".details WHERE seq = lease.seq) END),
+           array_agg(origin), array_agg(due_at), array_agg(enqueued_at), array_agg(tags),
+           -- A retry policy is the text [attempts,backoff,max_backoff].
+           array_agg(split_part(ltrim(retry, '['), ',', 1)::int - coalesce(
+               CASE WHEN attempt > 1
+                    THEN (SELECT failures FROM "wakeline".details WHERE seq = lease.seq) END, 0)),
+           sum(size)
+    INTO seqs, attempts, ids, names, keys, payloads, content_types, encodings, timeouts,
+         checkpoints, origins, due_ats, enqueued_ats, tag_lists, attempts_left, bytes
+    FROM lease;
 END $$;
 CREATE FUNCTION wakeline.take_locks(_names text[]) RETURNS void
     LANGUAGE plpgsql
@@ -356,6 +718,13 @@ BEGIN
     PERFORM pg_advisory_xact_lock(hashtext('wakeline locks wakeline'), slot)
     FROM (SELECT DISTINCT hashtext(name) & 255 AS slot FROM unnest(_names) AS name ORDER BY 1) AS s;
 END $$;
+CREATE FUNCTION wakeline.tokens(_speed double precision, _burst double precision, _tokens double precision, _tokens_at double precision, _now double precision) RETURNS double precision
+    LANGUAGE sql IMMUTABLE
+    AS $$
+    SELECT least(coalesce(nullif(_burst, 0), greatest(1, _speed * 0.05)),
+                 CASE WHEN _tokens_at IS NOT NULL
+                      THEN _tokens + greatest(0, _now - _tokens_at) * _speed END)
+$$;
 SET default_tablespace = '';
 SET default_table_access_method = heap;
 CREATE TABLE wakeline.agenda (
@@ -807,7 +1176,7 @@ INSERT INTO wakeline.feed OVERRIDING SYSTEM VALUE VALUES (17, 23, 1700000031, 1,
 INSERT INTO wakeline.feed OVERRIDING SYSTEM VALUE VALUES (18, 24, 1700000000, 1, '', 'rewound', '{"first":19,"last":1000,"rewound":true}', '');
 INSERT INTO wakeline.feed OVERRIDING SYSTEM VALUE VALUES (19, NULL, 1700000005, 1, 'scheduled', 'enqueued', NULL, '00000000-0000-0000-0000-000000000008	work	default		0');
 INSERT INTO wakeline.feed_head VALUES (24);
-INSERT INTO wakeline.feed_jumps VALUES (18, 1000, '1798894498.145727 725');
+INSERT INTO wakeline.feed_jumps VALUES (18, 1000, '1798894913.508312 725');
 INSERT INTO wakeline.jobs OVERRIDING SYSTEM VALUE VALUES (1, 1700000000, 1700000000, 60, '00000000-0000-0000-0000-000000000001', -1, 0, 'work', 'default', 'naïve 日本', NULL, '["a","b''c"]', NULL, 'application/octet-stream', '', '\x00ff01');
 INSERT INTO wakeline.jobs OVERRIDING SYSTEM VALUE VALUES (2, 1700000000, 1700000000, 60, '00000000-0000-0000-0000-000000000002', -2, 0, 'work', 'default', 'naïve 日本', NULL, '["a","b''c"]', NULL, 'application/octet-stream', '', '\x00ff02');
 INSERT INTO wakeline.jobs OVERRIDING SYSTEM VALUE VALUES (3, 1700000000, 1700000000, 60, '00000000-0000-0000-0000-000000000003', -3, 0, 'work', 'default', 'naïve 日本', NULL, '["a","b''c"]', NULL, 'application/octet-stream', '', '\x00ff03');
@@ -820,8 +1189,9 @@ INSERT INTO wakeline.jobs OVERRIDING SYSTEM VALUE VALUES (9, 1700000000, 1700000
 INSERT INTO wakeline.jobs OVERRIDING SYSTEM VALUE VALUES (10, 1700000000, 1700000000, NULL, '00000000-0000-0000-0000-000000000016', 0, 0, 'suspect', 'default', '', NULL, NULL, NULL, '', '', '\x');
 INSERT INTO wakeline.jobs OVERRIDING SYSTEM VALUE VALUES (11, 1700000005, 1700000099, NULL, '00000000-0000-0000-0000-000000000008', 0, 0, 'work', 'default', '', NULL, NULL, NULL, '', '', '\x');
 INSERT INTO wakeline.lanes VALUES (0, 1700000001, 0, 7, -7, false, 'default', 'naïve 日本', 'work');
+INSERT INTO wakeline.lanes VALUES (1700000001, 1700000001, 0, 6, -6, false, 'default', 'naïve 日本', 'work');
 INSERT INTO wakeline.leases VALUES (2, 1700000000, 1700000001, 1700000032, 1700000061, '00000000-0000-0000-0000-000000000002', 1, false, true, false, 'work', 'default', 'naïve 日本', 'worker', '[3,1,60]', 0, 0);
-INSERT INTO wakeline.meters VALUES ('default', '{"tokens":9,"tokens_at":1700000001.0,"turn":6,"unkeyed_turn_at":0.0,"unkeyed_turn":0}');
+INSERT INTO wakeline.meters VALUES ('default', '{"tokens" : 9, "tokens_at" : 1700000001, "turn" : 6, "unkeyed_turn_at" : 0, "unkeyed_turn" : 0}');
 INSERT INTO wakeline.observers VALUES ('audit', 0, '{"states":[],"name":"work","queue":"","aliases":[]}', 9, '', 0, 0, 0, NULL, 1);
 INSERT INTO wakeline.queues VALUES ('default', 0, true, 0, '{"name":"default","revision":1,"declared":{},"override":{"concurrency":5,"rate":{"count":100,"per":1.0,"burst":10},"per_key":3},"paused_until":0.0}');
 INSERT INTO wakeline.rewinds VALUES (18);
@@ -885,11 +1255,6 @@ INSERT INTO wakeline.waiting VALUES (8, 1700000000, NULL, 0, 0, 0, false, false,
 INSERT INTO wakeline.waiting VALUES (9, 1700000000, NULL, 0, 0, 0, true, false, 'work', 'other', '');
 INSERT INTO wakeline.waiting VALUES (10, 1700000000, NULL, 1, 0, 0, false, false, 'suspect2', 'default', '');
 INSERT INTO wakeline.waiting VALUES (11, 1700000099, NULL, 0, 0, 0, false, false, 'work', 'default', '');
-INSERT INTO wakeline.wakeups VALUES (NULL, NULL, NULL, 'default', 'naïve 日本', NULL);
-INSERT INTO wakeline.wakeups VALUES (NULL, NULL, NULL, 'default', 'naïve 日本', NULL);
-INSERT INTO wakeline.wakeups VALUES (NULL, NULL, NULL, 'default', 'naïve 日本', NULL);
-INSERT INTO wakeline.wakeups VALUES (NULL, NULL, NULL, 'default', 'naïve 日本', NULL);
-INSERT INTO wakeline.wakeups VALUES (1700000099, 6, -6, 'default', 'naïve 日本', 'work');
 INSERT INTO wakeline.workers VALUES ('worker', 1700000030, '{"id":"worker","names":["work"],"queues":[],"concurrency":8,"connected_at":1700000000.0,"expires_at":1700000030.0,"leases":0,"schedules":[],"reads":[]}');
 INSERT INTO wakeline.workflows OVERRIDING SYSTEM VALUE VALUES (1, 1700000000, 1700000000, 'flow', 'report');
 SELECT pg_catalog.setval('wakeline.audit_seq_seq', 2, true);
@@ -1008,7 +1373,7 @@ CREATE INDEX feed_unnumbered ON wakeline.feed USING btree (id) WHERE ("position"
 CREATE INDEX followers_age ON wakeline.followers USING btree ("time");
 CREATE INDEX followers_holder ON wakeline.followers USING btree (seq);
 CREATE INDEX jobs_key ON wakeline.jobs USING btree (key, seq) WHERE (key <> ''::text);
-CREATE INDEX lanes_turn ON wakeline.lanes USING btree (name, queue, priority, turn_at, turn, first_seq) WHERE (NOT blocked);
+CREATE INDEX lanes_next ON wakeline.lanes USING btree (queue, name, priority, turn_at, turn, first_seq) WHERE (NOT blocked);
 CREATE INDEX leases_limited ON wakeline.leases USING btree (queue, key) WHERE limited;
 CREATE INDEX receipts_age ON wakeline.receipts USING btree ("time");
 CREATE INDEX schedule_jobs_schedule ON wakeline.schedule_jobs USING btree (schedule_id);
@@ -1017,8 +1382,10 @@ CREATE INDEX steps_seq ON wakeline.steps USING btree (seq);
 CREATE INDEX trends_age ON wakeline.trends USING btree (step, start);
 CREATE INDEX uniques_job ON wakeline.uniques USING btree (seq);
 CREATE INDEX waiting_for_parents ON wakeline.waiting USING btree (seq) WHERE awaiting;
+CREATE INDEX waiting_line ON wakeline.waiting USING btree (queue, ((- priority)), due_at, seq) WHERE ((place IS NULL) AND (NOT awaiting));
 CREATE INDEX waiting_order ON wakeline.waiting USING btree (name, queue, key, priority, due_at, seq) WHERE (NOT awaiting);
 CREATE INDEX waiting_place ON wakeline.waiting USING btree (queue, key, place) WHERE (place IS NOT NULL);
+CREATE INDEX waiting_ranked ON wakeline.waiting USING btree (name, queue, due_at) WHERE ((priority <> 0) AND (place IS NULL) AND (NOT awaiting));
 CREATE INDEX wakeups_queue ON wakeline.wakeups USING btree (queue);
 CREATE INDEX workflows_age ON wakeline.workflows USING btree (kept_from);
 CREATE INDEX workflows_name ON wakeline.workflows USING btree (name, seq);

@@ -213,6 +213,7 @@ CREATE TABLE wakeline_lanes (
     PRIMARY KEY (queue, key, name, priority)
 );
 INSERT INTO "wakeline_lanes" VALUES(0.0,1700000001.0,0,7,-7,0,'default','naïve 日本','work');
+INSERT INTO "wakeline_lanes" VALUES(1700000001.0,1700000001.0,0,6,-6,0,'default','naïve 日本','work');
 CREATE TABLE wakeline_leases (
     seq              INTEGER PRIMARY KEY,
     due_at           REAL NOT NULL,
@@ -464,11 +465,6 @@ CREATE TABLE wakeline_wakeups (
     key      TEXT NOT NULL,
     name     TEXT
 );
-INSERT INTO "wakeline_wakeups" VALUES(NULL,NULL,NULL,'default','naïve 日本',NULL);
-INSERT INTO "wakeline_wakeups" VALUES(NULL,NULL,NULL,'default','naïve 日本',NULL);
-INSERT INTO "wakeline_wakeups" VALUES(NULL,NULL,NULL,'default','naïve 日本',NULL);
-INSERT INTO "wakeline_wakeups" VALUES(NULL,NULL,NULL,'default','naïve 日本',NULL);
-INSERT INTO "wakeline_wakeups" VALUES(1700000099.0,6,-6,'default','naïve 日本','work');
 CREATE TABLE wakeline_workers (
     id         TEXT PRIMARY KEY,
     expires_at REAL NOT NULL,
@@ -496,8 +492,6 @@ CREATE INDEX wakeline_ended_errors
 CREATE UNIQUE INDEX wakeline_feed_order ON wakeline_feed (position);
 CREATE INDEX wakeline_dead_deliveries_replaying
     ON wakeline_dead_deliveries (observer_id, position) WHERE replaying;
-CREATE INDEX wakeline_lanes_turn
-    ON wakeline_lanes (name, queue, priority, turn_at, turn, first_seq) WHERE NOT blocked;
 CREATE INDEX wakeline_wakeups_queue ON wakeline_wakeups (queue);
 CREATE INDEX wakeline_uniques_job ON wakeline_uniques (seq);
 CREATE INDEX wakeline_edges_parent ON wakeline_edges (parent, resolved);
@@ -507,6 +501,12 @@ CREATE INDEX wakeline_schedules_due ON wakeline_schedules (due_at);
 CREATE INDEX wakeline_audit_age ON wakeline_audit (time);
 CREATE INDEX wakeline_leases_limited ON wakeline_leases (queue, key) WHERE limited;
 CREATE INDEX wakeline_agenda_time ON wakeline_agenda (name, start_at);
+CREATE INDEX wakeline_waiting_line
+    ON wakeline_waiting (queue, priority DESC, due_at) WHERE place IS NULL AND NOT awaiting;
+CREATE INDEX wakeline_waiting_ranked
+    ON wakeline_waiting (name, queue, due_at) WHERE priority <> 0 AND place IS NULL AND NOT awaiting;
+CREATE INDEX wakeline_lanes_next
+    ON wakeline_lanes (queue, name, priority, turn_at, turn, first_seq) WHERE NOT blocked;
 CREATE INDEX wakeline_schedule_jobs_schedule ON wakeline_schedule_jobs (schedule_id);
 CREATE INDEX wakeline_receipts_age ON wakeline_receipts (time);
 CREATE INDEX wakeline_trends_age ON wakeline_trends (step, start);

@@ -1,97 +1,9 @@
--- Leases the jobs in _chosen or, if that is NULL, the next ones without keys. The nth goes to
--- _workers[_slots[n]]. The caller holds the queue's lock.
-CREATE OR REPLACE FUNCTION wl.take(
-    _queue text, _names text[], _retries text[], _timeouts float8[], _workers text[], _slots int[],
-    _max_bytes bigint, _lease float8, _stamp bigint, _now float8, _history boolean,
-    _limited boolean, _chosen bigint[],
-    OUT seqs bigint[], OUT attempts int[], OUT ids text[], OUT names text[], OUT keys text[],
-    OUT payloads bytea[], OUT content_types text[], OUT encodings text[], OUT timeouts float8[],
-    OUT checkpoints bytea[], OUT origins text[], OUT due_ats float8[],
-    OUT enqueued_ats float8[], OUT tag_lists text[], OUT attempts_left int[], OUT next_due float8
-) LANGUAGE plpgsql AS $$
-DECLARE
-    wanted int := cardinality(_slots);
-    addresses tid[];
-BEGIN
-    IF _chosen IS NOT NULL THEN
-        addresses := ARRAY(SELECT (SELECT ctid FROM wl.waiting WHERE seq = chosen)
-                           FROM unnest(_chosen) AS chosen);
-    ELSE
-        addresses := ARRAY(
-            SELECT ctid FROM (
-                SELECT ctid, sum(size) OVER (ROWS UNBOUNDED PRECEDING) - size AS bytes_before
-                FROM (SELECT first.* FROM unnest(_names) AS declared, LATERAL (
-                          SELECT due.* FROM wl.priorities(declared, _queue) AS level, LATERAL (
-                              SELECT ctid, priority, due_at, seq, size FROM wl.waiting
-                              WHERE name = declared AND queue = _queue AND key = ''
-                                AND priority = level.priority AND due_at <= _now AND NOT awaiting
-                              ORDER BY due_at, seq LIMIT wanted
-                          ) AS due LIMIT wanted
-                      ) AS first
-                      ORDER BY priority DESC, due_at, seq LIMIT wanted) AS candidate
-            ) AS sized WHERE bytes_before < _max_bytes
-        );
-    END IF;
-
-    IF cardinality(addresses) > 0 THEN
-        WITH taken AS (
-            DELETE FROM wl.waiting w USING unnest(addresses) WITH ORDINALITY AS c (address, n)
-            WHERE w.ctid = c.address
-            RETURNING w.seq, w.attempt + 1 AS attempt, w.due_at, w.has_children, n,
-                      array_position(_names, w.name) AS declared
-        ), lease AS (
-            SELECT t.seq, t.attempt, t.due_at, t.has_children, j.id, j.id::text AS job_id, j.name,
-                   j.key, j.payload, j.content_type, j.encoding, j.origin, j.enqueued_at, j.tags,
-                   coalesce(j.retry, _retries[declared]) AS retry,
-                   coalesce(j.timeout, _timeouts[declared]) AS timeout,
-                   _workers[_slots[n]] AS worker_id
-            FROM taken t, LATERAL (SELECT * FROM wl.jobs WHERE seq = t.seq OFFSET 0) AS j
-        ), held AS (
-            INSERT INTO wl.leases (seq, attempt, worker_id, id, name, queue, key, retry, due_at,
-                                   started_at, expires_at, timeout_at, limited, has_children, stamp)
-            SELECT seq, attempt, worker_id, id, name, _queue, key, retry, due_at,
-                   _now, _now + _lease, _now + timeout, _limited, has_children, _stamp
-            FROM lease
-        ), fed AS (
-            INSERT INTO wl.feed (size, state, reason, time, entries)
-            SELECT count(*), 'leased', 'claimed', _now,
-                   string_agg(concat_ws(E'\t', job_id, name, _queue, key, attempt), E'\n')
-            FROM lease WHERE _history OR EXISTS (SELECT FROM wl.observers) HAVING count(*) > 0
-        ), counted AS (
-            INSERT INTO wl.tallies (queue, name, state, jobs)
-            SELECT _queue, name, unnest(ARRAY['scheduled', 'leased']),
-                   unnest(ARRAY[-count(*), count(*)])
-            FROM lease GROUP BY name
-        )
-        SELECT array_agg(seq), array_agg(attempt), array_agg(job_id), array_agg(name),
-               array_agg(key), array_agg(payload), array_agg(content_type), array_agg(encoding),
-               array_agg(timeout),
-               array_agg(CASE WHEN attempt > 1
-                              THEN (SELECT checkpoint FROM wl.details WHERE seq = lease.seq) END),
-               array_agg(origin), array_agg(due_at), array_agg(enqueued_at), array_agg(tags),
-               -- A retry policy is the text [attempts,backoff,max_backoff].
-               array_agg(split_part(ltrim(retry, '['), ',', 1)::int - coalesce(
-                   CASE WHEN attempt > 1
-                        THEN (SELECT failures FROM wl.details WHERE seq = lease.seq) END, 0))
-        INTO seqs, attempts, ids, names, keys, payloads, content_types, encodings, timeouts,
-             checkpoints, origins, due_ats, enqueued_ats, tag_lists, attempts_left
-        FROM lease;
-    END IF;
-
-    IF _chosen IS NOT NULL OR cardinality(seqs) = wanted THEN
-        next_due := _now;
-    ELSE
-        SELECT min((SELECT due_at FROM wl.waiting
-                    WHERE name = declared AND queue = _queue AND key = ''
-                      AND priority = level.priority AND NOT awaiting
-                    ORDER BY due_at LIMIT 1))
-        INTO next_due FROM unnest(_names) AS declared, wl.priorities(declared, _queue) AS level;
-    END IF;
-END $$;
-
 -- A whole claim inside the caller's transaction, which has called wl.set_up(). It takes the queue's
--- lock, so a caller that locks rows first must take that lock before them. `done` is false, and
--- nothing is changed, if a pause, a limit or a due key needs the broker's rules.
+-- lock, so a caller that locks rows first must take that lock before them. Its parts are in the
+-- other files with this number.
+--
+-- _names are sorted by code point. The nth has the retry policy _retries[n + 1] or, if that is NULL
+-- or missing, _retries[1].
 CREATE OR REPLACE FUNCTION wl.claim_within(
     _queue text, _names text[], _retries text[], _timeouts float8[], _workers text[], _slots int[],
     _max_bytes bigint, _lease float8, _stamp bigint, _now float8, _history boolean,
@@ -102,31 +14,149 @@ CREATE OR REPLACE FUNCTION wl.claim_within(
     OUT enqueued_ats float8[], OUT tag_lists text[], OUT attempts_left int[], OUT next_due float8
 ) LANGUAGE plpgsql AS $$
 DECLARE
+    most_wakeups CONSTANT int := 20000;
+    wanted int := cardinality(_slots);
+    started int := 0;
+    -- The queue's limits. Each is NULL if it has none, as are `room` and `tokens`.
     settings wl.queues;
-    next_turn float8;
+    limits jsonb;
+    speed float8;
+    per_key bigint;
+    ordered boolean := false;
+    room bigint;
+    tokens float8;
+    has_lanes boolean;
+    has_wakeups boolean;
+    folded int := 0;
+    meter record;
+    next_allowed float8;
+    lanes record;
+    top int;
+    addresses tid[];
+    unkeyed_last int;
+    dealt boolean := false;
+    taken record;
 BEGIN
+    done := true;
     PERFORM wl.take_locks(ARRAY['queue ' || _queue]);
     SELECT * INTO settings FROM wl.queues WHERE name = _queue;
-    done := coalesce(settings.paused_until <= _now, true);
-    IF done AND settings.ceiling IS NOT NULL THEN
-        SELECT count(*) + cardinality(_slots) <= settings.ceiling INTO done
-        FROM wl.leases WHERE limited AND queue = _queue;
+    IF settings.paused_until > _now THEN
+        next_due := settings.paused_until;
+        RETURN;
     END IF;
-    IF done AND EXISTS (SELECT FROM unnest(_names) AS declared
-                        WHERE (SELECT true FROM wl.waiting
-                               WHERE name = declared AND queue = _queue AND key > ''
-                                 AND NOT awaiting LIMIT 1)) THEN
-        SELECT min(wl.next_turn(declared, _queue)) INTO next_turn FROM unnest(_names) AS declared;
-        done := coalesce(next_turn > _now, true)
-            AND NOT EXISTS (SELECT FROM wl.wakeups WHERE queue = _queue);
+    SELECT (SELECT true FROM wl.lanes WHERE queue = _queue AND NOT blocked ORDER BY name LIMIT 1),
+           (SELECT true FROM wl.wakeups WHERE queue = _queue LIMIT 1)
+    INTO has_lanes, has_wakeups;
+
+    IF settings.limited OR has_lanes OR has_wakeups THEN
+        SELECT coalesce(m.tokens, 0) AS tokens, m.tokens_at, coalesce(m.turn, 0) AS turn,
+               coalesce(m.unkeyed_turn_at, 0) AS unkeyed_turn_at,
+               coalesce(m.unkeyed_turn, 0) AS unkeyed_turn
+        INTO meter
+        FROM json_to_record(coalesce((SELECT record FROM wl.meters WHERE queue = _queue), '{}')::json)
+             AS m (tokens float8, tokens_at float8, turn bigint, unkeyed_turn_at float8,
+                   unkeyed_turn bigint);
     END IF;
-    IF done THEN
-        SELECT * INTO seqs, attempts, ids, names, keys, payloads, content_types, encodings,
-                      timeouts, checkpoints, origins, due_ats, enqueued_ats, tag_lists,
-                      attempts_left, next_due
-        FROM wl.take(_queue, _names, _retries, _timeouts, _workers, _slots, _max_bytes, _lease,
-                     _stamp, _now, _history, settings.limited IS TRUE, NULL);
-        next_due := least(next_due, next_turn);
+    IF settings.limited THEN
+        limits := settings.record;
+        ordered := wl.limit_of(limits, 'ordered')::boolean IS TRUE;
+        per_key := CASE WHEN ordered THEN 1 ELSE nullif(wl.limit_of(limits, 'per_key')::bigint, 0) END;
+        room := nullif(wl.limit_of(limits, 'concurrency')::bigint, 0);
+        IF room IS NOT NULL THEN
+            room := room - (SELECT count(*) FROM wl.leases WHERE limited AND queue = _queue);
+        END IF;
+        limits := wl.limit_of(limits, 'rate');
+        speed := nullif((limits -> 'count')::float8, 0) / (limits -> 'per')::float8;
+        IF speed IS NOT NULL THEN
+            tokens := wl.tokens(speed, (limits -> 'burst')::float8, meter.tokens, meter.tokens_at, _now);
+        END IF;
+        next_due := wl.next_allowed(room, speed, tokens, greatest(_now, meter.tokens_at), _now);
+        IF next_due IS DISTINCT FROM _now THEN
+            RETURN;
+        END IF;
+        wanted := least(wanted, room, floor(tokens + 1e-6));
+    END IF;
+
+    IF has_wakeups AND wanted > 0 THEN
+        folded := wl.fold_wakeups(_queue, most_wakeups, _now);
+        has_lanes := true;
+    END IF;
+
+    -- Each pass takes from one priority. With no lane's turn come, one pass takes all that is left.
+    FOR _ IN 1..8 LOOP
+        next_due := _now;
+        -- The lanes must be up to date first.
+        EXIT WHEN started = wanted OR _max_bytes <= 0 OR folded = most_wakeups;
+        SELECT * INTO addresses, next_due
+        FROM wl.next_in_line(_queue, _names, wanted - started, _max_bytes, _now);
+        top := NULL;
+        IF has_lanes THEN
+            lanes := wl.next_lanes(_queue, _names, _now);
+            top := lanes.top;
+            next_due := least(next_due, lanes.next_turn);
+        END IF;
+        IF top IS NOT NULL THEN
+            IF addresses <> '{}' THEN
+                SELECT greatest(top, priority), CASE WHEN priority < top THEN '{}' ELSE addresses END
+                INTO top, addresses FROM wl.waiting WHERE ctid = addresses[1];
+            END IF;
+            SELECT * INTO addresses, unkeyed_last
+            FROM wl.deal(_queue, _names, top, CASE WHEN top = lanes.top THEN lanes.names END,
+                         addresses, per_key, ordered, meter.turn, meter.unkeyed_turn_at,
+                         meter.unkeyed_turn, wanted - started, _max_bytes, _now);
+            IF unkeyed_last IS NOT NULL THEN
+                meter.unkeyed_turn_at := _now;
+                meter.unkeyed_turn := meter.turn + unkeyed_last;
+            END IF;
+            meter.turn := meter.turn + cardinality(addresses);
+            dealt := true;
+            next_due := _now;
+        END IF;
+        IF addresses <> '{}' THEN
+            taken := wl.take(_queue, _names, _retries, _timeouts, _workers, _slots[started + 1:],
+                             _lease, _stamp, _now, _history, settings.limited IS TRUE, addresses);
+            seqs := seqs || taken.seqs;
+            attempts := attempts || taken.attempts;
+            ids := ids || taken.ids;
+            names := names || taken.names;
+            keys := keys || taken.keys;
+            payloads := payloads || taken.payloads;
+            content_types := content_types || taken.content_types;
+            encodings := encodings || taken.encodings;
+            timeouts := timeouts || taken.timeouts;
+            checkpoints := checkpoints || taken.checkpoints;
+            origins := origins || taken.origins;
+            due_ats := due_ats || taken.due_ats;
+            enqueued_ats := enqueued_ats || taken.enqueued_ats;
+            tag_lists := tag_lists || taken.tag_lists;
+            attempts_left := attempts_left || taken.attempts_left;
+            started := cardinality(seqs);
+            _max_bytes := _max_bytes - taken.bytes;
+        END IF;
+        EXIT WHEN top IS NULL;
+    END LOOP;
+
+    IF started = 0 THEN
+        IF dealt OR folded > 0 THEN
+            -- No job moved, but the agenda must learn that lanes did.
+            INSERT INTO wl.tallies (queue, name, state, jobs) VALUES (_queue, '', 'scheduled', 0);
+        END IF;
+        RETURN;
+    END IF;
+    IF speed IS NOT NULL THEN
+        tokens := tokens - started;
+        meter.tokens := tokens;
+        -- Another broker's clock may be ahead, and no stretch of time may be credited twice.
+        meter.tokens_at := greatest(_now, meter.tokens_at);
+    END IF;
+    IF dealt OR speed IS NOT NULL THEN
+        PERFORM wl.save_meter(_queue, meter.tokens, meter.tokens_at, meter.turn,
+                              meter.unkeyed_turn_at, meter.unkeyed_turn);
+    END IF;
+    IF settings.limited THEN
+        next_allowed := wl.next_allowed(room - started, speed, tokens, meter.tokens_at, _now);
+        next_due := CASE WHEN next_allowed IS NOT NULL AND next_due IS NOT NULL
+                         THEN greatest(next_due, next_allowed) END;
     END IF;
 END $$;
 

@@ -1,0 +1,168 @@
+-- Turns between keys. sql/claiming/lanes.py explains lanes and wake-ups.
+
+-- Brings the queue's lanes up to date with up to _most wake-ups, and says how many there were.
+CREATE OR REPLACE FUNCTION wl.fold_wakeups(_queue text, _most int, _now float8, OUT folded int)
+LANGUAGE plpgsql AS $$
+DECLARE
+    freed text[];
+BEGIN
+    WITH woken AS (
+        DELETE FROM wl.wakeups
+        WHERE ctid = ANY(ARRAY(SELECT ctid FROM wl.wakeups WHERE queue = _queue LIMIT _most))
+        RETURNING key, name, priority, due_at, seq
+    ), joined AS (
+        -- A lane that is already in line keeps its place. One parked for later joins the end.
+        INSERT INTO wl.lanes AS lane (queue, key, name, priority, turn_at, first_seq, woken_at)
+        SELECT _queue, new.*, _now
+        FROM (SELECT DISTINCT ON (key, name, priority) * FROM woken WHERE name IS NOT NULL
+              ORDER BY key, name, priority, due_at, seq OFFSET 0) AS new
+        WHERE (SELECT true FROM wl.waiting
+               WHERE name = new.name AND queue = _queue AND key = new.key
+                 AND priority = new.priority AND NOT awaiting LIMIT 1)
+        ON CONFLICT (queue, key, name, priority) DO UPDATE
+        SET turn_at = greatest(excluded.turn_at, _now), woken_at = _now
+        WHERE lane.turn_at > greatest(excluded.turn_at, _now)
+    )
+    SELECT count(*), array_agg(key) FILTER (WHERE name IS NULL) INTO folded, freed FROM woken;
+
+    IF freed IS NOT NULL THEN
+        -- A lane may have been parked until the due time of an ordered key's first job, now gone.
+        UPDATE wl.lanes SET blocked = false, turn_at = least(turn_at, _now)
+        WHERE ctid = ANY(ARRAY(
+            SELECT lane.ctid FROM (SELECT DISTINCT unnest(freed)) AS woken (key), LATERAL (
+                SELECT ctid FROM wl.lanes
+                WHERE queue = _queue AND key = woken.key AND (blocked OR turn_at > _now) OFFSET 0
+            ) AS lane));
+    END IF;
+END $$;
+
+-- The highest priority at which one of these names has a lane whose turn has come, the names that
+-- have one there, and the earliest turn of all. It hops from one name and priority to the next.
+CREATE OR REPLACE FUNCTION wl.next_lanes(
+    _queue text, _names text[], _now float8, OUT top int, OUT names text[], OUT next_turn float8
+) LANGUAGE plpgsql AS $$
+DECLARE
+    at_name text := '';
+    at_priority int := 32767;
+    at_turn float8;
+BEGIN
+    LOOP
+        SELECT name, priority, turn_at INTO at_name, at_priority, at_turn FROM wl.lanes
+        WHERE queue = _queue AND (name, priority) > (at_name, at_priority) AND NOT blocked
+        ORDER BY name, priority, turn_at LIMIT 1;
+        EXIT WHEN NOT FOUND;
+        IF wl.place_among(at_name, _names) IS NULL THEN
+            at_priority := 32767;
+            CONTINUE;
+        END IF;
+        next_turn := least(next_turn, at_turn);
+        CONTINUE WHEN at_turn > _now OR at_priority < top;
+        IF at_priority = top THEN
+            names := names || at_name;
+        ELSE
+            top := at_priority;
+            names := ARRAY[at_name];
+        END IF;
+    END LOOP;
+END $$;
+
+-- Chooses jobs from the keys whose turn it is at one priority, and parks their lanes. This is `deal`
+-- of the broker's core/flow.py, and tests/stores/test_same_claims.py holds the two together.
+--
+-- _keyed are the names with a lane whose turn has come, and _unkeyed the rows of the next jobs
+-- without a key, which share one turn. `unkeyed_last` is the place in `addresses` of the last of those.
+CREATE OR REPLACE FUNCTION wl.deal(
+    _queue text, _names text[], _priority int, _keyed text[], _unkeyed tid[], _per_key bigint,
+    _ordered boolean, _turn bigint, _unkeyed_turn_at float8, _unkeyed_turn bigint, _wanted int,
+    _max_bytes bigint, _now float8, OUT addresses tid[], OUT unkeyed_last int
+) LANGUAGE plpgsql AS $$
+DECLARE
+    keys text[];
+    depth int;
+BEGIN
+    keys := ARRAY(
+        SELECT key FROM (
+            (SELECT * FROM (
+                 SELECT DISTINCT ON (key) lane.* FROM unnest(_keyed) AS declared, LATERAL (
+                     SELECT key, turn_at, turn, first_seq FROM wl.lanes
+                     WHERE queue = _queue AND name = declared AND priority = _priority
+                       AND turn_at <= _now AND NOT blocked
+                     ORDER BY turn_at, turn, first_seq LIMIT _wanted
+                 ) AS lane ORDER BY key, turn_at, turn, first_seq
+             ) AS first ORDER BY turn_at, turn, first_seq LIMIT _wanted)
+            UNION ALL
+            SELECT key, greatest(_unkeyed_turn_at, due_at), _unkeyed_turn, seq FROM wl.waiting
+            WHERE ctid = _unkeyed[1]
+        ) AS next ORDER BY turn_at, turn, first_seq);
+    depth := ceil(_wanted::float8 / cardinality(keys));
+    IF _unkeyed = '{}' THEN
+        depth := least(depth, _per_key);
+    END IF;
+
+    WITH job AS (
+        -- Each lane's first jobs, due or not: one more than a key may be dealt. An empty lane gives
+        -- one row without a job. In an ordered key only the head, its oldest job, may start.
+        SELECT k.place, standing.room, lane.ctid AS lane, lane.turn_at, lane.turn,
+               _ordered AND NOT leads AS behind, w.*,
+               w.due_at <= _now AND w.is_head = _ordered IS TRUE AS ready
+        FROM unnest(keys) WITH ORDINALITY AS k (key, place)
+        CROSS JOIN LATERAL (
+            SELECT CASE WHEN _per_key IS NOT NULL THEN _per_key - (
+                SELECT count(*) FROM wl.leases WHERE limited AND queue = _queue AND key = k.key
+            ) END AS room WHERE k.key <> '' OFFSET 0
+        ) AS standing
+        LEFT JOIN LATERAL (
+            SELECT ctid, * FROM wl.waiting
+            WHERE _ordered AND queue = _queue AND key = k.key AND place IS NOT NULL
+            ORDER BY place LIMIT 1
+        ) AS head ON true
+        CROSS JOIN LATERAL (
+            SELECT ctid, *, (name = head.name AND priority = head.priority AND NOT head.awaiting)
+                            IS TRUE AS leads
+            FROM wl.lanes WHERE queue = _queue AND key = k.key OFFSET 0
+        ) AS lane
+        LEFT JOIN LATERAL (
+            SELECT head.ctid, head.due_at, head.seq, head.size, true WHERE leads
+            UNION ALL
+            (SELECT ctid, due_at, seq, size, false FROM wl.waiting
+             WHERE name = lane.name AND queue = _queue AND key = k.key AND priority = _priority
+               AND NOT awaiting AND seq IS DISTINCT FROM head.seq
+             ORDER BY due_at, seq LIMIT depth + 1)
+        ) AS w (address, due_at, seq, size, is_head) ON true
+        WHERE lane.priority = _priority AND NOT lane.blocked
+          AND wl.place_among(lane.name, _names) IS NOT NULL
+        UNION ALL
+        SELECT array_position(keys, ''), NULL, NULL, NULL, NULL, false, ctid, due_at, seq, size,
+               false, true
+        FROM wl.waiting WHERE ctid = ANY(_unkeyed[:depth]) AND priority = _priority
+    ), offered AS (
+        -- In each round, every key with room offers its next job.
+        SELECT *, CASE WHEN ready AND row_number() OVER own <= least(depth, room)
+                       THEN row_number() OVER own END AS round
+        FROM job WINDOW own AS (PARTITION BY place ORDER BY ready DESC, due_at, seq)
+    ), dealt AS (
+        SELECT *, CASE WHEN round IS NOT NULL AND count(*) OVER so_far <= _wanted
+                            AND sum(size) OVER so_far - size < _max_bytes
+                       THEN count(*) OVER so_far END AS n
+        FROM offered WINDOW so_far AS (ORDER BY round, place ROWS UNBOUNDED PRECEDING)
+    ), rest AS (
+        -- For each lane, when its next job is due, and what its key was dealt from all its lanes.
+        SELECT lane, turn_at, turn,
+               coalesce(min(due_at) FILTER (WHERE n IS NULL AND is_head),
+                        min(due_at) FILTER (WHERE n IS NULL)) AS due_at,
+               behind OR room <= sum(count(n)) OVER own IS TRUE AS blocked,
+               max(max(n)) OVER own AS last
+        FROM dealt WHERE lane IS NOT NULL GROUP BY place, lane, turn_at, turn, behind, room
+        WINDOW own AS (PARTITION BY place)
+    ), emptied AS (
+        DELETE FROM wl.lanes WHERE ctid = ANY(ARRAY(SELECT lane FROM rest WHERE due_at IS NULL))
+    ), parked AS (
+        UPDATE wl.lanes l
+        SET turn_at = greatest(CASE WHEN last IS NULL THEN rest.turn_at ELSE _now END, due_at),
+            turn = coalesce(_turn + last, rest.turn), blocked = rest.blocked
+        FROM rest WHERE l.ctid = rest.lane AND due_at IS NOT NULL
+    )
+    SELECT coalesce(array_agg(address), '{}'), max(n) FILTER (WHERE lane IS NULL)
+    INTO addresses, unkeyed_last FROM dealt WHERE n IS NOT NULL;
+END $$;
+
