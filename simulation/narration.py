@@ -21,6 +21,10 @@ SITUATIONS = (
     "worker killed by a job that crashes at once",
     "worker killed by a job that crashes late",
     "suspect succeeded",
+    "an enqueue carries a claim",
+    "a report carries a claim",
+    "a success resolves its edges",
+    "leases come with verdicts",
     "enqueue answered as duplicate",
     "enqueue refused",
     "Enqueue turned away by an overloaded broker",
@@ -111,6 +115,7 @@ def _answers(response: object) -> list[str]:
             found = {
                 "outcome answered as stale": worker_pb2.VERDICT_STALE in verdicts,
                 "outcome answered as duplicate": worker_pb2.VERDICT_DUPLICATE in verdicts,
+                "leases come with verdicts": response.HasField("claimed"),
             }
         case worker_pb2.HeartbeatResponse(statuses=statuses):
             found = {

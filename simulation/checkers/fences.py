@@ -2,6 +2,7 @@
 
 import json
 from collections import Counter, defaultdict, deque
+from collections.abc import Iterable
 
 from simulation.checkers.base import Checker, Knowledge, require, token_of
 from simulation.checkers.handlers import reason_of
@@ -39,10 +40,9 @@ class Fences(Checker):
             case Heard(_, pb.HeartbeatRequest() as beats):
                 self._beats.update((beats.worker_id, beat.token) for beat in beats.beats)
             case Said(_, pb.ClaimResponse(leases=leases)):
-                for lease in leases:
-                    require(lease.token not in self._sent, f"lease {lease.token} was sent twice")
-                    self._sent.add(lease.token)
-            case Said(call, pb.ReportResponse(verdicts=verdicts)) if verdicts:
+                self._sending(leases)
+            case Said(call, pb.ReportResponse(verdicts=verdicts, claimed=claimed)) if verdicts:
+                self._sending(claimed.leases)
                 if not (report := self._reports[call].popleft()):
                     return
                 for outcome, verdict in zip(report.outcomes, verdicts, strict=True):
@@ -57,6 +57,11 @@ class Fences(Checker):
                 require(checkpoint in self._saved, f"a checkpoint of {token} was not committed")
             case Commit():
                 self._committed(event)
+
+    def _sending(self, leases: Iterable[pb.Lease]) -> None:
+        for lease in leases:
+            require(lease.token not in self._sent, f"lease {lease.token} was sent twice")
+            self._sent.add(lease.token)
 
     def _committed(self, commit: Commit) -> None:
         for seq, data in commit.checkpoints.items():

@@ -2,13 +2,26 @@
 
 import asyncio
 import sqlite3
-from collections.abc import Awaitable, Callable, Collection, Iterable
+from collections.abc import Awaitable, Callable, Collection, Iterable, Sequence
 from typing import Any, TypeVar
 
 from simulation.events import Rewound, Snapshot
 from simulation.system.mirror import Mirror
 from simulation.world import LEASE, World
-from wakeline_broker.contract import HintChannel, HintListener, Job, PositionFloor
+from wakeline_broker.contract import (
+    Change,
+    Claim,
+    Claimed,
+    Edge,
+    HintChannel,
+    HintListener,
+    Job,
+    PositionFloor,
+    Resolver,
+    Succeeded,
+    Success,
+)
+from wakeline_stores.sql import database as sql
 from wakeline_stores.sql.schema import Schema
 from wakeline_stores.sqlite import MemoryStore
 from wakeline_stores.sqlite.memory import InlineConnection
@@ -100,6 +113,7 @@ class Link(_Direct):
             self._session = _SharedSession(database.connection, self.schema, database.mirror)
         self.down_until = 0.0
         self.frozen_until = 0.0
+        self._told = False
 
     def is_transient(self, fault: Exception) -> bool:
         return isinstance(fault, Unreachable)
@@ -115,6 +129,50 @@ class Link(_Direct):
             world.disturb(f"{self._broker}: a sweep is slow", delay)
             await asyncio.sleep(delay)
         return jobs
+
+    async def write_and_claim(
+        self, work: sql.Work[T], claim: Claim, ahead: Collection[str], now: float
+    ) -> tuple[T, Claimed | None]:
+        async def told(db: sql.Session) -> T:
+            written = await work(db)
+            self._tell_so_far()
+            return written
+
+        if self._finds_a_lock_taken():
+            return await self.write(work), None
+        written, claimed = await super().write_and_claim(told, claim, ahead, now)
+        if claimed and claimed.leases:
+            write = "a report" if isinstance(written, Succeeded) else "an enqueue"
+            self._world.reached[f"{write} carries a claim"] += 1
+        return written, claimed
+
+    async def succeed_and_release(
+        self, db: sql.Session, successes: Sequence[Success], resolver: Resolver, now: float
+    ) -> Succeeded:
+        def resolve(job: Job, edges: Sequence[Edge], now: float) -> Change:
+            self._tell_so_far()
+            self._world.reached["a success resolves its edges"] += 1
+            return resolver(job, edges, now)
+
+        if self._finds_a_lock_taken():
+            return await db.succeed(successes, now)
+        return await super().succeed_and_release(db, successes, resolve, now)
+
+    def _finds_a_lock_taken(self) -> bool:
+        """PostgreSQL then leaves out what a write would carry."""
+        return self._database.shared and self._world.rng.random() < 0.1
+
+    def _tell_so_far(self) -> None:
+        """A commit can move one job twice, so the checkers see its parts in turn.
+
+        If the transaction is to fail they see nothing, and it fails now, between its parts.
+        """
+        connection = self._database.connection
+        if connection.fails_in > 0:
+            connection.fails_in = 1
+        elif commit := self._database.mirror.committed(self._broker):
+            self._world.tell(commit)
+            self._told = True
 
     async def _with_writer(self, work: Work[T]) -> T:
         world = self._world
@@ -141,6 +199,7 @@ class Link(_Direct):
             connection.fails_in = 1
         elif world.strikes("store fault within a transaction"):
             connection.fails_in = world.rng.randint(2, 12)
+        self._told = False
         try:
             result = await work(self._session)
         except Exception:
@@ -150,11 +209,10 @@ class Link(_Direct):
             raise
         finally:
             connection.fails_in = 0
-        if commit := mirror.committed(self._broker):
-            world.tell(commit)
-            if world.strikes("lost commit acknowledgement"):
-                world.disturb(f"{self._broker}: the acknowledgement of a commit is lost")
-                raise Unreachable
+        self._tell_so_far()
+        if self._told and world.strikes("lost commit acknowledgement"):
+            world.disturb(f"{self._broker}: the acknowledgement of a commit is lost")
+            raise Unreachable
         return result
 
 

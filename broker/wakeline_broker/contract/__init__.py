@@ -18,6 +18,7 @@ from wakeline_broker.contract.capabilities import (
     Upkeep,
     WakeUpHints,
 )
+from wakeline_broker.contract.carrying import CarriedClaims
 from wakeline_broker.contract.deploys import Aliases, Needs, Unread
 from wakeline_broker.contract.feed import (
     DeadDelivery,
@@ -127,6 +128,7 @@ __all__ = [
     "BoundedReplay",
     "Bucket",
     "BusySchedules",
+    "CarriedClaims",
     "Change",
     "Claim",
     "Claimed",

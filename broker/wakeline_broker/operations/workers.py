@@ -12,6 +12,7 @@ from wakeline_broker.core.refusal import invalid
 from wakeline_broker.operations import scope
 from wakeline_broker.operations.caller import Caller
 from wakeline_broker.operations.permissions import needs
+from wakeline_broker.shell.claiming.carrying import Regrant
 from wakeline_broker.shell.claiming.leasing import WorkerKind
 from wakeline_broker.shell.hints import Work
 from wakeline_broker.shell.leases import Reported
@@ -83,9 +84,11 @@ def heartbeat(caller: Caller, beats: Sequence[Beat], size: int) -> Awaitable[lis
 
 
 @needs(Permission.WORK)
-def report(caller: Caller, outcomes: Sequence[Reported], size: int) -> Awaitable[list[Verdict]]:
+def report(
+    caller: Caller, outcomes: Sequence[Reported], size: int, regrant: Regrant | None = None
+) -> Awaitable[list[Verdict]]:
     """Queues the outcomes before it returns. Their worker's id must come from `Caller.own_id`."""
-    return caller.broker.leases.report(outcomes, size)
+    return caller.broker.leases.report(outcomes, size, regrant)
 
 
 @needs(Permission.WORK, Permission.OBSERVE)

@@ -101,24 +101,28 @@ class ClaimStream:
         return pb.ClaimResponse(lease_seconds=self._broker.runtime.lease_seconds)
 
     def _messages_of(self, leases: Sequence[Lease]) -> Iterator[pb.ClaimResponse]:
-        response, size = self._response(), 0
-        for lease in leases:
-            token = lease_tokens.make(lease.seq, lease.attempt, lease.stamp)
-            needs = len(lease.payload) + LEASE_BYTES + (ORIGIN_BYTES if lease.origin else 0)
-            if lease.tags:
-                needs += TAG_BYTES * len(lease.tags)
-            if size and size + needs + len(lease.checkpoint or b"") > _MESSAGE_BYTES:
+        return claim_responses(leases, self._broker.runtime.lease_seconds)
+
+
+def claim_responses(leases: Sequence[Lease], lease_seconds: float) -> Iterator[pb.ClaimResponse]:
+    response, size = pb.ClaimResponse(lease_seconds=lease_seconds), 0
+    for lease in leases:
+        token = lease_tokens.make(lease.seq, lease.attempt, lease.stamp)
+        needs = len(lease.payload) + LEASE_BYTES + (ORIGIN_BYTES if lease.origin else 0)
+        if lease.tags:
+            needs += TAG_BYTES * len(lease.tags)
+        if size and size + needs + len(lease.checkpoint or b"") > _MESSAGE_BYTES:
+            yield response
+            response, size = pb.ClaimResponse(lease_seconds=lease_seconds), 0
+        if lease.checkpoint is not None:
+            response.checkpoints.add(token=token, data=lease.checkpoint)
+            size += len(lease.checkpoint)
+            if size + needs > _MESSAGE_BYTES:
                 yield response
-                response, size = self._response(), 0
-            if lease.checkpoint is not None:
-                response.checkpoints.add(token=token, data=lease.checkpoint)
-                size += len(lease.checkpoint)
-                if size + needs > _MESSAGE_BYTES:
-                    yield response
-                    response, size = self._response(), 0
-            size += needs
-            add_lease(response, lease, token)
-        yield response
+                response, size = pb.ClaimResponse(lease_seconds=lease_seconds), 0
+        size += needs
+        add_lease(response, lease, token)
+    yield response
 
 
 def _mixed() -> Exception:

@@ -15,6 +15,8 @@ from wakeline_broker.core.refusal import Refusal, invalid
 from wakeline_broker.operations import workers
 from wakeline_broker.operations.caller import Caller
 from wakeline_broker.rpc import lease_tokens, messages
+from wakeline_broker.rpc.claims import claim_responses
+from wakeline_broker.shell.claiming.carrying import Regrant
 from wakeline_broker.shell.leases import Reported, WithProgress
 
 _STATUSES = {each: pb.LeaseStatus.Value(f"LEASE_STATUS_{each.name}") for each in LeaseStatus}
@@ -61,20 +63,23 @@ def begin_report(
         return None
     worker_id = caller.own_id("worker_id", request.worker_id)
     limits.batch("outcomes", request.outcomes)
-    claim_id = request.regrant.claim_id
+    claim_id, takes_leases = request.regrant.claim_id, request.regrant.takes_leases
     slots = limits.integer("regrant.slots", request.regrant.slots, 0, len(request.outcomes))
     outcomes: dict[int, Reported] = {}
     refusals: dict[int, Refusal] = {}
+    others = 0
     for index, message in enumerate(request.outcomes):
         try:
             outcome = _read_outcome(message, worker_id)
             progress = _read_progress(message)
             outcomes[index] = WithProgress(outcome, progress) if progress else outcome
             if isinstance(outcome, Outcome):
+                others += 1
                 limits.content("output", message.output)
         except Refusal as refusal:
             refusals[index] = refusal
-    decided = workers.report(caller, list(outcomes.values()), request.ByteSize())
+    regrant = caller.broker.claims.regrant(worker_id, claim_id, slots, len(outcomes) - others)
+    decided = workers.report(caller, list(outcomes.values()), request.ByteSize(), regrant)
     count = len(request.outcomes)
 
     async def finish() -> pb.ReportResponse:
@@ -88,10 +93,21 @@ def begin_report(
                 verdicts[index] = pb.VERDICT_REFUSED
                 response.refusals[index].CopyFrom(messages.refusal(refusal))
         response.verdicts.extend(verdicts)
-        response.regranted = caller.broker.claims.regrant(worker_id, claim_id, slots)
+        response.regranted = regrant is not None and regrant.settle()
+        if regrant and regrant.carried and takes_leases and not refusals:
+            _add_leases(response, regrant, caller.runtime.lease_seconds)
         return response
 
     return finish
+
+
+def _add_leases(response: pb.ReportResponse, regrant: Regrant, lease_seconds: float) -> None:
+    """All that wait for the Claim stream, or none. Each takes the place of an outcome."""
+    if 0 < len(leases := regrant.waiter.unsent) <= regrant.slots:
+        claimed = next(claim_responses(leases, lease_seconds))
+        if len(claimed.leases) == len(leases):
+            response.claimed.CopyFrom(claimed)
+            regrant.waiter.sent_elsewhere()
 
 
 def _read_progress(message: pb.Beat | pb.Outcome) -> Progress | None:

@@ -11,6 +11,7 @@ from wakeline_broker.contract import (
     StoreError,
     StoreFull,
 )
+from wakeline_broker.shell.claiming.carrying import Carriers
 from wakeline_broker.shell.claiming.claims import Claims
 from wakeline_broker.shell.claiming.suspects import SuspectCache
 from wakeline_broker.shell.clock import Clock
@@ -50,12 +51,13 @@ class Broker:
         self.runtime = runtime
         self.dependencies = Dependencies(runtime)
         self.revival = RevivalTask(runtime)
-        self.enqueues = Enqueues(runtime, self.dependencies)
+        carriers = Carriers(runtime)
+        self.enqueues = Enqueues(runtime, self.dependencies, carriers)
         self.ticker = ScheduleTicker(runtime)
         self.results = Results(runtime)
-        self.leases = Leases(runtime)
+        self.leases = Leases(runtime, carriers)
         suspects = SuspectCache(runtime)
-        self.claims = Claims(runtime, self.leases, suspects)
+        self.claims = Claims(runtime, self.leases, suspects, carriers)
         self.presence = WorkerRegistry(runtime)
         self.handler_waits = HandlerWaits(runtime, self.presence)
         self.feed = Feed(runtime)

@@ -5,17 +5,17 @@ from collections.abc import Iterable, Mapping
 
 from wakeline_broker.contract import FlowControl, NewJob
 from wakeline_broker.core.refusal import Refusal, unsupported
+from wakeline_broker.shell.claiming.carrying import Carriers
 from wakeline_broker.shell.dependencies import Dependencies
 from wakeline_broker.shell.runtime import Runtime
-from wakeline_broker.shell.writing import changes
 from wakeline_broker.shell.writing.group_commit import GroupCommit
 
 
 class Enqueues:
-    def __init__(self, runtime: Runtime, dependencies: Dependencies) -> None:
+    def __init__(self, runtime: Runtime, dependencies: Dependencies, carriers: Carriers) -> None:
+        self._carriers = carriers
         self._dependencies = dependencies
         self._has_unique_keys = isinstance(runtime.store, FlowControl)
-        self._runtime = runtime
         # Apart, so that a small request does not wait while a large one crosses a slow link.
         self._small = GroupCommit(runtime.health, self._write)
         self._large = GroupCommit(runtime.health, self._write)
@@ -59,7 +59,4 @@ class Enqueues:
         return answers | await self._dependencies.enqueue(graph) if graph else answers
 
     async def _write(self, jobs: list[NewJob]) -> list[str | None]:
-        runtime = self._runtime
-        duplicates = await runtime.guard(runtime.store.enqueue(jobs, runtime.now()))
-        runtime.hints.committed(changes.work_in(jobs))
-        return duplicates
+        return await self._carriers.enqueue(jobs)

@@ -1,7 +1,6 @@
 """Heartbeats and reports."""
 
 from collections.abc import Awaitable, Iterable, Sequence
-from itertools import compress
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -9,7 +8,7 @@ from msgspec.structs import replace
 from wakeline_broker.contract import Beat, Change, Lease, LeaseStatus, Progress, Reason, Success
 from wakeline_broker.core import machine
 from wakeline_broker.core.machine import Outcome, Verdict
-from wakeline_broker.shell.hints import anything_in
+from wakeline_broker.shell.claiming.carrying import Carriers, Regrant
 from wakeline_broker.shell.runtime import Runtime
 from wakeline_broker.shell.writing import changes
 from wakeline_broker.shell.writing.group_commit import GroupCommit
@@ -26,10 +25,18 @@ Reported = Success | Outcome | WithProgress
 _Fence = tuple[int, int, str, int]
 
 
+class _WithRegrant(Struct, frozen=True):
+    """The first outcome of a report, with the slots that the whole report frees."""
+
+    first: Reported
+    regrant: Regrant
+
+
 class Leases:
     """Each method queues its request before it returns, so a stream's requests keep their order."""
 
-    def __init__(self, runtime: Runtime) -> None:
+    def __init__(self, runtime: Runtime, carriers: Carriers) -> None:
+        self._carriers = carriers
         self._runtime = runtime
         self._store = runtime.store
         self._beats = GroupCommit(runtime.health, self._renew)
@@ -40,7 +47,12 @@ class Leases:
     def heartbeat(self, beats: Sequence[Beat], size: int = 0) -> Awaitable[list[LeaseStatus]]:
         return self._beats.submit(beats, size)
 
-    def report(self, outcomes: Sequence[Reported], size: int = 0) -> Awaitable[list[Verdict]]:
+    def report(
+        self, outcomes: Sequence[Reported], size: int = 0, regrant: Regrant | None = None
+    ) -> Awaitable[list[Verdict]]:
+        """The commit that records the successes may fill the slots of `regrant` again."""
+        if regrant and regrant.early:
+            return self._reports.submit([_WithRegrant(outcomes[0], regrant), *outcomes[1:]], size)
         return self._reports.submit(outcomes, size)
 
     def hand_back(self, leases: Iterable[Lease]) -> None:
@@ -56,8 +68,10 @@ class Leases:
             renewal = self._store.renew(beats, runtime.lease_seconds, runtime.now())
             return await runtime.guard(renewal)
 
-    async def _record(self, reported: list[Reported]) -> list[Verdict]:
+    async def _record(self, items: list[Reported | _WithRegrant]) -> list[Verdict]:
         """Progress goes first, as a heartbeat, so whoever sees a job end sees its last progress."""
+        regrants = [each.regrant for each in items if isinstance(each, _WithRegrant)]
+        reported = [each.first if isinstance(each, _WithRegrant) else each for each in items]
         outcomes = [each.outcome if isinstance(each, WithProgress) else each for each in reported]
         last = {_fence(r.outcome): r.progress for r in reported if isinstance(r, WithProgress)}
         beats = [
@@ -67,20 +81,20 @@ class Leases:
         self._last_progress = last
         try:
             await self.heartbeat(beats)
-            return await self._end_attempts(outcomes)
+            return await self._end_attempts(outcomes, regrants)
         finally:
             self._last_progress = {}
 
-    async def _end_attempts(self, outcomes: list[Success | Outcome]) -> list[Verdict]:
+    async def _end_attempts(
+        self, outcomes: list[Success | Outcome], regrants: list[Regrant]
+    ) -> list[Verdict]:
         runtime = self._runtime
         successes = [outcome for outcome in outcomes if isinstance(outcome, Success)]
         passed: list[bool] = []
         if successes:
-            succeeded = await runtime.guard(self._store.succeed_many(successes, runtime.now()))
+            succeeded = await self._carriers.succeed(successes, regrants)
             passed = succeeded.recorded
             runtime.stats.succeeded(succeeded.runs, runtime.now())
-            ended = [success.seq for success in compress(successes, passed)]
-            runtime.hints.committed(anything_in(succeeded.freed), ended)
             if succeeded.parents:
                 runtime.parent_ended.fire()
 

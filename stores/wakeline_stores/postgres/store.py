@@ -1,6 +1,6 @@
 """The store's transactions on PostgreSQL, and what it does when one fails."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Collection, Sequence
 from itertools import count
 from typing import Final, TypeVar
 
@@ -13,8 +13,11 @@ from wakeline_broker.contract import (
     HintChannel,
     HintListener,
     HistoryPolicy,
+    Resolver,
     StoreFull,
     StoreUnreachable,
+    Succeeded,
+    Success,
 )
 from wakeline_database.postgres import faults, migration
 from wakeline_database.postgres.connector import Connection
@@ -24,9 +27,12 @@ from wakeline_stores.postgres.connector import StoreConnector
 from wakeline_stores.postgres.hints import NotifyChannel
 from wakeline_stores.postgres.migration import store_schema
 from wakeline_stores.postgres.session import PostgresSession
+from wakeline_stores.postgres.statements import leases
+from wakeline_stores.postgres.statements.carrying import CarryingSession
 from wakeline_stores.postgres.statements.claim import claim_at_once
 from wakeline_stores.postgres.vacuum import OLDEST_TRANSACTION, Vacuum
-from wakeline_stores.sql.database import Work
+from wakeline_stores.sql.database import Session, Work
+from wakeline_stores.sql.graphs import edges
 from wakeline_stores.sql.store import SqlStore
 
 T = TypeVar("T")
@@ -66,6 +72,22 @@ class PostgresStore(SqlStore):
         claimed = claimed or await super().claim(claim, now)
         self._vacuum.note(len(claimed.leases))
         return claimed
+
+    async def write_and_claim(
+        self, work: Work[T], claim: Claim, ahead: Collection[str], now: float
+    ) -> tuple[T, Claimed | None]:
+        async def both(db: PostgresSession) -> tuple[T, Claimed | None]:
+            carrying = CarryingSession(db, claim, ahead, now)
+            return await work(carrying), carrying.claimed
+
+        written, claimed = await self._run(both)
+        self._vacuum.note(len(claimed.leases) if claimed else 0)
+        return written, claimed
+
+    async def succeed_and_release(
+        self, db: Session, successes: Sequence[Success], resolver: Resolver, now: float
+    ) -> Succeeded:
+        return await leases.succeed(db, successes, now, edges.EDGES_WITH_A_SUCCESS)
 
     def is_transient(self, fault: Exception) -> bool:
         return faults.is_transient(fault)

@@ -23,7 +23,7 @@ from wakeline_stores.sql.claiming import (
     tidying,
     unread,
 )
-from wakeline_stores.sql.database import Database
+from wakeline_stores.sql.claiming.carrying import CarryingDatabase
 from wakeline_stores.sql.graphs import edges, finding, revivals, workflows
 from wakeline_stores.sql.history import attempts, feed, observers, policy, timelines, trends
 from wakeline_stores.sql.jobs import (
@@ -41,7 +41,7 @@ from wakeline_stores.sql.jobs import (
 from wakeline_stores.sql.schema import Schema
 
 
-class SqlStore(Database):
+class SqlStore(CarryingDatabase):
     """A method that has its module's name hides the module here, so it comes after the others."""
 
     supports_transactional_enqueue = False
@@ -67,7 +67,7 @@ class SqlStore(Database):
     delete_workflow = deletion.delete_workflow
     depended_on = deletion.depended_on
 
-    # claiming/
+    # claiming/, where `carrying.py` also has `enqueue_and_claim` and `succeed_and_claim`
     claim = claim.claim
     renew = leases.renew
     succeed = leases.succeed

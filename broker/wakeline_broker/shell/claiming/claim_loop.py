@@ -2,12 +2,15 @@
 
 import asyncio
 import math
+from collections.abc import Mapping, Sequence
 from itertools import islice
 
 from wakeline_broker.contract import Lease
-from wakeline_broker.core.queue_picker import QueuePicker, deal
+from wakeline_broker.core.queue_picker import QueuePicker
 from wakeline_broker.core.refusal import Refusal
-from wakeline_broker.shell.claiming.leasing import CLAIM_JOBS, WorkerKind, claim_from, start_times
+from wakeline_broker.shell.claiming.leasing import WorkerKind, claim_from, start_times
+from wakeline_broker.shell.claiming.lent_claim import LentClaim
+from wakeline_broker.shell.claiming.planned_claim import PlannedClaim
 from wakeline_broker.shell.claiming.suspects import SuspectCache, SuspectPlacer
 from wakeline_broker.shell.claiming.unread import UnreadJobs
 from wakeline_broker.shell.claiming.waiting_worker import WaitingWorker
@@ -34,6 +37,13 @@ class ClaimLoop:
         self._breadth = _FEW
         self._placer = SuspectPlacer(runtime, suspects, worker_kind)
         self._reviewed = False
+        self._resting = False
+        self._lent: LentClaim | None = None
+        # After a fault a claim goes alone, so that one that always fails takes no write with it.
+        self._trusted = True
+        self._last_queue: str | None = None
+        self.expects_work = False
+        """Whether the last successes made work, as they do in a chain or under a limit."""
         self.members: dict[WaitingWorker, None] = {}
         self.free: dict[WaitingWorker, None] = {}
         """Those that can take a job, the longest idle first."""
@@ -47,21 +57,63 @@ class ClaimLoop:
         with self._runtime.hints.on_work(self._hear):
             while self.members:
                 try:
-                    await self._step()
+                    if self._lent or not await self._step():
+                        await self._sleep()
                 except Refusal:
                     self._poll_at = -math.inf
                     await asyncio.sleep(self._runtime.poll_interval / 4)
 
-    async def _step(self) -> None:
+    def lend_to_enqueue(self, work: Work) -> LentClaim | None:
+        """Only while its workers wait for work. Behind a backlog, the new jobs would not start."""
+        next_due = self._picker.next_due()
+        if not self.free or (next_due is not None and next_due <= self._runtime.now()):
+            return None
+        if not self._may_lend():
+            return None
+        self._note(work)
+        return self._lend({})
+
+    def lend_to_report(self, freeing: Mapping[WaitingWorker, int]) -> LentClaim | None:
+        """`freeing` has the slots that the report's commit grants."""
+        if not self._may_lend():
+            return None
+        if self.expects_work and self._last_queue is not None:
+            self._picker.add(self._last_queue, self._runtime.now())
+        return self._lend(freeing)
+
+    def _may_lend(self) -> bool:
+        idle = self._resting and not self._lent and self._runtime.clock.monotonic() < self._poll_at
+        return idle and self._trusted and self._reviewed and self._placer.is_clear
+
+    def _lend(self, freeing: Mapping[WaitingWorker, int]) -> LentClaim | None:
+        if plan := self._plan(freeing):
+            self._lent = LentClaim(
+                self._runtime, self._claims_as, self._picker, plan, freeing, self._take_back
+            )
+        return self._lent
+
+    def _take_back(self, lent: LentClaim) -> None:
+        self._lent = None
+        self._claimed(lent.leases)
+        if lent.failed:
+            self._poll_at, self._trusted = -math.inf, False
+        self.wake.fire()
+
+    async def _sleep(self) -> None:
+        self._resting = True
+        await self.wake.wait(None if self._lent else self._rest())
+        self._resting = False
+
+    async def _step(self) -> bool:
+        """False if there is nothing more to do for now."""
         # A claim follows each poll, so that polls cannot crowd the claims out.
         if self._owes_poll():
             await self._poll()
         await self._review()
         if await self._try_suspects() or await self._serve():
-            return
+            return True
         # Slots may have come during the review. Their worker is not idle until a poll says so.
-        if self._owes_poll() or not await self._try_suspects(idle=True):
-            await self.wake.wait(self._rest())
+        return not self._owes_poll() and await self._try_suspects(idle=True)
 
     def _owes_poll(self) -> bool:
         return bool(self.free) and self._poll_at <= self._runtime.clock.monotonic()
@@ -114,34 +166,41 @@ class ClaimLoop:
 
     async def _serve(self) -> bool:
         """Make one claim, if a queue may have work."""
-        if not self.free:
+        if not (plan := self._plan({})):
             return False
-        waiters = {waiter.worker_id: waiter for waiter in islice(self.free, self._breadth)}
-        crowded = len(self.free) > self._breadth
-        free = {worker_id: 1 if crowded else waiter.slots for worker_id, waiter in waiters.items()}
-        choice = self._picker.take(min(sum(free.values()), CLAIM_JOBS), self._runtime.now())
-        if choice is None:
-            return False
-        queue, slots = choice[0], deal(free, choice[1])
-        dealt: dict[str, list[Lease]] = {worker_id: [] for worker_id in waiters}
-        for waiter in waiters.values():
-            waiter.begin_claim()
+        leases: list[Lease] = []
         try:
-            for lease in await claim_from(
-                self._runtime, self._claims_as, self._picker, queue, slots
-            ):
-                dealt[lease.worker_id].append(lease)
-            self._breadth = max(_FEW, 8 * sum(map(len, dealt.values())))
+            leases = await claim_from(
+                self._runtime, self._claims_as, self._picker, plan.queue, plan.slots
+            )
         finally:
-            for worker_id, waiter in waiters.items():
-                waiter.end_claim(dealt[worker_id])
+            plan.end(leases)
+        self._trusted = True
+        self._claimed(leases)
         return True
+
+    def _plan(self, freeing: Mapping[WaitingWorker, int]) -> PlannedClaim | None:
+        crowded = len(self.free) > self._breadth
+        free = {each: 1 if crowded else each.slots for each in islice(self.free, self._breadth)}
+        free |= {each: each.slots + slots for each, slots in freeing.items()}
+        return PlannedClaim.begin(self._picker, free, self._runtime.now())
+
+    def _claimed(self, leases: Sequence[Lease]) -> None:
+        self._breadth = max(_FEW, 8 * len(leases))
+        if leases:
+            last = leases[-1]
+            self._last_queue = last.queue
+            self.expects_work |= bool(last.origin and last.origin.in_graph)
 
     def _hear(self, work: Work | None) -> None:
         if work is None:
             self._poll_at = -math.inf
-        for (queue, name), due_at in (work or {}).items():
-            if name is None or name in self._names:
+        self._note(work or {})
+        self.wake.fire()
+
+    def _note(self, work: Work) -> None:
+        seen = self._lent.seen if self._lent else None
+        for (queue, name), due_at in work.items():
+            if queue != seen and (name is None or name in self._names):
                 self._picker.add(queue, due_at)
                 self._placer.stir([queue])
-        self.wake.fire()

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from wakeline_broker.contract import Lease
 from wakeline_broker.core.queue_picker import QueuePicker
 from wakeline_broker.shell.claiming import leasing
+from wakeline_broker.shell.claiming.carrying import Carriers, Regrant
 from wakeline_broker.shell.claiming.claim_loop import ClaimLoop
 from wakeline_broker.shell.claiming.leasing import CLAIM_JOBS, WorkerKind, claim_from, start_times
 from wakeline_broker.shell.claiming.suspects import SuspectCache, SuspectPlacer
@@ -17,13 +18,16 @@ from wakeline_broker.shell.runtime import Runtime
 
 
 class Claims:
-    def __init__(self, runtime: Runtime, leases: Leases, suspects: SuspectCache) -> None:
+    def __init__(
+        self, runtime: Runtime, leases: Leases, suspects: SuspectCache, carriers: Carriers
+    ) -> None:
+        self._carriers = carriers
         self._runtime = runtime
         self._suspects = suspects
         self.unread = UnreadJobs(runtime)
         self._hand_back = leases.hand_back
         self._claim_loops: dict[WorkerKind, ClaimLoop] = {}
-        self._waiters: dict[tuple[str, int], WaitingWorker] = {}
+        self._waiters: dict[tuple[str, int], tuple[ClaimLoop, WaitingWorker]] = {}
 
     @contextmanager
     def waiting(
@@ -35,25 +39,25 @@ class Claims:
             )
             self._runtime.health.spawn(self._claim_loops[worker_kind].run)
         claim_loop = self._claim_loops[worker_kind]
-        waiter = self._waiters[worker_id, claim_id] = WaitingWorker(
-            worker_id, claim_loop.free, claim_loop.wake
-        )
+        self._carriers.claim_loops.setdefault(claim_loop)
+        waiter = WaitingWorker(worker_id, claim_loop.free, claim_loop.wake)
+        self._waiters[worker_id, claim_id] = claim_loop, waiter
         claim_loop.join(waiter)
         try:
             yield waiter
         finally:
             waiter.abandon(self._hand_back)
-            if self._waiters.get((worker_id, claim_id)) is waiter:
+            if self._waiters.get((worker_id, claim_id)) == (claim_loop, waiter):
                 del self._waiters[worker_id, claim_id]
             del claim_loop.members[waiter]
             if not claim_loop.members:
-                del self._claim_loops[worker_kind]
+                del self._claim_loops[worker_kind], self._carriers.claim_loops[claim_loop]
                 claim_loop.wake.fire()
 
-    def regrant(self, worker_id: str, claim_id: int, slots: int) -> bool:
-        """Add to the grant of a waiting stream, if it is here."""
-        waiter = self._waiters.get((worker_id, claim_id)) if claim_id else None
-        return waiter is not None and waiter.regrant(slots)
+    def regrant(self, worker_id: str, claim_id: int, slots: int, successes: int) -> Regrant | None:
+        """What a report adds to the grant of a waiting stream, if that is here."""
+        waiting = self._waiters.get((worker_id, claim_id)) if claim_id else None
+        return Regrant(*waiting, slots, successes) if waiting else None
 
     async def immediate(
         self, worker_id: str, worker_kind: WorkerKind, slots: int

@@ -54,6 +54,18 @@ async def claim_suspects(
     return await _claim(runtime, worker_kind, queue, slots[:CLAIM_JOBS], among_suspects)
 
 
+def new_claim(
+    runtime: Runtime,
+    worker_kind: WorkerKind,
+    queue: str,
+    slots: Sequence[str],
+    now: float,
+    max_bytes: int,
+) -> Claim:
+    lease, stamp = runtime.lease_seconds, machine.stamp_at(now)
+    return Claim(queue, worker_kind.declarations, slots, lease, max_bytes, flow, stamp)
+
+
 async def _claim(
     runtime: Runtime,
     worker_kind: WorkerKind,
@@ -61,9 +73,8 @@ async def _claim(
     slots: Sequence[str],
     make: Callable[[Claim, float], Awaitable[Claimed]],
 ) -> Claimed:
-    now, lease = runtime.now(), runtime.lease_seconds
-    stamp = machine.stamp_at(now)
-    claim = Claim(queue, worker_kind.declarations, slots, lease, CLAIM_BYTES, flow, stamp)
+    now = runtime.now()
+    claim = new_claim(runtime, worker_kind, queue, slots, now, CLAIM_BYTES)
     claimed = await runtime.guard(make(claim, now))
     if claimed.leases:
         runtime.stats.claimed(queue, claimed.leases, now)

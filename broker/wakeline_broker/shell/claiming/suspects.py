@@ -52,6 +52,13 @@ class SuspectCache:
                 self._took = runtime.clock.monotonic() - started
             return self._snapshot
 
+    @property
+    def is_clear(self) -> bool:
+        """Whether the latest look found no suspects, and the next is not overdue."""
+        age = self._runtime.clock.monotonic() - self._read_at
+        recent = age < 2 * self._runtime.poll_interval and not self._reading.locked()
+        return self._store is None or (self._snapshot is None and recent)
+
     async def holding(self, worker_id: str) -> WorkerLeases | None:
         assert self._store
         return (await self._runtime.guard(self._store.holdings([worker_id]))).get(worker_id)
@@ -94,6 +101,11 @@ class SuspectPlacer:
         """The workers that get no ordinary work for now."""
         self.pause = min(runtime.poll_interval, runtime.lease_seconds / 10)
         """How long to wait before the next review, if either of those has any."""
+
+    @property
+    def is_clear(self) -> bool:
+        """Whether an ordinary claim needs no review first."""
+        return self._snapshot is None and self._cache.is_clear
 
     async def look(self) -> bool:
         """Whether there is a new snapshot to review."""

@@ -1,5 +1,6 @@
 """One waiting claim stream: its grant, and the leases on their way to it."""
 
+import asyncio
 from collections.abc import Callable
 
 from wakeline_broker.contract import Lease
@@ -27,7 +28,21 @@ class WaitingWorker:
 
     @property
     def open(self) -> bool:
-        return bool(self.slots) and not self._sending and not self._closed
+        return bool(self.slots) and not (self._leases or self._sending or self._closed)
+
+    @property
+    def keeps_up(self) -> bool:
+        """Whether a report may claim for it: no leases wait behind others that are being sent."""
+        return not self._closed and not (self._leases and self._sending)
+
+    @property
+    def unsent(self) -> list[Lease]:
+        """The leases that a report's response could take in place of the stream."""
+        return [] if self._closed else self._leases
+
+    def sent_elsewhere(self) -> None:
+        self._leases = []
+        self._offer()
 
     def withhold(self, withheld: bool) -> None:
         """Keep ordinary work from it, or stop doing so."""
@@ -67,22 +82,27 @@ class WaitingWorker:
         while not self._leases and (self._claiming or not self._closed):
             await self._changed.wait()
         leases, self._leases = self._leases, []
+        self._sending = True
         return leases
 
     def begin_claim(self) -> None:
         self._claiming = True
 
-    def end_claim(self, leases: list[Lease], *, suspects: bool = False) -> None:
+    def end_claim(
+        self, leases: list[Lease], *, suspects: bool = False, reporting: bool = False
+    ) -> None:
+        """If its worker is `reporting`, the response to that has the first chance at the leases."""
         self._claiming = False
         self.silent = self.silent or (suspects and bool(leases))
         if self._hand_back:
             self._hand_back(leases)
         elif leases:
             self.slots -= len(leases)
-            self._leases = leases
-            self._sending = True
+            self._leases = self._leases + leases
             self._free.pop(self, None)
-        if leases or self._closed:
+        if leases and reporting:
+            asyncio.get_running_loop().call_soon(self._changed.fire)
+        elif leases or self._closed:
             self._changed.fire()
 
     def _offer(self) -> None:

@@ -32,12 +32,15 @@ async def renew(
     return [passed.get(fence_of(beat), LeaseStatus.LOST) for beat in beats]
 
 
-async def succeed(db: Session, successes: Sequence[Success], now: float) -> Succeeded:
+async def succeed(
+    db: Session, successes: Sequence[Success], now: float, edges: int = 0
+) -> Succeeded:
+    """It may resolve the jobs' edges as well, if they have no more than `edges`."""
     seqs = [success.seq for success in successes]
     order = sorted(range(len(seqs)), key=seqs.__getitem__)
     ordered = [successes[index] for index in order]
     [(places, freed, parents, runs)] = await db.fetch(
-        f"SELECT * FROM wl.succeed({parameters(9)}, {{version}})",
+        f"SELECT * FROM wl.succeed({parameters(10)}, {{version}})",
         [success.seq for success in ordered],
         [success.attempt for success in ordered],
         [success.worker_id for success in ordered],
@@ -45,6 +48,7 @@ async def succeed(db: Session, successes: Sequence[Success], now: float) -> Succ
         [success.output for success in ordered],
         [success.content_type for success in ordered],
         [success.encoding for success in ordered],
+        edges,
         now,
         db.history,
     )

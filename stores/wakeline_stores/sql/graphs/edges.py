@@ -2,16 +2,30 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from itertools import accumulate, takewhile
+from itertools import accumulate, compress, takewhile
 
-from wakeline_broker.contract import Change, Content, Edge, ParentOutput, Resolver, State
+from msgspec.structs import replace
+
+from wakeline_broker.contract import (
+    Change,
+    Content,
+    Edge,
+    ParentOutput,
+    Resolver,
+    State,
+    Succeeded,
+    Success,
+)
 from wakeline_stores.sql import locks
 from wakeline_stores.sql.admin import schedule_jobs
 from wakeline_stores.sql.columns import unpack_origin
-from wakeline_stores.sql.database import Database, Session, reads, writes
+from wakeline_stores.sql.database import Database, Row, Session, reads, writes
 from wakeline_stores.sql.dialect import Dialect
 from wakeline_stores.sql.jobs.changes import save
 from wakeline_stores.sql.jobs.rows import STATE, by_seq, state_joins
+
+EDGES_WITH_A_SUCCESS = 1000
+"""A wider fan-out is left to `resolve_edges`, so that no outcome waits long for it."""
 
 
 async def resolve_edges(
@@ -32,9 +46,33 @@ async def _resolve(db: Session, resolver: Resolver, limit: int, now: float) -> l
     if len(rows) < limit:
         delete = f"DELETE FROM wl.endings WHERE id {db.sql.in_list('$1')}"
         await db.execute(delete, [id for id, _ in endings])
+    return await _resolve_rows(db, rows, resolver, now)
+
+
+async def release_children(
+    db: Session, successes: Sequence[Success], succeeded: Succeeded, resolver: Resolver, now: float
+) -> Succeeded:
+    """Resolve the edges of jobs that have just succeeded, where a transaction is alone."""
+    await db.lock_graph()
+    seqs = [success.seq for success in compress(successes, succeeded.recorded)]
+    rows = await db.fetch(_resolvable(db.sql), seqs, EDGES_WITH_A_SUCCESS + 1)
+    if len(rows) > EDGES_WITH_A_SUCCESS:
+        return succeeded
+    await schedule_jobs.forget_ended(db, seqs)
+    # Their markers are the newest, and there is no index to find them by.
+    unmark = f"""DELETE FROM wl.endings
+                 WHERE id > (SELECT max(id) FROM wl.endings) - $2 AND seq {db.sql.in_list("$1")}"""
+    await db.execute(unmark, seqs, len(seqs))
+    changes = await _resolve_rows(db, rows, resolver, now)
+    freed = {*succeeded.freed, *(change.after.queue for change in changes if change.reason)}
+    return replace(succeeded, freed=sorted(freed), parents=False)
+
+
+async def _resolve_rows(
+    db: Session, rows: Sequence[Row], resolver: Resolver, now: float
+) -> list[Change]:
     if not rows:
         return []
-
     await db.lock(locks.queues(row["queue"] for row in rows))
     await db.execute_many(
         "UPDATE wl.edges SET resolved = true WHERE child = $1 AND place = $2",

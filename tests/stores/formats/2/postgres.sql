@@ -21,6 +21,20 @@ BEGIN
                          _stamp, _now, _history);
     COMMIT;
 END $$;
+CREATE PROCEDURE wakeline.claim_after(INOUT written json, IN _ahead text[], IN _queue text, IN _names text[], IN _retries text[], IN _timeouts double precision[], IN _workers text[], IN _slots integer[], IN _max_bytes bigint, IN _lease double precision, IN _stamp bigint, IN _now double precision, IN _history boolean, INOUT done boolean DEFAULT NULL::boolean, INOUT seqs bigint[] DEFAULT NULL::bigint[], INOUT attempts integer[] DEFAULT NULL::integer[], INOUT ids text[] DEFAULT NULL::text[], INOUT names text[] DEFAULT NULL::text[], INOUT keys text[] DEFAULT NULL::text[], INOUT payloads bytea[] DEFAULT NULL::bytea[], INOUT content_types text[] DEFAULT NULL::text[], INOUT encodings text[] DEFAULT NULL::text[], INOUT timeouts double precision[] DEFAULT NULL::double precision[], INOUT checkpoints bytea[] DEFAULT NULL::bytea[], INOUT origins text[] DEFAULT NULL::text[], INOUT due_ats double precision[] DEFAULT NULL::double precision[], INOUT enqueued_ats double precision[] DEFAULT NULL::double precision[], INOUT tag_lists text[] DEFAULT NULL::text[], INOUT attempts_left integer[] DEFAULT NULL::integer[], INOUT next_due double precision DEFAULT NULL::double precision)
+    LANGUAGE plpgsql
+    AS $$
+BEGIN
+    IF (_ahead = '{}' OR ((written -> 'freed')::jsonb ?| _ahead) IS NOT TRUE)
+       AND "wakeline".try_locks(ARRAY['queue ' || _queue]) THEN
+        SELECT * INTO done, seqs, attempts, ids, names, keys, payloads, content_types, encodings,
+                      timeouts, checkpoints, origins, due_ats, enqueued_ats, tag_lists,
+                      attempts_left, next_due
+        FROM "wakeline".claim_within(_queue, _names, _retries, _timeouts, _workers, _slots, _max_bytes,
+                             _lease, _stamp, _now, _history);
+    END IF;
+    COMMIT;
+END $$;
 CREATE FUNCTION wakeline.claim_within(_queue text, _names text[], _retries text[], _timeouts double precision[], _workers text[], _slots integer[], _max_bytes bigint, _lease double precision, _stamp bigint, _now double precision, _history boolean, OUT done boolean, OUT seqs bigint[], OUT attempts integer[], OUT ids text[], OUT names text[], OUT keys text[], OUT payloads bytea[], OUT content_types text[], OUT encodings text[], OUT timeouts double precision[], OUT checkpoints bytea[], OUT origins text[], OUT due_ats double precision[], OUT enqueued_ats double precision[], OUT tag_lists text[], OUT attempts_left integer[], OUT next_due double precision) RETURNS record
     LANGUAGE plpgsql
     AS $$
@@ -551,6 +565,71 @@ CREATE FUNCTION wakeline.priorities(_name text, _queue text) RETURNS TABLE(prior
     )
     SELECT priority FROM level WHERE priority < 32767
 $$;
+CREATE FUNCTION wakeline.release_children(_parents bigint[], _most integer, _now double precision, _history boolean, OUT queues text[]) RETURNS text[]
+    LANGUAGE plpgsql
+    AS $$
+DECLARE
+    addresses tid[];
+    locks text[];
+BEGIN
+    IF NOT pg_try_advisory_xact_lock(hashtext('wakeline locks wakeline'), -1) THEN
+        RETURN;
+    END IF;
+    SELECT coalesce(array_agg(address), '{}'), coalesce(array_agg('queue ' || queue), '{}')
+    INTO addresses, locks
+    FROM (SELECT edge.address, (SELECT queue FROM "wakeline".jobs WHERE seq = edge.child)
+          FROM unnest(_parents) AS ended,
+               LATERAL (SELECT ctid AS address, child FROM "wakeline".edges
+                        WHERE parent = ended AND NOT resolved OFFSET 0) AS edge
+          LIMIT _most + 1) AS unresolved;
+    IF cardinality(addresses) > _most OR NOT "wakeline".try_locks(locks) THEN
+        RETURN;
+    END IF;
+    WITH forgotten AS (
+        DELETE FROM "wakeline".schedule_jobs WHERE seq = ANY(_parents)
+    ), resolved AS (
+        UPDATE "wakeline".edges SET resolved = true WHERE ctid = ANY(addresses) RETURNING child
+    ), child AS (
+        SELECT w.*, j.id, coalesce(d.revision, 0) + 1 AS revision,
+               coalesce(d.parents_left, j.parents) - r.edges AS parents_left
+        FROM (SELECT child, count(*) AS edges FROM resolved GROUP BY child) AS r
+        CROSS JOIN LATERAL (SELECT seq, name, queue, key, priority, attempt,
+                                   greatest(due_at, _now) AS due_at
+                            FROM "wakeline".waiting WHERE seq = r.child AND awaiting OFFSET 0) AS w
+        CROSS JOIN LATERAL (SELECT id, parents FROM "wakeline".jobs WHERE seq = r.child OFFSET 0) AS j
+        LEFT JOIN LATERAL (SELECT revision, parents_left FROM "wakeline".details
+                           WHERE seq = r.child OFFSET 0) AS d ON true
+    ), noted AS (
+        INSERT INTO "wakeline".details (seq, revision, parents_left)
+        SELECT seq, revision, parents_left FROM child
+        ON CONFLICT (seq) DO UPDATE
+        SET revision = excluded.revision, parents_left = excluded.parents_left
+    ), released AS (
+        SELECT * FROM child WHERE parents_left = 0
+    ), moved AS (
+        UPDATE "wakeline".waiting w SET awaiting = false, due_at = r.due_at
+        FROM released r WHERE w.seq BETWEEN r.seq AND r.seq
+    ), woken AS (
+        INSERT INTO "wakeline".wakeups (queue, key, name, priority, due_at, seq)
+        SELECT queue, key, name, priority, due_at, seq FROM released WHERE key <> ''
+        UNION ALL SELECT queue, key, NULL, NULL, NULL, NULL FROM released WHERE key <> ''
+    ), fed AS (
+        INSERT INTO "wakeline".feed (size, state, reason, time, entries)
+        SELECT count(*), 'scheduled', 'released', _now,
+               string_agg(concat_ws(E'\t', id, name, queue, key, attempt), E'\n')
+        FROM released WHERE _history OR EXISTS (SELECT FROM "wakeline".observers) HAVING count(*) > 0
+    ), told AS (
+        INSERT INTO "wakeline".timelines (seq, step, time, attempt, state, reason)
+        SELECT seq, 2 * revision, _now, attempt, 'scheduled', 'released' FROM released
+        WHERE _history
+    ), counted AS (
+        INSERT INTO "wakeline".tallies (queue, name, state, jobs)
+        SELECT queue, name, unnest(ARRAY['awaiting_parent', 'scheduled']),
+               unnest(ARRAY[-count(*), count(*)])
+        FROM released GROUP BY queue, name
+    )
+    SELECT ARRAY(SELECT DISTINCT queue FROM released) INTO queues;
+END $$;
 CREATE FUNCTION wakeline.renew(_seqs bigint[], _attempts integer[], _workers text[], _stamps bigint[], _progresses text[], _checkpoints bytea[], _lease double precision, _now double precision, _version integer, OUT places integer[], OUT statuses text) RETURNS record
     LANGUAGE plpgsql
     AS $$
@@ -614,9 +693,12 @@ BEGIN
         _ := set_config('synchronous_commit', 'on', true);
     END IF;
 END $$;
-CREATE FUNCTION wakeline.succeed(_seqs bigint[], _attempts integer[], _workers text[], _stamps bigint[], _outputs bytea[], _content_types text[], _encodings text[], _now double precision, _history boolean, _version integer, OUT places integer[], OUT freed text[], OUT parents boolean, OUT runs text) RETURNS record
+CREATE FUNCTION wakeline.succeed(_seqs bigint[], _attempts integer[], _workers text[], _stamps bigint[], _outputs bytea[], _content_types text[], _encodings text[], _edges integer, _now double precision, _history boolean, _version integer, OUT places integer[], OUT freed text[], OUT parents boolean, OUT runs text) RETURNS record
     LANGUAGE plpgsql
     AS $$
+DECLARE
+    awaited bigint[];
+    released text[];
 BEGIN
     PERFORM "wakeline".set_up(_version);
     WITH done AS (
@@ -639,8 +721,6 @@ BEGIN
     ), woken AS (
         INSERT INTO "wakeline".wakeups (queue, key)
         SELECT DISTINCT queue, key FROM done WHERE limited AND key <> ''
-    ), marked AS (
-        INSERT INTO "wakeline".endings (seq) SELECT seq FROM done WHERE has_children
     ), fed AS (
         INSERT INTO "wakeline".feed (size, state, reason, time, entries)
         SELECT count(*), 'succeeded', 'succeeded', _now,
@@ -652,10 +732,18 @@ BEGIN
         FROM done GROUP BY queue, name
     )
     SELECT CASE WHEN count(*) < cardinality(_seqs) THEN ARRAY(SELECT place FROM done) END,
-           array_agg(DISTINCT queue) FILTER (WHERE limited), bool_or(has_children),
+           array_agg(DISTINCT queue) FILTER (WHERE limited), array_agg(seq) FILTER (WHERE has_children),
            (SELECT json_agg(json_build_array(queue, name, started_at, jobs))
             FROM (SELECT queue, name, started_at, count(*) AS jobs FROM done GROUP BY 1, 2, 3) AS r)
-    INTO places, freed, parents, runs FROM done;
+    INTO places, freed, awaited, runs FROM done;
+    IF awaited IS NOT NULL AND _edges > 0 THEN
+        released := "wakeline".release_children(awaited, _edges, _now, _history);
+        freed := freed || released;
+    END IF;
+    parents := awaited IS NOT NULL AND released IS NULL;
+    IF parents THEN
+        INSERT INTO "wakeline".endings (seq) SELECT unnest(awaited);
+    END IF;
 END $$;
 CREATE FUNCTION wakeline.take(_queue text, _names text[], _retries text[], _timeouts double precision[], _workers text[], _slots integer[], _lease double precision, _stamp bigint, _now double precision, _history boolean, _limited boolean, _addresses tid[], OUT seqs bigint[], OUT attempts integer[], OUT ids text[], OUT names text[], OUT keys text[], OUT payloads bytea[], OUT content_types text[], OUT encodings text[], OUT timeouts double precision[], OUT checkpoints bytea[], OUT origins text[], OUT due_ats double precision[], OUT enqueued_ats double precision[], OUT tag_lists text[], OUT attempts_left integer[], OUT bytes bigint) RETURNS record
     LANGUAGE plpgsql
@@ -725,6 +813,20 @@ CREATE FUNCTION wakeline.tokens(_speed double precision, _burst double precision
                  CASE WHEN _tokens_at IS NOT NULL
                       THEN _tokens + greatest(0, _now - _tokens_at) * _speed END)
 $$;
+CREATE FUNCTION wakeline.try_locks(_names text[]) RETURNS boolean
+    LANGUAGE plpgsql
+    AS $$
+DECLARE
+    name text;
+BEGIN
+    FOREACH name IN ARRAY _names LOOP
+        IF NOT pg_try_advisory_xact_lock(hashtext('wakeline locks wakeline'), hashtext(name) & 255)
+        THEN
+            RETURN false;
+        END IF;
+    END LOOP;
+    RETURN true;
+END $$;
 SET default_tablespace = '';
 SET default_table_access_method = heap;
 CREATE TABLE wakeline.agenda (
@@ -1176,7 +1278,7 @@ INSERT INTO wakeline.feed OVERRIDING SYSTEM VALUE VALUES (17, 23, 1700000031, 1,
 INSERT INTO wakeline.feed OVERRIDING SYSTEM VALUE VALUES (18, 24, 1700000000, 1, '', 'rewound', '{"first":19,"last":1000,"rewound":true}', '');
 INSERT INTO wakeline.feed OVERRIDING SYSTEM VALUE VALUES (19, NULL, 1700000005, 1, 'scheduled', 'enqueued', NULL, '00000000-0000-0000-0000-000000000008	work	default		0');
 INSERT INTO wakeline.feed_head VALUES (24);
-INSERT INTO wakeline.feed_jumps VALUES (18, 1000, '1798894913.508312 725');
+INSERT INTO wakeline.feed_jumps VALUES (18, 1000, '1798895023.685554 725');
 INSERT INTO wakeline.jobs OVERRIDING SYSTEM VALUE VALUES (1, 1700000000, 1700000000, 60, '00000000-0000-0000-0000-000000000001', -1, 0, 'work', 'default', 'naïve 日本', NULL, '["a","b''c"]', NULL, 'application/octet-stream', '', '\x00ff01');
 INSERT INTO wakeline.jobs OVERRIDING SYSTEM VALUE VALUES (2, 1700000000, 1700000000, 60, '00000000-0000-0000-0000-000000000002', -2, 0, 'work', 'default', 'naïve 日本', NULL, '["a","b''c"]', NULL, 'application/octet-stream', '', '\x00ff02');
 INSERT INTO wakeline.jobs OVERRIDING SYSTEM VALUE VALUES (3, 1700000000, 1700000000, 60, '00000000-0000-0000-0000-000000000003', -3, 0, 'work', 'default', 'naïve 日本', NULL, '["a","b''c"]', NULL, 'application/octet-stream', '', '\x00ff03');

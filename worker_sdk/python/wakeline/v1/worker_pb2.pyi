@@ -587,9 +587,11 @@ global___Outcome = Outcome
 
 @typing.final
 class Regrant(google.protobuf.message.Message):
-    """An optional short cut that saves a round trip for each batch. Once the report is committed, the
-    broker adds slots to the grant of a waiting Claim stream, just as a ClaimRequest would. Leases for
-    them may then arrive before the report's response. If the Report stream ends without that
+    """An optional short cut that saves a round trip and a commit for each batch. As the report is
+    committed, the broker adds slots to the grant of a waiting Claim stream, just as a ClaimRequest
+    would, and may fill them in the same commit.
+
+    Leases for them may arrive before the report's response. If the Report stream ends without that
     response, the grant is unknown: end the Claim stream too.
     """
 
@@ -597,17 +599,21 @@ class Regrant(google.protobuf.message.Message):
 
     CLAIM_ID_FIELD_NUMBER: builtins.int
     SLOTS_FIELD_NUMBER: builtins.int
+    TAKES_LEASES_FIELD_NUMBER: builtins.int
     claim_id: builtins.int
     """The Hello.claim_id of the stream."""
     slots: builtins.int
     """At most one for each outcome."""
+    takes_leases: builtins.bool
+    """The worker reads ReportResponse.claimed, which saves a message."""
     def __init__(
         self,
         *,
         claim_id: builtins.int = ...,
         slots: builtins.int = ...,
+        takes_leases: builtins.bool = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["claim_id", b"claim_id", "slots", b"slots"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["claim_id", b"claim_id", "slots", b"slots", "takes_leases", b"takes_leases"]) -> None: ...
 
 global___Regrant = Regrant
 
@@ -666,6 +672,7 @@ class ReportResponse(google.protobuf.message.Message):
     VERDICTS_FIELD_NUMBER: builtins.int
     REFUSALS_FIELD_NUMBER: builtins.int
     REGRANTED_FIELD_NUMBER: builtins.int
+    CLAIMED_FIELD_NUMBER: builtins.int
     regranted: builtins.bool
     """The regrant took effect. Otherwise that stream is closed or on another broker: grant the slots
     in the usual way.
@@ -678,14 +685,23 @@ class ReportResponse(google.protobuf.message.Message):
     def refusals(self) -> google.protobuf.internal.containers.MessageMap[builtins.int, wakeline.v1.types_pb2.Refusal]:
         """The cause of each VERDICT_REFUSED, by the index of its outcome."""
 
+    @property
+    def claimed(self) -> global___ClaimResponse:
+        """Only with Regrant.takes_leases and regranted: leases that use up that Claim stream's grant, as
+        if they had come on it. There are no more than Regrant.slots. They are yours even if that stream
+        has ended meanwhile: run them, or hand them back.
+        """
+
     def __init__(
         self,
         *,
         verdicts: collections.abc.Iterable[global___Verdict.ValueType] | None = ...,
         refusals: collections.abc.Mapping[builtins.int, wakeline.v1.types_pb2.Refusal] | None = ...,
         regranted: builtins.bool = ...,
+        claimed: global___ClaimResponse | None = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["refusals", b"refusals", "regranted", b"regranted", "verdicts", b"verdicts"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["claimed", b"claimed"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["claimed", b"claimed", "refusals", b"refusals", "regranted", b"regranted", "verdicts", b"verdicts"]) -> None: ...
 
 global___ReportResponse = ReportResponse
 

@@ -37,7 +37,7 @@ class WorkerStreams:
         if self.has_jobs:
             job_streams = [
                 Heartbeats(connection, shared, dispatcher),
-                Reports(connection, shared, self.claims.hang_up),
+                Reports(connection, shared, dispatcher, self.claims.hang_up),
                 self.claims,
             ]
             self._greeted.append(self.claims)

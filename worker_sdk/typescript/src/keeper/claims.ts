@@ -29,8 +29,12 @@ export class Claims extends Stream<ClaimRequest> {
     if (hello || slots) yield { hello, slots, immediate: false };
   }
 
-  /** Reads only the fields that keeping a lease takes. The handlers' thread decodes the rest. */
   protected receive(response: Buffer): void {
+    this.take(response);
+  }
+
+  /** Reads only the fields that keeping a lease takes. The handlers' thread decodes the rest. */
+  take(response: Buffer): void {
     const firstId = this.ledger.nextId;
     const reader = new BinaryReader(response);
     let hasCheckpoints = false;

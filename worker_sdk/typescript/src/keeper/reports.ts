@@ -1,5 +1,6 @@
 /** The Report stream: sends outcomes, and frees their slots when the verdicts arrive. */
 
+import { BinaryReader } from "@bufbuild/protobuf/wire";
 import { NO_BYTES } from "../codec.js";
 import {
   type Outcome,
@@ -35,17 +36,23 @@ export class Reports extends Stream<ReportRequest> {
       yield {
         workerId: this.link.workerId,
         outcomes: entries.map(outcomeOf),
-        regrant: { claimId, slots },
+        regrant: { claimId, slots, takesLeases: true },
       };
     }
   }
 
   protected receive(bytes: Buffer): void {
-    const { verdicts, refusals, regranted } = ReportResponse.decode(bytes);
+    const { claimed, rest } = splitOffLeases(bytes);
+    const { verdicts, refusals, regranted } = ReportResponse.decode(rest);
     const report = verdicts.length ? this.#sent.shift() : undefined;
     if (!report) return;
-    for (const entry of report.entries) this.ledger.release(entry);
-    if (regranted && report.claimId === this.ledger.claimId) this.ledger.granted += report.slots;
+    const { ledger } = this;
+    for (const entry of report.entries) ledger.release(entry);
+    const { granted } = ledger;
+    if (claimed) this.claims.take(claimed);
+    // The leases of a grant that has ended use up nothing of the new one.
+    if (report.claimId !== ledger.claimId) ledger.granted = granted;
+    else if (regranted) ledger.granted += report.slots;
     if (verdicts.includes(Verdict.STALE)) {
       this.link.post({
         type: "warning",
@@ -65,6 +72,22 @@ export class Reports extends Stream<ReportRequest> {
     if (reports.some(({ slots, claimId }) => slots && claimId === ledger.claimId))
       this.claims.restart();
   }
+}
+
+/** Leaves `ReportResponse.claimed` as bytes, since the handlers' thread decodes leases. */
+function splitOffLeases(response: Buffer): { claimed?: Buffer; rest: Buffer } {
+  const reader = new BinaryReader(response);
+  while (reader.pos < reader.len) {
+    const start = reader.pos;
+    const [field, type] = reader.tag();
+    if (field === 4) {
+      const end = reader.uint32() + reader.pos;
+      const rest = Buffer.concat([response.subarray(0, start), response.subarray(end)]);
+      return { claimed: response.subarray(reader.pos, end), rest };
+    }
+    reader.skip(type, field);
+  }
+  return { rest: response };
 }
 
 /** An upper bound. */

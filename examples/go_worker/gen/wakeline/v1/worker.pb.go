@@ -989,6 +989,7 @@ type Regrant struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	ClaimId       uint64                 `protobuf:"varint,1,opt,name=claim_id,json=claimId,proto3" json:"claim_id,omitempty"`
 	Slots         uint32                 `protobuf:"varint,2,opt,name=slots,proto3" json:"slots,omitempty"`
+	TakesLeases   bool                   `protobuf:"varint,3,opt,name=takes_leases,json=takesLeases,proto3" json:"takes_leases,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1035,6 +1036,13 @@ func (x *Regrant) GetSlots() uint32 {
 		return x.Slots
 	}
 	return 0
+}
+
+func (x *Regrant) GetTakesLeases() bool {
+	if x != nil {
+		return x.TakesLeases
+	}
+	return false
 }
 
 type ReportRequest struct {
@@ -1102,6 +1110,7 @@ type ReportResponse struct {
 	Verdicts      []Verdict              `protobuf:"varint,1,rep,packed,name=verdicts,proto3,enum=wakeline.v1.Verdict" json:"verdicts,omitempty"`
 	Refusals      map[uint32]*Refusal    `protobuf:"bytes,2,rep,name=refusals,proto3" json:"refusals,omitempty" protobuf_key:"varint,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	Regranted     bool                   `protobuf:"varint,3,opt,name=regranted,proto3" json:"regranted,omitempty"`
+	Claimed       *ClaimResponse         `protobuf:"bytes,4,opt,name=claimed,proto3" json:"claimed,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1155,6 +1164,13 @@ func (x *ReportResponse) GetRegranted() bool {
 		return x.Regranted
 	}
 	return false
+}
+
+func (x *ReportResponse) GetClaimed() *ClaimResponse {
+	if x != nil {
+		return x.Claimed
+	}
+	return nil
 }
 
 type HintsRequest struct {
@@ -1324,18 +1340,20 @@ const file_wakeline_v1_worker_proto_rawDesc = "" +
 	"outputSize\x121\n" +
 	"\bprogress\x18\t \x01(\v2\x15.wakeline.v1.ProgressR\bprogress\x12\x14\n" +
 	"\x05needs\x18\n" +
-	" \x03(\tR\x05needs\":\n" +
+	" \x03(\tR\x05needs\"]\n" +
 	"\aRegrant\x12\x19\n" +
 	"\bclaim_id\x18\x01 \x01(\x04R\aclaimId\x12\x14\n" +
-	"\x05slots\x18\x02 \x01(\rR\x05slots\"\x8e\x01\n" +
+	"\x05slots\x18\x02 \x01(\rR\x05slots\x12!\n" +
+	"\ftakes_leases\x18\x03 \x01(\bR\vtakesLeases\"\x8e\x01\n" +
 	"\rReportRequest\x12\x1b\n" +
 	"\tworker_id\x18\x01 \x01(\tR\bworkerId\x120\n" +
 	"\boutcomes\x18\x02 \x03(\v2\x14.wakeline.v1.OutcomeR\boutcomes\x12.\n" +
-	"\aregrant\x18\x03 \x01(\v2\x14.wakeline.v1.RegrantR\aregrant\"\xfa\x01\n" +
+	"\aregrant\x18\x03 \x01(\v2\x14.wakeline.v1.RegrantR\aregrant\"\xb0\x02\n" +
 	"\x0eReportResponse\x120\n" +
 	"\bverdicts\x18\x01 \x03(\x0e2\x14.wakeline.v1.VerdictR\bverdicts\x12E\n" +
 	"\brefusals\x18\x02 \x03(\v2).wakeline.v1.ReportResponse.RefusalsEntryR\brefusals\x12\x1c\n" +
-	"\tregranted\x18\x03 \x01(\bR\tregranted\x1aQ\n" +
+	"\tregranted\x18\x03 \x01(\bR\tregranted\x124\n" +
+	"\aclaimed\x18\x04 \x01(\v2\x1a.wakeline.v1.ClaimResponseR\aclaimed\x1aQ\n" +
 	"\rRefusalsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\rR\x03key\x12*\n" +
 	"\x05value\x18\x02 \x01(\v2\x14.wakeline.v1.RefusalR\x05value:\x028\x01\"&\n" +
@@ -1432,21 +1450,22 @@ var file_wakeline_v1_worker_proto_depIdxs = []int32{
 	13, // 14: wakeline.v1.ReportRequest.regrant:type_name -> wakeline.v1.Regrant
 	2,  // 15: wakeline.v1.ReportResponse.verdicts:type_name -> wakeline.v1.Verdict
 	19, // 16: wakeline.v1.ReportResponse.refusals:type_name -> wakeline.v1.ReportResponse.RefusalsEntry
-	24, // 17: wakeline.v1.HeartbeatResponse.RefusalsEntry.value:type_name -> wakeline.v1.Refusal
-	24, // 18: wakeline.v1.ReportResponse.RefusalsEntry.value:type_name -> wakeline.v1.Refusal
-	5,  // 19: wakeline.v1.WorkerService.Claim:input_type -> wakeline.v1.ClaimRequest
-	10, // 20: wakeline.v1.WorkerService.Heartbeat:input_type -> wakeline.v1.HeartbeatRequest
-	14, // 21: wakeline.v1.WorkerService.Report:input_type -> wakeline.v1.ReportRequest
-	16, // 22: wakeline.v1.WorkerService.Hints:input_type -> wakeline.v1.HintsRequest
-	8,  // 23: wakeline.v1.WorkerService.Claim:output_type -> wakeline.v1.ClaimResponse
-	11, // 24: wakeline.v1.WorkerService.Heartbeat:output_type -> wakeline.v1.HeartbeatResponse
-	15, // 25: wakeline.v1.WorkerService.Report:output_type -> wakeline.v1.ReportResponse
-	17, // 26: wakeline.v1.WorkerService.Hints:output_type -> wakeline.v1.HintsResponse
-	23, // [23:27] is the sub-list for method output_type
-	19, // [19:23] is the sub-list for method input_type
-	19, // [19:19] is the sub-list for extension type_name
-	19, // [19:19] is the sub-list for extension extendee
-	0,  // [0:19] is the sub-list for field type_name
+	8,  // 17: wakeline.v1.ReportResponse.claimed:type_name -> wakeline.v1.ClaimResponse
+	24, // 18: wakeline.v1.HeartbeatResponse.RefusalsEntry.value:type_name -> wakeline.v1.Refusal
+	24, // 19: wakeline.v1.ReportResponse.RefusalsEntry.value:type_name -> wakeline.v1.Refusal
+	5,  // 20: wakeline.v1.WorkerService.Claim:input_type -> wakeline.v1.ClaimRequest
+	10, // 21: wakeline.v1.WorkerService.Heartbeat:input_type -> wakeline.v1.HeartbeatRequest
+	14, // 22: wakeline.v1.WorkerService.Report:input_type -> wakeline.v1.ReportRequest
+	16, // 23: wakeline.v1.WorkerService.Hints:input_type -> wakeline.v1.HintsRequest
+	8,  // 24: wakeline.v1.WorkerService.Claim:output_type -> wakeline.v1.ClaimResponse
+	11, // 25: wakeline.v1.WorkerService.Heartbeat:output_type -> wakeline.v1.HeartbeatResponse
+	15, // 26: wakeline.v1.WorkerService.Report:output_type -> wakeline.v1.ReportResponse
+	17, // 27: wakeline.v1.WorkerService.Hints:output_type -> wakeline.v1.HintsResponse
+	24, // [24:28] is the sub-list for method output_type
+	20, // [20:24] is the sub-list for method input_type
+	20, // [20:20] is the sub-list for extension type_name
+	20, // [20:20] is the sub-list for extension extendee
+	0,  // [0:20] is the sub-list for field type_name
 }
 
 func init() { file_wakeline_v1_worker_proto_init() }

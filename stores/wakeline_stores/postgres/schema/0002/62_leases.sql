@@ -29,11 +29,16 @@ BEGIN
 END $$;
 
 -- Gives the places of the successes recorded, or NULL if that was all. They come in seq order.
+-- It resolves their edges too, if it can and they are no more than _edges.
 CREATE OR REPLACE FUNCTION wl.succeed(
     _seqs bigint[], _attempts int[], _workers text[], _stamps bigint[], _outputs bytea[],
-    _content_types text[], _encodings text[], _now float8, _history boolean, _version int,
+    _content_types text[], _encodings text[], _edges int, _now float8, _history boolean,
+    _version int,
     OUT places int[], OUT freed text[], OUT parents boolean, OUT runs text
 ) LANGUAGE plpgsql AS $$
+DECLARE
+    awaited bigint[];
+    released text[];
 BEGIN
     PERFORM wl.set_up(_version);
     WITH done AS (
@@ -56,8 +61,6 @@ BEGIN
     ), woken AS (
         INSERT INTO wl.wakeups (queue, key)
         SELECT DISTINCT queue, key FROM done WHERE limited AND key <> ''
-    ), marked AS (
-        INSERT INTO wl.endings (seq) SELECT seq FROM done WHERE has_children
     ), fed AS (
         INSERT INTO wl.feed (size, state, reason, time, entries)
         SELECT count(*), 'succeeded', 'succeeded', _now,
@@ -69,9 +72,17 @@ BEGIN
         FROM done GROUP BY queue, name
     )
     SELECT CASE WHEN count(*) < cardinality(_seqs) THEN ARRAY(SELECT place FROM done) END,
-           array_agg(DISTINCT queue) FILTER (WHERE limited), bool_or(has_children),
+           array_agg(DISTINCT queue) FILTER (WHERE limited), array_agg(seq) FILTER (WHERE has_children),
            (SELECT json_agg(json_build_array(queue, name, started_at, jobs))
             FROM (SELECT queue, name, started_at, count(*) AS jobs FROM done GROUP BY 1, 2, 3) AS r)
-    INTO places, freed, parents, runs FROM done;
+    INTO places, freed, awaited, runs FROM done;
+    IF awaited IS NOT NULL AND _edges > 0 THEN
+        released := wl.release_children(awaited, _edges, _now, _history);
+        freed := freed || released;
+    END IF;
+    parents := awaited IS NOT NULL AND released IS NULL;
+    IF parents THEN
+        INSERT INTO wl.endings (seq) SELECT unnest(awaited);
+    END IF;
 END $$;
 

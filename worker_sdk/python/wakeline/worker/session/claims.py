@@ -5,7 +5,6 @@ import time
 
 from wakeline.v1 import worker_pb2 as pb
 from wakeline.v1.worker_pb2_grpc import WorkerServiceStub
-from wakeline.worker.running.attempt import Attempt
 from wakeline.worker.running.dispatch import Dispatcher
 from wakeline.worker.session.connection import WorkerConnection
 from wakeline.worker.session.shared_ledger import SharedLedger
@@ -61,10 +60,7 @@ class Claims(Stream[pb.ClaimRequest, pb.ClaimResponse]):
             self._checkpoints[checkpoint.token] = checkpoint.data
         if not response.leases:
             return
-        attempts = {
-            lease.token: Attempt(lease, shared, self._checkpoints.pop(lease.token, b""))
-            for lease in response.leases
-        }
+        attempts = shared.attempts_for(response.leases, self._checkpoints)
         with self._lock:
             shared.ledger.accept(attempts)
         self._dispatcher.start(attempts.values())

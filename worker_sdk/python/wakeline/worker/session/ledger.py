@@ -121,12 +121,16 @@ class Ledger(Generic[Job]):
         self._sent_outcomes.extend(reports)
         return reports
 
-    def settle(self, regranted: bool = False) -> None:
-        """Forgets the oldest batch, which has its verdicts: every verdict is final."""
+    def settle(self, regranted: bool = False, leases: int = 0) -> None:
+        """Forgets the oldest batch, which has its verdicts: every verdict is final.
+
+        `leases` came with them, and are to be accepted next.
+        """
         report = self._sent_outcomes.popleft()
         self._reported.difference_update([outcome.token for outcome in report.outcomes])
-        if regranted and report.claim_id == self.claim_id:
-            self._granted += report.slots
+        if regranted:
+            # The leases of a grant that has ended use up nothing of the new one.
+            self._granted += report.slots if report.claim_id == self.claim_id else leases
 
     def void_reports(self) -> bool:
         """The stream is gone, so whatever has no verdict goes again.

@@ -1,10 +1,11 @@
-"""The Report stream: sends outcomes, and frees their slots when the verdicts arrive."""
+"""The Report stream: sends outcomes, and takes the leases that come with their verdicts."""
 
 import logging
 from collections.abc import Callable, Iterator
 
 from wakeline.v1 import worker_pb2 as pb
 from wakeline.v1.worker_pb2_grpc import WorkerServiceStub
+from wakeline.worker.running.dispatch import Dispatcher
 from wakeline.worker.session.connection import WorkerConnection
 from wakeline.worker.session.shared_ledger import SharedLedger
 from wakeline.worker.session.stream import Stream
@@ -18,10 +19,15 @@ class Reports(Stream[pb.ReportRequest, pb.ReportResponse]):
     method = staticmethod(lambda channel: WorkerServiceStub(channel).Report)
 
     def __init__(
-        self, connection: WorkerConnection, shared: SharedLedger, end_claim: Callable[[], None]
+        self,
+        connection: WorkerConnection,
+        shared: SharedLedger,
+        dispatcher: Dispatcher,
+        end_claim: Callable[[], None],
     ) -> None:
         super().__init__(connection, shared.lock, shared.outcomes_due)
         self._shared = shared
+        self._dispatcher = dispatcher
         self._end_claim = end_claim
 
     def _take_requests(self) -> Iterator[pb.ReportRequest]:
@@ -33,7 +39,7 @@ class Reports(Stream[pb.ReportRequest, pb.ReportResponse]):
             pb.ReportRequest(
                 worker_id=shared.worker_id,
                 outcomes=outcomes,
-                regrant=pb.Regrant(claim_id=claim_id, slots=slots),
+                regrant=pb.Regrant(claim_id=claim_id, slots=slots, takes_leases=True),
             )
             for outcomes, claim_id, slots in reports
         )
@@ -41,10 +47,17 @@ class Reports(Stream[pb.ReportRequest, pb.ReportResponse]):
     def _receive(self, response: pb.ReportResponse) -> None:
         if not (verdicts := list(response.verdicts)):
             return
+        shared, claimed = self._shared, response.claimed
+        checkpoints = {each.token: each.data for each in claimed.checkpoints}
+        attempts = shared.attempts_for(claimed.leases, checkpoints)
         with self._lock:
-            self._shared.ledger.settle(response.regranted)
-            if self._shared.ledger.free or not response.regranted:
-                self._shared.slots_freed.set()
+            shared.ledger.settle(response.regranted, len(attempts))
+            if attempts:
+                shared.ledger.accept(attempts)
+            if shared.ledger.free or not response.regranted:
+                shared.slots_freed.set()
+        if attempts:
+            self._dispatcher.start(attempts.values())
         if stale := verdicts.count(pb.VERDICT_STALE):
             log.warning("%d outcome(s) came after their leases ended, and were dropped", stale)
         for refusal in response.refusals.values():

@@ -1,9 +1,10 @@
 """Where handlers and streams meet: the ledger, its lock, and a bell for each stream."""
 
 import threading
+from collections.abc import Iterable
 from concurrent.futures import Future
 
-from wakeline.v1.worker_pb2 import Beat, Outcome
+from wakeline.v1.worker_pb2 import Beat, Lease, Outcome
 from wakeline.worker.context import lease_ended
 from wakeline.worker.running.attempt import Attempt
 from wakeline.worker.session.ledger import Ledger
@@ -27,6 +28,14 @@ class SharedLedger:
     def running(self) -> list[Attempt]:
         with self.lock:
             return self.ledger.running()
+
+    def attempts_for(
+        self, leases: Iterable[Lease], checkpoints: dict[str, bytes]
+    ) -> dict[str, Attempt]:
+        """By token, for the ledger to accept. It takes their checkpoints out of `checkpoints`."""
+        return {
+            each.token: Attempt(each, self, checkpoints.pop(each.token, b"")) for each in leases
+        }
 
     def finish(self, outcome: Outcome) -> None:
         """Takes no lock, and rings only for the first outcome of a batch."""

@@ -152,6 +152,7 @@ export interface Outcome {
 export interface Regrant {
   claimId: bigint;
   slots: number;
+  takesLeases: boolean;
 }
 
 export interface ReportRequest {
@@ -164,6 +165,7 @@ export interface ReportResponse {
   verdicts: Verdict[];
   refusals: { [key: number]: Refusal };
   regranted: boolean;
+  claimed: ClaimResponse | undefined;
 }
 
 export interface ReportResponse_RefusalsEntry {
@@ -1398,7 +1400,7 @@ export const Outcome: MessageFns<Outcome> = {
 };
 
 function createBaseRegrant(): Regrant {
-  return { claimId: 0n, slots: 0 };
+  return { claimId: 0n, slots: 0, takesLeases: false };
 }
 
 export const Regrant: MessageFns<Regrant> = {
@@ -1411,6 +1413,9 @@ export const Regrant: MessageFns<Regrant> = {
     }
     if (message.slots !== 0) {
       writer.uint32(16).uint32(message.slots);
+    }
+    if (message.takesLeases !== false) {
+      writer.uint32(24).bool(message.takesLeases);
     }
     return writer;
   },
@@ -1444,6 +1449,14 @@ export const Regrant: MessageFns<Regrant> = {
             message.slots = reader.uint32();
             continue;
           }
+          case 3: {
+            if (tag !== 24) {
+              break;
+            }
+
+            message.takesLeases = reader.bool();
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -1463,6 +1476,7 @@ export const Regrant: MessageFns<Regrant> = {
     const message = createBaseRegrant();
     message.claimId = (object.claimId !== undefined && object.claimId !== null) ? BigInt(object.claimId) : 0n;
     message.slots = object.slots ?? 0;
+    message.takesLeases = object.takesLeases ?? false;
     return message;
   },
 };
@@ -1549,7 +1563,7 @@ export const ReportRequest: MessageFns<ReportRequest> = {
 };
 
 function createBaseReportResponse(): ReportResponse {
-  return { verdicts: [], refusals: {}, regranted: false };
+  return { verdicts: [], refusals: {}, regranted: false, claimed: undefined };
 }
 
 export const ReportResponse: MessageFns<ReportResponse> = {
@@ -1566,6 +1580,9 @@ export const ReportResponse: MessageFns<ReportResponse> = {
     });
     if (message.regranted !== false) {
       writer.uint32(24).bool(message.regranted);
+    }
+    if (message.claimed !== undefined) {
+      ClaimResponse.encode(message.claimed, writer.uint32(34).fork()).join();
     }
     return writer;
   },
@@ -1620,6 +1637,14 @@ export const ReportResponse: MessageFns<ReportResponse> = {
             message.regranted = reader.bool();
             continue;
           }
+          case 4: {
+            if (tag !== 34) {
+              break;
+            }
+
+            message.claimed = ClaimResponse.decode(reader, reader.uint32());
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -1648,6 +1673,9 @@ export const ReportResponse: MessageFns<ReportResponse> = {
       {},
     );
     message.regranted = object.regranted ?? false;
+    message.claimed = (object.claimed !== undefined && object.claimed !== null)
+      ? ClaimResponse.fromPartial(object.claimed)
+      : undefined;
     return message;
   },
 };

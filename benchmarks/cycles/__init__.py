@@ -1,0 +1,1 @@
+"""What it costs to get from one job to the next: short jobs, an ordered key, and a chain."""
