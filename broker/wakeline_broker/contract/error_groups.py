@@ -11,6 +11,8 @@ _PHRASES = "|".join(re.escape(status.phrase) for status in HTTPStatus if status 
 # The first alternative that fits wins. What is in a named group stays.
 _PARTS = re.compile(
     rf"""
+    (?=\w)(?:(?<![a-z])|(?=\d))  # Where any part can start. This only saves time.
+    (?:
     (?P<code>  # A number that names the cause.
         \b(?:https?(?:/[\d.]+)?|status|response|error)(?:[ _]?(?:error|code))?[ :=('"\[]*{_STATUS}
       | \b(?:returned|answered|responded|got|received)(?:\ with)?\ {_STATUS}(?!\ [a-z]+s\b|[.,]\d)
@@ -24,6 +26,7 @@ _PARTS = re.compile(
     | (?<![a-z\d])(?=[a-z\d]*\d[a-z]+\d|[a-z]*\d+[a-z]{{3}})(?!\d+T\d)[a-z\d]{{8,}}  # A random id.
     | \d{{4}}-\d\d-\d\d(?:[T ]\d[\d:.]*\d(?:Z|[+-]\d\d:?\d\d)?)?  # A time.
     | \d+(?:[.,:]\d+)*
+    )
     """,
     re.IGNORECASE | re.VERBOSE,
 )

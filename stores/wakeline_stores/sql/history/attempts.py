@@ -5,11 +5,8 @@ from collections.abc import Sequence
 from wakeline_broker.contract import Attempt, Change, State
 from wakeline_stores.sql.database import Session, reads
 
-_COLUMNS = {
-    "seq": "bigint",
-    "attempt": "int",
-    "worker_id": "text",
-    "next_due_at": "float8",
+_DUE = {"seq": "bigint", "attempt": "int", "worker_id": "text", "next_due_at": "float8"}
+_COLUMNS = _DUE | {
     "step": "bigint",
     "started_at": "float8",
     "ended_at": "float8",
@@ -17,27 +14,26 @@ _COLUMNS = {
     "reason": "text",
     "failure": "text",
 }
-_NO_END = (None,) * 6
 
 
 async def append(
     db: Session, moves: Sequence[Change], packed: Sequence[str | None], now: float
 ) -> None:
     """A later move with the same attempt, such as a requeue, changes only the due time."""
-    rows: list[tuple[object, ...]] = []
-    leased = State.LEASED
+    ends, later, leased = [], [], State.LEASED
     for move, failure in zip(moves, packed, strict=True):
         before, after = move.before, move.after
         row = (before.seq, before.attempt, before.worker_id, after.due_at)
         if before.state is leased:
-            end = (2 * after.revision, before.started_at, now, after.state, move.reason, failure)
-            rows.append(row + end)
+            step = 2 * after.revision
+            ends.append((*row, step, before.started_at, now, after.state, move.reason, failure))
         elif after.state is State.SCHEDULED:
-            rows.append(row + _NO_END)
+            later.append(row)
+    await db.execute_batch(db.sql.insert_batch("wl.attempts", **_COLUMNS), ends)
     await db.execute_batch(
-        f"""{db.sql.insert_batch("wl.attempts", **_COLUMNS)}
+        f"""{db.sql.insert_batch("wl.attempts", **_DUE)}
             ON CONFLICT (seq, attempt) DO UPDATE SET next_due_at = excluded.next_due_at""",
-        rows,
+        later,
     )
 
 
