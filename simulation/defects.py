@@ -103,12 +103,13 @@ def feed_trimmed_past_a_cursor(real: Any, store: SqlStore, age: float, _: int, l
     return real(store, age, INT63, limit)
 
 
-@_defect(ScheduleTicker, "save")
-async def tick_minted_twice(real: Any, ticker: Any, *args: Any, **kwargs: Any) -> Any:
-    if not (saved := await real(ticker, *args, **kwargs)) and (job := args[1:] and args[1]):
-        again = replace(job, id=str(uuid.uuid5(uuid.NAMESPACE_OID, job.id)))
-        runtime = ticker._runtime
-        await runtime.guard(runtime.store.enqueue([again], runtime.now()))
+@_defect(ScheduleTicker, "_save_ticks")
+async def tick_minted_twice(real: Any, ticker: Any, ticks: Any) -> Any:
+    saved, runtime = await real(ticker, ticks), ticker._runtime
+    for (_, job), taken in zip(ticks, saved, strict=True):
+        if job and not taken:
+            again = replace(job, id=str(uuid.uuid5(uuid.NAMESPACE_OID, job.id)))
+            await runtime.guard(runtime.store.enqueue([again], runtime.now()))
     return saved
 
 

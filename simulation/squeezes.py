@@ -27,6 +27,9 @@ _SIZES = {
     "wakeline_stores.sql.jobs.deletion._WORKFLOWS": 1,
     "wakeline_stores.sql.claiming.lanes._FOLD": 2,
     "wakeline_stores.sql.jobs.search._BUDGET": 3,
+    "wakeline_stores.sql.jobs.failures._SHORT": 0,
+    "wakeline_stores.sql.history.feed._FAILURES": 2,
+    "wakeline_broker.shell.maintenance.ticker._BATCH": 1,
 }
 # These go together, since a broker is overloaded only when all of them are reached.
 _INTAKE = {

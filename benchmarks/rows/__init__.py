@@ -21,6 +21,11 @@ typescript
 observer, limit, keys, full-limit
     A drain with an observer in another process, a limit never reached, 1,000 keys, or 40 slots
     under a limit of 40.
+failing, tracebacks
+    On each store, a drain in which every job is dead-lettered, retried in an hour or snoozed, with
+    the worker's default log. And the store's size for each dead letter with 100 stack frames.
+ticks
+    From a tick that 10,000 schedules share until the store shows all their jobs.
 backlog
     The first 100,000 starts out of 5,000,000 jobs, with autovacuum off and no `ANALYZE`.
 blocked, or one kind such as blocked.paused
@@ -72,6 +77,7 @@ requeue
 
 from collections.abc import Sequence
 
+from benchmarks.failures import rows as failures
 from benchmarks.flow import rows as flow
 from benchmarks.rows import idleness, scale, speed
 from benchmarks.sizes import Sizes
@@ -98,6 +104,7 @@ def select(names: Sequence[str], sizes: Sizes, flow_on_sqlite: bool) -> dict[str
     rows = (
         speed.against_peers(sizes)
         | speed.with_features(sizes)
+        | failures.rows(sizes)
         | scale.with_a_backlog(sizes, finish=bool({"finished", "pages", "all"} & {*names}))
         | scale.with_a_past(sizes)
         | scale.behind_obstacles(sizes)

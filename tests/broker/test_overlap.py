@@ -119,7 +119,7 @@ async def test_a_tick_waits_for_a_requeue_whose_broker_fails_as_it_commits(timel
 
 
 async def test_a_tick_that_was_decided_before_a_requeue_is_dropped(timeline, monkeypatch):
-    job_id, save = await timeline.old_job(), timeline.store.save_schedule
+    job_id, save = await timeline.old_job(), timeline.store.save_schedules
 
     async def requeue_and_save(*arguments):
         monkeypatch.undo()
@@ -127,7 +127,7 @@ async def test_a_tick_that_was_decided_before_a_requeue_is_dropped(timeline, mon
         await timeline.store.apply([machine.requeue(job, NOW)], NOW)
         return await save(*arguments)
 
-    monkeypatch.setattr(timeline.store, "save_schedule", requeue_and_save)
+    monkeypatch.setattr(timeline.store, "save_schedules", requeue_and_save)
     assert not await timeline.ticks()
     assert not await timeline.ticks()
 
@@ -178,7 +178,8 @@ async def test_a_tick_has_only_unfinished_jobs_to_look_at(timeline, store):
 
 
 async def test_a_store_that_cannot_say_whether_a_schedule_is_busy_is_searched(monkeypatch):
-    monkeypatch.delattr(SqlStore, "is_busy")
+    monkeypatch.delattr(SqlStore, "busy_schedules")
+    monkeypatch.delattr(SqlStore, "save_schedules")
     timeline = Timeline(type("Plain", (MemoryStore,), {})())  # A class that isinstance has not met.
     job_id = await timeline.old_job()
     await timeline.store.enqueue([new("unrelated")], NOW)

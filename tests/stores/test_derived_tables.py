@@ -67,7 +67,7 @@ async def test_a_schedule_waits_for_the_jobs_that_version_1_made(store_url, make
     forget = [f"UPDATE wl.{table} SET has_children = false" for table in ("waiting", "leases")]
     migrate_again(store, store_url, "DELETE FROM wl.schedule_jobs", *forget)
 
-    assert [await store.is_busy(f'"{label}"') for label in "abc"] == [True, True, False]
+    assert await store.busy_schedules(['"a"', '"b"', '"c"']) == {'"a"', '"b"'}
     await drain(store)
     for label in "ab":
         await finish(store, label)

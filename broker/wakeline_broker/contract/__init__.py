@@ -91,6 +91,8 @@ from wakeline_broker.contract.schedules import (
     BusySchedules,
     Recurrence,
     Schedule,
+    ScheduleBatches,
+    ScheduleChange,
     Schedules,
     SkippedTicks,
 )
@@ -193,6 +195,8 @@ __all__ = [
     "Rewinds",
     "Run",
     "Schedule",
+    "ScheduleBatches",
+    "ScheduleChange",
     "Schedules",
     "SchemaError",
     "SchemaScripts",

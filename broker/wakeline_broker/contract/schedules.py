@@ -1,6 +1,7 @@
 """The schedules capability."""
 
-from typing import Protocol, runtime_checkable
+from collections.abc import Collection, Sequence
+from typing import NamedTuple, Protocol, runtime_checkable
 
 from msgspec import Struct
 
@@ -63,12 +64,25 @@ class Schedules(Protocol):
     async def remove_schedule(self, schedule_id: str, audit: Audit) -> bool: ...
 
 
+class ScheduleChange(NamedTuple):
+    schedule: Schedule
+    job: NewJob | None = None
+
+
+@runtime_checkable
+class ScheduleBatches(Protocol):
+    """Without this capability, each tick is a commit of its own."""
+
+    async def save_schedules(self, changes: Sequence[ScheduleChange], now: float) -> list[bool]:
+        """As `save_schedule` for each, in one commit. No two have the same id."""
+
+
 @runtime_checkable
 class BusySchedules(Protocol):
     """Without this capability, a tick that may not overlap searches the unfinished jobs."""
 
-    async def is_busy(self, schedule_id: str) -> bool:
-        """Whether a job that `save_schedule` made under this id is unfinished.
+    async def busy_schedules(self, schedule_ids: Collection[str]) -> set[str]:
+        """Those of the ids under which an unfinished job was made, with a saved schedule.
 
         Requeueing such a job raises the revision of a schedule with `no_overlap`, in one commit.
         """

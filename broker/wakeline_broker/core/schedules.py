@@ -2,6 +2,7 @@
 
 import math
 import uuid
+from functools import lru_cache
 from itertools import islice, takewhile
 
 from msgspec.structs import replace
@@ -110,18 +111,34 @@ def _after(recurrence: Recurrence, instant: float) -> float | None:
         # Division rounds, so start from a multiple that is surely not too far.
         n = math.floor(instant / every) - 1
         return next(k * every for k in range(n, n + 4) if k * every > instant)
-    return next(cron.ticks_after(recurrence.cron, recurrence.timezone, instant), None)
+    return _cron_after(recurrence.cron, recurrence.timezone, math.floor(instant))
 
 
 def _before(recurrence: Recurrence, instant: float) -> float:
     if every := recurrence.every:
         n = math.ceil(instant / every) + 1
         return next(k * every for k in range(n, n - 4, -1) if k * every < instant)
-    return next(cron.ticks_before(recurrence.cron, recurrence.timezone, instant), 0.0)
+    return _cron_before(recurrence.cron, recurrence.timezone, math.ceil(instant))
+
+
+# Schedules that tick together mostly have one timing, and cron's ticks are whole seconds.
+@lru_cache(maxsize=4096)
+def _cron_after(expression: str, timezone: str, second: int) -> float | None:
+    return next(cron.ticks_after(expression, timezone, second), None)
+
+
+@lru_cache(maxsize=4096)
+def _cron_before(expression: str, timezone: str, second: int) -> float:
+    return next(cron.ticks_before(expression, timezone, second), 0.0)
 
 
 def _count(recurrence: Recurrence, first: float, last: float) -> int:
     if recurrence.every:
         return round((last - first) / recurrence.every) + 1
-    later = cron.ticks_after(recurrence.cron, recurrence.timezone, first)
+    return _cron_count(recurrence.cron, recurrence.timezone, first, last)
+
+
+@lru_cache(maxsize=4096)
+def _cron_count(expression: str, timezone: str, first: float, last: float) -> int:
+    later = cron.ticks_after(expression, timezone, first)
     return 1 + sum(1 for _ in islice(takewhile(lambda at: at <= last, later), _COUNTED - 1))

@@ -10,12 +10,14 @@ from wakeline_broker.contract import (
     Origin,
     Recurrence,
     Schedule,
+    ScheduleBatches,
+    ScheduleChange,
     Schedules,
     SkippedTicks,
     Store,
 )
 from wakeline_stores.conformance.fixtures import Fixtures
-from wakeline_stores.conformance.flow_moves import drain
+from wakeline_stores.conformance.flow_moves import drain, run
 from wakeline_stores.conformance.moves import (
     AUDIT,
     NOW,
@@ -84,6 +86,42 @@ class ScheduleTests(Fixtures):
         assert await audited(store) == [1]
 
 
+class _BatchStore(_Store, ScheduleBatches, Protocol): ...
+
+
+def _named(id: str, revision: int) -> Schedule:
+    return replace(_NIGHTLY, recurrence=replace(_NIGHTLY.recurrence, id=id), revision=revision)
+
+
+def _tick(id: str, revision: int, label: str) -> ScheduleChange:
+    return ScheduleChange(_named(id, revision), new(label, key="k", origin=Origin(schedule_id=id)))
+
+
+class ScheduleBatchTests(Fixtures):
+    async def test_each_decision_of_a_batch_stands_or_falls_alone(self, store: _BatchStore) -> None:
+        assert all(
+            await store.save_schedules([ScheduleChange(_named(id, 0)) for id in "abcd"], NOW)
+        )
+        changes = [_tick("d", 1, "d"), _tick("b", 2, "b"), _tick("c", 0, "c"), _tick("e", 1, "e")]
+        changes += [ScheduleChange(_named("a", 1)), _tick("f", 0, "f")]
+        assert await store.save_schedules(changes, NOW) == [True, False, False, False, True, True]
+        revisions = {each.recurrence.id: each.revision for each in await store.schedules()}
+        assert revisions == {"a": 1, "b": 0, "c": 0, "d": 1, "f": 0}
+        assert await run(store) == "d f"
+
+    async def test_racing_batches_make_one_job_for_each_tick(
+        self, store: _BatchStore, peer: _BatchStore
+    ) -> None:
+        await store.save_schedules([ScheduleChange(_named(id, 0)) for id in "abcdef"], NOW)
+        saves = [
+            each.save_schedules([_tick(id, 1, f"{id}{ids}") for id in ids], NOW)
+            for each, ids in ((store, "abcd"), (peer, "fedcba"), (store, "ec"))
+        ]
+        assert sum(map(sum, await asyncio.gather(*saves))) == 6
+        made = [lease.origin.schedule_id for lease in await drain(store) if lease.origin]
+        assert sorted(made) == [*"abcdef"]
+
+
 class _BusyStore(_Store, BusySchedules, Protocol): ...
 
 
@@ -93,12 +131,12 @@ class BusyScheduleTests(Fixtures):
     ) -> None:
         schedule = replace(_NIGHTLY, recurrence=replace(_NIGHTLY.recurrence, no_overlap=True))
         await store.save_schedule(schedule, NOW, new("a", origin=Origin(schedule_id="nightly")))
-        assert [await store.is_busy(id) for id in ("nightly", "other")] == [True, False]
+        assert await store.busy_schedules(["nightly", "other"]) == {"nightly"}
         await cancel(store, "a")
-        assert not await store.is_busy("nightly")
+        assert not await store.busy_schedules(["nightly"])
         await requeue(store, "a")
         assert await store.schedules() == [replace(schedule, revision=1)]
         [lease] = await drain(store)
-        assert await store.is_busy("nightly")
+        assert await store.busy_schedules(["nightly"])
         await store.succeed(success(lease), NOW)
-        assert not await store.is_busy("nightly")
+        assert not await store.busy_schedules(["nightly"])

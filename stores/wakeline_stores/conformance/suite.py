@@ -18,6 +18,7 @@ from wakeline_broker.contract import (
     Relays,
     Revivals,
     Rewinds,
+    ScheduleBatches,
     Schedules,
     SchemaScripts,
     SharedClock,
@@ -71,7 +72,11 @@ from wakeline_stores.conformance.receipts import ReceiptTests
 from wakeline_stores.conformance.relays import FlowAndRelays, FollowerTests, HoldTests
 from wakeline_stores.conformance.revivals import RevivalTests
 from wakeline_stores.conformance.rewinds import RewindTests
-from wakeline_stores.conformance.schedules import BusyScheduleTests, ScheduleTests
+from wakeline_stores.conformance.schedules import (
+    BusyScheduleTests,
+    ScheduleBatchTests,
+    ScheduleTests,
+)
 from wakeline_stores.conformance.search import SearchTests
 from wakeline_stores.conformance.surveys import SurveyTests
 from wakeline_stores.conformance.trends import TrendTests
@@ -103,6 +108,7 @@ CAPABILITIES: dict[type, list[type]] = {
     WorkflowSearch: [WorkflowSearchTests],
     FlowAndGraphs: [FlowInGraphTests],
     Schedules: [ScheduleTests],
+    ScheduleBatches: [ScheduleBatchTests],
     BusySchedules: [BusyScheduleTests],
     Aliases: [AliasTests],
     FlowAndAliases: [FlowAliasTests],

@@ -119,9 +119,10 @@ class SqlStore(CarryingDatabase):
 
     # admin/
     save_schedule = schedules.save_schedule
+    save_schedules = schedules.save_schedules
     remove_schedule = schedules.remove_schedule
     schedules = schedules.schedules
-    is_busy = schedule_jobs.is_busy
+    busy_schedules = schedule_jobs.busy_schedules
     latest_runs = schedule_jobs.latest_runs
     audit = audit_log.audit
     find_audit = audit_log.find_audit

@@ -1,7 +1,11 @@
 """Turns schedules' ticks into jobs."""
 
 import logging
+import math
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from functools import lru_cache
+from itertools import compress
 
 from msgspec.structs import replace
 
@@ -13,6 +17,8 @@ from wakeline_broker.contract import (
     NewJob,
     Recurrence,
     Schedule,
+    ScheduleBatches,
+    ScheduleChange,
     Schedules,
     Span,
     State,
@@ -25,6 +31,10 @@ from wakeline_broker.shell.writing.changes import work_in
 from wakeline_protocol import cron
 
 log = logging.getLogger("wakeline.broker")
+
+_BATCH = 1000
+_BATCH_BYTES = 1024 * 1024
+_check = lru_cache(maxsize=4096)(cron.check)
 
 
 class ScheduleTicker:
@@ -55,24 +65,56 @@ class ScheduleTicker:
         wake_at = runtime.now() + runtime.poll_interval
         far_ahead = schedules.is_far_ahead(runtime.clock.lead())
         due_by = None if far_ahead else wake_at
-        for schedule in await runtime.guard(self.store.schedules(due_by=due_by)):
-            if schedule.paused or not self._can_read(schedule.recurrence):
-                continue
-            if (
-                far_ahead
-                and (back := schedules.return_to(schedule, runtime.clock.date())) != schedule
-            ):
-                await self.save(back)
-                continue
-            if schedule.next_tick is not None and schedule.next_tick <= self.now_for(schedule):
-                busy = schedule.recurrence.no_overlap and await self._is_busy(schedule.recurrence)
-                schedule, job = schedules.tick(schedule, busy, self.now_for(schedule))
-                await self.save(schedule, job)
-            if schedule.next_tick is not None:
-                wake_at = min(
-                    wake_at, schedule.next_tick + (runtime.now() - self.now_for(schedule))
-                )
+        stored = await runtime.guard(self.store.schedules(due_by=due_by))
+        running = [each for each in stored if not each.paused and self._can_read(each.recurrence)]
+        if far_ahead:
+            running = [each for each in running if not await self._goes_back(each)]
+        for batch in _batches(running):
+            wake_at = min(wake_at, await self._tick(batch))
         return wake_at
+
+    async def _goes_back(self, schedule: Schedule) -> bool:
+        if (back := schedules.return_to(schedule, self._runtime.clock.date())) != schedule:
+            await self.save(back)
+        return back != schedule
+
+    async def _tick(self, batch: list[Schedule]) -> float:
+        """Gives the time of the next tick among these."""
+        clock = self._runtime.clock
+        now, lead = clock.now(), clock.lead()
+        due, later = [], []
+        for each in batch:
+            if each.next_tick is not None and each.next_tick <= schedules.now_for(each, now, lead):
+                due.append(each)
+            else:
+                later.append(each)
+        if due:
+            busy = await self._busy([each.recurrence for each in due if each.recurrence.no_overlap])
+            now, lead = clock.now(), clock.lead()
+            ticks = [
+                schedules.tick(each, each.recurrence.id in busy, schedules.now_for(each, now, lead))
+                for each in due
+            ]
+            await self._save_ticks(ticks)
+            later += [schedule for schedule, _ in ticks]
+        return min(
+            (
+                each.next_tick + (now - schedules.now_for(each, now, lead))
+                for each in later
+                if each.next_tick is not None
+            ),
+            default=math.inf,
+        )
+
+    async def _save_ticks(self, ticks: Sequence[tuple[Schedule, NewJob | None]]) -> list[bool]:
+        runtime, store = self._runtime, self._runtime.store
+        if not isinstance(store, ScheduleBatches):
+            return [await self.save(schedule, job) for schedule, job in ticks]
+        changes = [ScheduleChange(_revised(schedule), job) for schedule, job in ticks]
+        saved = await runtime.guard(store.save_schedules(changes, runtime.now()))
+        if jobs := [job for _, job in compress(ticks, saved) if job]:
+            runtime.hints.committed(work_in(jobs))
+        return saved
 
     def now_for(self, schedule: Schedule) -> float:
         clock = self._runtime.clock
@@ -82,16 +124,20 @@ class ScheduleTicker:
         self, schedule: Schedule, job: NewJob | None = None, audit: Audit | None = None
     ) -> bool:
         """Store a decision on a schedule as it was loaded, unless another came first."""
-        runtime, schedule = self._runtime, replace(schedule, revision=schedule.revision + 1)
+        runtime, schedule = self._runtime, _revised(schedule)
         saved = await runtime.guard(self.store.save_schedule(schedule, runtime.now(), job, audit))
         if saved and job:
             runtime.hints.committed(work_in([job]))
         return saved
 
-    async def _is_busy(self, recurrence: Recurrence) -> bool:
+    async def _busy(self, recurrences: Sequence[Recurrence]) -> set[str]:
         runtime, store = self._runtime, self._runtime.store
-        if isinstance(store, BusySchedules):
-            return await runtime.guard(store.is_busy(recurrence.id))
+        if recurrences and isinstance(store, BusySchedules):
+            return await runtime.guard(store.busy_schedules([each.id for each in recurrences]))
+        return {each.id for each in recurrences if await self._finds_a_job_of(each)}
+
+    async def _finds_a_job_of(self, recurrence: Recurrence) -> bool:
+        runtime, store = self._runtime, self._runtime.store
         unfinished = JobFilter(frozenset(State) - TERMINAL, name=recurrence.job.name)
         span: Span | None = Span()
         while span:
@@ -106,8 +152,25 @@ class ScheduleTicker:
         timing = recurrence.cron, recurrence.timezone
         if recurrence.cron and timing not in self._unreadable:
             try:
-                cron.check(*timing)
+                _check(*timing)
             except ValueError as error:
                 log.error("leaving schedule %r to other brokers: %s", recurrence.id, error)
                 self._unreadable.add(timing)
         return timing not in self._unreadable
+
+
+def _revised(schedule: Schedule) -> Schedule:
+    return replace(schedule, revision=schedule.revision + 1)
+
+
+def _batches(stored: Sequence[Schedule]) -> Iterator[list[Schedule]]:
+    batch: list[Schedule] = []
+    size = 0
+    for schedule in stored:
+        batch.append(schedule)
+        size += len(schedule.recurrence.job.payload)
+        if len(batch) == _BATCH or size >= _BATCH_BYTES:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch

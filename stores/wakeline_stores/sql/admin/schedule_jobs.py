@@ -4,7 +4,7 @@ A job is noted in the commit that creates or requeues it. Its schedule waits for
 would, so the end leaves a marker in `endings`, and a success needs no extra statement.
 """
 
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from msgspec.structs import replace
 
@@ -13,17 +13,15 @@ from wakeline_stores.sql.columns import pack, unpack
 from wakeline_stores.sql.database import Session, reads
 from wakeline_stores.sql.jobs.rows import select_jobs, unfinished
 
-_NOTE = """
-    INSERT INTO wl.schedule_jobs (seq, schedule_id) VALUES ($1, $2) ON CONFLICT (seq) DO NOTHING
-"""
-_NOTE_RUN = "INSERT INTO wl.schedule_runs (seq, schedule_id) VALUES ($1, $2)"
+_COLUMNS = {"seq": "bigint", "schedule_id": "text"}
 
 
 @reads
-async def is_busy(db: Session, schedule_id: str) -> bool:
-    query = f"""SELECT 1 FROM wl.schedule_jobs noted
-                WHERE schedule_id = $1 AND {unfinished("noted.seq")} LIMIT 1"""
-    return bool(await db.fetch(query, schedule_id))
+async def busy_schedules(db: Session, schedule_ids: Collection[str]) -> set[str]:
+    query = f"""SELECT value FROM {db.sql.each("$1", "text")}
+                WHERE (SELECT true FROM wl.schedule_jobs noted
+                       WHERE schedule_id = value AND {unfinished("noted.seq")} LIMIT 1)"""
+    return {id for (id,) in await db.fetch(query, list(schedule_ids))}
 
 
 @reads
@@ -37,14 +35,21 @@ async def latest_runs(db: Session, schedule_ids: Sequence[str], limit: int) -> l
     return await select_jobs(db, chosen, list(schedule_ids), limit)
 
 
-async def note_created(db: Session, schedule_id: str, job_id: str) -> None:
-    [(seq,)] = await db.fetch(
-        """UPDATE wl.waiting SET has_children = true
-           WHERE seq = (SELECT seq FROM wl.jobs WHERE id = $1) RETURNING seq""",
-        job_id,
-    )
-    await db.execute(_NOTE, seq, schedule_id)
-    await db.execute(_NOTE_RUN, seq, schedule_id)
+async def note_created(db: Session, made: Mapping[str, str]) -> None:
+    """`made` has the id of each new job's schedule, by the job's id."""
+    listed = db.sql.in_list("$1")
+    found = await db.fetch(f"SELECT seq, CAST(id AS text) FROM wl.jobs WHERE id {listed}", [*made])
+    rows = sorted((seq, made[job_id]) for seq, job_id in found)
+    awaited = f"UPDATE wl.waiting SET has_children = true WHERE seq {listed}"
+    await db.execute(awaited, [seq for seq, _ in rows])
+    async with db.together():
+        await _note(db, rows)
+        await db.execute_batch(db.sql.insert_batch("wl.schedule_runs", **_COLUMNS), rows)
+
+
+async def _note(db: Session, rows: Sequence[tuple[int, str]]) -> None:
+    insert = db.sql.insert_batch("wl.schedule_jobs", **_COLUMNS)
+    await db.execute_batch(f"{insert} ON CONFLICT (seq) DO NOTHING", rows)
 
 
 async def note_requeued(db: Session, jobs: Sequence[Job]) -> None:
@@ -54,10 +59,11 @@ async def note_requeued(db: Session, jobs: Sequence[Job]) -> None:
     ]
     if not noted:
         return
-    await db.execute_many(_NOTE, noted)
+    await _note(db, noted)
     # A new revision drops any tick that was decided while these jobs had ended.
     for (record,) in await db.fetch(
-        f"SELECT record FROM wl.schedules WHERE id {db.sql.in_list('$1')} {db.sql.for_update}",
+        f"""SELECT record FROM wl.schedules WHERE id {db.sql.in_list("$1")}
+            ORDER BY id {db.sql.for_update}""",
         sorted({schedule_id for _, schedule_id in noted}),
     ):
         schedule = unpack(record, Schedule)

@@ -1,18 +1,24 @@
 """Schedules, each kept as one JSON record."""
 
-from wakeline_broker.contract import Audit, NewJob, Schedule
+from collections.abc import Sequence
+from itertools import compress
+
+from wakeline_broker.contract import Audit, NewJob, Schedule, ScheduleChange
 from wakeline_stores.sql import locks
 from wakeline_stores.sql.admin import audit_log, schedule_jobs
 from wakeline_stores.sql.columns import pack, unpack
 from wakeline_stores.sql.database import Session, reads, writes
 
+_COLUMNS = {
+    "id": "text",
+    "created_at": "float8",
+    "revision": "bigint",
+    "due_at": "float8",
+    "record": "text",
+}
 _CREATE = """
     INSERT INTO wl.schedules (id, created_at, revision, due_at, record) VALUES ($1, $2, $3, $4, $5)
     ON CONFLICT (id) DO NOTHING RETURNING 1
-"""
-_UPDATE = """
-    UPDATE wl.schedules SET revision = CAST($3 AS bigint), due_at = $4, record = $5
-    WHERE id = $1 AND created_at = $2 AND revision = CAST($3 AS bigint) - 1 RETURNING 1
 """
 
 
@@ -37,22 +43,45 @@ async def save_schedule(
     job: NewJob | None = None,
     audit: Audit | None = None,
 ) -> bool:
-    if job and job.key:  # Before the schedule's row, as a requeue takes them.
-        await db.lock(locks.orders([job.queue]))
-    saved = await db.fetch(
-        _UPDATE if schedule.revision else _CREATE,
-        schedule.recurrence.id,
-        schedule.created_at,
-        schedule.revision,
-        None if schedule.paused else schedule.next_tick,
-        pack(schedule),
+    [saved] = await _save(db, [ScheduleChange(schedule, job)], now)
+    await audit_log.record(db, audit, int(saved))
+    return saved
+
+
+async def _save(db: Session, changes: Sequence[ScheduleChange], now: float) -> list[bool]:
+    # Before the schedules' rows, as a requeue takes them.
+    await db.lock(locks.orders(job.queue for _, job in changes if job and job.key))
+    sql, ids = db.sql, [schedule.recurrence.id for schedule, _ in changes]
+    query = f"""SELECT id, created_at, revision FROM wl.schedules WHERE id {sql.in_list("$1")}
+                ORDER BY id {sql.for_update}"""
+    following = {(id, at, revision + 1) for id, at, revision in await db.fetch(query, ids)}
+    saved = [
+        (each.recurrence.id, each.created_at, each.revision) in following
+        if each.revision
+        else bool(await db.fetch(_CREATE, *_row(each)))
+        for each, _ in changes
+    ]
+    taken = list(compress(changes, saved))
+    # Each row is locked, so this only ever updates.
+    await db.execute_batch(
+        f"""{sql.insert_batch("wl.schedules", **_COLUMNS)} ON CONFLICT (id) DO UPDATE
+            SET revision = excluded.revision, due_at = excluded.due_at, record = excluded.record""",
+        [_row(schedule) for schedule, _ in taken if schedule.revision],
     )
-    if saved and job:
-        created = await db.insert_jobs([job], now)
-        if created is None or job.id in created:
-            await schedule_jobs.note_created(db, schedule.recurrence.id, job.id)
-    await audit_log.record(db, audit, len(saved))
-    return bool(saved)
+    if jobs := [job for _, job in taken if job]:
+        made = {job.id: schedule.recurrence.id for schedule, job in reversed(taken) if job}
+        if (created := await db.insert_jobs(jobs, now)) is not None:
+            made = {job_id: made[job_id] for job_id in created}
+        await schedule_jobs.note_created(db, made)
+    return saved
+
+
+save_schedules = writes(_save)
+
+
+def _row(schedule: Schedule) -> tuple[object, ...]:
+    due_at = None if schedule.paused else schedule.next_tick
+    return schedule.recurrence.id, schedule.created_at, schedule.revision, due_at, pack(schedule)
 
 
 @writes
