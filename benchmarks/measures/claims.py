@@ -87,6 +87,11 @@ def _awaiting(_: RawClient) -> Calls:
     return _always(noop.using(after=noop.using(delay=DAY).enqueue("")).call(""))
 
 
+def _priorities(_: RawClient) -> Calls:
+    calls = [noop.using(delay=DAY, priority=n).call("") for n in range(-1_000, 1_000)]
+    return lambda number: calls[number % len(calls)]
+
+
 def _keys(delay: float | None) -> Callable[[RawClient], Calls]:
     return lambda _: lambda number: noop.using(key=f"key-{number}", delay=delay).call("")
 
@@ -101,6 +106,7 @@ OBSTACLES = {
     "delayed": Obstacle(
         "not yet due", lambda _: _always(noop.using(delay=DAY, priority=1).call(""))
     ),
+    "priorities": Obstacle("not yet due, at 2,000 priorities", _priorities),
     "paused": Obstacle("in a paused queue", _paused),
     "limit": Obstacle("in a full queue", _at_limit("other", None, concurrency=1)),
     "rate": Obstacle("over a rate", _at_limit("other", None, rate=Rate(1, per=DAY))),

@@ -26,6 +26,10 @@ failing, tracebacks
     the worker's default log. And the store's size for each dead letter with 100 stack frames.
 ticks
     From a tick that 10,000 schedules share until the store shows all their jobs.
+shapes, or one of shapes.names, .declared, .keys, .per-key, .queues, .priorities and .lone
+    A drain at the default 32 slots against the plain one: 300 names in use, 300 declared and one
+    in use, 1,000 keys, those with a limit of 2 each, 200 queues, or 2,000 priorities. The last is
+    `pickup` with 300 names declared. `--on-sqlite` moves them to SQLite.
 backlog
     The first 100,000 starts out of 5,000,000 jobs, with autovacuum off and no `ANALYZE`.
 blocked, or one kind such as blocked.paused
@@ -79,7 +83,7 @@ from collections.abc import Sequence
 
 from benchmarks.failures import rows as failures
 from benchmarks.flow import rows as flow
-from benchmarks.rows import idleness, scale, speed
+from benchmarks.rows import idleness, scale, shapes, speed
 from benchmarks.sizes import Sizes
 from benchmarks.trial import Row
 
@@ -104,6 +108,7 @@ def select(names: Sequence[str], sizes: Sizes, flow_on_sqlite: bool) -> dict[str
     rows = (
         speed.against_peers(sizes)
         | speed.with_features(sizes)
+        | shapes.rows(sizes, flow_on_sqlite)
         | failures.rows(sizes)
         | scale.with_a_backlog(sizes, finish=bool({"finished", "pages", "all"} & {*names}))
         | scale.with_a_past(sizes)

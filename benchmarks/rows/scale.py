@@ -136,7 +136,13 @@ def over_time(sizes: Sizes) -> dict[str, list[Row]]:
 
     return {
         "snapshot": [
-            Row("Old snapshot, held", snapshot, steady.HELD, against_figure=steady.BEFORE),
+            Row(
+                "Old snapshot, held",
+                snapshot,
+                steady.HELD,
+                against_figure=steady.BEFORE,
+                at_least=0.6,
+            ),
             Row(
                 "Old snapshot, released",
                 snapshot,

@@ -1,5 +1,7 @@
 """What the hot paths cost on PostgreSQL, in round trips and in pages read."""
 
+from collections import Counter
+
 import pytest
 
 from harness import aeventually, idle_queues
@@ -180,6 +182,20 @@ async def test_names_in_use_add_no_pages_to_a_claim(store, pages):
     assert 0 < read < 100
 
 
+async def test_a_claim_and_a_success_each_write_one_tally_for_all_their_names(store, postgres_url):
+    await store.enqueue([jobs(1, name=each.name)[0] for each in MANY_NAMES * 2], NOW)
+    await store.review(flow, NOW)
+
+    leases = await take(store, wanting(600, declarations=MANY_NAMES))
+    await store.succeed_many([success(lease) for lease in leases[:300]], NOW)
+
+    assert query(postgres_url, "SELECT count(*) FROM wakeline.tallies")[0][0] == 2
+    for _ in range(2):
+        counts = [(c.state, c.jobs) for c in await store.counts() if c.name != "job"]
+        assert Counter(counts) == {("leased", 1): 299, ("succeeded", 1): 299}
+        await store.review(flow, NOW)
+
+
 async def test_priorities_with_nothing_due_add_no_pages_to_a_lone_job(store, pages):
     await store.enqueue([*OBSTACLES["priorities"](2000), *jobs(1, priority=-7)], NOW)
 
@@ -226,6 +242,22 @@ async def test_a_long_drain_has_the_queues_table_vacuumed(store, postgres_url, m
     await take(store, wanting(1000))
 
     await aeventually(lambda: vacuums() > before)
+
+
+async def test_a_backlog_is_not_vacuumed_for_the_few_jobs_that_left_it(
+    store, postgres_url, monkeypatch
+):
+    def vacuums():
+        counts = "SELECT relname::text, vacuum_count FROM pg_stat_user_tables"
+        return dict(query(postgres_url, counts))
+
+    monkeypatch.setattr(vacuum, "_JOBS", 200)
+    before = vacuums()
+    await store.enqueue(jobs(5000), NOW)
+    await take(store, wanting(100))
+
+    await aeventually(lambda: vacuums()["tallies"] > before["tallies"])
+    assert vacuums()["waiting"] == before["waiting"]
 
 
 async def test_the_sweep_does_not_read_the_pages_that_a_drain_left_empty(

@@ -69,7 +69,6 @@ class PostgresStore(SqlStore):
 
     async def claim(self, claim: Claim, now: float) -> Claimed:
         claimed = await self.write_at_once(lambda db: claim_at_once(db, claim, now))
-        claimed = claimed or await super().claim(claim, now)
         self._vacuum.note(len(claimed.leases))
         return claimed
 

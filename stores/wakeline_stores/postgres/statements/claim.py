@@ -14,13 +14,13 @@ _WITHIN = f"SELECT * FROM wl.claim_within({parameters(11)})"
 
 async def claim_at_once(db: Session, claim: Claim, now: float) -> Claimed:
     """A whole claim outside any transaction."""
-    [(_, *columns)] = await db.fetch(_AT_ONCE, *claim_arguments(claim), now, db.history)
-    return read_claimed(claim, columns)
+    [row] = await db.fetch(_AT_ONCE, *claim_arguments(claim), now, db.history)
+    return read_claimed(claim, row)
 
 
 async def claim(db: Session, claim: Claim, now: float) -> Claimed:
-    [(_, *columns)] = await db.fetch(_WITHIN, *claim_arguments(claim), now, db.history)
-    return read_claimed(claim, columns)
+    [row] = await db.fetch(_WITHIN, *claim_arguments(claim), now, db.history)
+    return read_claimed(claim, row)
 
 
 def claim_arguments(claim: Claim) -> tuple[object, ...]:
@@ -41,7 +41,7 @@ def claim_arguments(claim: Claim) -> tuple[object, ...]:
 
 
 def read_claimed(claim: Claim, row: Row) -> Claimed:
-    """`row` is what `wl.claim_within` gives after `done`."""
+    """`row` is what `wl.claim_within` gives."""
     seqs, attempts, ids, names, *columns, origins, due_ats, enqueued_ats, tags, left, next_due = row
     if seqs is None:
         return Claimed([], next_due)

@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 from wakeline_stores.sql.claiming import unread
 from wakeline_stores.sql.database import Session, reads
-from wakeline_stores.sql.jobs.tallies import SUMS
+from wakeline_stores.sql.jobs.tallies import MAYBE_SCHEDULED
 
 
 @reads
@@ -49,7 +49,7 @@ async def oldest_due(db: Session, now: float) -> dict[str, float]:
     """
     query = f"""
         WITH RECURSIVE
-        kind AS (SELECT name, queue FROM ({SUMS}) AS sums WHERE state = 'scheduled' AND jobs > 0
+        kind AS ({MAYBE_SCHEDULED}
                  UNION ALL SELECT name, queue FROM ({unread.KINDS}) AS unread),
         hop (seq) AS (
             SELECT (SELECT seq FROM wl.waiting WHERE NOT awaiting AND name = kind.name

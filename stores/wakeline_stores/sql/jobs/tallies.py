@@ -3,23 +3,27 @@
 Each commit appends what it added and removed to `tallies`, so commits never wait for a shared
 counter. A review folds those rows into `totals`. Until then they also tell the agenda which queues
 have changed.
+
+A claim or a success appends one row for many names, so that hundreds of names cost little more than
+one. Its state is a move such as `scheduled>leased`, and its name is the names, joined by tabs, of
+which `jobs` jobs each made that move. Such a row never adds to `scheduled`.
 """
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 
 from wakeline_broker.contract import Count, State
-from wakeline_stores.sql.database import Database, Session
+from wakeline_stores.sql.database import Database, Row, Session
 
 Kind = tuple[str, str, State]
 """Queue, name and state."""
 
-SUMS = """
-    SELECT queue, name, state, CAST(sum(jobs) AS bigint) AS jobs
-    FROM (SELECT queue, name, state, jobs FROM wl.totals
-          UNION ALL SELECT queue, name, state, jobs FROM wl.tallies) AS part
-    GROUP BY 1, 2, 3
+_PARTS = """(SELECT queue, name, state, jobs FROM wl.totals
+             UNION ALL SELECT queue, name, state, jobs FROM wl.tallies) AS part"""
+MAYBE_SCHEDULED = f"""
+    SELECT name, queue FROM {_PARTS} WHERE state = 'scheduled' GROUP BY 1, 2 HAVING sum(jobs) > 0
 """
+"""Each name and queue with a scheduled job, and those that had one since the last review."""
 
 
 async def tally(db: Session, added: Iterable[Kind] = (), removed: Iterable[Kind] = ()) -> None:
@@ -32,9 +36,13 @@ async def tally_moves(
     db: Session, kinds: Iterable[tuple[str, str]], old: State, new: State
 ) -> None:
     """As `tally`, for jobs of these queues and names that all make the same move."""
-    moved, signs = Counter(kinds).items(), ((new, 1), (old, -1))
-    rows = [(*kind, state, sign * jobs) for state, sign in signs for kind, jobs in moved]
-    await _append(db, rows)
+    names: dict[tuple[str, int], list[str]] = defaultdict(list)
+    for (queue, name), jobs in Counter(kinds).items():
+        names[queue, jobs].append(name)
+    move = f"{old.value}>{new.value}"
+    await _append(
+        db, [(queue, "\t".join(each), move, jobs) for (queue, jobs), each in names.items()]
+    )
 
 
 async def stir(db: Session, queues: Iterable[str]) -> None:
@@ -54,9 +62,7 @@ async def fold(db: Session, limit: int) -> list[str]:
     sql = db.sql
     some = sql.in_query(f"SELECT {sql.row_id} FROM wl.tallies LIMIT $1")
     take = f"DELETE FROM wl.tallies WHERE {sql.row_id} {some} RETURNING queue, name, state, jobs"
-    net: Counter[Kind] = Counter()
-    for queue, name, state, jobs in await db.fetch(take, limit):
-        net[queue, name, state] += jobs
+    net = _add_up(await db.fetch(take, limit))
     await db.execute_batch(
         f"""{sql.insert_batch("wl.totals", queue="text", name="text", state="text", jobs="bigint")}
             ON CONFLICT (queue, name, state) DO UPDATE SET jobs = wl.totals.jobs + excluded.jobs""",
@@ -71,11 +77,30 @@ async def fold(db: Session, limit: int) -> list[str]:
 
 async def has_any(db: Session, queue: str, name: str) -> bool:
     """Whether any job has this queue and this name. An empty one stands for all."""
-    query = f"""SELECT 1 FROM ({SUMS}) AS sums
-                WHERE $1 IN ('', queue) AND $2 IN ('', name) AND jobs <> 0 LIMIT 1"""
-    return bool(await db.fetch(query, queue, name))
+    query = f"""SELECT sum(jobs) FROM {_PARTS}
+                WHERE $1 IN ('', queue) AND $2 IN ('', name) AND state NOT LIKE '%>%'"""
+    return bool((await db.fetch(query, queue, name))[0][0])
 
 
 async def counts(store: Database) -> list[Count]:
-    sums = await store.read(lambda db: db.fetch(SUMS))
-    return [Count(queue, name, State(state), jobs) for queue, name, state, jobs in sums if jobs]
+    query = f"SELECT queue, name, state, CAST(sum(jobs) AS bigint) FROM {_PARTS} GROUP BY 1, 2, 3"
+    net = _add_up(await store.read(lambda db: db.fetch(query)))
+    return [
+        Count(queue, name, State(state), jobs) for (queue, name, state), jobs in net.items() if jobs
+    ]
+
+
+def _add_up(rows: Iterable[Row]) -> Counter[tuple[str, str, str]]:
+    net: Counter[tuple[str, str, str]] = Counter()
+    moved: dict[tuple[str, str, int], Counter[str]] = defaultdict(Counter)
+    for queue, name, state, jobs in rows:
+        if ">" in state:
+            moved[queue, state, jobs].update(name.split("\t"))
+        else:
+            net[queue, name, state] += jobs
+    for (queue, move, jobs), names in moved.items():
+        old, new = move.split(">")
+        for name, times in names.items():
+            net[queue, name, old] -= jobs * times
+            net[queue, name, new] += jobs * times
+    return net

@@ -9,12 +9,12 @@ SET xmloption = content;
 SET client_min_messages = warning;
 SET row_security = off;
 CREATE SCHEMA wakeline;
-CREATE PROCEDURE wakeline.claim(IN _queue text, IN _names text[], IN _retries text[], IN _timeouts double precision[], IN _workers text[], IN _slots integer[], IN _max_bytes bigint, IN _lease double precision, IN _stamp bigint, IN _now double precision, IN _history boolean, IN _version integer, INOUT done boolean DEFAULT NULL::boolean, INOUT seqs bigint[] DEFAULT NULL::bigint[], INOUT attempts integer[] DEFAULT NULL::integer[], INOUT ids text[] DEFAULT NULL::text[], INOUT names text[] DEFAULT NULL::text[], INOUT keys text[] DEFAULT NULL::text[], INOUT payloads bytea[] DEFAULT NULL::bytea[], INOUT content_types text[] DEFAULT NULL::text[], INOUT encodings text[] DEFAULT NULL::text[], INOUT timeouts double precision[] DEFAULT NULL::double precision[], INOUT checkpoints bytea[] DEFAULT NULL::bytea[], INOUT origins text[] DEFAULT NULL::text[], INOUT due_ats double precision[] DEFAULT NULL::double precision[], INOUT enqueued_ats double precision[] DEFAULT NULL::double precision[], INOUT tag_lists text[] DEFAULT NULL::text[], INOUT attempts_left integer[] DEFAULT NULL::integer[], INOUT next_due double precision DEFAULT NULL::double precision)
+CREATE PROCEDURE wakeline.claim(IN _queue text, IN _names text[], IN _retries text[], IN _timeouts double precision[], IN _workers text[], IN _slots integer[], IN _max_bytes bigint, IN _lease double precision, IN _stamp bigint, IN _now double precision, IN _history boolean, IN _version integer, INOUT seqs bigint[] DEFAULT NULL::bigint[], INOUT attempts integer[] DEFAULT NULL::integer[], INOUT ids text[] DEFAULT NULL::text[], INOUT names text[] DEFAULT NULL::text[], INOUT keys text[] DEFAULT NULL::text[], INOUT payloads bytea[] DEFAULT NULL::bytea[], INOUT content_types text[] DEFAULT NULL::text[], INOUT encodings text[] DEFAULT NULL::text[], INOUT timeouts double precision[] DEFAULT NULL::double precision[], INOUT checkpoints bytea[] DEFAULT NULL::bytea[], INOUT origins text[] DEFAULT NULL::text[], INOUT due_ats double precision[] DEFAULT NULL::double precision[], INOUT enqueued_ats double precision[] DEFAULT NULL::double precision[], INOUT tag_lists text[] DEFAULT NULL::text[], INOUT attempts_left integer[] DEFAULT NULL::integer[], INOUT next_due double precision DEFAULT NULL::double precision)
     LANGUAGE plpgsql
     AS $$
 BEGIN
     PERFORM "wakeline".set_up(_version);
-    SELECT * INTO done, seqs, attempts, ids, names, keys, payloads, content_types, encodings,
+    SELECT * INTO seqs, attempts, ids, names, keys, payloads, content_types, encodings,
                   timeouts, checkpoints, origins, due_ats, enqueued_ats, tag_lists, attempts_left,
                   next_due
     FROM "wakeline".claim_within(_queue, _names, _retries, _timeouts, _workers, _slots, _max_bytes, _lease,
@@ -27,7 +27,8 @@ CREATE PROCEDURE wakeline.claim_after(INOUT written json, IN _ahead text[], IN _
 BEGIN
     IF (_ahead = '{}' OR ((written -> 'freed')::jsonb ?| _ahead) IS NOT TRUE)
        AND "wakeline".try_locks(ARRAY['queue ' || _queue]) THEN
-        SELECT * INTO done, seqs, attempts, ids, names, keys, payloads, content_types, encodings,
+        done := true;
+        SELECT * INTO seqs, attempts, ids, names, keys, payloads, content_types, encodings,
                       timeouts, checkpoints, origins, due_ats, enqueued_ats, tag_lists,
                       attempts_left, next_due
         FROM "wakeline".claim_within(_queue, _names, _retries, _timeouts, _workers, _slots, _max_bytes,
@@ -35,7 +36,7 @@ BEGIN
     END IF;
     COMMIT;
 END $$;
-CREATE FUNCTION wakeline.claim_within(_queue text, _names text[], _retries text[], _timeouts double precision[], _workers text[], _slots integer[], _max_bytes bigint, _lease double precision, _stamp bigint, _now double precision, _history boolean, OUT done boolean, OUT seqs bigint[], OUT attempts integer[], OUT ids text[], OUT names text[], OUT keys text[], OUT payloads bytea[], OUT content_types text[], OUT encodings text[], OUT timeouts double precision[], OUT checkpoints bytea[], OUT origins text[], OUT due_ats double precision[], OUT enqueued_ats double precision[], OUT tag_lists text[], OUT attempts_left integer[], OUT next_due double precision) RETURNS record
+CREATE FUNCTION wakeline.claim_within(_queue text, _names text[], _retries text[], _timeouts double precision[], _workers text[], _slots integer[], _max_bytes bigint, _lease double precision, _stamp bigint, _now double precision, _history boolean, OUT seqs bigint[], OUT attempts integer[], OUT ids text[], OUT names text[], OUT keys text[], OUT payloads bytea[], OUT content_types text[], OUT encodings text[], OUT timeouts double precision[], OUT checkpoints bytea[], OUT origins text[], OUT due_ats double precision[], OUT enqueued_ats double precision[], OUT tag_lists text[], OUT attempts_left integer[], OUT next_due double precision) RETURNS record
     LANGUAGE plpgsql
     AS $$
 DECLARE
@@ -62,7 +63,6 @@ DECLARE
     dealt boolean := false;
     taken record;
 BEGIN
-    done := true;
     PERFORM "wakeline".take_locks(ARRAY['queue ' || _queue]);
     SELECT * INTO settings FROM "wakeline".queues WHERE name = _queue;
     IF settings.paused_until > _now THEN
@@ -77,14 +77,16 @@ BEGIN
                coalesce(m.unkeyed_turn_at, 0) AS unkeyed_turn_at,
                coalesce(m.unkeyed_turn, 0) AS unkeyed_turn
         INTO meter
-        FROM json_to_record(coalesce((SELECT record FROM "wakeline".meters WHERE queue = _queue), '{}')::json)
+        FROM json_to_record(
+                 coalesce((SELECT record FROM "wakeline".meters WHERE queue = _queue), '{}')::json)
              AS m (tokens float8, tokens_at float8, turn bigint, unkeyed_turn_at float8,
                    unkeyed_turn bigint);
     END IF;
     IF settings.limited THEN
         limits := settings.record;
         ordered := "wakeline".limit_of(limits, 'ordered')::boolean IS TRUE;
-        per_key := CASE WHEN ordered THEN 1 ELSE nullif("wakeline".limit_of(limits, 'per_key')::bigint, 0) END;
+        per_key := CASE WHEN ordered THEN 1
+                        ELSE nullif("wakeline".limit_of(limits, 'per_key')::bigint, 0) END;
         room := nullif("wakeline".limit_of(limits, 'concurrency')::bigint, 0);
         IF room IS NOT NULL THEN
             room := room - (SELECT count(*) FROM "wakeline".leases WHERE limited AND queue = _queue);
@@ -92,7 +94,8 @@ BEGIN
         limits := "wakeline".limit_of(limits, 'rate');
         speed := nullif((limits -> 'count')::float8, 0) / (limits -> 'per')::float8;
         IF speed IS NOT NULL THEN
-            tokens := "wakeline".tokens(speed, (limits -> 'burst')::float8, meter.tokens, meter.tokens_at, _now);
+            tokens := "wakeline".tokens(speed, (limits -> 'burst')::float8, meter.tokens, meter.tokens_at,
+                                _now);
         END IF;
         next_due := "wakeline".next_allowed(room, speed, tokens, greatest(_now, meter.tokens_at), _now);
         IF next_due IS DISTINCT FROM _now THEN
@@ -119,7 +122,8 @@ BEGIN
         END IF;
         IF top IS NOT NULL THEN
             IF addresses <> '{}' THEN
-                SELECT greatest(top, priority), CASE WHEN priority < top THEN '{}' ELSE addresses END
+                SELECT greatest(top, priority),
+                       CASE WHEN priority < top THEN '{}' ELSE addresses END
                 INTO top, addresses FROM "wakeline".waiting WHERE ctid = addresses[1];
             END IF;
             SELECT * INTO addresses, unkeyed_last
@@ -235,8 +239,7 @@ BEGIN
                AND NOT awaiting AND seq IS DISTINCT FROM head.seq
              ORDER BY due_at, seq LIMIT depth + 1)
         ) AS w (address, due_at, seq, size, is_head) ON true
-        WHERE lane.priority = _priority AND NOT lane.blocked
-          AND "wakeline".place_among(lane.name, _names) IS NOT NULL
+        WHERE lane.priority = _priority AND NOT lane.blocked AND "wakeline".is_among(lane.name, _names)
         UNION ALL
         SELECT array_position(keys, ''), NULL, NULL, NULL, NULL, false, ctid, due_at, seq, size,
                false, true
@@ -380,6 +383,11 @@ BEGIN
             ) AS lane));
     END IF;
 END $$;
+CREATE FUNCTION wakeline.is_among(_name text, _names text[]) RETURNS boolean
+    LANGUAGE sql IMMUTABLE
+    AS $$
+    SELECT (_names[width_bucket(_name COLLATE "C", _names)] = _name) IS TRUE
+$$;
 CREATE FUNCTION wakeline.limit_of(_settings jsonb, _name text) RETURNS jsonb
     LANGUAGE sql IMMUTABLE
     AS $$
@@ -440,7 +448,7 @@ BEGIN
     <<levels>>
     FOR _ IN 1..6 LOOP
         FOR job IN
-            SELECT ctid, priority, due_at, size, "wakeline".place_among(name, _names) IS NULL AS other
+            SELECT ctid, priority, due_at, size, NOT "wakeline".is_among(name, _names) AS other
             FROM "wakeline".waiting
             WHERE queue = _queue AND -priority > -below AND place IS NULL AND NOT awaiting
             ORDER BY -priority, due_at, seq
@@ -479,7 +487,7 @@ BEGIN
         WHERE queue = _queue AND (name, priority) > (at_name, at_priority) AND NOT blocked
         ORDER BY name, priority, turn_at LIMIT 1;
         EXIT WHEN NOT FOUND;
-        IF "wakeline".place_among(at_name, _names) IS NULL THEN
+        IF NOT "wakeline".is_among(at_name, _names) THEN
             at_priority := 32767;
             CONTINUE;
         END IF;
@@ -545,12 +553,6 @@ BEGIN
     END IF;
     head := head + total - counted;
 END $$;
-CREATE FUNCTION wakeline.place_among(_name text, _names text[]) RETURNS integer
-    LANGUAGE sql IMMUTABLE
-    AS $$
-    SELECT CASE WHEN _names[width_bucket(_name COLLATE "C", _names)] = _name
-                THEN width_bucket(_name COLLATE "C", _names) END
-$$;
 CREATE FUNCTION wakeline.priorities(_name text, _queue text) RETURNS TABLE(priority integer)
     LANGUAGE sql STABLE
     AS $$
@@ -728,8 +730,9 @@ BEGIN
         FROM done WHERE _history OR EXISTS (SELECT FROM "wakeline".observers) HAVING count(*) > 0
     ), counted AS (
         INSERT INTO "wakeline".tallies (queue, name, state, jobs)
-        SELECT queue, name, unnest(ARRAY['leased', 'succeeded']), unnest(ARRAY[-count(*), count(*)])
-        FROM done GROUP BY queue, name
+        SELECT queue, string_agg(name, E'\t'), 'leased>succeeded', jobs
+        FROM (SELECT queue, name, count(*) AS jobs FROM done GROUP BY 1, 2) AS named
+        GROUP BY queue, jobs
     )
     SELECT CASE WHEN count(*) < cardinality(_seqs) THEN ARRAY(SELECT place FROM done) END,
            array_agg(DISTINCT queue) FILTER (WHERE limited), array_agg(seq) FILTER (WHERE has_children),
@@ -753,7 +756,7 @@ BEGIN
         DELETE FROM "wakeline".waiting w USING unnest(_addresses) WITH ORDINALITY AS c (address, n)
         WHERE w.ctid = c.address
         RETURNING w.seq, w.attempt + 1 AS attempt, w.due_at, w.has_children, w.size, n,
-                  "wakeline".place_among(w.name, _names) AS declared
+                  width_bucket(w.name, _names) AS declared
     ), lease AS (
         SELECT t.seq, t.attempt, t.due_at, t.has_children, t.size, j.id, j.id::text AS job_id,
                j.name, j.key, j.payload, j.content_type, j.encoding, j.origin, j.enqueued_at,
@@ -774,9 +777,8 @@ BEGIN
         FROM lease WHERE _history OR EXISTS (SELECT FROM "wakeline".observers) HAVING count(*) > 0
     ), counted AS (
         INSERT INTO "wakeline".tallies (queue, name, state, jobs)
-        SELECT _queue, name, unnest(ARRAY['scheduled', 'leased']),
-               unnest(ARRAY[-count(*), count(*)])
-        FROM lease GROUP BY name
+        SELECT _queue, string_agg(name, E'\t'), 'scheduled>leased', jobs
+        FROM (SELECT name, count(*) AS jobs FROM lease GROUP BY name) AS named GROUP BY jobs
     )
     SELECT array_agg(seq), array_agg(attempt), array_agg(job_id), array_agg(name),
            array_agg(key), array_agg(payload), array_agg(content_type), array_agg(encoding),
@@ -1278,7 +1280,7 @@ INSERT INTO wakeline.feed OVERRIDING SYSTEM VALUE VALUES (17, 23, 1700000031, 1,
 INSERT INTO wakeline.feed OVERRIDING SYSTEM VALUE VALUES (18, 24, 1700000000, 1, '', 'rewound', '{"first":19,"last":1000,"rewound":true}', '');
 INSERT INTO wakeline.feed OVERRIDING SYSTEM VALUE VALUES (19, NULL, 1700000005, 1, 'scheduled', 'enqueued', NULL, '00000000-0000-0000-0000-000000000008	work	default		0');
 INSERT INTO wakeline.feed_head VALUES (24);
-INSERT INTO wakeline.feed_jumps VALUES (18, 1000, '1798895023.685554 725');
+INSERT INTO wakeline.feed_jumps VALUES (18, 1000, '1798895267.342830 725');
 INSERT INTO wakeline.jobs OVERRIDING SYSTEM VALUE VALUES (1, 1700000000, 1700000000, 60, '00000000-0000-0000-0000-000000000001', -1, 0, 'work', 'default', 'naïve 日本', NULL, '["a","b''c"]', NULL, 'application/octet-stream', '', '\x00ff01');
 INSERT INTO wakeline.jobs OVERRIDING SYSTEM VALUE VALUES (2, 1700000000, 1700000000, 60, '00000000-0000-0000-0000-000000000002', -2, 0, 'work', 'default', 'naïve 日本', NULL, '["a","b''c"]', NULL, 'application/octet-stream', '', '\x00ff02');
 INSERT INTO wakeline.jobs OVERRIDING SYSTEM VALUE VALUES (3, 1700000000, 1700000000, 60, '00000000-0000-0000-0000-000000000003', -3, 0, 'work', 'default', 'naïve 日本', NULL, '["a","b''c"]', NULL, 'application/octet-stream', '', '\x00ff03');
@@ -1319,20 +1321,13 @@ INSERT INTO wakeline.tags VALUES (5, 'b''c');
 INSERT INTO wakeline.tags VALUES (3, 'b''c');
 INSERT INTO wakeline.tags VALUES (7, 'b''c');
 INSERT INTO wakeline.tallies VALUES (7, 'default', 'work', 'scheduled');
-INSERT INTO wakeline.tallies VALUES (-1, 'default', 'work', 'scheduled');
-INSERT INTO wakeline.tallies VALUES (1, 'default', 'work', 'leased');
-INSERT INTO wakeline.tallies VALUES (-1, 'default', 'work', 'scheduled');
-INSERT INTO wakeline.tallies VALUES (1, 'default', 'work', 'leased');
-INSERT INTO wakeline.tallies VALUES (-1, 'default', 'work', 'scheduled');
-INSERT INTO wakeline.tallies VALUES (1, 'default', 'work', 'leased');
-INSERT INTO wakeline.tallies VALUES (-1, 'default', 'work', 'scheduled');
-INSERT INTO wakeline.tallies VALUES (1, 'default', 'work', 'leased');
-INSERT INTO wakeline.tallies VALUES (-1, 'default', 'work', 'scheduled');
-INSERT INTO wakeline.tallies VALUES (1, 'default', 'work', 'leased');
-INSERT INTO wakeline.tallies VALUES (-1, 'default', 'work', 'scheduled');
-INSERT INTO wakeline.tallies VALUES (1, 'default', 'work', 'leased');
-INSERT INTO wakeline.tallies VALUES (-1, 'default', 'work', 'leased');
-INSERT INTO wakeline.tallies VALUES (1, 'default', 'work', 'succeeded');
+INSERT INTO wakeline.tallies VALUES (1, 'default', 'work', 'scheduled>leased');
+INSERT INTO wakeline.tallies VALUES (1, 'default', 'work', 'scheduled>leased');
+INSERT INTO wakeline.tallies VALUES (1, 'default', 'work', 'scheduled>leased');
+INSERT INTO wakeline.tallies VALUES (1, 'default', 'work', 'scheduled>leased');
+INSERT INTO wakeline.tallies VALUES (1, 'default', 'work', 'scheduled>leased');
+INSERT INTO wakeline.tallies VALUES (1, 'default', 'work', 'scheduled>leased');
+INSERT INTO wakeline.tallies VALUES (1, 'default', 'work', 'leased>succeeded');
 INSERT INTO wakeline.tallies VALUES (1, 'default', 'work', 'dead_lettered');
 INSERT INTO wakeline.tallies VALUES (-1, 'default', 'work', 'leased');
 INSERT INTO wakeline.tallies VALUES (1, 'default', 'work', 'quarantined');
@@ -1345,8 +1340,7 @@ INSERT INTO wakeline.tallies VALUES (0, 'default', '', 'scheduled');
 INSERT INTO wakeline.tallies VALUES (1, 'other', 'work', 'scheduled');
 INSERT INTO wakeline.tallies VALUES (1, 'other', 'work', 'awaiting_parent');
 INSERT INTO wakeline.tallies VALUES (1, 'default', 'suspect', 'scheduled');
-INSERT INTO wakeline.tallies VALUES (-1, 'default', 'suspect', 'scheduled');
-INSERT INTO wakeline.tallies VALUES (1, 'default', 'suspect', 'leased');
+INSERT INTO wakeline.tallies VALUES (1, 'default', 'suspect', 'scheduled>leased');
 INSERT INTO wakeline.tallies VALUES (1, 'default', 'suspect', 'scheduled');
 INSERT INTO wakeline.tallies VALUES (-1, 'default', 'suspect', 'leased');
 INSERT INTO wakeline.tallies VALUES (1, 'default', 'work', 'scheduled');

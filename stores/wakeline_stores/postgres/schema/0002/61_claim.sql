@@ -7,7 +7,6 @@
 CREATE OR REPLACE FUNCTION wl.claim_within(
     _queue text, _names text[], _retries text[], _timeouts float8[], _workers text[], _slots int[],
     _max_bytes bigint, _lease float8, _stamp bigint, _now float8, _history boolean,
-    OUT done boolean,
     OUT seqs bigint[], OUT attempts int[], OUT ids text[], OUT names text[], OUT keys text[],
     OUT payloads bytea[], OUT content_types text[], OUT encodings text[], OUT timeouts float8[],
     OUT checkpoints bytea[], OUT origins text[], OUT due_ats float8[],
@@ -37,7 +36,6 @@ DECLARE
     dealt boolean := false;
     taken record;
 BEGIN
-    done := true;
     PERFORM wl.take_locks(ARRAY['queue ' || _queue]);
     SELECT * INTO settings FROM wl.queues WHERE name = _queue;
     IF settings.paused_until > _now THEN
@@ -53,14 +51,16 @@ BEGIN
                coalesce(m.unkeyed_turn_at, 0) AS unkeyed_turn_at,
                coalesce(m.unkeyed_turn, 0) AS unkeyed_turn
         INTO meter
-        FROM json_to_record(coalesce((SELECT record FROM wl.meters WHERE queue = _queue), '{}')::json)
+        FROM json_to_record(
+                 coalesce((SELECT record FROM wl.meters WHERE queue = _queue), '{}')::json)
              AS m (tokens float8, tokens_at float8, turn bigint, unkeyed_turn_at float8,
                    unkeyed_turn bigint);
     END IF;
     IF settings.limited THEN
         limits := settings.record;
         ordered := wl.limit_of(limits, 'ordered')::boolean IS TRUE;
-        per_key := CASE WHEN ordered THEN 1 ELSE nullif(wl.limit_of(limits, 'per_key')::bigint, 0) END;
+        per_key := CASE WHEN ordered THEN 1
+                        ELSE nullif(wl.limit_of(limits, 'per_key')::bigint, 0) END;
         room := nullif(wl.limit_of(limits, 'concurrency')::bigint, 0);
         IF room IS NOT NULL THEN
             room := room - (SELECT count(*) FROM wl.leases WHERE limited AND queue = _queue);
@@ -68,7 +68,8 @@ BEGIN
         limits := wl.limit_of(limits, 'rate');
         speed := nullif((limits -> 'count')::float8, 0) / (limits -> 'per')::float8;
         IF speed IS NOT NULL THEN
-            tokens := wl.tokens(speed, (limits -> 'burst')::float8, meter.tokens, meter.tokens_at, _now);
+            tokens := wl.tokens(speed, (limits -> 'burst')::float8, meter.tokens, meter.tokens_at,
+                                _now);
         END IF;
         next_due := wl.next_allowed(room, speed, tokens, greatest(_now, meter.tokens_at), _now);
         IF next_due IS DISTINCT FROM _now THEN
@@ -97,7 +98,8 @@ BEGIN
         END IF;
         IF top IS NOT NULL THEN
             IF addresses <> '{}' THEN
-                SELECT greatest(top, priority), CASE WHEN priority < top THEN '{}' ELSE addresses END
+                SELECT greatest(top, priority),
+                       CASE WHEN priority < top THEN '{}' ELSE addresses END
                 INTO top, addresses FROM wl.waiting WHERE ctid = addresses[1];
             END IF;
             SELECT * INTO addresses, unkeyed_last
@@ -165,7 +167,6 @@ END $$;
 CREATE OR REPLACE PROCEDURE wl.claim(
     _queue text, _names text[], _retries text[], _timeouts float8[], _workers text[], _slots int[],
     _max_bytes bigint, _lease float8, _stamp bigint, _now float8, _history boolean, _version int,
-    INOUT done boolean = NULL,
     INOUT seqs bigint[] = NULL, INOUT attempts int[] = NULL, INOUT ids text[] = NULL,
     INOUT names text[] = NULL, INOUT keys text[] = NULL, INOUT payloads bytea[] = NULL,
     INOUT content_types text[] = NULL, INOUT encodings text[] = NULL,
@@ -175,7 +176,7 @@ CREATE OR REPLACE PROCEDURE wl.claim(
 ) LANGUAGE plpgsql AS $$
 BEGIN
     PERFORM wl.set_up(_version);
-    SELECT * INTO done, seqs, attempts, ids, names, keys, payloads, content_types, encodings,
+    SELECT * INTO seqs, attempts, ids, names, keys, payloads, content_types, encodings,
                   timeouts, checkpoints, origins, due_ats, enqueued_ats, tag_lists, attempts_left,
                   next_due
     FROM wl.claim_within(_queue, _names, _retries, _timeouts, _workers, _slots, _max_bytes, _lease,

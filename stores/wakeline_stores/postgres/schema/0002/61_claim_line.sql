@@ -1,16 +1,15 @@
 -- Choosing among the jobs without keys. A claim's _names are sorted by code point.
 
--- The name's place among _names, by binary search, or NULL.
-CREATE OR REPLACE FUNCTION wl.place_among(_name text, _names text[]) RETURNS int
+-- Whether the name is one of _names, by binary search.
+CREATE OR REPLACE FUNCTION wl.is_among(_name text, _names text[]) RETURNS boolean
 LANGUAGE sql IMMUTABLE AS $$
-    SELECT CASE WHEN _names[width_bucket(_name COLLATE "C", _names)] = _name
-                THEN width_bucket(_name COLLATE "C", _names) END
+    SELECT (_names[width_bucket(_name COLLATE "C", _names)] = _name) IS TRUE
 $$;
 
 -- The rows of the next jobs, in order, and when the one after them is due.
 --
--- It reads the queue's line from the front, at a cost that does not grow with the names. If too many
--- jobs of other names are in the way, or too many priorities with nothing due, it goes by name.
+-- It reads the queue's line from the front, at a cost that does not grow with the names. If too
+-- many jobs of other names are in the way, or too many priorities with none due, it goes by name.
 CREATE OR REPLACE FUNCTION wl.next_in_line(
     _queue text, _names text[], _wanted int, _max_bytes bigint, _now float8,
     OUT addresses tid[], OUT next_due float8
@@ -26,7 +25,7 @@ BEGIN
     <<levels>>
     FOR _ IN 1..6 LOOP
         FOR job IN
-            SELECT ctid, priority, due_at, size, wl.place_among(name, _names) IS NULL AS other
+            SELECT ctid, priority, due_at, size, NOT wl.is_among(name, _names) AS other
             FROM wl.waiting
             WHERE queue = _queue AND -priority > -below AND place IS NULL AND NOT awaiting
             ORDER BY -priority, due_at, seq

@@ -13,7 +13,7 @@ BEGIN
         DELETE FROM wl.waiting w USING unnest(_addresses) WITH ORDINALITY AS c (address, n)
         WHERE w.ctid = c.address
         RETURNING w.seq, w.attempt + 1 AS attempt, w.due_at, w.has_children, w.size, n,
-                  wl.place_among(w.name, _names) AS declared
+                  width_bucket(w.name, _names) AS declared
     ), lease AS (
         SELECT t.seq, t.attempt, t.due_at, t.has_children, t.size, j.id, j.id::text AS job_id,
                j.name, j.key, j.payload, j.content_type, j.encoding, j.origin, j.enqueued_at,
@@ -34,9 +34,8 @@ BEGIN
         FROM lease WHERE _history OR EXISTS (SELECT FROM wl.observers) HAVING count(*) > 0
     ), counted AS (
         INSERT INTO wl.tallies (queue, name, state, jobs)
-        SELECT _queue, name, unnest(ARRAY['scheduled', 'leased']),
-               unnest(ARRAY[-count(*), count(*)])
-        FROM lease GROUP BY name
+        SELECT _queue, string_agg(name, E'\t'), 'scheduled>leased', jobs
+        FROM (SELECT name, count(*) AS jobs FROM lease GROUP BY name) AS named GROUP BY jobs
     )
     SELECT array_agg(seq), array_agg(attempt), array_agg(job_id), array_agg(name),
            array_agg(key), array_agg(payload), array_agg(content_type), array_agg(encoding),

@@ -51,7 +51,7 @@ BEGIN
         WHERE queue = _queue AND (name, priority) > (at_name, at_priority) AND NOT blocked
         ORDER BY name, priority, turn_at LIMIT 1;
         EXIT WHEN NOT FOUND;
-        IF wl.place_among(at_name, _names) IS NULL THEN
+        IF NOT wl.is_among(at_name, _names) THEN
             at_priority := 32767;
             CONTINUE;
         END IF;
@@ -66,11 +66,11 @@ BEGIN
     END LOOP;
 END $$;
 
--- Chooses jobs from the keys whose turn it is at one priority, and parks their lanes. This is `deal`
--- of the broker's core/flow.py, and tests/stores/test_same_claims.py holds the two together.
+-- Chooses jobs from the keys whose turn it is at one priority, and parks their lanes. This is
+-- `deal` of the broker's core/flow.py, and tests/stores/test_same_claims.py holds the two together.
 --
 -- _keyed are the names with a lane whose turn has come, and _unkeyed the rows of the next jobs
--- without a key, which share one turn. `unkeyed_last` is the place in `addresses` of the last of those.
+-- without a key, which share one turn. `unkeyed_last` is the last one's place in `addresses`.
 CREATE OR REPLACE FUNCTION wl.deal(
     _queue text, _names text[], _priority int, _keyed text[], _unkeyed tid[], _per_key bigint,
     _ordered boolean, _turn bigint, _unkeyed_turn_at float8, _unkeyed_turn bigint, _wanted int,
@@ -129,8 +129,7 @@ BEGIN
                AND NOT awaiting AND seq IS DISTINCT FROM head.seq
              ORDER BY due_at, seq LIMIT depth + 1)
         ) AS w (address, due_at, seq, size, is_head) ON true
-        WHERE lane.priority = _priority AND NOT lane.blocked
-          AND wl.place_among(lane.name, _names) IS NOT NULL
+        WHERE lane.priority = _priority AND NOT lane.blocked AND wl.is_among(lane.name, _names)
         UNION ALL
         SELECT array_position(keys, ''), NULL, NULL, NULL, NULL, false, ctid, due_at, seq, size,
                false, true

@@ -68,8 +68,9 @@ BEGIN
         FROM done WHERE _history OR EXISTS (SELECT FROM wl.observers) HAVING count(*) > 0
     ), counted AS (
         INSERT INTO wl.tallies (queue, name, state, jobs)
-        SELECT queue, name, unnest(ARRAY['leased', 'succeeded']), unnest(ARRAY[-count(*), count(*)])
-        FROM done GROUP BY queue, name
+        SELECT queue, string_agg(name, E'\t'), 'leased>succeeded', jobs
+        FROM (SELECT queue, name, count(*) AS jobs FROM done GROUP BY 1, 2) AS named
+        GROUP BY queue, jobs
     )
     SELECT CASE WHEN count(*) < cardinality(_seqs) THEN ARRAY(SELECT place FROM done) END,
            array_agg(DISTINCT queue) FILTER (WHERE limited), array_agg(seq) FILTER (WHERE has_children),

@@ -30,7 +30,8 @@ CREATE OR REPLACE PROCEDURE wl.claim_after(
 BEGIN
     IF (_ahead = '{}' OR ((written -> 'freed')::jsonb ?| _ahead) IS NOT TRUE)
        AND wl.try_locks(ARRAY['queue ' || _queue]) THEN
-        SELECT * INTO done, seqs, attempts, ids, names, keys, payloads, content_types, encodings,
+        done := true;
+        SELECT * INTO seqs, attempts, ids, names, keys, payloads, content_types, encodings,
                       timeouts, checkpoints, origins, due_ats, enqueued_ats, tag_lists,
                       attempts_left, next_due
         FROM wl.claim_within(_queue, _names, _retries, _timeouts, _workers, _slots, _max_bytes,

@@ -1,6 +1,6 @@
 -- The line: a queue's jobs without keys, in the order in which they start, whatever their names.
 --
--- `place IS NULL` says the same as `key = ''`. Only the queries that are meant for these two indexes
+-- `place IS NULL` says the same as `key = ''`. Only the queries meant for these two indexes
 -- spell it so, which keeps a planner with stale statistics from using them for any other.
 CREATE INDEX IF NOT EXISTS wl.waiting_line
     ON wl.waiting (queue, priority DESC, due_at) WHERE place IS NULL AND NOT awaiting;
