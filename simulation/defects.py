@@ -8,6 +8,7 @@ import uuid
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from functools import partial
+from types import SimpleNamespace
 from typing import Any
 from unittest.mock import patch
 
@@ -20,7 +21,9 @@ from wakeline_broker.core import dates, flow, isolation, machine, worker_turns
 from wakeline_broker.core.limits import INT63
 from wakeline_broker.core.queue_picker import QueuePicker
 from wakeline_broker.operations import queues
+from wakeline_broker.shell.claiming.carrying import Regrant
 from wakeline_broker.shell.claiming.claim_loop import ClaimLoop
+from wakeline_broker.shell.claiming.waiting_worker import WaitingWorker
 from wakeline_broker.shell.enqueues import Enqueues
 from wakeline_broker.shell.health import Health
 from wakeline_broker.shell.maintenance.retention import Purger
@@ -298,6 +301,35 @@ async def stamp_left_out_of_the_fence(
 ) -> Any:
     stamps = {job.seq: job.stamp for job in await store.load(seqs=[s.seq for s in successes])}
     return await real(store, [replace(s, stamp=stamps.get(s.seq, 0)) for s in successes], now)
+
+
+@_defect(SqlStore, "enqueue_and_claim")
+def new_job_handed_over_past_its_limits(
+    real: Any, store: SqlStore, jobs: Any, claim: Any, now: float
+) -> Any:
+    lax = SimpleNamespace(allowance=lambda *_: (math.inf, now), spend=flow.spend, deal=flow.deal)
+    return real(store, jobs, replace(claim, rules=lax), now)
+
+
+@_defect(Regrant, "settle")
+def carried_slots_granted_twice(real: Any, regrant: Regrant) -> Any:
+    regrant.early = 0
+    return real(regrant)
+
+
+@_defect(SqlStore, "succeed_and_claim")
+def child_released_with_its_first_success(
+    real: Any, store: SqlStore, successes: Any, claim: Any, ahead: Any, resolve: Any, now: float
+) -> Any:
+    def hasty(job: Any, edges: Any, now: float) -> Any:
+        return resolve(replace(job, parents_left=len(edges)), edges, now)
+
+    return real(store, successes, claim, ahead, hasty, now)
+
+
+@_defect(WaitingWorker, "sent_elsewhere")
+def leases_sent_on_both_streams(real: Any, waiter: WaitingWorker) -> None:
+    return None
 
 
 @_defect(RewindDetector, "_floor")

@@ -21,6 +21,7 @@
 | outputs      | the store  | job, and from its output: job, attempt, began              |
 | feed         | the store  | position, job, state, attempt, reason, when, ordinal       |
 | expiries     | the store  | job, attempt, worker, claimed, expired                     |
+| carried      | the store  | reason, how many commits made that move and a claim        |
 | ticks        | the store  | schedule, tick, job                                        |
 | schedules    | the store  | schedule, when it was created, its next tick               |
 

@@ -17,6 +17,12 @@ _EXPIRIES = """
     FROM wl.attempts expiry JOIN wl.jobs j ON j.seq = expiry.seq
     WHERE expiry.reason = 'expired'
 """
+# The parts of one commit have one time, to the last digit.
+_CARRIED = """
+    SELECT write.reason, count(*) FROM wl.feed write
+    WHERE write.reason IN ('enqueued', 'succeeded', 'released')
+      AND write.time IN (SELECT time FROM wl.feed WHERE reason = 'claimed') GROUP BY 1
+"""
 
 
 def take(url: str, folder: Path) -> None:
@@ -33,6 +39,9 @@ def take(url: str, folder: Path) -> None:
         expiries.add(job_id, attempt, worker, claimed, expired)
     for first, last in tables.audited_rewinds(url):
         notices.add("operator", first, last)
+    carried = journal.Journal(folder, "carried")
+    for reason, commits in tables.fetch(url, _CARRIED):
+        carried.add(reason, commits)
     _take_schedules(url, folder)
 
 

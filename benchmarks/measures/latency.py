@@ -1,4 +1,4 @@
-"""Delays on an idle system, with one job every 10 ms."""
+"""Delays on an idle system, with one job every 10 ms unless a gap is given."""
 
 import asyncio
 import time
@@ -19,9 +19,10 @@ GAP = 0.01
 WARM_UP = 20
 
 
-async def pickup(session: Producer, seconds: float) -> Figures:
+async def pickup(session: Producer, seconds: float, gap: float = GAP) -> Figures:
     """From the start of the enqueue call to the start of the handler."""
-    return await _delays(session, session.start_worker({probe.DELAYS_VARIABLE: "1"}), seconds)
+    worker = session.start_worker({probe.DELAYS_VARIABLE: "1"})
+    return await _delays(session, worker, seconds, gap)
 
 
 async def observation(session: WakelineSession, seconds: float) -> Figures:
@@ -35,12 +36,12 @@ def percentiles(delays: Sequence[float]) -> Figures:
     return {P50: median(delays) * 1000, P99: worst * 1000}
 
 
-async def _delays(session: Producer, worker: Process, seconds: float) -> Figures:
+async def _delays(session: Producer, worker: Process, seconds: float, gap: float = GAP) -> Figures:
     await session.enqueue_alone(probe.text(time.time()))
     await printed(worker, 1)
     await asyncio.sleep(min(1, seconds))
-    jobs = WARM_UP + max(2, round(seconds / GAP))
+    jobs = WARM_UP + max(2, round(seconds / gap))
     for _ in range(jobs - 1):
         await session.enqueue_alone(probe.text(time.time()))
-        await asyncio.sleep(GAP)
+        await asyncio.sleep(gap)
     return percentiles((await printed(worker, jobs))[WARM_UP:])

@@ -2,15 +2,20 @@
 
 Short trials run three times, and long ones once. This is how each row is measured.
 
-drain, defaults, def, sqlite
+drain, thousand, defaults, def, sqlite
     One worker, after `ANALYZE` and `CHECKPOINT`: from the first handler's start until the store
     shows nothing unfinished.
 bulk
     Calls of 5,000 jobs, including the time to build their payloads.
 concurrent, blocking
     One job a call, from 100 coroutines or from one caller.
-pickup
-    From the enqueue call's start to the handler's, for jobs 10 ms apart.
+pickup, sparse
+    From the enqueue call's start to the handler's, for jobs 10 ms apart, or 100 ms apart.
+short
+    The rate at which 32 slots start jobs that sleep for 10 ms, out of 3,200 a second.
+serial
+    The time from one start to the next in an ordered key, and in a chain, against the time that
+    the same worker takes to save a checkpoint.
 outbox
     Rows relayed a second, and from a transactional enqueue to the handler's start, for jobs 10 ms
     apart (`outbox.pickup`) and 2 s apart (`outbox.quiet`).
@@ -81,6 +86,7 @@ requeue
 
 from collections.abc import Sequence
 
+from benchmarks.cycles import rows as cycles
 from benchmarks.failures import rows as failures
 from benchmarks.flow import rows as flow
 from benchmarks.rows import idleness, scale, shapes, speed
@@ -109,6 +115,7 @@ def select(names: Sequence[str], sizes: Sizes, flow_on_sqlite: bool) -> dict[str
         speed.against_peers(sizes)
         | speed.with_features(sizes)
         | shapes.rows(sizes, flow_on_sqlite)
+        | cycles.rows(sizes)
         | failures.rows(sizes)
         | scale.with_a_backlog(sizes, finish=bool({"finished", "pages", "all"} & {*names}))
         | scale.with_a_past(sizes)

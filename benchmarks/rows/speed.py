@@ -22,9 +22,10 @@ TUNED_PGQUEUER = PgQueuerDriver(tuned=True)
 def against_peers(sizes: Sizes) -> dict[str, list[Row]]:
     jobs = sizes.jobs
     tuned = _drain(WakelineDriver(sizes.slots), jobs)
+    thousand = _drain(WakelineDriver(1_000), jobs)
     threaded = _drain(WakelineDriver(sizes.threads, threaded=True), jobs // 2)
     sqlite = _drain(WakelineDriver(sizes.slots, sqlite=True), jobs)
-    pickup, their_pickup = _pickup(PLAIN, sizes), _pickup(PGQUEUER, sizes)
+    sparse = partial(latency.pickup, seconds=sizes.seconds * 5, gap=0.1)
 
     def drains(title: str, ours: Trial[Any], theirs: Trial[Any], target: float) -> Row:
         return Row(title, ours, drain.RATE, theirs, at_least=target)
@@ -33,11 +34,18 @@ def against_peers(sizes: Sizes) -> dict[str, list[Row]]:
         ours, theirs = Trial(title, PLAIN, measure), Trial(title, PGQUEUER, measure)
         return [Row(title, ours, enqueue.RATE, theirs, at_least=target)]
 
+    def pickups(title: str, ours: Trial[Any], theirs: Trial[Any]) -> list[Row]:
+        return [
+            Row(f"{title}, p50", ours, latency.P50, theirs, at_most=0.9),
+            Row(f"{title}, p99", ours, latency.P99, theirs, at_most=1),
+        ]
+
     return {
         "drain": [
             drains("Drain, tuned", tuned, _drain(TUNED_PGQUEUER, jobs), 2),
-            drains("Drain, tuned", tuned, _drain(GraphileDriver(), jobs), 1),
+            drains("Drain, tuned", tuned, _drain(GraphileDriver(), jobs), 1.5),
         ],
+        "thousand": [drains("Drain, 1,000 slots", thousand, _drain(TUNED_PGQUEUER, jobs), 2)],
         "defaults": [
             drains("Drain, defaults", _drain(PLAIN, jobs // 4), _drain(PGQUEUER, jobs // 4), 2)
         ],
@@ -53,10 +61,11 @@ def against_peers(sizes: Sizes) -> dict[str, list[Row]]:
         "blocking": enqueues(
             "Enqueue, one caller", partial(enqueue.blocking, seconds=sizes.seconds), 0.5
         ),
-        "pickup": [
-            Row("Enqueue to start, p50", pickup, latency.P50, their_pickup, at_most=1),
-            Row("Enqueue to start, p99", pickup, latency.P99, their_pickup, at_most=1),
-        ],
+        "pickup": pickups("Enqueue to start", _pickup(PLAIN, sizes), _pickup(PGQUEUER, sizes)),
+        "sparse": pickups(
+            "Enqueue to start, 100 ms apart",
+            *(Trial("Pickup, 100 ms apart", each, sparse) for each in (PLAIN, PGQUEUER)),
+        ),
     }
 
 

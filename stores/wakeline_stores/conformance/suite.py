@@ -6,6 +6,7 @@ from wakeline_broker.contract import (
     AuditSearch,
     BoundedReplay,
     BusySchedules,
+    CarriedClaims,
     ClockMemory,
     DiskRoom,
     FaultClassifier,
@@ -43,6 +44,13 @@ from wakeline_stores.conformance.capabilities import (
     ScriptTests,
     TransactionAgeTests,
     UpkeepTests,
+)
+from wakeline_stores.conformance.carrying import (
+    CarryingTests,
+    FlowAndCarrying,
+    FlowCarryingTests,
+    GraphCarryingTests,
+    GraphsAndCarrying,
 )
 from wakeline_stores.conformance.changes import ChangeTests
 from wakeline_stores.conformance.claims import ClaimTests
@@ -107,6 +115,9 @@ CAPABILITIES: dict[type, list[type]] = {
     Revivals: [RevivalTests],
     WorkflowSearch: [WorkflowSearchTests],
     FlowAndGraphs: [FlowInGraphTests],
+    CarriedClaims: [CarryingTests],
+    FlowAndCarrying: [FlowCarryingTests],
+    GraphsAndCarrying: [GraphCarryingTests],
     Schedules: [ScheduleTests],
     ScheduleBatches: [ScheduleBatchTests],
     BusySchedules: [BusyScheduleTests],
