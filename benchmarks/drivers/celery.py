@@ -18,7 +18,11 @@ PROGRAM = (PYTHON, "-m", "benchmarks.peers.celery")
 
 @dataclass(frozen=True)
 class CeleryDriver:
-    label: str = "Celery, synced Redis"
+    children: int = 0
+
+    @property
+    def label(self) -> str:
+        return "Celery, synced Redis" + (f", {self.children} children" if self.children else "")
 
     def version(self) -> str:
         if not shutil.which("redis-server"):
@@ -39,7 +43,7 @@ class CeleryDriver:
             )
             server.wait_for_output("Ready to accept connections")
             with Redis("127.0.0.1", port.number) as redis:
-                yield CelerySession(site, f"redis://{port.address}", server, redis)
+                yield CelerySession(site, f"redis://{port.address}", server, redis, self.children)
         finally:
             port.release()
 
@@ -50,6 +54,7 @@ class CelerySession:
     url: str
     server: Process
     redis: Redis
+    children: int
 
     def servers(self) -> dict[str, int]:
         return {"Redis": self.server.pid}
@@ -58,7 +63,8 @@ class CelerySession:
         run_to_end(self.site.processes.start(*PROGRAM, self.url, "load", jobs))
 
     def start_worker(self, environment: dict[str, str]) -> Process:
-        worker: Process = self.site.processes.start(*PROGRAM, self.url, "work", env=environment)
+        command = (*PROGRAM, self.url, "work", self.children)
+        worker: Process = self.site.processes.start(*command, env=environment)
         return worker
 
     async def has_unfinished(self) -> bool:

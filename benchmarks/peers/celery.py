@@ -1,4 +1,9 @@
-"""Celery with late acknowledgement and no results. Arguments: URL load JOBS, or URL work."""
+"""Celery with late acknowledgement and no results.
+
+Arguments: URL load JOBS, or URL work CHILDREN.
+
+With no children it uses the solo pool, and otherwise the prefork pool.
+"""
 
 import sys
 
@@ -11,7 +16,7 @@ def noop(text: str) -> None:
     probe.count()
 
 
-def main(url: str, command: str, jobs: str = "0") -> None:
+def main(url: str, command: str, count: str) -> None:
     app = Celery("benchmark", broker=url)
     app.conf.update(
         task_acks_late=True,
@@ -23,13 +28,13 @@ def main(url: str, command: str, jobs: str = "0") -> None:
     task = app.task(name="noop")(noop)
     if command == "load":
         with app.producer_or_acquire() as producer:
-            for number in range(int(jobs)):
+            for number in range(int(count)):
                 task.apply_async((probe.text(number),), producer=producer)
     else:
         app.Worker(
             hostname="benchmark@localhost",
-            pool_cls="solo",
-            concurrency=1,
+            pool_cls="prefork" if int(count) else "solo",
+            concurrency=int(count) or 1,
             loglevel="ERROR",
             quiet=True,
             without_gossip=True,

@@ -1,16 +1,20 @@
-"""The program that runs process handlers, one attempt at a time, for the worker that started it."""
+"""The program that runs process handlers, one attempt at a time, for the worker that started it.
 
+Its main thread reads each attempt from the pipe itself, so a plain `def` wakes no other thread.
+"""
+
+import _signal  # type: ignore[import-not-found]
 import asyncio
 import contextlib
+import itertools
 import os
 import signal
 import sys
 import threading
-from collections import deque
-from collections.abc import Iterator
 from concurrent.futures import Future
+from typing import NoReturn
 
-from wakeline.declarations.definitions import Registry
+from wakeline.declarations.definitions import ContextFactory
 from wakeline.errors import WakelineError
 from wakeline.v1.worker_pb2 import Beat, Lease, Outcome
 from wakeline.worker import failures, logs
@@ -25,113 +29,167 @@ from wakeline.worker.running.subprocesses import SubprocessEndings, kill_descend
 
 
 class Parent:
-    """The child's end of the pipe, and so its handlers' way to the broker."""
+    """The child's end of the pipes, and so its handlers' way to the broker."""
 
-    def __init__(self, connection: pipe.Pipe, loop: asyncio.AbstractEventLoop) -> None:
-        self.attempts: asyncio.Queue[Attempt | None] = asyncio.Queue()
-        self._pipe = connection
-        self._loop = loop
+    def __init__(self, work: pipe.Pipe, news: pipe.Pipe) -> None:
+        self.work = work
+        self._news = news
         self._attempt: Attempt | None = None
-        self._saves: deque[Future[None]] = deque()
-        self._lock = threading.Lock()
+        self._stop: pipe.Stop | None = None
+        self._calls: dict[int, Future[None]] = {}
+        self._call_numbers = itertools.count()
+        self._sending = threading.Lock()
+        self._stopping = threading.Lock()
         self._endings = SubprocessEndings()
         threading.Thread(target=self._listen, name="wakeline-parent", daemon=True).start()
 
+    def next_attempt(self) -> Attempt | None:
+        """None if the child is to leave."""
+        try:
+            order = self.work.receive()
+        except (EOFError, OSError):
+            _die_with_worker()
+        if not isinstance(order, pipe.RunAttempt):
+            return None
+        self._attempt = attempt = Attempt(Lease.FromString(order.lease), self, order.checkpoint)
+        if self._stop:
+            self._pass_on_stop()
+        return attempt
+
     def send(self, beat: Beat, committed: Future[None] | None = None) -> None:
-        with self._lock:
+        with self._sending:
             if self._attempt and self._attempt.lease.token == beat.token:
+                call = None
                 if committed:
-                    self._saves.append(committed)
-                self._pipe.send(pipe.Send(beat.SerializeToString(), awaited=bool(committed)))
+                    self._calls[call := next(self._call_numbers)] = committed
+                self.work.send(pipe.Send(beat.SerializeToString(), call))
             elif committed:
                 committed.set_exception(lease_ended())
 
     def start_clock(self, attempt: Attempt) -> None:
-        self._pipe.send(pipe.ClockStarted())
+        with self._sending:
+            self.work.send(pipe.ClockStarted())
 
     def finish(self, outcome: Outcome) -> None:
-        with self._lock:
+        self.end(pipe.Finished(outcome.SerializeToString(), self._endings.any_lately()))
+
+    def end(self, message: pipe.Finished | pipe.Broken) -> None:
+        with self._sending:
             self._attempt = None
-            self._pipe.send(pipe.Finished(outcome.SerializeToString(), self._endings.any_lately()))
+            try:
+                self.work.send(message)
+            except OSError:
+                _die_with_worker()
 
     def _listen(self) -> None:
         try:
             while True:
-                self._receive(self._pipe.receive())
+                match self._news.receive():
+                    case pipe.Stop() as stop:
+                        self._stop = stop
+                        self._pass_on_stop()
+                    case pipe.Answer(call, None):
+                        self._calls.pop(call).set_result(None)
+                    case pipe.Answer(call, error):
+                        self._calls.pop(call).set_exception(WakelineError(error))
         finally:
-            # The worker is dead, so its leases are about to go to others.
-            kill_descendants(os.getpid())
-            os.killpg(0, signal.SIGKILL)
+            _die_with_worker()
 
-    def _receive(self, message: pipe.Message | None) -> None:
-        match message:
-            case pipe.RunAttempt(lease, checkpoint):
-                self._attempt = Attempt(Lease.FromString(lease), self, checkpoint)
-                self._loop.call_soon_threadsafe(self.attempts.put_nowait, self._attempt)
-            case pipe.Stop(reason) if attempt := self._attempt:
-                attempt.ask_to_stop(reason)
-            case pipe.Saved(None):
-                self._saves.popleft().set_result(None)
-            case pipe.Saved(error):
-                self._saves.popleft().set_exception(WakelineError(error))
-            case pipe.Leave():
-                self._loop.call_soon_threadsafe(self.attempts.put_nowait, None)
+    def _pass_on_stop(self) -> None:
+        with self._stopping:
+            attempt, stop = self._attempt, self._stop
+            if attempt and stop and attempt.lease.token == stop.token:
+                attempt.ask_to_stop(stop.reason)
 
 
-@contextlib.contextmanager
-def _signals_restored() -> Iterator[None]:
-    """Ends a handler's alarm, and its say over the worker's signals, as a script's end would."""
-    handlers = {number: signal.getsignal(number) for number in stop_signals.SIGNALS}
-    app_has_timer = any(signal.getitimer(signal.ITIMER_REAL))
-    yield
-    if not app_has_timer:
-        signal.alarm(0)
-    for number, handler in handlers.items():
-        if signal.getsignal(number) is not handler:
-            signal.signal(number, handler)
+def _die_with_worker() -> NoReturn:
+    """The worker is dead, so its leases are about to go to others."""
+    try:
+        kill_descendants(os.getpid())
+        os.killpg(0, signal.SIGKILL)
+    finally:
+        os._exit(1)
 
 
-async def _serve(registry: Registry, parent: Parent, pool: MainThread) -> None:
-    async with contextlib.AsyncExitStack() as lifespans:
-        with logs.set_up_by_app():
-            await enter(lifespans, registry.lifespans)
-        limited = await lifespans.enter_async_context(limited_lifespans(registry))
-        loop, ended = asyncio.get_running_loop(), asyncio.Queue[Outcome]()
+class _Server:
+    def __init__(self, setup: pipe.Setup, parent: Parent, loop: asyncio.AbstractEventLoop) -> None:
+        self._parent = parent
+        self._ready = False
+        self._leaving = loop.create_future()
+        self._entered: set[tuple[ContextFactory, ...]] = {()}
+        self._outcomes: list[Outcome] = []
+        self._pool = MainThread(loop)
+        with logs.inherited(setup.logs):
+            self._registry = load_app(setup.target, url=setup.url).registry
 
-        def finish(attempt: Attempt, outcome: Outcome) -> None:
-            loop.call_soon_threadsafe(ended.put_nowait, outcome)
+    def serve(self) -> None:
+        parent, pool = self._parent, self._pool
+        pool.begin(self._hold_lifespans())
+        pool.work_until(lambda: self._ready)
+        while True:
+            pool.wait_for(parent.work)
+            if not (attempt := parent.next_attempt()):
+                break
+            parent.finish(self._run(attempt))
+            del attempt  # An idle child must not keep a payload alive.
+        self._leaving.get_loop().call_soon_threadsafe(self._leaving.set_result, None)
+        pool.wait_for_main()
 
-        runner = make_runner(registry, pool, parent.start_clock, finish)
-        while attempt := await parent.attempts.get():
-            if attempt.name not in registry.jobs:
-                raise WakelineError(f"the imported app does not declare the job {attempt.name!r}")
-            await limited.enter(limited.needed_by(attempt.name, attempt.queue))
-            with _signals_restored():
-                runner.start([attempt])
-                outcome = await ended.get()
-                await pool.regain()
-            parent.finish(outcome)
+    async def _hold_lifespans(self) -> None:
+        registry = self._registry
+        async with contextlib.AsyncExitStack() as lifespans:
+            with logs.set_up_by_app():
+                await enter(lifespans, registry.lifespans)
+            self._limited = await lifespans.enter_async_context(limited_lifespans(registry))
+            self._runner = make_runner(registry, self._pool, self._parent.start_clock, self._finish)
+            self._ready = True
+            self._pool.wake()
+            await self._leaving
+
+    def _run(self, attempt: Attempt) -> Outcome:
+        if attempt.name not in self._registry.jobs:
+            raise WakelineError(f"the imported app does not declare the job {attempt.name!r}")
+        if self._registry.limited_lifespans:
+            needed = self._limited.needed_by(attempt.name, attempt.queue)
+            if needed not in self._entered:
+                self._pool.complete(self._limited.enter(needed))
+                self._entered.add(needed)
+        handlers, app_has_timer = _signal_handlers(), any(signal.getitimer(signal.ITIMER_REAL))
+        self._runner.start([attempt])
+        self._pool.work_until(self._outcomes.__len__)
+        # End the handler's alarm, and its say over the worker's signals, as a script's end would.
+        if not app_has_timer:
+            signal.alarm(0)
+        if _signal_handlers() != handlers:
+            for number, handler in zip(stop_signals.SIGNALS, handlers, strict=True):
+                _signal.signal(number, handler)
+        return self._outcomes.pop()
+
+    def _finish(self, attempt: Attempt, outcome: Outcome) -> None:
+        self._outcomes.append(outcome)
+        self._pool.wake()
 
 
-def main(descriptor: int) -> None:
-    os.set_inheritable(descriptor, False)
+def _signal_handlers() -> list[object]:
+    # Python 3.11's `signal.getsignal` raises and catches an error for each handler.
+    return list(map(_signal.getsignal, stop_signals.SIGNALS))
+
+
+def main(work_descriptor: int, news_descriptor: int) -> None:
     # A service manager may signal every process. The worker decides when this one ends.
     stop_signals.disregard()
-    connection = pipe.Pipe(descriptor)
-    setup = connection.receive()
+    work = pipe.Pipe(work_descriptor)
+    setup = work.receive()
     assert isinstance(setup, pipe.Setup)
     sys.path[:] = setup.path
+    parent = Parent(work, pipe.Pipe(news_descriptor))
     # With a factory, the loop is not the thread's current one, which a `def` handler may want.
     with asyncio.Runner(loop_factory=asyncio.new_event_loop) as runner:
-        parent = Parent(connection, runner.get_loop())
-        pool = MainThread(runner.get_loop())
         try:
-            with logs.inherited(setup.logs):
-                app = load_app(setup.target, url=setup.url)
-            pool.run(_serve(app.registry, parent, pool))
+            _Server(setup, parent, runner.get_loop()).serve()
         except Exception as error:
-            connection.send(pipe.Broken(failures.describe(error).SerializeToString()))
+            parent.end(pipe.Broken(failures.describe(error).SerializeToString()))
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]))
+    main(*map(int, sys.argv[1:]))

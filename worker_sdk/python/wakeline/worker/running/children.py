@@ -1,31 +1,38 @@
-"""Runs attempts in child processes, which are reused until one is killed or recycled."""
+"""Runs attempts in child processes, which are reused until one is killed or recycled.
 
+One thread serves all their pipes, with a loop of its own. A batch of attempts wakes it once, and
+the outcomes that are ready together are reported together.
+"""
+
+import asyncio
 import contextlib
 import logging
-import os
 import signal
-import socket
-import subprocess
 import sys
-import time
-from collections import deque
-from collections.abc import Callable
-from concurrent.futures import Future
+import threading
+from collections.abc import Callable, Coroutine
+from contextvars import Context
+from functools import partial
+from typing import Any, TypeVar, cast
 
 import psutil
+import uvloop
 
 from wakeline.v1.types_pb2 import Failure
-from wakeline.v1.worker_pb2 import Beat, Outcome
+from wakeline.v1.worker_pb2 import Outcome
 from wakeline.worker import failures, logs
-from wakeline.worker.context import Uplink
+from wakeline.worker.context import StopReason
 from wakeline.worker.recycling import Recycling
-from wakeline.worker.running import outcomes, pipe, stop_signals
+from wakeline.worker.running import outcomes, pipe
 from wakeline.worker.running.attempt import Attempt
-from wakeline.worker.running.subprocesses import kill_descendants
+from wakeline.worker.running.child_link import ChildLink, ChildProcess, Watcher
+from wakeline.worker.running.threads import ThreadPool
+
+T = TypeVar("T")
 
 log = logging.getLogger("wakeline.worker")
 
-_POLL_SECONDS = 0.05
+_CHECK_SECONDS = 0.05
 _LIFESPAN_EXIT_SECONDS = 3.0
 # No stop is under way, so a recycled child has longer.
 _RECYCLED_EXIT_SECONDS = 15.0
@@ -38,135 +45,163 @@ def describe_exit(status: int) -> str:
 
 
 class Children:
+    """Its public methods may be called from any thread but its own."""
+
     def __init__(self, target: str, url: str, recycling: Recycling) -> None:
         self._recycling = recycling
         self._setup = pipe.Setup(target, url, [str(entry) for entry in sys.path], logs.settings())
-        self._idle: deque[_Child] = deque()
+        # Made for the first attempt, since most workers have no children.
+        self._loop: asyncio.AbstractEventLoop | None = None
+        self._lock = threading.Lock()
+        self._pool = ThreadPool()
+        self._lives: set[asyncio.Task[None]] = set()
+        self._links: dict[ChildLink, asyncio.Task[None] | None] = {}
+        self._idle: list[ChildLink] = []
+        self._checking = False
+        self._closed = False
+        # Like `_closed`, but in step with the loop, which may yet have attempts to start.
+        self._dismissing = False
 
-    def run(
-        self, attempt: Attempt, uplink: Uplink, start_clock: Callable[[], None]
-    ) -> tuple[Outcome, bool]:
-        """Blocks until the attempt ends, and also says whether one of its processes has ended.
-
-        If it is interrupted, the child and all that it started are dead by then.
-        """
-        if attempt.reason:
-            return outcomes.stopped(attempt), False
-        child = self._take()
-        try:
-            match child.follow(attempt, uplink, start_clock):
-                case pipe.Finished(outcome, subprocess_ended):
-                    self._put_back(child)
-                    return Outcome.FromString(outcome), subprocess_ended
-                case pipe.Broken(failure):
-                    child.kill()
-                    return outcomes.failed(attempt, Failure.FromString(failure)), True
-        except (EOFError, OSError):
-            pass
-        ending = describe_exit(child.kill())
-        if attempt.interrupted:
-            return outcomes.stopped(attempt), True
-        cause = failures.failure("ProcessDied", f"the handler's process {ending}")
-        return outcomes.failed(attempt, cause), True
+    def start(self, attempts: list[Attempt], watcher: Watcher) -> None:
+        """If an attempt is interrupted, it ends once its child and all that it started are dead."""
+        with self._lock:
+            if not self._closed:
+                self._loop = self._loop or self._start_loop()
+                self._loop.call_soon_threadsafe(self._start, attempts, watcher, context=Context())
+                return
+        for attempt in attempts:
+            attempt.ask_to_stop(StopReason.SHUTDOWN)
+            watcher.end(attempt, outcomes.stopped(attempt), False)
 
     def close(self) -> None:
-        children = list(self._idle)
-        self._idle.clear()
-        _dismiss(children, _LIFESPAN_EXIT_SECONDS)
+        """Waits for the idle children to leave. The others leave when their attempts end."""
+        with self._lock:
+            loop, self._loop, self._closed = self._loop, None, True
+        if loop:
+            left = threading.Event()
+            loop.call_soon_threadsafe(self._spawn, self._close(left))
+            left.wait()
 
-    def _put_back(self, child: "_Child") -> None:
-        """A recycled child ends before its slot is free, so that its successor has its memory."""
-        child.jobs += 1
-        pid, reason = child.process.pid, None
-        if self._recycling:
-            with contextlib.suppress(psutil.Error):
-                reason = self._recycling.reason(psutil.Process(pid), child.jobs)
-        if reason:
-            log.info("replacing child process %d, as %s", pid, reason)
-            _dismiss([child], _RECYCLED_EXIT_SECONDS)
-        else:
-            self._idle.append(child)
+    def _start_loop(self) -> asyncio.AbstractEventLoop:
+        loop = uvloop.new_event_loop()
 
-    def _take(self) -> "_Child":
-        while True:
-            try:
-                child = self._idle.pop()
-            except IndexError:
-                return _Child(self._setup)
-            if child.process.poll() is None:
-                return child
-            child.kill()
+        def run() -> None:
+            with contextlib.closing(loop):
+                loop.run_forever()
+            self._pool.close()
 
+        threading.Thread(target=run, name="wakeline-children", daemon=True).start()
+        return loop
 
-def _dismiss(children: list["_Child"], seconds: float) -> None:
-    """Lets idle children leave their lifespans, then kills what remains of them."""
-    for child in children:
-        with contextlib.suppress(OSError):
-            child.pipe.send(pipe.Leave())
-    deadline = time.monotonic() + seconds
-    for child in children:
-        with contextlib.suppress(subprocess.TimeoutExpired):
-            child.process.wait(max(deadline - time.monotonic(), 0))
-        child.kill()
+    def _start(self, attempts: list[Attempt], watcher: Watcher) -> None:
+        for attempt in attempts:
+            if attempt.reason:
+                watcher.end(attempt, outcomes.stopped(attempt), False)
+            elif link := self._take():
+                link.run(attempt, watcher)
+            else:
+                self._spawn(self._live([attempt], watcher))
+        self._keep_checking()
 
+    def _spawn(self, coroutine: Coroutine[Any, Any, None]) -> None:
+        self._lives.add(task := asyncio.create_task(coroutine))
+        task.add_done_callback(self._forget)
 
-class _Child:
-    def __init__(self, setup: pipe.Setup) -> None:
-        ours, theirs = socket.socketpair()
-        with ours, theirs, stop_signals.held_back():
-            # -P keeps the working directory from shadowing what the child imports before Setup.
-            self.process = subprocess.Popen(
-                [sys.executable, "-P", "-m", "wakeline.worker.running.child", str(theirs.fileno())],
-                stdin=subprocess.DEVNULL,
-                pass_fds=[theirs.fileno()],
-                start_new_session=True,
-            )
-            self.pipe = pipe.Pipe(ours.detach())
-        self._setup: pipe.Setup | None = setup
-        self.jobs = 0
+    def _forget(self, task: asyncio.Task[None]) -> None:
+        self._lives.remove(task)
+        if self._dismissing and not self._lives:
+            task.get_loop().stop()
 
-    def follow(
-        self, attempt: Attempt, uplink: Uplink, start_clock: Callable[[], None]
-    ) -> pipe.Finished | pipe.Broken | None:
-        """Relays between child and broker. Returns None if the child is dead or must die."""
-        if self._setup:
-            self.pipe.send(self._setup)
-            self._setup = None
-        self.pipe.send(
-            pipe.RunAttempt(attempt.lease.SerializeToString(), attempt.encoded_checkpoint)
-        )
-        relayed = None
-        while not attempt.interrupted:
-            if (reason := attempt.reason) and reason is not relayed:
-                self.pipe.send(pipe.Stop(relayed := reason))
-            match message := self.pipe.receive(_POLL_SECONDS):
-                case pipe.ClockStarted():
-                    start_clock()
-                case pipe.Send(beat, awaited=False):
-                    uplink.send(Beat.FromString(beat))
-                case pipe.Send(beat):
-                    uplink.send(Beat.FromString(beat), committed := Future[None]())
-                    self._relay_answer(attempt, committed)
-                case pipe.Finished() | pipe.Broken():
-                    return message
-                case None if self.process.poll() is not None:
-                    break  # Something that it forked holds the pipe open.
+    def _take(self) -> ChildLink | None:
+        while self._idle:
+            link = self._idle.pop()
+            if not link.doomed.done() and not link.process.has_exited():
+                return link
+            link.doom()
         return None
 
-    def _relay_answer(self, attempt: Attempt, committed: Future[None]) -> None:
-        while not attempt.interrupted:
-            with contextlib.suppress(TimeoutError):
-                error = committed.exception(_POLL_SECONDS)
-                self.pipe.send(pipe.Saved(str(error) if error else None))
-                return
+    def _keep_checking(self) -> None:
+        if not self._checking:
+            self._checking = True
+            asyncio.get_running_loop().call_later(_CHECK_SECONDS, self._check)
 
-    def kill(self) -> int:
-        if self.process.poll() is None:
-            with contextlib.suppress(ProcessLookupError):
-                # Or else the handler could take the death of a subprocess for its end, and go on.
-                os.killpg(self.process.pid, signal.SIGSTOP)
-            kill_descendants(self.process.pid)
-        with contextlib.suppress(ProcessLookupError, PermissionError):
-            os.killpg(self.process.pid, signal.SIGKILL)
-        self.pipe.close()
-        return self.process.wait()
+    def _check(self) -> None:
+        self._checking = False
+        for link in self._links:
+            if link.attempt:
+                self._keep_checking()
+                link.check()
+
+    async def _live(self, first: list[Attempt], watcher: Watcher) -> None:
+        """One child, from its start to its death. The list lets go of its first attempt."""
+        link = None
+        try:
+            link = ChildLink(await self._blocking(ChildProcess), self._finish)
+            self._links[link] = asyncio.current_task()
+            await link.connect(self._setup)
+        except Exception as error:
+            if link:
+                await self._bury(link, 0)
+            watcher.end(first[0], outcomes.failed(first[0], failures.describe(error)), False)
+            return
+        link.run(first.pop(), watcher)
+        self._keep_checking()
+        status = await self._bury(link, await link.doomed)
+        if attempt := link.attempt:
+            link.watcher.end(attempt, *_outcome_of(attempt, link.ending, status))
+
+    async def _bury(self, link: ChildLink, seconds: float) -> int:
+        try:
+            return await self._blocking(partial(link.process.kill, seconds))
+        finally:
+            link.close()
+            del self._links[link]
+            if link in self._idle:
+                self._idle.remove(link)
+
+    def _finish(self, link: ChildLink) -> None:
+        """A recycled child ends before its slot is free, so that its successor has its memory."""
+        link.jobs += 1
+        if self._recycling and (reason := self._why_recycle(link)):
+            log.info("replacing child process %d, as %s", link.process.pid, reason)
+            link.dismiss(_RECYCLED_EXIT_SECONDS)
+        elif self._dismissing:
+            link.dismiss(_LIFESPAN_EXIT_SECONDS)
+        elif attempt := link.attempt:
+            ending, link.attempt, link.ending = link.ending, None, None
+            self._idle.append(link)
+            link.watcher.end(attempt, *_outcome_of(attempt, ending, 0))
+
+    def _why_recycle(self, link: ChildLink) -> str | None:
+        with contextlib.suppress(psutil.Error):
+            return self._recycling.reason(psutil.Process(link.process.pid), link.jobs)
+        return None
+
+    async def _close(self, left: threading.Event) -> None:
+        self._dismissing = True
+        try:
+            for link in self._idle:
+                link.dismiss(_LIFESPAN_EXIT_SECONDS)
+            await asyncio.gather(*filter(None, map(self._links.get, self._idle)))
+        finally:
+            left.set()
+
+    async def _blocking(self, function: Callable[[], T]) -> T:
+        value, error = await asyncio.wrap_future(self._pool.call(function))
+        if error:
+            raise error
+        return cast(T, value)
+
+
+def _outcome_of(
+    attempt: Attempt, ending: pipe.Finished | pipe.Broken | None, status: int
+) -> tuple[Outcome, bool]:
+    """The outcome, and whether one of the attempt's processes has ended."""
+    if isinstance(ending, pipe.Finished):
+        return Outcome.FromString(ending.outcome), ending.subprocess_ended
+    if ending:
+        return outcomes.failed(attempt, Failure.FromString(ending.failure)), True
+    if attempt.interrupted:
+        return outcomes.stopped(attempt), True
+    cause = failures.failure("ProcessDied", f"the handler's process {describe_exit(status)}")
+    return outcomes.failed(attempt, cause), True

@@ -11,11 +11,11 @@ from typing import Protocol
 
 from wakeline.declarations.definitions import Registry
 from wakeline.v1.worker_pb2 import OUTCOME_KIND_FAILED, Outcome
-from wakeline.worker import failures
 from wakeline.worker.context import StopReason, Uplink
 from wakeline.worker.logs import fields_of
 from wakeline.worker.running import executor_calls, outcomes
 from wakeline.worker.running.attempt import Attempt
+from wakeline.worker.running.child_link import Watcher
 from wakeline.worker.running.children import Children
 from wakeline.worker.running.limited_lifespans import make_runner
 from wakeline.worker.running.subprocesses import SIGNAL_LAG_SECONDS, SubprocessEndings
@@ -45,8 +45,8 @@ class Dispatcher:
     ) -> None:
         self._executors = {name: job.executor for name, job in registry.jobs.items()}
         self._reporter = reporter
-        self._pool = pool
         self._children = children
+        self._watcher = Watcher(reporter, self._start_clock, self._end)
         self._runner = make_runner(registry, pool, self._start_clock, self._finish)
         # Each stays until nothing of its attempt runs any more.
         self._deadlines: dict[Attempt, float] = {}
@@ -58,15 +58,17 @@ class Dispatcher:
         self.stopping = False
 
     def start(self, attempts: Iterable[Attempt]) -> None:
-        here = []
+        here, elsewhere = [], []
         for attempt in attempts:
             if self.stopping:
                 attempt.ask_to_stop(StopReason.SHUTDOWN)
                 self._reporter.finish(outcomes.stopped(attempt))
             elif self._children and self._executors[attempt.name] == "process":
-                self._pool.submit(partial(self._run_in_child, self._children), attempt)
+                elsewhere.append(attempt)
             else:
                 here.append(attempt)
+        if self._children and elsewhere:
+            self._children.start(elsewhere, self._watcher)
         self._runner.start(here)
 
     def stop(self, attempt: Attempt, reason: StopReason) -> None:
@@ -98,14 +100,6 @@ class Dispatcher:
             if attempt.reason or until <= now:
                 del self._doubted[attempt]
                 self._report_failure(attempt, outcome)
-
-    def _run_in_child(self, children: Children, attempt: Attempt) -> None:
-        start_clock = partial(self._start_clock, attempt)
-        try:
-            outcome, subprocess_ended = children.run(attempt, self._reporter, start_clock)
-        except Exception as error:
-            outcome, subprocess_ended = outcomes.failed(attempt, failures.describe(error)), False
-        self._end(attempt, outcome, subprocess_ended)
 
     def _start_clock(self, attempt: Attempt) -> None:
         self._deadlines[attempt] = time.monotonic() + attempt.lease.timeout_seconds

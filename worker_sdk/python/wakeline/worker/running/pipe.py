@@ -1,8 +1,13 @@
-"""The messages between a worker and the child that runs its process handlers."""
+"""The messages between a worker and the child that runs its process handlers.
 
+There are two pipes. The work pipe carries all that the child says, and the orders that its main
+thread waits for. The news pipe carries what must reach the child while a handler has that thread.
+"""
+
+import os
 import select
-import threading
-from multiprocessing.connection import Connection
+import struct
+from collections import deque
 from typing import TypeAlias
 
 import msgspec
@@ -24,12 +29,14 @@ class RunAttempt(msgspec.Struct, tag=True):
 
 
 class Stop(msgspec.Struct, tag=True):
+    """It may overtake its attempt, or come after the end of it."""
+
+    token: str
     reason: StopReason
 
 
-class Saved(msgspec.Struct, tag=True):
-    """Answers the oldest Send that is awaited."""
-
+class Answer(msgspec.Struct, tag=True):
+    call: int
     error: str | None
 
 
@@ -42,8 +49,10 @@ class ClockStarted(msgspec.Struct, tag=True):
 
 
 class Send(msgspec.Struct, tag=True):
+    """With a `call`, the child waits for the Answer that has the same number."""
+
     beat: bytes
-    awaited: bool
+    call: int | None
 
 
 class Finished(msgspec.Struct, tag=True):
@@ -57,31 +66,65 @@ class Broken(msgspec.Struct, tag=True):
     failure: bytes
 
 
-ToChild: TypeAlias = Setup | RunAttempt | Stop | Saved | Leave
+Order: TypeAlias = Setup | RunAttempt | Leave
+News: TypeAlias = Stop | Answer
 ToWorker: TypeAlias = ClockStarted | Send | Finished | Broken
-Message: TypeAlias = ToChild | ToWorker
+Message: TypeAlias = Order | News | ToWorker
 
+_LENGTH = struct.Struct("!I")
+_READ_BYTES = 64 * 1024
 _decoder: msgspec.msgpack.Decoder[Message] = msgspec.msgpack.Decoder(Message)
 
 
+def framed(message: Message) -> bytes:
+    body = msgspec.msgpack.encode(message)
+    return _LENGTH.pack(len(body)) + body
+
+
+class Frames:
+    """Finds the messages in a stream of bytes, however that is cut."""
+
+    def __init__(self) -> None:
+        self._buffer = bytearray()
+
+    def feed(self, data: bytes) -> list[Message]:
+        buffer, messages = self._buffer, []
+        buffer += data
+        while len(buffer) >= _LENGTH.size:
+            end = _LENGTH.size + _LENGTH.unpack_from(buffer)[0]
+            if len(buffer) < end:
+                break
+            messages.append(_decoder.decode(buffer[_LENGTH.size : end]))
+            del buffer[:end]
+        return messages
+
+
 class Pipe:
-    """Any thread may send, and one may receive. A dead peer raises EOFError or OSError."""
+    """The child's end. One thread at a time may send, and one may receive.
+
+    A dead peer raises EOFError or OSError.
+    """
 
     def __init__(self, descriptor: int) -> None:
-        self._connection = Connection(descriptor)
-        self._sending = threading.Lock()
-        # `Connection.poll` would build a selector for each message.
+        os.set_inheritable(descriptor, False)
+        self.descriptor = descriptor
+        self._frames = Frames()
+        self._arrived: deque[Message] = deque()
         self._readable = select.poll()
         self._readable.register(descriptor, select.POLLIN)
 
     def send(self, message: Message) -> None:
-        with self._sending:
-            self._connection.send_bytes(msgspec.msgpack.encode(message))
+        data = memoryview(framed(message))
+        while data:
+            data = data[os.write(self.descriptor, data) :]
 
-    def receive(self, timeout: float | None = None) -> Message | None:
-        if timeout is not None and not self._readable.poll(timeout * 1000):
-            return None
-        return _decoder.decode(self._connection.recv_bytes())
+    def wait(self, seconds: float) -> bool:
+        """Whether a message has at least begun to arrive."""
+        return bool(self._arrived or self._readable.poll(seconds * 1000))
 
-    def close(self) -> None:
-        self._connection.close()
+    def receive(self) -> Message:
+        while not self._arrived:
+            if not (data := os.read(self.descriptor, _READ_BYTES)):
+                raise EOFError
+            self._arrived.extend(self._frames.feed(data))
+        return self._arrived.popleft()

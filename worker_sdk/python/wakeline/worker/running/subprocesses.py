@@ -4,13 +4,24 @@ import contextlib
 import math
 import os
 import resource
+import signal
+import subprocess
+import sys
 import time
+from collections.abc import Iterator
 
 import psutil
 
 # A platform that signals every process may reach a handler's subprocess before the worker. So a
 # failure that follows a subprocess's end waits this long, to see whether the worker is stopped.
 SIGNAL_LAG_SECONDS = 1.0
+
+_UNDERSTUDY = f"""
+import sys
+sys.stdin.read()
+from {__name__} import kill_stopped_group
+kill_stopped_group(int(sys.argv[1]))
+"""
 
 
 class SubprocessEndings:
@@ -41,3 +52,33 @@ def kill_descendants(pid: int) -> None:
         for process in psutil.Process(pid).children(recursive=True):
             with contextlib.suppress(psutil.Error):
                 process.kill()
+
+
+def kill_group_and_descendants(leader: int) -> None:
+    with _finished_even_if_killed(leader):
+        # Or else the leader could take the death of a subprocess for its end, and go on.
+        signal_group(leader, signal.SIGSTOP)
+        kill_stopped_group(leader)
+
+
+def kill_stopped_group(leader: int) -> None:
+    kill_descendants(leader)
+    signal_group(leader, signal.SIGKILL)
+
+
+def signal_group(leader: int, number: int) -> None:
+    with contextlib.suppress(ProcessLookupError, PermissionError):
+        os.killpg(leader, number)
+
+
+@contextlib.contextmanager
+def _finished_even_if_killed(leader: int) -> Iterator[None]:
+    """A stopped process cannot notice that this one has died. So another stands by to kill it."""
+    with contextlib.ExitStack() as stack:
+        # A machine that is out of memory or of processes needs the kill all the more.
+        with contextlib.suppress(OSError):
+            command = [sys.executable, "-P", "-c", _UNDERSTUDY, str(leader)]
+            understudy = subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True)
+            stack.enter_context(understudy)
+            stack.callback(understudy.kill)
+        yield
