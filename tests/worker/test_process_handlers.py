@@ -1,4 +1,6 @@
+import os
 import signal
+from pathlib import Path
 
 import pytest
 
@@ -91,3 +93,28 @@ def test_an_app_that_no_child_could_import_is_refused(app, start_worker):
     app.job("job", executor="process")(lambda: None)
     with pytest.raises(WakelineError, match="module's global"):
         start_worker(app).join()
+
+
+def test_a_worker_that_is_killed_as_it_kills_a_child_leaves_nothing_stopped(
+    app, processes, tmp_path, mark, is_dead, cleanup
+):
+    script = """
+import os, signal
+from wakeline.worker.process.main import run
+
+def die_after_a_stop(group, number, killpg=os.killpg):
+    killpg(group, number)
+    if number == signal.SIGSTOP:
+        os.kill(os.getpid(), signal.SIGKILL)
+
+os.killpg = die_after_a_stop
+run("chores:app")
+"""
+    apps = Path(__file__).parent / "apps"
+    worker = processes.python("-c", script, url=app.url, cwd=apps, env={"MARKS": tmp_path})
+    handle = app.enqueue("stuck_in_child")
+    pids = [mark("started"), mark("grandchild")]
+    cleanup.callback(lambda: is_dead(pids[0]) or os.killpg(pids[0], signal.SIGKILL))
+    handle.cancel()
+    assert worker.wait() == -signal.SIGKILL
+    eventually(lambda: all(map(is_dead, pids)))

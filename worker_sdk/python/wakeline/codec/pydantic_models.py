@@ -38,7 +38,7 @@ def in_form(form: Form, encode: Callable[..., T], *arguments: Any) -> T:
 
 def dump_model(model: Any) -> Any:
     form, kind = _form.get(), model.__class__
-    by_alias = not (form.for_the_model and _has_one_way_alias(kind))
+    by_alias = not (form.for_the_model and has_one_way_alias(kind))
     dump = partial(_dump, mode="json", round_trip=True, by_alias=by_alias)
     plain = _without_unset(model, dump) if form.omit_unset else dump(model)
     if _MASK in repr(plain) and (path := next(_secrets(model, kind.__name__), None)):
@@ -47,7 +47,7 @@ def dump_model(model: Any) -> Any:
 
 
 def load_model(kind: Any, data: bytes) -> Any:
-    return kind.model_validate_json(data, **({"by_name": True} if _has_one_way_alias(kind) else {}))
+    return kind.model_validate_json(data, **({"by_name": True} if has_one_way_alias(kind) else {}))
 
 
 def is_secret(value: object) -> bool:
@@ -121,16 +121,16 @@ def _may_need_every_field(kind: type) -> bool:
     return any(
         node["type"] in ("union", "tagged-union")
         or (node["type"] == "model" and "serialization" in node)
-        for node, _ in _nodes(_schema_of(kind), {})
+        for node, _ in _nodes(schema_of(kind), {})
     )
 
 
 @lru_cache(maxsize=1024)
-def _has_one_way_alias(kind: type) -> bool:
+def has_one_way_alias(kind: type) -> bool:
     """Whether the model, or one inside it, writes a field under a name that it does not read."""
     return not all(
         _reads_what_it_writes(name, field, config)
-        for node, config in _nodes(_schema_of(kind), {})
+        for node, config in _nodes(schema_of(kind), {})
         if node["type"] == "model-fields"
         for name, field in node["fields"].items()
     )
@@ -144,7 +144,7 @@ def _reads_what_it_writes(name: str, field: dict[str, Any], config: dict[str, An
     return read in (written, [written]) or (isinstance(read, list) and [written] in read)
 
 
-def _schema_of(kind: Any) -> object:
+def schema_of(kind: Any) -> object:
     if not is_model(kind, or_class=True):
         return None
     kind.model_rebuild(raise_errors=False)  # It may name a class that was defined after it.

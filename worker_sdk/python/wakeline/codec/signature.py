@@ -9,18 +9,21 @@ from typing import Any
 import msgspec
 
 from wakeline.codec.annotations import ABSENT, Decoders, compile_decoders
-from wakeline.codec.inspection import signature_of
+from wakeline.codec.inspection import holds_model, signature_of
 from wakeline.codec.registry import Codec, compressor_named, decode, expand, serializer_named
 from wakeline.codec.roundtrip import are_equal, find_non_finite, with_sent_type
 from wakeline.codec.serializers import (
     CANNOT_DECODE,
     CANNOT_ENCODE,
     JSON,
+    Serializer,
     decode_json,
     dump_json,
     encode_json,
     is_message,
 )
+from wakeline.codec.shapes import Shape
+from wakeline.codec.unknown_fields import find_dropped, shape_of_arguments
 from wakeline.codec.writer import ARGUMENTS, OUTPUT, Writer
 from wakeline.errors import ArgumentMismatch, DefinitionError, OutputMismatch, Refused, Undecodable
 
@@ -65,7 +68,7 @@ class Signature:
             raise self._mismatch(self._naming_its_argument(error, sent)) from None
         packed = codec.compress(data) if codec else data
         try:
-            received = self.decode_arguments(data, codec.content_type if codec else "")
+            received = self._decode(data, codec.serializer if codec else None)
         except ArgumentMismatch as error:
             # "Expected float, got null" would mislead someone who passed NaN.
             for name, value in sent.items():
@@ -82,8 +85,18 @@ class Signature:
         self, data: bytes, content_type: str = "", encoding: str = ""
     ) -> dict[str, Any]:
         """Returns the arguments that were sent, leaving the others to the handler's defaults."""
+        serializer = None
         if content_type or encoding:
-            return self._decode_named_format(data, content_type, encoding)
+            serializer = serializer_named(content_type)
+            data = expand(data, serializer, compressor_named(encoding))
+        arguments = self._decode(data, serializer)
+        if self._shape:
+            self._refuse_unknown_fields(data, serializer, arguments)
+        return arguments
+
+    def _decode(self, data: bytes, serializer: Serializer | None) -> dict[str, Any]:
+        if serializer and serializer.name != JSON:
+            return self._decode_other_format(data, serializer)
         decoders = self._decoders
         data = data or b"{}"
         try:
@@ -141,11 +154,26 @@ class Signature:
         except (ValueError, *CANNOT_DECODE) as error:
             raise self._output_mismatch(error) from None
 
-    def _decode_named_format(self, data: bytes, content_type: str, encoding: str) -> dict[str, Any]:
-        serializer = serializer_named(content_type)
-        data = expand(data, serializer, compressor_named(encoding))
-        if serializer.name == JSON:
-            return self.decode_arguments(data)
+    def _refuse_unknown_fields(
+        self, data: bytes, serializer: Serializer | None, arguments: dict[str, Any]
+    ) -> None:
+        if not (data and self._shape):
+            return
+        if not (serializer or self._holds_model):
+            # Nothing is lost if they give the same bytes again, which is quicker to find out.
+            try:
+                if dump_json(arguments) == data:
+                    return
+            except CANNOT_ENCODE:
+                pass
+        reader = serializer or serializer_named(JSON)
+        plain = serializer.deserialize(data) if serializer else decode_json(data)
+        if problem := find_dropped(
+            self._shape, plain, arguments, lambda less: self._decode(reader.serialize(less), reader)
+        ):
+            raise self._mismatch(problem)
+
+    def _decode_other_format(self, data: bytes, serializer: Serializer) -> dict[str, Any]:
         try:
             arguments = self._decoders.deserialize(serializer, data)
         except ValueError as error:
@@ -161,12 +189,25 @@ class Signature:
                     return f"in `{name}`, {error}"
         return str(error)
 
+    @property
+    def _kinds(self) -> tuple[Any, Any]:
+        """The types of the named arguments, and of each other one."""
+        decoders = self._decoders
+        return decoders.named.type, decoders.extra.type if decoders.extra else Any
+
+    @cached_property
+    def _shape(self) -> Shape | None:
+        return shape_of_arguments(*self._kinds)
+
+    @cached_property
+    def _holds_model(self) -> bool:
+        return holds_model(GenericAlias(tuple, self._kinds))
+
     @cached_property
     def _argument_writer(self) -> Writer:
         decoders, codec = self._decoders, self.codec
-        kinds = decoders.named.type, decoders.extra.type if decoders.extra else Any
         serialize = partial(decoders.serialize, codec.serializer) if codec else dump_json
-        return Writer.of(GenericAlias(tuple, kinds), serialize, ARGUMENTS)
+        return Writer.of(GenericAlias(tuple, self._kinds), serialize, ARGUMENTS)
 
     @cached_property
     def _output_writer(self) -> Writer:
