@@ -14,8 +14,14 @@ Request = TypeVar("Request", bound=Message)
 Response = TypeVar("Response")
 
 _QUIET_SECONDS = 5.0
+_TICK_SECONDS = 0.5
 _PIPELINE = 8
 _PIPELINED_BYTES = 32 * 1024
+
+
+def _quiet_seconds() -> float:
+    """Ends on a tick that streams share. Waking for each alone costs three times as much."""
+    return _QUIET_SECONDS - asyncio.get_running_loop().time() % _TICK_SECONDS
 
 
 class Responses(Generic[Response]):
@@ -70,7 +76,7 @@ class Streams:
                 if self._ending:
                     raise Refusal(Cause.SHUTTING_DOWN, "the broker is shutting down; try again")
                 done, pending = await asyncio.wait(
-                    pending, timeout=_QUIET_SECONDS, return_when=asyncio.FIRST_COMPLETED
+                    pending, timeout=_quiet_seconds(), return_when=asyncio.FIRST_COMPLETED
                 )
                 for task in done:
                     task.result()

@@ -32,6 +32,7 @@ log = logging.getLogger("wakeline.worker")
 
 _TICK_SECONDS = 0.1
 _QUICK_TICK_SECONDS = 0.02
+_IDLE_TICK_SECONDS = 1.0
 _BURST_PATIENCE_SECONDS = 10.0
 # The broker ends an attempt one lease after its timeout, and a stuck handler must be dead by then.
 # These are the parts of that lease for it to return, and then for the other jobs to finish.
@@ -96,6 +97,10 @@ class Lifecycle:
             abandoned = self._shared.ledger.has_abandoned
         outlived = self._shutdown.drained and self._shutdown.handlers_run()
         return abandoned or self._stuck or outlived
+
+    def wake(self) -> None:
+        """Call this after setting `stop`."""
+        self._dispatcher.bell.set()
 
     def hand_back(self) -> None:
         """Gives up the jobs whose handlers would not stop. The process must end right after."""
@@ -166,8 +171,26 @@ class Lifecycle:
                 self._log_readiness()
                 if condition():
                     return True
-            self._stop.wait(tick)
+            if tick < _TICK_SECONDS or not self._rest_if_idle():
+                self._stop.wait(tick)
         return False
+
+    def _rest_if_idle(self) -> bool:
+        """Sleeps through several ticks, unless a timeout or a silence may fall due in them."""
+        lease = self._connection.lease_seconds or 0
+        seconds = min(_IDLE_TICK_SECONDS, lease * _STUCK_GRACE_LEASES / 2)
+        self._dispatcher.bell.clear()
+        until = time.monotonic() + seconds
+        idle = (
+            seconds > _TICK_SECONDS
+            and self._connected
+            and not (self.retirement or self._connection.stream_timeouts.went_silent_recently)
+            and not (self._shared.held() or self._dispatcher.earliest_timeout()[0])
+            and not any(each.is_silent(until) for each in (self._streams.claims, *self._consumers))
+        )
+        if idle:
+            self._dispatcher.bell.wait(seconds)
+        return idle
 
     def _watch(self) -> None:
         now = time.monotonic()

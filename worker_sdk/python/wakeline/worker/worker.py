@@ -73,6 +73,8 @@ class Worker:
         if now:
             self._hurry.set()
         self._stop.set()
+        if self._lifecycle:
+            self._lifecycle.wake()
 
     async def run(self) -> None:
         """Works until stopped. Cancelling it is like `stop(now=True)`.

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from wakeline.v1.worker_pb2 import Lease
-from wakeline.worker.context import RunningJob, StopReason
+from wakeline.worker.context import RunningJob, StopReason, Uplink
 
 # A handler may itself be what stops each worker, and its job must not go round for ever.
 _MOST_EXCUSED_ATTEMPTS = 50
@@ -22,9 +22,11 @@ class Attempt(RunningJob):
     handed_back = False
     logged_end = False
 
-    @property
-    def lease(self) -> Lease:
-        return self._lease
+    def __init__(self, lease: Lease, uplink: Uplink, checkpoint: bytes = b"") -> None:
+        RunningJob.__init__(self, lease, uplink, checkpoint)
+        # These are read several times for each job, and a property would cost five times as much.
+        self.lease = lease
+        self.job_name = lease.name
 
     @property
     def reason(self) -> StopReason | None:

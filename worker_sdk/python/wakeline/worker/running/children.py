@@ -26,6 +26,7 @@ from wakeline.worker.recycling import Recycling
 from wakeline.worker.running import outcomes, pipe
 from wakeline.worker.running.attempt import Attempt
 from wakeline.worker.running.child_link import ChildLink, ChildProcess, Watcher
+from wakeline.worker.running.gathering import Gathering
 from wakeline.worker.running.threads import ThreadPool
 
 T = TypeVar("T")
@@ -57,6 +58,7 @@ class Children:
         self._lives: set[asyncio.Task[None]] = set()
         self._links: dict[ChildLink, asyncio.Task[None] | None] = {}
         self._idle: list[ChildLink] = []
+        self._gathering = Gathering()
         self._checking = False
         self._closed = False
         # Like `_closed`, but in step with the loop, which may yet have attempts to start.
@@ -94,13 +96,16 @@ class Children:
         return loop
 
     def _start(self, attempts: list[Attempt], watcher: Watcher) -> None:
+        started = []
         for attempt in attempts:
             if attempt.reason:
                 watcher.end(attempt, outcomes.stopped(attempt), False)
             elif link := self._take():
                 link.run(attempt, watcher)
+                started.append(link)
             else:
                 self._spawn(self._live([attempt], watcher))
+        self._gathering.expect(started)
         self._keep_checking()
 
     def _spawn(self, coroutine: Coroutine[Any, Any, None]) -> None:
@@ -170,7 +175,9 @@ class Children:
         elif attempt := link.attempt:
             ending, link.attempt, link.ending = link.ending, None, None
             self._idle.append(link)
-            link.watcher.end(attempt, *_outcome_of(attempt, ending, 0))
+            self._gathering.end(
+                link, partial(link.watcher.end, attempt, *_outcome_of(attempt, ending, 0))
+            )
 
     def _why_recycle(self, link: ChildLink) -> str | None:
         with contextlib.suppress(psutil.Error):
@@ -179,6 +186,7 @@ class Children:
 
     async def _close(self, left: threading.Event) -> None:
         self._dismissing = True
+        self._gathering.release()
         try:
             for link in self._idle:
                 link.dismiss(_LIFESPAN_EXIT_SECONDS)

@@ -1,11 +1,21 @@
 """The context manager of a scope or a lifespan, held to what the worker needs of it."""
 
 import inspect
-from contextlib import AbstractAsyncContextManager, AbstractContextManager
+from contextlib import AbstractAsyncContextManager, AbstractContextManager, contextmanager
 from typing import Any
 
 from wakeline.declarations.definitions import ContextFactory
 from wakeline.errors import DefinitionError
+
+# Every function that `contextmanager` returns has the same code.
+_CONTEXTMANAGER = contextmanager(lambda: iter(())).__code__
+
+
+def is_surely_sync(factory: ContextFactory) -> bool:
+    """Of most factories, only a call tells what kind of context manager they make."""
+    if isinstance(factory, type):
+        return issubclass(factory, AbstractContextManager) and "__new__" not in vars(factory)
+    return getattr(factory, "__code__", None) is _CONTEXTMANAGER
 
 
 class AppContext:

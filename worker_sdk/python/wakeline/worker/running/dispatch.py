@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import math
+import threading
 import time
 from collections.abc import Iterable
 from functools import partial
@@ -56,6 +57,8 @@ class Dispatcher:
         executor_calls.follow(asyncio.get_running_loop())
         # Once set, every lease that arrives is handed back.
         self.stopping = False
+        # Rung when a timeout begins to run, for whoever enforces them.
+        self.bell = threading.Event()
 
     def start(self, attempts: Iterable[Attempt]) -> None:
         here, elsewhere = [], []
@@ -63,7 +66,7 @@ class Dispatcher:
             if self.stopping:
                 attempt.ask_to_stop(StopReason.SHUTDOWN)
                 self._reporter.finish(outcomes.stopped(attempt))
-            elif self._children and self._executors[attempt.name] == "process":
+            elif self._children and self._executors[attempt.job_name] == "process":
                 elsewhere.append(attempt)
             else:
                 here.append(attempt)
@@ -73,7 +76,7 @@ class Dispatcher:
 
     def stop(self, attempt: Attempt, reason: StopReason) -> None:
         attempt.ask_to_stop(reason)
-        if self._children is None and self._executors[attempt.name] == "process":
+        if self._children is None and self._executors[attempt.job_name] == "process":
             self._reporter.abandon(outcomes.stopped(attempt))  # As if its child had been killed.
         if attempt.interrupted:
             return
@@ -103,6 +106,8 @@ class Dispatcher:
 
     def _start_clock(self, attempt: Attempt) -> None:
         self._deadlines[attempt] = time.monotonic() + attempt.lease.timeout_seconds
+        if not self.bell.is_set():
+            self.bell.set()
 
     def _finish(self, attempt: Attempt, outcome: Outcome) -> None:
         if attempt.interrupted:

@@ -8,8 +8,8 @@ import asyncio
 import concurrent.futures
 import contextvars
 import inspect
-from collections.abc import Awaitable, Callable, Iterable, Mapping
-from contextlib import AsyncExitStack, ExitStack
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
+from contextlib import AsyncExitStack
 from functools import partial
 from types import AsyncGeneratorType, GeneratorType, MappingProxyType
 from typing import Any
@@ -17,7 +17,7 @@ from typing import Any
 from wakeline.codec.callables import is_async
 from wakeline.declarations.definitions import ContextFactory
 from wakeline.worker.running import forks
-from wakeline.worker.running.contexts import AppContext
+from wakeline.worker.running.contexts import AppContext, is_surely_sync
 from wakeline.worker.running.exits import contain_exits_of_subtasks
 from wakeline.worker.running.threads import Result, ThreadPool
 
@@ -55,7 +55,7 @@ class Handler:
         self._loop = asyncio.get_running_loop()
         self._fork_depth = forks.depth
         self.is_async = on_loop or is_async(function)
-        self.needs_loop = self.is_async or bool(self._scopes)
+        self.needs_loop = self.is_async or not all(map(is_surely_sync, self._scopes))
         contain_exits_of_subtasks(self._loop)
 
     async def invoke(self, pool: ThreadPool | None, invocation: Invocation) -> BaseException | None:
@@ -69,7 +69,10 @@ class Handler:
             if self.is_async and not self._scopes:
                 return await self._call_on_loop(invocation)
             if pool is None:
-                return self._call_blocking(invocation)
+                if not self._scopes:
+                    return self._call_blocking(invocation)
+                self._call_within(map(AppContext, self._scopes), invocation)
+                return None
             async with AsyncExitStack() as stack:
                 if self.is_async:
                     await enter(stack, self._scopes)
@@ -124,17 +127,18 @@ class Handler:
                 blocking.append(context)
             else:
                 await stack.enter_async_context(context)
-
-        def call_within_scopes() -> None:
-            with ExitStack() as inner:
-                for context in blocking:
-                    inner.enter_context(context)
-                if (error := self._call_blocking(invocation)) is not None:
-                    raise error
-
-        call = partial(contextvars.copy_context().run, call_within_scopes)
+        call = partial(
+            contextvars.copy_context().run, self._call_within, iter(blocking), invocation
+        )
         _, error = await asyncio.wrap_future(pool.call(call))
         return error
+
+    def _call_within(self, scopes: Iterator[AppContext], invocation: Invocation) -> None:
+        if scope := next(scopes, None):
+            with scope:
+                self._call_within(scopes, invocation)
+        elif (error := self._call_blocking(invocation)) is not None:
+            raise error
 
 
 async def enter(stack: AsyncExitStack, factories: Iterable[ContextFactory]) -> None:

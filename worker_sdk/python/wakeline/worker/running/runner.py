@@ -55,7 +55,7 @@ class Runner:
         """Wakes the loop once for the batch, and not at all for plain thread handlers."""
         on_loop = []
         for attempt in attempts:
-            if self._handlers[attempt.name].needs_loop:
+            if self._handlers[attempt.job_name].needs_loop:
                 on_loop.append(attempt)
             else:
                 self._pool.submit(self._run_in_thread, attempt)
@@ -65,7 +65,7 @@ class Runner:
 
     def cancel(self, attempt: Attempt) -> None:
         """Does nothing to a `def` until it returns an awaitable: a thread cannot be stopped."""
-        if self._handlers[attempt.name].is_async or attempt.awaiting:
+        if self._handlers[attempt.job_name].is_async or attempt.awaiting:
             with contextlib.suppress(RuntimeError):  # The loop has closed.
                 self._loop.call_soon_threadsafe(attempt.cancel_task)
 
@@ -80,7 +80,7 @@ class Runner:
     async def _run(self, attempt: Attempt, pool: ThreadPool | None) -> None:
         """One attempt, from its lease to its outcome."""
         running_job.set(attempt)
-        lease, name = attempt.lease, attempt.name
+        lease, name = attempt.lease, attempt.job_name
         if self._propagated:
             propagation.restore(self._propagated, lease.origin.headers)
         span = self._start_span(lease) if self._start_span else None
