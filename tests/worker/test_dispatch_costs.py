@@ -89,7 +89,7 @@ class Clock:
 def test_an_idle_worker_sleeps_until_a_timeout_begins_or_it_is_stopped(
     make_app, start_broker, sqlite_url, start_worker
 ):
-    app, sleeps = make_app(start_broker(sqlite_url).address), []
+    app, sleeps = make_app(start_broker(sqlite_url, lease=30).address), []
 
     class Bell(threading.Event):
         def wait(self, seconds):

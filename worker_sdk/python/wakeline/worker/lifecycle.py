@@ -186,7 +186,8 @@ class Lifecycle:
             and self._connected
             and not (self.retirement or self._connection.stream_timeouts.went_silent_recently)
             and not (self._shared.held() or self._dispatcher.earliest_timeout()[0])
-            and not any(each.is_silent(until) for each in (self._streams.claims, *self._consumers))
+            and not self._streams.claims.is_silent(until)
+            and not any(each.is_silent(until) for each in self._consumers)
         )
         if idle:
             self._dispatcher.bell.wait(seconds)
