@@ -46,6 +46,10 @@ memory, or one kind such as memory.large
     Peak resident memory over a load and drain, and then over ten times the jobs.
 idle
     The broker's CPU time while three workers wait.
+resting
+    The CPU time of broker and database while 200 workers wait, and that of one such worker.
+process
+    A drain in 4 and in 32 child processes that have already started, against Celery's prefork pool.
 distant
     Drains and pickup through a proxy that adds 2 ms to each round trip to PostgreSQL.
 overload
@@ -87,6 +91,7 @@ requeue
 from collections.abc import Sequence
 
 from benchmarks.cycles import rows as cycles
+from benchmarks import workers
 from benchmarks.failures import rows as failures
 from benchmarks.flow import rows as flow
 from benchmarks.rows import idleness, scale, shapes, speed
@@ -117,6 +122,7 @@ def select(names: Sequence[str], sizes: Sizes, flow_on_sqlite: bool) -> dict[str
         | shapes.rows(sizes, flow_on_sqlite)
         | cycles.rows(sizes)
         | failures.rows(sizes)
+        | workers.rows(sizes)
         | scale.with_a_backlog(sizes, finish=bool({"finished", "pages", "all"} & {*names}))
         | scale.with_a_past(sizes)
         | scale.behind_obstacles(sizes)
