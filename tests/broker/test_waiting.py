@@ -140,10 +140,10 @@ def test_a_watch_names_the_jobs_that_have_ended_or_are_not_found(quick_broker, c
     def watch(ids, seconds):
         return client.jobs.WatchJobs.future(WatchJobsRequest(ids=ids, wait_seconds=seconds))
 
-    assert watch(ids, 0.01).result().ended_ids == []
-    assert watch([*ids, absent], 30).result().ended_ids == [absent]
+    assert watch(ids, 0.01).result().ListFields() == []
+    assert watch([*ids, absent], 30).result().absent == [2]
     watching, worker = watch(ids, 30), client.worker("job")
-    worker.finish(*worker.claim())
-    assert watching.result().ended_ids == ids[1:]
+    worker.finish(*worker.claim(), output=b"7")
+    assert [(each.index, each.output.data) for each in watching.result().ended] == [(1, b"7")]
     assert watch(["no id"], 0).code() is grpc.StatusCode.INVALID_ARGUMENT
     assert "1,000" in watch([absent] * 1001, 0).details()

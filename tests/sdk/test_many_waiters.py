@@ -12,7 +12,7 @@ from wakeline.client.jobs import shared_waits, waiting
 from wakeline.client.workflows import waiting as workflow_waiting
 from wakeline.transport import polling
 from wakeline_broker.core.refusal import Cause, Refusal
-from wakeline_broker.operations import workflows
+from wakeline_broker.operations import results, workflows
 from wakeline_broker.shell.results import Results
 
 CALLERS = 40
@@ -27,7 +27,7 @@ def calls(monkeypatch):
     monkeypatch.setattr(shared_waits, "_SETTLING", 0)
     monkeypatch.setattr(workflow_waiting, "_LONG_WAIT", 0)
     counts = Counter()
-    for owner, name in ((Results, "wait"), (Results, "watch"), (workflows, "get_workflow")):
+    for owner, name in ((Results, "wait"), (results, "watch_jobs"), (workflows, "get_workflow")):
 
         def counted(*arguments, name=name, real=getattr(owner, name), **options):  # noqa: B008
             counts[name] += 1
@@ -44,7 +44,7 @@ async def until_only_watches(calls):
     def is_quiet():
         if calls["wait"] != last["wait"]:
             last.update(calls - last)
-        return calls["watch"] >= last["watch"] + 5
+        return calls["watch_jobs"] >= last["watch_jobs"] + 5
 
     await aeventually(is_quiet)
 
@@ -96,7 +96,7 @@ async def test_callers_ask_for_themselves_when_a_shared_call_fails(app, calls, m
         calls["refused"] += 1
         raise Refusal(Cause.STORE_UNAVAILABLE, "try again")
 
-    monkeypatch.setattr(Results, "watch", refuse)
+    monkeypatch.setattr(results, "watch_jobs", refuse)
     handles = [app.enqueue("job") for _ in range(CALLERS)]
     waits = asyncio.gather(*(h.aresult(PATIENCE) for h in handles), return_exceptions=True)
     await aeventually(lambda: calls["refused"])

@@ -10,7 +10,7 @@ import wakeline
 PROGRAM = """
 from typing import assert_type
 
-from wakeline import App, Handle, Step, Steps, Transition, current_job
+from wakeline import App, Handle, Step, Steps, Transition, WakelineError, current_job
 
 app = App()
 
@@ -27,7 +27,13 @@ assert_type(thumbnail.using(delay=1).using(key="k").enqueue("a", width=1).result
 assert_type(thumbnail.handle("id"), Handle[str])
 assert_type(app.enqueue_many(count.call(limit=n) for n in range(3)), list[Handle[int]])
 
+handles = [thumbnail.enqueue("a")]
+assert_type(app.results(handles, timeout=1), list[str])
+assert_type(app.results(handles, return_exceptions=True), list[str | WakelineError])
+app.results(["id"])  # type: ignore[list-item]
+
 async def main() -> None:
+    assert_type(await app.aresults(handles), list[str])
     assert_type(await count(limit=1), int)
     assert_type(await (await count.aenqueue(limit=1)).aresult(), int)
     await thumbnail.aenqueue(1)  # type: ignore[arg-type]

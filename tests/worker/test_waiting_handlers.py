@@ -215,6 +215,20 @@ def test_one_handlers_many_waits_share_calls_and_still_learn_of_a_deadlock(
     assert handle.result(PATIENCE) == 40
 
 
+@pytest.mark.parametrize("slots", [1, 2])
+def test_a_handler_collects_results_or_learns_of_a_deadlock(app, start_worker, slots):
+    inner = declare_inner(app)
+
+    @app.job("outer", retry=ONCE)
+    def outer() -> list[int]:
+        handles = app.enqueue_many(inner.call() for _ in range(30))
+        return app.results(handles, return_exceptions=True)
+
+    start_worker(app, concurrency=slots)
+    [outcome] = outcomes([outer.enqueue()])
+    assert re.search(ADVICE.format("slot"), outcome) if slots == 1 else outcome == [7] * 30
+
+
 @pytest.mark.parametrize("caller", ["handler", "thread", "lifespan"])
 def test_a_wait_for_a_worker_that_comes_later_warns_and_then_finishes(
     app, start_worker, caplog, monkeypatch, cleanup, caller

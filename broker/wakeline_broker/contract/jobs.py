@@ -197,6 +197,17 @@ class Job(Struct, frozen=True, kw_only=True):
     stamp: int = 0
 
 
+class Result(Struct, frozen=True, gc=False):
+    """What a caller that waits for a job needs to know of it."""
+
+    id: str
+    seq: int
+    queue: str
+    state: State | None
+    """Set once it is terminal."""
+    output: Content | None = None
+
+
 class Change(Struct, frozen=True):
     """A compare-and-set on one job, as the core decided it."""
 

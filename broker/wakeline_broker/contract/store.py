@@ -39,6 +39,7 @@ from wakeline_broker.contract.jobs import (
     Count,
     Job,
     NewJob,
+    Result,
     State,
 )
 from wakeline_broker.contract.leases import (
@@ -85,6 +86,23 @@ class JobStore(Protocol):
     @abstractmethod
     async def content(self, job_id: str, part: Literal["payload", "output"]) -> Content | None:
         """The bytes as they were given. None without such a job or, for an output, its success."""
+
+    async def results(self, ids: Sequence[str], max_bytes: int) -> list[Result]:
+        """One for each of these jobs that exists, in any order. No id is given twice.
+
+        Those that succeeded have their outputs, though later ones may lack them once `max_bytes`
+        would be passed. The first never does. The default loads each job, and then each output.
+        """
+        jobs = {job.id: job for job in await self.load(ids=ids)}
+        results = []
+        for job in (jobs[id] for id in ids if id in jobs):
+            output = None
+            if job.state is State.SUCCEEDED and max_bytes >= 0:
+                output = await self.content(job.id, "output")
+                max_bytes -= len(output.data) if output else 0
+            state = job.state if job.state in TERMINAL else None
+            results.append(Result(job.id, job.seq, job.queue, state, output))
+        return results
 
     @abstractmethod
     async def find(self, filter: JobFilter, span: Span, limit: int) -> Found:

@@ -1,7 +1,6 @@
 """Reading a job, and waiting for it."""
 
 import asyncio
-from collections.abc import Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -30,7 +29,6 @@ from wakeline_broker.operations.permissions import needs
 
 _TIMELINE = 100
 _LONGEST_WAIT = 10.0
-_LONGEST_WATCH = 30.0
 _RELAY_WAIT = 0.05
 
 
@@ -117,15 +115,6 @@ async def wait_job_in_handler(
         if job is None or job.state in TERMINAL or not seconds:
             return job, output, ""
         return job, output, await caller.broker.handler_waits.deadlock(wait, job)
-
-
-@needs(Permission.VIEW, Permission.ENQUEUE)
-async def watch_jobs(caller: Caller, job_ids: Sequence[str], seconds: float) -> list[str]:
-    """Those of these jobs that have ended or are gone, once there is one or the time is up."""
-    limits.batch("ids", job_ids, limits.WATCHED)
-    await scope.require_jobs(caller, "ids", job_ids)
-    seconds = min(limits.duration("wait_seconds", seconds), _LONGEST_WATCH)
-    return await caller.broker.results.watch(job_ids, seconds)
 
 
 @needs(Permission.VIEW, Permission.WORK)

@@ -1,15 +1,16 @@
 """JobService."""
 
 from collections.abc import AsyncIterator
+from itertools import starmap
 
 from msgspec.structs import replace
 
 from wakeline.v1 import job_pb2 as pb
 from wakeline.v1 import types_pb2
-from wakeline_broker.contract import HistoryPolicy, NewJob, Span
+from wakeline_broker.contract import Content, HistoryPolicy, Job, NewJob, Span
 from wakeline_broker.core.deadlocks import Wait
 from wakeline_broker.core.refusal import Refusal
-from wakeline_broker.operations import bulk, enqueueing, jobs, relays, search
+from wakeline_broker.operations import bulk, enqueueing, jobs, relays, results, search
 from wakeline_broker.operations.caller import Caller
 from wakeline_broker.rpc import job_messages, messages, paging
 from wakeline_broker.rpc.service import Service
@@ -41,6 +42,16 @@ async def enqueue(caller: Caller, request: pb.EnqueueRequest) -> pb.EnqueueRespo
         else:
             response.duplicates.add(index=index, job_id=answer)
     return response
+
+
+def _ended(index: int, ending: Content | Job) -> pb.WatchJobsResponse.Ended:
+    if isinstance(ending, Job):
+        return pb.WatchJobsResponse.Ended(index=index, job=job_messages.job(ending))
+    message = pb.WatchJobsResponse.Ended(index=index)
+    output = message.output
+    output.data, output.content_type = ending.data, ending.content_type
+    output.encoding = ending.encoding
+    return message
 
 
 class JobService(Service):
@@ -82,8 +93,10 @@ class JobService(Service):
         )
 
     async def WatchJobs(self, request: pb.WatchJobsRequest) -> pb.WatchJobsResponse:
-        watching = jobs.watch_jobs(self.caller, list(request.ids), request.wait_seconds)
-        return pb.WatchJobsResponse(ended_ids=await self.streams.run(watching))
+        watching = results.watch_jobs(self.caller, list(request.ids), request.wait_seconds)
+        ended, absent, more = await self.streams.run(watching)
+        page = paging.fitting(starmap(_ended, ended))
+        return pb.WatchJobsResponse(ended=page, absent=absent, more=more or len(page) < len(ended))
 
     async def ListJobs(self, request: pb.ListJobsRequest) -> pb.ListJobsResponse:
         filter, feed = job_messages.read_filter(request.filter), self.caller.broker.feed

@@ -4,7 +4,7 @@ This broker's own commits name the jobs that they end. Another broker's hint nam
 the newest few looked up, and brings forward the sweep over all of them, which otherwise runs
 every poll interval.
 
-Callers wait with long polls. After the first, the SDKs renew up to 100 waits with one `WatchJobs`.
+Callers wait with long polls. The SDKs merge up to 250 waits into one `WatchJobs`.
 A long wait for a workflow is a wait for its last unfinished step.
 """
 

@@ -2,11 +2,13 @@
 
 from collections.abc import Sequence
 
-from wakeline_broker.contract import TERMINAL, Content, Job, State
+from wakeline_broker.contract import TERMINAL, Content, Job, Result, State
 from wakeline_broker.core.refusal import no_such_job
 from wakeline_broker.shell.endings import EndingWatcher
 from wakeline_broker.shell.runtime import Runtime
 from wakeline_broker.shell.writing.group_commit import GroupCommit
+
+_OUTPUT_BYTES = 2 * 1024 * 1024
 
 
 class Results:
@@ -30,18 +32,13 @@ class Results:
             raise no_such_job(job_id)
         return job, output
 
-    async def watch(self, ids: Sequence[str], seconds: float) -> list[str]:
-        """Those of these jobs that have ended or are gone, once there is one or the time is up."""
-        ended, seqs = await self._sort_out(ids)
-        if not ended and seconds > 0 and await self._endings.wait(seqs, seconds):
-            ended, _ = await self._sort_out(ids)
-        return ended
+    async def read(self, ids: Sequence[str]) -> list[Result]:
+        """Of each of these jobs that exists. Some outputs are left out if they are too much."""
+        return await self._runtime.transfer(lambda: self._runtime.store.results(ids, _OUTPUT_BYTES))
 
-    async def _sort_out(self, ids: Sequence[str]) -> tuple[list[str], set[int]]:
-        """The ids of those that have ended or are gone, and the seqs of the others."""
-        jobs = await self._loads.submit(ids)
-        live = {job.id: job.seq for job in jobs if job and job.state not in TERMINAL}
-        return [job_id for job_id in ids if job_id not in live], set(live.values())
+    async def any_ends(self, results: Sequence[Result], seconds: float) -> bool:
+        """True once one of these jobs has ended or is gone. False once the time is up."""
+        return await self._endings.wait({result.seq for result in results}, seconds)
 
     async def _load(self, ids: list[str]) -> list[Job | None]:
         jobs = await self._runtime.guard(self._runtime.store.load(ids=set(ids)))

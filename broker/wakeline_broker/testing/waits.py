@@ -11,6 +11,7 @@ from wakeline import App, Deadlock, JobFailed, JobNotFound, JobStatus, ResultTim
 from wakeline.client.jobs.blocking import ADVICE, running_job
 from wakeline.client.jobs.failures import latest_failure
 from wakeline.client.workflows.status import WorkflowState
+from wakeline.errors import Refused, WakelineError
 from wakeline.transport.procedures import Procedure, either
 from wakeline_broker.testing.connection import LocalConnection
 from wakeline_broker.testing.driver import Driver
@@ -30,11 +31,38 @@ class DrivingConnection(LocalConnection):
 
     def before_wait(self, kind: Awaited, id: str, seconds: float) -> Procedure[None]:
         """Returns once the job or the workflow has ended. Raises if it does not."""
-        if not self._has_ended(kind, id):
-            run = partial(self._run_until_end, kind, id, seconds)
-            instead = "handle.aresult()" if kind == "job" else "handle.await_end()"
-            yield from either(lambda: self._driver.runtime.block(run, instead), run)
+        instead = "handle.aresult()" if kind == "job" else "handle.await_end()"
+        yield from self._drive(kind, id, self._driver.broker.now + seconds, instead)
         self._check_end(kind, id, seconds)
+
+    def before_waits(
+        self, job_ids: Iterable[str], seconds: float, past_errors: bool
+    ) -> Procedure[dict[str, WakelineError]]:
+        until = self._driver.broker.now + seconds
+        errors: dict[str, WakelineError] = {}
+        for id in dict.fromkeys(job_ids):
+            try:
+                self._status(id)
+            except (JobNotFound, Refused) as error:
+                errors[id] = error
+            else:
+                # What a handler raises for the test to see is no job's result, and so passes.
+                yield from self._drive("job", id, until, "app.aresults(handles)")
+                try:
+                    self._check_end("job", id, seconds)
+                except (JobFailed, ResultTimeout) as error:
+                    errors[id] = error
+            if not past_errors and (errors or self._is_cancelled(id)):
+                break
+        return errors
+
+    def _is_cancelled(self, job_id: str) -> bool:
+        return (status := self._status(job_id)) is not None and status.state is State.CANCELLED
+
+    def _drive(self, kind: Awaited, id: str, until: float, instead: str) -> Procedure[None]:
+        if not self._has_ended(kind, id):
+            run = partial(self._run_until_end, kind, id, until)
+            yield from either(lambda: self._driver.runtime.block(run, instead), run)
 
     def _ask(self, method: str, requests: Iterable[Message], metadata: Metadata) -> Any:
         self._outbox.release(open_too=not method.startswith("Enqueue"))
@@ -43,12 +71,10 @@ class DrivingConnection(LocalConnection):
             self._driver.jobs.check_running()
         return response
 
-    async def _run_until_end(self, kind: Awaited, id: str, seconds: float) -> None:
+    async def _run_until_end(self, kind: Awaited, id: str, until: float) -> None:
         status = self._status(id) if kind == "job" else None
         ended = partial(self._has_ended, kind, id)
-        await self._driver.run(
-            self._driver.broker.now + seconds, ended, status.name if status else ""
-        )
+        await self._driver.run(until, ended, status.name if status else "")
 
     def _has_ended(self, kind: Awaited, id: str) -> bool:
         if kind == "workflow":

@@ -35,6 +35,33 @@ class JobTests(Fixtures):
         seqs = [succeeded.seq, leased.seq, waiting.seq, waiting.seq + 1]
         assert sorted(await store.finished(seqs)) == [succeeded.seq, waiting.seq + 1]
 
+    async def test_results_give_terminal_states_and_the_outputs_that_fit(
+        self, store: Store
+    ) -> None:
+        outputs = {
+            "a": Content(b"1" * 90, "text/csv"),
+            "b": Content(b""),
+            "c": Content(b"2" * 90),
+        }
+        for label, output in outputs.items():
+            lease = await start(store, label)
+            done = success(lease, output=output.data, content_type=output.content_type)
+            assert await store.succeed(done, NOW)
+        await store.enqueue([new("d"), new("e")], NOW)
+        await cancel(store, "e")
+        ids = [id_of(label) for label in "cbadef"]
+
+        found = {result.id: result for result in await store.results(ids, 200)}
+        assert {id: (result.state, result.output) for id, result in found.items()} == {
+            **{id_of(label): (State.SUCCEEDED, output) for label, output in outputs.items()},
+            id_of("d"): (None, None),
+            id_of("e"): (State.CANCELLED, None),
+        }
+        job = await get(store, "d")
+        assert (found[job.id].seq, found[job.id].queue) == (job.seq, job.queue)
+        few = {result.id: result.output for result in await store.results(ids, 10)}
+        assert (few[id_of("c")], few[id_of("a")]) == (outputs["c"], None)
+
     async def test_a_job_is_stored_as_scheduled_with_its_fields(self, store: Store) -> None:
         fields: dict[str, Any] = {
             "name": "né'e",

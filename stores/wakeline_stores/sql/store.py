@@ -35,6 +35,7 @@ from wakeline_stores.sql.jobs import (
     lookup,
     payload_starts,
     relays,
+    results,
     search,
     tallies,
 )
@@ -56,6 +57,7 @@ class SqlStore(CarryingDatabase):
     load = lookup.load
     finished = lookup.finished
     content = lookup.content
+    results = results.results
     find = search.find
     error_groups = error_totals.error_groups
     payload_starts = payload_starts.payload_starts

@@ -16,6 +16,7 @@ from wakeline.client.enqueueing.enqueue import Call, enqueue_one
 from wakeline.client.enqueueing.merging import Merger
 from wakeline.client.enqueueing.options import InTransaction, Options, Template
 from wakeline.client.job import Job, JobDecorator
+from wakeline.client.jobs.collecting import collect
 from wakeline.client.jobs.handle import Handle
 from wakeline.client.subscriptions import HintSource, TailOptions, TailSource
 from wakeline.client.workflows.builder import Workflow
@@ -38,7 +39,7 @@ from wakeline.declarations.definitions import (
     Registry,
 )
 from wakeline.declarations.propagation import Variables, check_variables
-from wakeline.errors import DefinitionError, to_seconds
+from wakeline.errors import DefinitionError, WakelineError, to_seconds
 from wakeline.limits import Key, check_label, check_labels, check_timeout
 from wakeline.records.jobs import Retry, State, Transition, transition_filter
 from wakeline.records.queues import Limits, Rate
@@ -46,6 +47,7 @@ from wakeline.transactional import OutboxWriter, enqueue_in
 from wakeline.transport.channel import DEFAULT_URL
 from wakeline.transport.connection import Connection
 from wakeline.transport.credentials import Credentials, Tls
+from wakeline.transport.polling import Poller
 from wakeline.transport.procedures import Procedure, arun, run
 from wakeline.transport.streams import AsyncStream, Stream
 
@@ -384,6 +386,65 @@ class App:
             if within:
                 return (yield from enqueue_in(self, calls=calls, **within))
             return (yield from BulkEnqueue(self, calls).send_all())
+
+    @overload
+    def results(
+        self,
+        handles: Iterable[Handle[T]],
+        *,
+        timeout: float | timedelta | None = ...,
+        return_exceptions: Literal[False] = ...,
+    ) -> list[T]: ...
+
+    @overload
+    def results(
+        self,
+        handles: Iterable[Handle[T]],
+        *,
+        timeout: float | timedelta | None = ...,
+        return_exceptions: bool,
+    ) -> list[T | WakelineError]: ...
+
+    def results(
+        self,
+        handles: Iterable[Handle[T]],
+        *,
+        timeout: float | timedelta | None = None,
+        return_exceptions: bool = False,
+    ) -> list[T] | list[T | WakelineError]:
+        """Waits for the jobs' outputs, and gives them in order. `timeout` is for all together.
+
+        It raises the first error in that order, as `result()` would. With `return_exceptions`, each
+        job's error takes the place of its output.
+        """
+        return run(collect(Poller(self.connection, timeout), handles, return_exceptions))
+
+    @overload
+    async def aresults(
+        self,
+        handles: Iterable[Handle[T]],
+        *,
+        timeout: float | timedelta | None = ...,
+        return_exceptions: Literal[False] = ...,
+    ) -> list[T]: ...
+
+    @overload
+    async def aresults(
+        self,
+        handles: Iterable[Handle[T]],
+        *,
+        timeout: float | timedelta | None = ...,
+        return_exceptions: bool,
+    ) -> list[T | WakelineError]: ...
+
+    async def aresults(
+        self,
+        handles: Iterable[Handle[T]],
+        *,
+        timeout: float | timedelta | None = None,
+        return_exceptions: bool = False,
+    ) -> list[T] | list[T | WakelineError]:
+        return await arun(collect(Poller(self.connection, timeout), handles, return_exceptions))
 
     def handle(self, job_id: str) -> Handle[Any]:
         """Follows any job. Its result comes as plain JSON values."""

@@ -2,6 +2,7 @@ export { Client, type ClientOptions } from "./client/client.js";
 export { Handle, type JobStatus, type WaitOptions } from "./client/handle.js";
 export type { EnqueueOptions } from "./client/options.js";
 export type { Parent } from "./client/parents.js";
+export type { ResultsOptions } from "./client/results.js";
 export type { Compressor } from "./codec.js";
 export {
   defineJob,

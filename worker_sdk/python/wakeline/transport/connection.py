@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Literal, Protocol
 
 import grpc
 
-from wakeline.errors import NotFound
+from wakeline.errors import NotFound, WakelineError
 from wakeline.transport import forking
 from wakeline.transport.backoff import Patience
 from wakeline.transport.channel import addresses, open_aio_channel, open_channel
@@ -72,6 +72,13 @@ class Connection:
     ) -> Procedure[None]:
         """A broker works by itself. A stand-in for one does the awaited work here."""
         yield from ()
+
+    def before_waits(
+        self, job_ids: Iterable[str], seconds: float, past_errors: bool
+    ) -> Procedure[dict[str, WakelineError]]:
+        """As `before_wait`, for many jobs within one time. Gives the errors by id."""
+        yield from ()
+        return {}
 
     def open_aio_channel(self, address: str) -> grpc.aio.Channel:
         return open_aio_channel(address, self.credentials)

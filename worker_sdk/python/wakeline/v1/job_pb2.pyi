@@ -151,7 +151,7 @@ class NewJob(google.protobuf.message.Message):
     def alias_ids(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
         """The ids that its idempotency key gives under the aliases. At most 1,000. If a job has one of
         them, this one is its duplicate. Whichever job stands then answers to all of these ids, as a
-        duplicate, as a parent, and in GetJob, GetPayload, WaitJob and CancelJob.
+        duplicate, as a parent, and in GetJob, GetPayload, WaitJob, WatchJobs and CancelJob.
         """
 
     def __init__(
@@ -617,21 +617,58 @@ global___WatchJobsRequest = WatchJobsRequest
 
 @typing.final
 class WatchJobsResponse(google.protobuf.message.Message):
-    """What has become of the jobs."""
+    """What has become of the jobs. One that is not listed has not ended, unless `more` is set."""
 
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
-    ENDED_IDS_FIELD_NUMBER: builtins.int
+    @typing.final
+    class Ended(google.protobuf.message.Message):
+        """A job that is terminal."""
+
+        DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+        INDEX_FIELD_NUMBER: builtins.int
+        OUTPUT_FIELD_NUMBER: builtins.int
+        JOB_FIELD_NUMBER: builtins.int
+        index: builtins.int
+        """The index in the request."""
+        @property
+        def output(self) -> wakeline.v1.types_pb2.Content:
+            """Set if it succeeded. Empty data means that it returned nothing."""
+
+        @property
+        def job(self) -> global___Job:
+            """Set if it did not succeed."""
+
+        def __init__(
+            self,
+            *,
+            index: builtins.int = ...,
+            output: wakeline.v1.types_pb2.Content | None = ...,
+            job: global___Job | None = ...,
+        ) -> None: ...
+        def HasField(self, field_name: typing.Literal["job", b"job", "output", b"output"]) -> builtins.bool: ...
+        def ClearField(self, field_name: typing.Literal["index", b"index", "job", b"job", "output", b"output"]) -> None: ...
+
+    ENDED_FIELD_NUMBER: builtins.int
+    ABSENT_FIELD_NUMBER: builtins.int
+    MORE_FIELD_NUMBER: builtins.int
+    more: builtins.bool
+    """Others have ended too, but did not fit. Ask again for those that are not listed."""
     @property
-    def ended_ids(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
-        """Those that are terminal or not found. Usually empty only if the wait is over."""
+    def ended(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___WatchJobsResponse.Ended]: ...
+    @property
+    def absent(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.int]:
+        """The indexes of those that are not found. WaitJob tells whether one is still in the outbox."""
 
     def __init__(
         self,
         *,
-        ended_ids: collections.abc.Iterable[builtins.str] | None = ...,
+        ended: collections.abc.Iterable[global___WatchJobsResponse.Ended] | None = ...,
+        absent: collections.abc.Iterable[builtins.int] | None = ...,
+        more: builtins.bool = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["ended_ids", b"ended_ids"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["absent", b"absent", "ended", b"ended", "more", b"more"]) -> None: ...
 
 global___WatchJobsResponse = WatchJobsResponse
 

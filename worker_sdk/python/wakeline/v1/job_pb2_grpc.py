@@ -125,7 +125,7 @@ class JobServiceServicer(object):
 
     def WatchJobs(self, request, context):
         """Waits for many jobs in one call: answers when any is terminal or not found, or when the wait is
-        over. WaitJob then gives a job's outcome.
+        over. It gives the outcomes of those that have ended.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

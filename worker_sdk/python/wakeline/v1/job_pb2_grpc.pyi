@@ -60,7 +60,7 @@ class JobServiceStub:
         wakeline.v1.job_pb2.WatchJobsResponse,
     ]
     """Waits for many jobs in one call: answers when any is terminal or not found, or when the wait is
-    over. WaitJob then gives a job's outcome.
+    over. It gives the outcomes of those that have ended.
     """
 
     ListJobs: grpc.UnaryUnaryMultiCallable[
@@ -123,7 +123,7 @@ class JobServiceAsyncStub:
         wakeline.v1.job_pb2.WatchJobsResponse,
     ]
     """Waits for many jobs in one call: answers when any is terminal or not found, or when the wait is
-    over. WaitJob then gives a job's outcome.
+    over. It gives the outcomes of those that have ended.
     """
 
     ListJobs: grpc.aio.UnaryUnaryMultiCallable[
@@ -198,7 +198,7 @@ class JobServiceServicer(metaclass=abc.ABCMeta):
         context: _ServicerContext,
     ) -> typing.Union[wakeline.v1.job_pb2.WatchJobsResponse, collections.abc.Awaitable[wakeline.v1.job_pb2.WatchJobsResponse]]:
         """Waits for many jobs in one call: answers when any is terminal or not found, or when the wait is
-        over. WaitJob then gives a job's outcome.
+        over. It gives the outcomes of those that have ended.
         """
 
     @abc.abstractmethod

@@ -7,6 +7,7 @@ import { CONNECTION_OPTIONS, type ConnectionOptions, resolveSettings } from "../
 import { traceSend } from "../tracing.js";
 import { Handle, signalOf, type WaitOptions } from "./handle.js";
 import { type EnqueueOptions, newJob } from "./options.js";
+import { collect, type ResultsOptions } from "./results.js";
 import { Sender } from "./sender.js";
 
 export interface ClientOptions extends ConnectionOptions {
@@ -52,6 +53,19 @@ export class Client {
     definition?: JobDefinition<unknown, Output>,
   ): Handle<Output> {
     return new Handle(this.#connection, id, false, definition?.output);
+  }
+
+  /** Waits for the jobs' outputs, in order. Rejects with the first error in that order. */
+  results<Output>(
+    handles: Iterable<Handle<Output>>,
+    options?: WaitOptions & { returnErrors?: false },
+  ): Promise<Output[]>;
+  results<Output>(
+    handles: Iterable<Handle<Output>>,
+    options: ResultsOptions,
+  ): Promise<(Output | Error)[]>;
+  results<Output>(handles: Iterable<Handle<Output>>, options: ResultsOptions = {}) {
+    return collect(handles, options);
   }
 
   /** Reads a job's payload, as an observer may want to. */

@@ -4,9 +4,10 @@ import type { Connection } from "../connection.js";
 import { conform, type Schema } from "../definition.js";
 import { JobFailed } from "../errors.js";
 import { Job, JobServiceDefinition } from "../generated/wakeline/v1/job.js";
+import type { Content } from "../generated/wakeline/v1/types.js";
 import { checkOptions } from "../limits.js";
 import { type Failure, isTerminal, type State, stateOf } from "../model.js";
-import { Seat } from "./vigil.js";
+import { Waiter } from "./shared-waits.js";
 
 const { waitJob, getJob, cancelJob } = JobServiceDefinition.methods;
 const POLL_SECONDS = 10;
@@ -50,9 +51,10 @@ export class Handle<Output> {
   /** Waits for the output, through any restart of the broker. Rejects with `JobFailed`. */
   async result(options: WaitOptions = {}): Promise<Output> {
     const signal = signalOf("result", options);
-    const seat = new Seat(this.#connection, this.id);
+    const waiter = new Waiter(this.#connection, this.id);
     try {
-      for (;;) {
+      await waiter.begin(signal);
+      while (!waiter.ending) {
         const askedAt = performance.now();
         const patienceMs = this.#connection.hasAnswered ? Infinity : undefined;
         const { job, output } = await this.#connection.call(
@@ -60,16 +62,22 @@ export class Handle<Output> {
           { id: this.id, waitSeconds: POLL_SECONDS, blockedIds: [], hasTimeout: false },
           { signal, patienceMs },
         );
-        const { state, failure } = statusOf(job);
-        if (state === "succeeded") return conform(this.#schema, output && decode(output));
-        const ended = state === "unknown" ? job?.endedAt : isTerminal(state);
-        if (ended) throw new JobFailed(this.id, state, failure);
+        const { state } = statusOf(job);
+        if (state === "succeeded") return this.#read(undefined, output);
+        if (state === "unknown" ? job?.endedAt : isTerminal(state)) return this.#read(job);
         // A poll that came back early was for a job in the outbox, which no watch would find.
-        if (performance.now() - askedAt > (POLL_SECONDS * 1000) / 2) await seat.rest(signal);
+        if (performance.now() - askedAt > (POLL_SECONDS * 1000) / 2) await waiter.rest(signal);
       }
+      return this.#read(waiter.ending.job, waiter.ending.output);
     } finally {
-      seat.leave();
+      waiter.leave();
     }
+  }
+
+  #read(unsuccessful: Job | undefined, output?: Content): Output | Promise<Output> {
+    if (!unsuccessful) return conform(this.#schema, output && decode(output));
+    const { state, failure } = statusOf(unsuccessful);
+    throw new JobFailed(this.id, state, failure);
   }
 
   async status(options: WaitOptions = {}): Promise<JobStatus> {

@@ -1138,8 +1138,10 @@ func (x *WatchJobsRequest) GetWaitSeconds() float64 {
 }
 
 type WatchJobsResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	EndedIds      []string               `protobuf:"bytes,1,rep,name=ended_ids,json=endedIds,proto3" json:"ended_ids,omitempty"`
+	state         protoimpl.MessageState     `protogen:"open.v1"`
+	Ended         []*WatchJobsResponse_Ended `protobuf:"bytes,1,rep,name=ended,proto3" json:"ended,omitempty"`
+	Absent        []uint32                   `protobuf:"varint,2,rep,packed,name=absent,proto3" json:"absent,omitempty"`
+	More          bool                       `protobuf:"varint,3,opt,name=more,proto3" json:"more,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1174,11 +1176,25 @@ func (*WatchJobsResponse) Descriptor() ([]byte, []int) {
 	return file_wakeline_v1_job_proto_rawDescGZIP(), []int{14}
 }
 
-func (x *WatchJobsResponse) GetEndedIds() []string {
+func (x *WatchJobsResponse) GetEnded() []*WatchJobsResponse_Ended {
 	if x != nil {
-		return x.EndedIds
+		return x.Ended
 	}
 	return nil
+}
+
+func (x *WatchJobsResponse) GetAbsent() []uint32 {
+	if x != nil {
+		return x.Absent
+	}
+	return nil
+}
+
+func (x *WatchJobsResponse) GetMore() bool {
+	if x != nil {
+		return x.More
+	}
+	return false
 }
 
 type JobFilter struct {
@@ -1745,6 +1761,66 @@ func (x *EnqueueResponse_Refused) GetRefusal() *Refusal {
 	return nil
 }
 
+type WatchJobsResponse_Ended struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Index         uint32                 `protobuf:"varint,1,opt,name=index,proto3" json:"index,omitempty"`
+	Output        *Content               `protobuf:"bytes,2,opt,name=output,proto3" json:"output,omitempty"`
+	Job           *Job                   `protobuf:"bytes,3,opt,name=job,proto3" json:"job,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *WatchJobsResponse_Ended) Reset() {
+	*x = WatchJobsResponse_Ended{}
+	mi := &file_wakeline_v1_job_proto_msgTypes[25]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *WatchJobsResponse_Ended) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*WatchJobsResponse_Ended) ProtoMessage() {}
+
+func (x *WatchJobsResponse_Ended) ProtoReflect() protoreflect.Message {
+	mi := &file_wakeline_v1_job_proto_msgTypes[25]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use WatchJobsResponse_Ended.ProtoReflect.Descriptor instead.
+func (*WatchJobsResponse_Ended) Descriptor() ([]byte, []int) {
+	return file_wakeline_v1_job_proto_rawDescGZIP(), []int{14, 0}
+}
+
+func (x *WatchJobsResponse_Ended) GetIndex() uint32 {
+	if x != nil {
+		return x.Index
+	}
+	return 0
+}
+
+func (x *WatchJobsResponse_Ended) GetOutput() *Content {
+	if x != nil {
+		return x.Output
+	}
+	return nil
+}
+
+func (x *WatchJobsResponse_Ended) GetJob() *Job {
+	if x != nil {
+		return x.Job
+	}
+	return nil
+}
+
 type ListParentsResponse_Parent struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	JobId         string                 `protobuf:"bytes,1,opt,name=job_id,json=jobId,proto3" json:"job_id,omitempty"`
@@ -1758,7 +1834,7 @@ type ListParentsResponse_Parent struct {
 
 func (x *ListParentsResponse_Parent) Reset() {
 	*x = ListParentsResponse_Parent{}
-	mi := &file_wakeline_v1_job_proto_msgTypes[25]
+	mi := &file_wakeline_v1_job_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1770,7 +1846,7 @@ func (x *ListParentsResponse_Parent) String() string {
 func (*ListParentsResponse_Parent) ProtoMessage() {}
 
 func (x *ListParentsResponse_Parent) ProtoReflect() protoreflect.Message {
-	mi := &file_wakeline_v1_job_proto_msgTypes[25]
+	mi := &file_wakeline_v1_job_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1929,9 +2005,15 @@ const file_wakeline_v1_job_proto_rawDesc = "" +
 	"\bdeadlock\x18\x03 \x01(\tR\bdeadlock\"G\n" +
 	"\x10WatchJobsRequest\x12\x10\n" +
 	"\x03ids\x18\x01 \x03(\tR\x03ids\x12!\n" +
-	"\fwait_seconds\x18\x02 \x01(\x01R\vwaitSeconds\"0\n" +
-	"\x11WatchJobsResponse\x12\x1b\n" +
-	"\tended_ids\x18\x01 \x03(\tR\bendedIds\"\x8d\x03\n" +
+	"\fwait_seconds\x18\x02 \x01(\x01R\vwaitSeconds\"\xec\x01\n" +
+	"\x11WatchJobsResponse\x12:\n" +
+	"\x05ended\x18\x01 \x03(\v2$.wakeline.v1.WatchJobsResponse.EndedR\x05ended\x12\x16\n" +
+	"\x06absent\x18\x02 \x03(\rR\x06absent\x12\x12\n" +
+	"\x04more\x18\x03 \x01(\bR\x04more\x1ao\n" +
+	"\x05Ended\x12\x14\n" +
+	"\x05index\x18\x01 \x01(\rR\x05index\x12,\n" +
+	"\x06output\x18\x02 \x01(\v2\x14.wakeline.v1.ContentR\x06output\x12\"\n" +
+	"\x03job\x18\x03 \x01(\v2\x10.wakeline.v1.JobR\x03job\"\x8d\x03\n" +
 	"\tJobFilter\x12*\n" +
 	"\x06states\x18\x01 \x03(\x0e2\x12.wakeline.v1.StateR\x06states\x12\x14\n" +
 	"\x05queue\x18\x02 \x01(\tR\x05queue\x12\x12\n" +
@@ -2007,7 +2089,7 @@ func file_wakeline_v1_job_proto_rawDescGZIP() []byte {
 }
 
 var file_wakeline_v1_job_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_wakeline_v1_job_proto_msgTypes = make([]protoimpl.MessageInfo, 26)
+var file_wakeline_v1_job_proto_msgTypes = make([]protoimpl.MessageInfo, 27)
 var file_wakeline_v1_job_proto_goTypes = []any{
 	(UniqueWhile)(0),                   // 0: wakeline.v1.UniqueWhile
 	(*NewJob)(nil),                     // 1: wakeline.v1.NewJob
@@ -2035,18 +2117,19 @@ var file_wakeline_v1_job_proto_goTypes = []any{
 	nil,                                // 23: wakeline.v1.NewJob.HeadersEntry
 	(*EnqueueResponse_Duplicate)(nil),  // 24: wakeline.v1.EnqueueResponse.Duplicate
 	(*EnqueueResponse_Refused)(nil),    // 25: wakeline.v1.EnqueueResponse.Refused
-	(*ListParentsResponse_Parent)(nil), // 26: wakeline.v1.ListParentsResponse.Parent
-	(*RetryPolicy)(nil),                // 27: wakeline.v1.RetryPolicy
-	(State)(0),                         // 28: wakeline.v1.State
-	(*Progress)(nil),                   // 29: wakeline.v1.Progress
-	(*Failure)(nil),                    // 30: wakeline.v1.Failure
-	(*Origin)(nil),                     // 31: wakeline.v1.Origin
-	(*Transition)(nil),                 // 32: wakeline.v1.Transition
-	(*Content)(nil),                    // 33: wakeline.v1.Content
-	(*Refusal)(nil),                    // 34: wakeline.v1.Refusal
+	(*WatchJobsResponse_Ended)(nil),    // 26: wakeline.v1.WatchJobsResponse.Ended
+	(*ListParentsResponse_Parent)(nil), // 27: wakeline.v1.ListParentsResponse.Parent
+	(*RetryPolicy)(nil),                // 28: wakeline.v1.RetryPolicy
+	(State)(0),                         // 29: wakeline.v1.State
+	(*Progress)(nil),                   // 30: wakeline.v1.Progress
+	(*Failure)(nil),                    // 31: wakeline.v1.Failure
+	(*Origin)(nil),                     // 32: wakeline.v1.Origin
+	(*Transition)(nil),                 // 33: wakeline.v1.Transition
+	(*Content)(nil),                    // 34: wakeline.v1.Content
+	(*Refusal)(nil),                    // 35: wakeline.v1.Refusal
 }
 var file_wakeline_v1_job_proto_depIdxs = []int32{
-	27, // 0: wakeline.v1.NewJob.retry:type_name -> wakeline.v1.RetryPolicy
+	28, // 0: wakeline.v1.NewJob.retry:type_name -> wakeline.v1.RetryPolicy
 	0,  // 1: wakeline.v1.NewJob.unique_while:type_name -> wakeline.v1.UniqueWhile
 	23, // 2: wakeline.v1.NewJob.headers:type_name -> wakeline.v1.NewJob.HeadersEntry
 	1,  // 3: wakeline.v1.EnqueueRequest.jobs:type_name -> wakeline.v1.NewJob
@@ -2055,46 +2138,49 @@ var file_wakeline_v1_job_proto_depIdxs = []int32{
 	25, // 6: wakeline.v1.EnqueueResponse.refused:type_name -> wakeline.v1.EnqueueResponse.Refused
 	2,  // 7: wakeline.v1.EnqueueStreamRequest.batch:type_name -> wakeline.v1.EnqueueRequest
 	4,  // 8: wakeline.v1.EnqueueStreamResponse.batch:type_name -> wakeline.v1.EnqueueResponse
-	28, // 9: wakeline.v1.Job.state:type_name -> wakeline.v1.State
-	29, // 10: wakeline.v1.Job.progress:type_name -> wakeline.v1.Progress
-	30, // 11: wakeline.v1.Job.failure:type_name -> wakeline.v1.Failure
-	31, // 12: wakeline.v1.Job.origin:type_name -> wakeline.v1.Origin
+	29, // 9: wakeline.v1.Job.state:type_name -> wakeline.v1.State
+	30, // 10: wakeline.v1.Job.progress:type_name -> wakeline.v1.Progress
+	31, // 11: wakeline.v1.Job.failure:type_name -> wakeline.v1.Failure
+	32, // 12: wakeline.v1.Job.origin:type_name -> wakeline.v1.Origin
 	7,  // 13: wakeline.v1.GetJobResponse.job:type_name -> wakeline.v1.Job
-	32, // 14: wakeline.v1.GetJobResponse.timeline:type_name -> wakeline.v1.Transition
-	33, // 15: wakeline.v1.GetPayloadResponse.payload:type_name -> wakeline.v1.Content
+	33, // 14: wakeline.v1.GetJobResponse.timeline:type_name -> wakeline.v1.Transition
+	34, // 15: wakeline.v1.GetPayloadResponse.payload:type_name -> wakeline.v1.Content
 	7,  // 16: wakeline.v1.WaitJobResponse.job:type_name -> wakeline.v1.Job
-	33, // 17: wakeline.v1.WaitJobResponse.output:type_name -> wakeline.v1.Content
-	28, // 18: wakeline.v1.JobFilter.states:type_name -> wakeline.v1.State
-	16, // 19: wakeline.v1.ListJobsRequest.filter:type_name -> wakeline.v1.JobFilter
-	7,  // 20: wakeline.v1.ListJobsResponse.jobs:type_name -> wakeline.v1.Job
-	26, // 21: wakeline.v1.ListParentsResponse.parents:type_name -> wakeline.v1.ListParentsResponse.Parent
-	7,  // 22: wakeline.v1.CancelJobResponse.job:type_name -> wakeline.v1.Job
-	34, // 23: wakeline.v1.EnqueueResponse.Refused.refusal:type_name -> wakeline.v1.Refusal
-	28, // 24: wakeline.v1.ListParentsResponse.Parent.state:type_name -> wakeline.v1.State
-	33, // 25: wakeline.v1.ListParentsResponse.Parent.output:type_name -> wakeline.v1.Content
-	2,  // 26: wakeline.v1.JobService.Enqueue:input_type -> wakeline.v1.EnqueueRequest
-	5,  // 27: wakeline.v1.JobService.EnqueueStream:input_type -> wakeline.v1.EnqueueStreamRequest
-	8,  // 28: wakeline.v1.JobService.GetJob:input_type -> wakeline.v1.GetJobRequest
-	10, // 29: wakeline.v1.JobService.GetPayload:input_type -> wakeline.v1.GetPayloadRequest
-	12, // 30: wakeline.v1.JobService.WaitJob:input_type -> wakeline.v1.WaitJobRequest
-	14, // 31: wakeline.v1.JobService.WatchJobs:input_type -> wakeline.v1.WatchJobsRequest
-	17, // 32: wakeline.v1.JobService.ListJobs:input_type -> wakeline.v1.ListJobsRequest
-	19, // 33: wakeline.v1.JobService.ListParents:input_type -> wakeline.v1.ListParentsRequest
-	21, // 34: wakeline.v1.JobService.CancelJob:input_type -> wakeline.v1.CancelJobRequest
-	4,  // 35: wakeline.v1.JobService.Enqueue:output_type -> wakeline.v1.EnqueueResponse
-	6,  // 36: wakeline.v1.JobService.EnqueueStream:output_type -> wakeline.v1.EnqueueStreamResponse
-	9,  // 37: wakeline.v1.JobService.GetJob:output_type -> wakeline.v1.GetJobResponse
-	11, // 38: wakeline.v1.JobService.GetPayload:output_type -> wakeline.v1.GetPayloadResponse
-	13, // 39: wakeline.v1.JobService.WaitJob:output_type -> wakeline.v1.WaitJobResponse
-	15, // 40: wakeline.v1.JobService.WatchJobs:output_type -> wakeline.v1.WatchJobsResponse
-	18, // 41: wakeline.v1.JobService.ListJobs:output_type -> wakeline.v1.ListJobsResponse
-	20, // 42: wakeline.v1.JobService.ListParents:output_type -> wakeline.v1.ListParentsResponse
-	22, // 43: wakeline.v1.JobService.CancelJob:output_type -> wakeline.v1.CancelJobResponse
-	35, // [35:44] is the sub-list for method output_type
-	26, // [26:35] is the sub-list for method input_type
-	26, // [26:26] is the sub-list for extension type_name
-	26, // [26:26] is the sub-list for extension extendee
-	0,  // [0:26] is the sub-list for field type_name
+	34, // 17: wakeline.v1.WaitJobResponse.output:type_name -> wakeline.v1.Content
+	26, // 18: wakeline.v1.WatchJobsResponse.ended:type_name -> wakeline.v1.WatchJobsResponse.Ended
+	29, // 19: wakeline.v1.JobFilter.states:type_name -> wakeline.v1.State
+	16, // 20: wakeline.v1.ListJobsRequest.filter:type_name -> wakeline.v1.JobFilter
+	7,  // 21: wakeline.v1.ListJobsResponse.jobs:type_name -> wakeline.v1.Job
+	27, // 22: wakeline.v1.ListParentsResponse.parents:type_name -> wakeline.v1.ListParentsResponse.Parent
+	7,  // 23: wakeline.v1.CancelJobResponse.job:type_name -> wakeline.v1.Job
+	35, // 24: wakeline.v1.EnqueueResponse.Refused.refusal:type_name -> wakeline.v1.Refusal
+	34, // 25: wakeline.v1.WatchJobsResponse.Ended.output:type_name -> wakeline.v1.Content
+	7,  // 26: wakeline.v1.WatchJobsResponse.Ended.job:type_name -> wakeline.v1.Job
+	29, // 27: wakeline.v1.ListParentsResponse.Parent.state:type_name -> wakeline.v1.State
+	34, // 28: wakeline.v1.ListParentsResponse.Parent.output:type_name -> wakeline.v1.Content
+	2,  // 29: wakeline.v1.JobService.Enqueue:input_type -> wakeline.v1.EnqueueRequest
+	5,  // 30: wakeline.v1.JobService.EnqueueStream:input_type -> wakeline.v1.EnqueueStreamRequest
+	8,  // 31: wakeline.v1.JobService.GetJob:input_type -> wakeline.v1.GetJobRequest
+	10, // 32: wakeline.v1.JobService.GetPayload:input_type -> wakeline.v1.GetPayloadRequest
+	12, // 33: wakeline.v1.JobService.WaitJob:input_type -> wakeline.v1.WaitJobRequest
+	14, // 34: wakeline.v1.JobService.WatchJobs:input_type -> wakeline.v1.WatchJobsRequest
+	17, // 35: wakeline.v1.JobService.ListJobs:input_type -> wakeline.v1.ListJobsRequest
+	19, // 36: wakeline.v1.JobService.ListParents:input_type -> wakeline.v1.ListParentsRequest
+	21, // 37: wakeline.v1.JobService.CancelJob:input_type -> wakeline.v1.CancelJobRequest
+	4,  // 38: wakeline.v1.JobService.Enqueue:output_type -> wakeline.v1.EnqueueResponse
+	6,  // 39: wakeline.v1.JobService.EnqueueStream:output_type -> wakeline.v1.EnqueueStreamResponse
+	9,  // 40: wakeline.v1.JobService.GetJob:output_type -> wakeline.v1.GetJobResponse
+	11, // 41: wakeline.v1.JobService.GetPayload:output_type -> wakeline.v1.GetPayloadResponse
+	13, // 42: wakeline.v1.JobService.WaitJob:output_type -> wakeline.v1.WaitJobResponse
+	15, // 43: wakeline.v1.JobService.WatchJobs:output_type -> wakeline.v1.WatchJobsResponse
+	18, // 44: wakeline.v1.JobService.ListJobs:output_type -> wakeline.v1.ListJobsResponse
+	20, // 45: wakeline.v1.JobService.ListParents:output_type -> wakeline.v1.ListParentsResponse
+	22, // 46: wakeline.v1.JobService.CancelJob:output_type -> wakeline.v1.CancelJobResponse
+	38, // [38:47] is the sub-list for method output_type
+	29, // [29:38] is the sub-list for method input_type
+	29, // [29:29] is the sub-list for extension type_name
+	29, // [29:29] is the sub-list for extension extendee
+	0,  // [0:29] is the sub-list for field type_name
 }
 
 func init() { file_wakeline_v1_job_proto_init() }
@@ -2113,7 +2199,7 @@ func file_wakeline_v1_job_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_wakeline_v1_job_proto_rawDesc), len(file_wakeline_v1_job_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   26,
+			NumMessages:   27,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

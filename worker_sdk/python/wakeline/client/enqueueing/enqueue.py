@@ -13,6 +13,7 @@ from wakeline.client.enqueueing.dependencies import check_job_size
 from wakeline.client.enqueueing.ids import new_ids
 from wakeline.client.enqueueing.options import Template
 from wakeline.client.jobs.handle import Client, Handle
+from wakeline.client.jobs.read_ahead import ReadAhead
 from wakeline.errors import Refused
 from wakeline.limits import MAX_PAYLOAD_BYTES, too_large
 from wakeline.v1.job_pb2 import EnqueueRequest, EnqueueResponse
@@ -51,6 +52,8 @@ class Batch(Generic[T]):
         self.request = request = EnqueueRequest()
         add = request.jobs.add
         self.handles: list[Handle[T]] = []
+        self._ids: list[str] = []
+        together = ReadAhead(self._ids) if len(calls) > 1 else None
         for call, job_id in zip(calls, new_ids(), strict=False):
             fields = call.template.fields
             if "id" in fields:
@@ -58,7 +61,8 @@ class Batch(Generic[T]):
                 add(payload=call.payload, **fields)
             else:
                 add(id=job_id, payload=call.payload, **fields)
-            self.handles.append(Handle(app, job_id, call.decode_output))
+            self._ids.append(job_id)
+            self.handles.append(Handle(app, job_id, call.decode_output, together))
         self.rpc = app.connection.rpc(lambda stubs: stubs.jobs.Enqueue, request)
 
     def settle(self, response: EnqueueResponse) -> dict[int, Refused]:
@@ -66,6 +70,7 @@ class Batch(Generic[T]):
         for duplicate in response.duplicates:
             handle = self.handles[duplicate.index]
             handle.id, handle.duplicate = duplicate.job_id, True
+            self._ids[duplicate.index] = handle.id
         return {item.index: _refused(item) for item in response.refused}
 
 

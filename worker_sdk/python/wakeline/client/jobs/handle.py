@@ -7,9 +7,9 @@ from dataclasses import replace
 from datetime import timedelta
 from typing import Any, Generic, Protocol, TypeVar
 
-from wakeline.client.jobs.failures import JobCancelled, JobFailed
-from wakeline.client.jobs.parents import Parent, list_parents, read_output, read_parent
-from wakeline.client.jobs.waiting import wait_for_job
+from wakeline.client.jobs.parents import Parent, list_parents, read_parent
+from wakeline.client.jobs.read_ahead import ReadAhead
+from wakeline.client.jobs.waiting import relay_patience, wait_for_job
 from wakeline.codec import decode_plain
 from wakeline.errors import JobNotFound
 from wakeline.records.jobs import JobStatus, Transition
@@ -18,7 +18,7 @@ from wakeline.transport.paging import Listing
 from wakeline.transport.polling import Poller
 from wakeline.transport.procedures import Procedure, arun, run, twins
 from wakeline.transport.rpc import Method, Request, Response, Rpc
-from wakeline.v1 import job_pb2, types_pb2
+from wakeline.v1 import job_pb2
 
 T = TypeVar("T", covariant=True)
 
@@ -35,14 +35,21 @@ class Handle(Generic[T]):
     `duplicate` says that the enqueue found the job there already, and created nothing.
     """
 
-    __slots__ = ("_app", "_decode", "duplicate", "id")
+    __slots__ = ("_app", "_batch", "_decode", "duplicate", "id")
     _expected = False
 
-    def __init__(self, app: Client, job_id: str, decode: Callable[[bytes, str, str], T]) -> None:
+    def __init__(
+        self,
+        app: Client,
+        job_id: str,
+        decode: Callable[[bytes, str, str], T],
+        batch: ReadAhead | None = None,
+    ) -> None:
         self.id = job_id
         self.duplicate = False
         self._app = app
         self._decode = decode
+        self._batch = batch
 
     def __repr__(self) -> str:
         return f"Handle({self.id!r})"
@@ -63,12 +70,8 @@ class Handle(Generic[T]):
 
     def _result(self, timeout: float | timedelta | None) -> Procedure[T]:
         poller = Poller(self._app.connection, timeout)
-        response = yield from wait_for_job(poller, self.id, self._expected)
-        if response.job.state == types_pb2.STATE_CANCELLED:
-            raise JobCancelled(JobStatus.from_proto(response.job))
-        if response.job.state != types_pb2.STATE_SUCCEEDED:
-            raise JobFailed(JobStatus.from_proto(response.job))
-        return read_output(response.output, self._decode)
+        relay = relay_patience(poller) if self._expected else None
+        return (yield from wait_for_job(poller, self.id, relay, self._batch)).result(self._decode)
 
     def _status(self) -> Procedure[JobStatus]:
         """Describes the job, with its timeline and the reason why it waits."""

@@ -1,7 +1,10 @@
-"""Lets many callers that wait long for results share their calls to the broker.
+"""Lets many callers that wait for results share their calls to the broker.
 
-It is only a short cut: a caller rests here between its own long polls, which alone give results and
-errors. Whoever comes to rest first makes one call for a hundred jobs, and the others wait for that.
+Waits that begin on the same turn of an event loop share a watch from the start. Others join one
+once they have lasted. One of a watch's callers makes its calls, wakes those whose jobs have ended,
+and hands over when it leaves. A call that brings nothing ends the watch, so that small ones merge.
+
+A watch gives only endings. For anything else, such as an error, a caller asks for itself.
 """
 
 from __future__ import annotations
@@ -10,18 +13,20 @@ import asyncio
 import os
 import threading
 import time
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from itertools import islice
 from weakref import WeakValueDictionary
 
+from wakeline.client.jobs import endings
 from wakeline.errors import WakelineError
 from wakeline.transport.polling import Poller
-from wakeline.transport.procedures import Procedure, either
-from wakeline.v1.job_pb2 import WatchJobsRequest
+from wakeline.transport.procedures import Procedure, either, sleep
 
+_FEWEST_AT_ONCE = 4
 _FEWEST = 16
-_MOST = 100
+_MOST = 250
 _LONGEST_WATCH = 25.0
 # A job that ends soon after its wait began would only cut a watch short.
 _SETTLING = 5.0
@@ -35,25 +40,16 @@ class _WaitGroup:
     def __init__(self) -> None:
         self.lock = threading.Lock()
         self.unwatched: dict[Waiter, None] = {}
+        self.beginning: defaultdict[float, dict[Waiter, None]] = defaultdict(dict)
+        """By how long their calls may last."""
 
 
 class _Watch:
-    def __init__(self, waiters: list[Waiter]) -> None:
-        self.waiters = waiters
-        self.over = threading.Event()
-        self._aover = asyncio.Event()
-
-    def end(self) -> None:
-        self.over.set()
-        self._aover.set()
-
-    def wait(self, seconds: float) -> Procedure[object]:
-        async def await_end() -> None:
-            with suppress(TimeoutError):
-                async with asyncio.timeout(seconds):
-                    await self._aover.wait()
-
-        return either(lambda: self.over.wait(seconds), await_end)
+    def __init__(self, waiters: Iterable[Waiter]) -> None:
+        self.waiters = dict.fromkeys(waiters)
+        self.resting: dict[Waiter, None] = {}
+        """Those that are not in a poll of their own, and so could lead."""
+        self.leader: Waiter | None = None
 
 
 def join_group(poller: Poller, job_id: str) -> Procedure[Waiter]:
@@ -67,9 +63,12 @@ class Waiter:
     """One caller's place. A blocked loop holds up no other, since each has its own group."""
 
     def __init__(self, poller: Poller, job_id: str, loop: asyncio.AbstractEventLoop | None) -> None:
+        self.ending: endings.Ending | None = None
         self._poller = poller
         self._job_id = job_id
-        self._group = _groups.setdefault((os.getpid(), poller.connection, loop), _WaitGroup())
+        key = (os.getpid(), poller.connection, loop)
+        self._group = _groups.get(key) or _groups.setdefault(key, _WaitGroup())
+        self._woken = asyncio.Event() if loop else threading.Event()
         self._watch: _Watch | None = None
         self._must_ask = False
         self._settled_at = time.monotonic() + _SETTLING
@@ -81,55 +80,112 @@ class Waiter:
 
     def __exit__(self, *_: object) -> None:
         with self._group.lock:
-            self._must_ask = True
+            self._release(must_ask=True)
             self._group.unwatched.pop(self, None)
 
+    def begin(self, longest_call: float) -> Procedure[bool]:
+        """Shares a watch with the waits that begin with it, and says whether there were enough."""
+        # An id that cannot be encoded would fail in the caller that leads.
+        if not (isinstance(self._woken, asyncio.Event) and self._job_id.isascii()):
+            return False
+        beginning = self._group.beginning[longest_call]
+        beginning[self] = None
+        try:
+            yield from sleep(0)
+        finally:
+            beginning.pop(self, None)
+        with self._group.lock:
+            if (watch := self._watch) is None and not self._must_ask:
+                free = (each for each in beginning if not (each._watch or each._must_ask))
+                watch = self._gather(free, _FEWEST_AT_ONCE)
+        if watch:
+            yield from self._follow(watch, min(longest_call, _LONGEST_WATCH))
+        return watch is not None
+
     def rest(self, until: Callable[[], bool]) -> Procedure[None]:
-        """Returns when the caller should ask for itself. It asks `until` between shared calls."""
-        while not until() and (left := self._poller.left()):
+        """Returns with an ending, or when the caller should ask. `until` counts between watches."""
+        while not self.ending and not until() and self._poller.left():
             with self._group.lock:
                 if self._must_ask:
                     self._must_ask = False
                     return
-                watch, leads = self._watch, self._watch is None
-                if watch is None:
-                    self._group.unwatched[self] = None
-                    watch = self._gather()
+                if (watch := self._watch) is None:
+                    unwatched, now = self._group.unwatched, time.monotonic()
+                    unwatched[self] = None
+                    watch = self._gather((w for w in unwatched if w._settled_at <= now), _FEWEST)
             if watch is None:
                 return
-            yield from self._lead(watch) if leads else watch.wait(min(left, 2 * _LONGEST_WATCH))
-            if not watch.over.is_set():
-                return
+            yield from self._follow(watch, _LONGEST_WATCH)
 
-    def _gather(self) -> _Watch | None:
+    def _gather(self, free: Iterable[Waiter], fewest: int) -> _Watch | None:
         """A new watch for this caller and others, if there are enough of them."""
-        unwatched, now = self._group.unwatched, time.monotonic()
-        others = (
-            waiter for waiter in unwatched if waiter._settled_at <= now and waiter is not self
-        )
-        if len(waiters := [self, *islice(others, _MOST - 1)]) < _FEWEST:
+        others = islice((waiter for waiter in free if waiter is not self), _MOST - 1)
+        if len(waiters := [self, *others]) < fewest:
             return None
         watch = _Watch(waiters)
         for waiter in waiters:
             waiter._watch = watch
-            del unwatched[waiter]
+            self._group.unwatched.pop(waiter, None)
         return watch
 
-    def _lead(self, watch: _Watch) -> Procedure[None]:
-        """Makes the watch's call. However that ends, the others are woken."""
-        ids = [waiter._job_id for waiter in watch.waiters]
-        request = WatchJobsRequest(ids=ids, wait_seconds=min(self._poller.left(), _LONGEST_WATCH))
-        ended: set[str] = set()
+    def _follow(self, watch: _Watch, longest_call: float) -> Procedure[None]:
         try:
-            response = yield from self._poller.rpc(lambda s: s.jobs.WatchJobs, request)
-            ended.update(response.ended_ids)
-        except WakelineError:
-            ended.update(ids)
+            while left := self._poller.left():
+                with self._group.lock:
+                    if self._watch is not watch:
+                        return
+                    self._woken.clear()
+                    watch.resting[self] = None
+                    watch.leader = watch.leader or self
+                if watch.leader is self:
+                    yield from self._call(watch, longest_call)
+                elif not (yield from self._doze(min(left, 2 * _LONGEST_WATCH))):
+                    self._must_ask = True
+                    return
         finally:
             with self._group.lock:
-                for waiter in watch.waiters:
-                    waiter._watch = None
-                    waiter._must_ask |= waiter._job_id in ended
-                    if not waiter._must_ask:
-                        self._group.unwatched[waiter] = None
-            watch.end()
+                watch.resting.pop(self, None)
+                if watch.leader in (self, None):
+                    watch.leader = None
+                    if watch.resting:  # The last to come is likely to stay the longest.
+                        next(reversed(watch.resting))._woken.set()
+
+    def _doze(self, seconds: float) -> Procedure[bool]:
+        """False if nobody woke it in time."""
+        woken = self._woken
+
+        async def on_loop() -> bool:
+            assert isinstance(woken, asyncio.Event)
+            with suppress(TimeoutError):
+                async with asyncio.timeout(seconds):
+                    await woken.wait()
+            return woken.is_set()
+
+        return either(lambda: isinstance(woken, threading.Event) and woken.wait(seconds), on_loop)
+
+    def _call(self, watch: _Watch, seconds: float) -> Procedure[None]:
+        with self._group.lock:
+            ids = list(dict.fromkeys(waiter._job_id for waiter in watch.waiters))
+        try:
+            response = yield from endings.watch(self._poller, ids, seconds)
+            ended, absent = endings.endings_in(response, ids), {ids[i] for i in response.absent}
+        except WakelineError:
+            ended, absent = {}, set(ids)
+        with self._group.lock:
+            for waiter in list(watch.waiters):
+                waiter.ending = ended.get(waiter._job_id)
+                if waiter.ending or waiter._job_id in absent:
+                    waiter._release(must_ask=True)
+                elif not (ended or absent):
+                    waiter._release(must_ask=False)
+
+    def _release(self, *, must_ask: bool) -> None:
+        """Takes it out of its watch. The caller holds the lock."""
+        if watch := self._watch:
+            self._watch = None
+            del watch.waiters[self]
+            watch.resting.pop(self, None)
+            self._must_ask |= must_ask
+            if not must_ask:
+                self._group.unwatched[self] = None
+            self._woken.set()

@@ -5,7 +5,9 @@ import time
 from functools import partial
 
 from wakeline.client.jobs.blocking import BlockedJobs, blocked_jobs
+from wakeline.client.jobs.endings import Ending
 from wakeline.client.jobs.failures import latest_failure
+from wakeline.client.jobs.read_ahead import ReadAhead
 from wakeline.client.jobs.shared_waits import join_group
 from wakeline.errors import JobNotFound, ResultTimeout
 from wakeline.records.jobs import JobStatus, State
@@ -24,25 +26,45 @@ _FIRST_POLLS = (1.0, 4.0)
 _RELAY_TIME = 60.0
 
 
-def wait_for_job(poller: Poller, job_id: str, expected: bool = False) -> Procedure[WaitJobResponse]:
-    """An `expected` job was written to an outbox, and may not have reached the broker yet."""
+def relay_patience(poller: Poller) -> Patience:
+    return Patience(_RELAY_TIME if poller.timeout == math.inf else math.inf)
+
+
+def wait_for_job(
+    poller: Poller, job_id: str, relay: Patience | None = None, batch: ReadAhead | None = None
+) -> Procedure[Ending]:
+    """`relay` is for a job that was written to an outbox, and may not be at the broker yet."""
     yield from poller.connection.before_wait("job", job_id, poller.timeout)
-    relay = Patience(_RELAY_TIME if poller.timeout == math.inf else math.inf)
+    if batch is None:
+        return (yield from _wait(poller, job_id, relay))
+    try:
+        return (yield from batch.take(poller, job_id)) or (yield from _wait(poller, job_id, relay))
+    finally:
+        batch.passed(job_id)
+
+
+def _wait(poller: Poller, job_id: str, relay: Patience | None) -> Procedure[Ending]:
     blocked = yield from blocked_jobs()
     poll = partial(_poll, poller, job_id, blocked)
     with blocked, (yield from join_group(poller, job_id)) as waiter:
-        while True:
+        # Only a wait's own polls find a deadlock, so in a handler this stands for just the first.
+        if (yield from waiter.begin(_FIRST_POLLS[0] if blocked else math.inf)):
+            if blocked:
+                blocked.polls += 1
+            else:
+                yield from waiter.rest(until=blocked.must_poll)
+        while waiter.ending is None:
             polled_at = time.monotonic()
             try:
                 response = yield from poller.ask(poll, f"no result from job {job_id}")
             except JobNotFound:
-                if not expected:
+                if relay is None:
                     raise
                 yield from _wait_for_relay(poller, job_id, relay)
                 continue
             state = State.from_proto(response.job.state)
             if response.job.ended_at if state is State.UNKNOWN else state.terminal:
-                return response
+                return Ending.of(response)
             if not poller.left():
                 message = f"job {job_id} is still {state} after {poller.timeout:g} s"
                 failure = latest_failure(JobStatus.from_proto(response.job))
@@ -51,6 +73,7 @@ def wait_for_job(poller: Poller, job_id: str, expected: bool = False) -> Procedu
             # A poll that came back early was for a job in the outbox, which no watch would find.
             if time.monotonic() - polled_at > _LONGEST_POLL / 2:
                 yield from waiter.rest(until=blocked.must_poll)
+        return waiter.ending
 
 
 def _poll(poller: Poller, job_id: str, blocked: BlockedJobs) -> Rpc[WaitJobResponse]:

@@ -143,7 +143,15 @@ export interface WatchJobsRequest {
 }
 
 export interface WatchJobsResponse {
-  endedIds: string[];
+  ended: WatchJobsResponse_Ended[];
+  absent: number[];
+  more: boolean;
+}
+
+export interface WatchJobsResponse_Ended {
+  index: number;
+  output: Content | undefined;
+  job: Job | undefined;
 }
 
 export interface JobFilter {
@@ -1879,13 +1887,23 @@ export const WatchJobsRequest: MessageFns<WatchJobsRequest> = {
 };
 
 function createBaseWatchJobsResponse(): WatchJobsResponse {
-  return { endedIds: [] };
+  return { ended: [], absent: [], more: false };
 }
 
 export const WatchJobsResponse: MessageFns<WatchJobsResponse> = {
   encode(message: WatchJobsResponse, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
-    for (const v of message.endedIds) {
-      writer.uint32(10).string(v!);
+    for (const v of message.ended) {
+      WatchJobsResponse_Ended.encode(v!, writer.uint32(10).fork()).join();
+    }
+    if (message.absent.length !== 0) {
+      writer.uint32(18).fork();
+      for (const v of message.absent) {
+        writer.uint32(v);
+      }
+      writer.join();
+    }
+    if (message.more !== false) {
+      writer.uint32(24).bool(message.more);
     }
     return writer;
   },
@@ -1908,7 +1926,33 @@ export const WatchJobsResponse: MessageFns<WatchJobsResponse> = {
               break;
             }
 
-            message.endedIds.push(reader.string());
+            message.ended.push(WatchJobsResponse_Ended.decode(reader, reader.uint32()));
+            continue;
+          }
+          case 2: {
+            if (tag === 16) {
+              message.absent.push(reader.uint32());
+
+              continue;
+            }
+
+            if (tag === 18) {
+              const end2 = reader.uint32() + reader.pos;
+              while (reader.pos < end2) {
+                message.absent.push(reader.uint32());
+              }
+
+              continue;
+            }
+
+            break;
+          }
+          case 3: {
+            if (tag !== 24) {
+              break;
+            }
+
+            message.more = reader.bool();
             continue;
           }
         }
@@ -1928,7 +1972,90 @@ export const WatchJobsResponse: MessageFns<WatchJobsResponse> = {
   },
   fromPartial(object: DeepPartial<WatchJobsResponse>): WatchJobsResponse {
     const message = createBaseWatchJobsResponse();
-    message.endedIds = object.endedIds?.map((e) => e) || [];
+    message.ended = object.ended?.map((e) => WatchJobsResponse_Ended.fromPartial(e)) || [];
+    message.absent = object.absent?.map((e) => e) || [];
+    message.more = object.more ?? false;
+    return message;
+  },
+};
+
+function createBaseWatchJobsResponse_Ended(): WatchJobsResponse_Ended {
+  return { index: 0, output: undefined, job: undefined };
+}
+
+export const WatchJobsResponse_Ended: MessageFns<WatchJobsResponse_Ended> = {
+  encode(message: WatchJobsResponse_Ended, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.index !== 0) {
+      writer.uint32(8).uint32(message.index);
+    }
+    if (message.output !== undefined) {
+      Content.encode(message.output, writer.uint32(18).fork()).join();
+    }
+    if (message.job !== undefined) {
+      Job.encode(message.job, writer.uint32(26).fork()).join();
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): WatchJobsResponse_Ended {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseWatchJobsResponse_Ended();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 8) {
+              break;
+            }
+
+            message.index = reader.uint32();
+            continue;
+          }
+          case 2: {
+            if (tag !== 18) {
+              break;
+            }
+
+            message.output = Content.decode(reader, reader.uint32());
+            continue;
+          }
+          case 3: {
+            if (tag !== 26) {
+              break;
+            }
+
+            message.job = Job.decode(reader, reader.uint32());
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<WatchJobsResponse_Ended>): WatchJobsResponse_Ended {
+    return WatchJobsResponse_Ended.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<WatchJobsResponse_Ended>): WatchJobsResponse_Ended {
+    const message = createBaseWatchJobsResponse_Ended();
+    message.index = object.index ?? 0;
+    message.output = (object.output !== undefined && object.output !== null)
+      ? Content.fromPartial(object.output)
+      : undefined;
+    message.job = (object.job !== undefined && object.job !== null) ? Job.fromPartial(object.job) : undefined;
     return message;
   },
 };
