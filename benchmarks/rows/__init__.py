@@ -7,6 +7,10 @@ drain, thousand, defaults, def, sqlite
     shows nothing unfinished.
 bulk
     Calls of 5,000 jobs, including the time to build their payloads.
+options, or one of options.unique, .idempotent and .tagged
+    On each store: `bulk` with a unique key, an idempotency key, or a key and two tags on each job.
+results, or one of results.together, .gathered and .loop
+    On each store: reading 3,000 finished jobs' results, against a drain with 1,000 slots.
 concurrent, blocking
     One job a call, from 100 coroutines or from one caller.
 pickup, sparse
@@ -90,8 +94,8 @@ requeue
 
 from collections.abc import Sequence
 
+from benchmarks import callers, workers
 from benchmarks.cycles import rows as cycles
-from benchmarks import workers
 from benchmarks.failures import rows as failures
 from benchmarks.flow import rows as flow
 from benchmarks.rows import idleness, scale, shapes, speed
@@ -119,6 +123,7 @@ def select(names: Sequence[str], sizes: Sizes, flow_on_sqlite: bool) -> dict[str
     rows = (
         speed.against_peers(sizes)
         | speed.with_features(sizes)
+        | callers.rows(sizes)
         | shapes.rows(sizes, flow_on_sqlite)
         | cycles.rows(sizes)
         | failures.rows(sizes)

@@ -54,7 +54,7 @@ def against_peers(sizes: Sizes) -> dict[str, list[Row]]:
         "typescript": [
             drains("Drain, TypeScript", _drain(TypeScriptDriver(sizes.slots), jobs), tuned, 1)
         ],
-        "bulk": enqueues("Bulk enqueue", partial(enqueue.bulk, jobs=jobs), 1.2),
+        "bulk": enqueues("Bulk enqueue", partial(enqueue.bulk, jobs=jobs), 1.3),
         "concurrent": enqueues(
             "Enqueue, 100 coroutines", partial(enqueue.concurrent, seconds=sizes.seconds), 3
         ),

@@ -43,6 +43,24 @@ def count(app):
     return sum(sum(queue.counts.values()) for queue in app.admin.queues())
 
 
+def test_results_wait_for_the_relay_and_time_out_only_on_what_was_rolled_back(
+    store_url, start_quick_broker, processes, tmp_path, app
+):
+    app.url = start_quick_broker(store_url).address
+    (tmp_path / "tasks.py").write_text(TASKS)
+    processes.worker("tasks:app", url=app.url)
+    calls = [app.call("double", {"n": n}) for n in range(20)]
+    with open_database(store_url) as database:
+        undone = app.enqueue_many(calls, transaction=database)
+        database.rollback()
+        kept = app.enqueue_many(calls, transaction=database)
+        database.commit()
+
+    assert app.results(kept, timeout=60) == list(range(0, 40, 2))
+    results = app.results([*undone, *kept], timeout=0.05, return_exceptions=True)
+    assert list(map(type, results)) == [ResultTimeout] * 20 + [int] * 20
+
+
 def test_an_open_transaction_is_not_passed_over_by_a_later_one(
     postgres_url, start_quick_broker, processes, tmp_path, app
 ):
