@@ -49,6 +49,7 @@ class Ledger(Generic[Job]):
         self._granted = 0
         self.claim_id = 1
         self._running: dict[str, Job] = {}
+        self._newest = ""
         self._abandoned: dict[str, Job] = {}
         self._reported: set[str] = set()
         self._finished: deque[pb.Outcome] = deque()
@@ -90,10 +91,16 @@ class Ledger(Generic[Job]):
         """Takes on leases, by token. Each must be finished exactly once."""
         self._granted -= len(jobs)
         self._running.update(jobs)
+        self._newest = next(reversed(list(jobs)), self._newest)
 
     def finish(self, outcome: pb.Outcome) -> None:
         """Notes that a handler has returned."""
         self._finished.append(outcome)
+
+    @property
+    def newest(self) -> Job | None:
+        """The job accepted last, unless it is known to have finished. Any thread may ask."""
+        return self._running.get(self._newest) if len(self._finished) < len(self._running) else None
 
     def abandon(self, token: str, outcome: pb.Outcome | None) -> None:
         """Ends an attempt without waiting for its handler, unless that has just returned."""

@@ -12,9 +12,15 @@ from wakeline.worker.session.stream import Stream
 
 log = logging.getLogger("wakeline.worker")
 
+_GATHER_SECONDS = 0.02
+
 
 class Reports(Stream[pb.ReportRequest, pb.ReportResponse]):
-    """Sends whatever has finished, without waiting for earlier verdicts."""
+    """Sends whatever has finished, without waiting for earlier verdicts.
+
+    Only in a run of failures does it wait, for a moment, while handlers have yet to start. Each
+    failure writes to the log, which lets this thread run, so they would go nearly one by one.
+    """
 
     method = staticmethod(lambda channel: WorkerServiceStub(channel).Report)
 
@@ -32,7 +38,10 @@ class Reports(Stream[pb.ReportRequest, pb.ReportResponse]):
 
     def _take_requests(self) -> Iterator[pb.ReportRequest]:
         shared = self._shared
+        # Cleared first, or a failure could be left with neither a bell nor a pause.
+        shared.gathering_failures = False
         reports = shared.ledger.take_outcomes()
+        shared.gathering_failures = any(each.outcomes[-1].HasField("failure") for each in reports)
         if shared.ledger.free:
             shared.slots_freed.set()  # An abandoned handler frees its slot with no verdict.
         return (
@@ -43,6 +52,9 @@ class Reports(Stream[pb.ReportRequest, pb.ReportResponse]):
             )
             for outcomes, claim_id, slots in reports
         )
+
+    def _pause(self) -> float | None:
+        return _GATHER_SECONDS if self._shared.gathering_failures else None
 
     def _receive(self, response: pb.ReportResponse) -> None:
         if not (verdicts := list(response.verdicts)):

@@ -20,6 +20,7 @@ class SharedLedger:
         self.slots_freed = threading.Event()
         self.beats_due = threading.Event()
         self.outcomes_due = threading.Event()
+        self.gathering_failures = False
 
     def held(self) -> int:
         with self.lock:
@@ -40,6 +41,10 @@ class SharedLedger:
     def finish(self, outcome: Outcome) -> None:
         """Takes no lock, and rings only for the first outcome of a batch."""
         self.ledger.finish(outcome)
+        if self.gathering_failures and outcome.HasField("failure"):
+            newest = self.ledger.newest
+            if newest and not newest.called:
+                return
         if not self.outcomes_due.is_set():
             self.outcomes_due.set()
 
