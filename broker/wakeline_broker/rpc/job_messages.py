@@ -87,7 +87,7 @@ def read_job(
 
 
 class BatchReader:
-    """Most jobs of a batch differ only in id and payload, so the rest is checked only once."""
+    """Most jobs of a batch differ only in id, payload and keys, so the rest is checked once."""
 
     def __init__(self, now: float, time_at: Callable[[float], float] = float) -> None:
         self._now = now
@@ -95,13 +95,20 @@ class BatchReader:
         self._alike: dict[bytes, NewJob] = {}
 
     def read(self, message: job_pb2.NewJob) -> NewJob:
-        job_id, payload = message.id, message.payload
+        job_id, payload, key, unique = message.id, message.payload, message.key, message.unique_key
         message.id, message.payload = "", b""
+        if key or unique:
+            message.key = message.unique_key = ""
         rest = message.SerializeToString()
         if alike := self._alike.get(rest):
-            job_id, payload = limits.job_id("id", job_id), limits.content("payload", payload)
-            return replace(alike, id=job_id, payload=payload)
-        message.id, message.payload = job_id, payload
+            return replace(
+                alike,
+                id=limits.job_id("id", job_id),
+                payload=limits.content("payload", payload),
+                key=key and limits.label("key", key),
+                unique_key=unique and limits.label("unique_key", unique),
+            )
+        message.id, message.payload, message.key, message.unique_key = job_id, payload, key, unique
         job = self._alike[rest] = read_job(message, self._now, time_at=self._time_at)
         return job
 

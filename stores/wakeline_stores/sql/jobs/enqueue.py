@@ -75,13 +75,11 @@ async def _try_with_locks(
         holders |= await aliases.keepers(db, met)
 
     new = {job.id: job for job in reversed(wanted) if job.id in created}
+    await _take_unique_keys(db, new.values())
+    if not (workflow or any(job.parents for job in new.values())):
+        return _answers(jobs, created, holders)
     # Looked up again, since a parent may have been purged before its row was locked.
     seqs = {id: seq for id, (seq, _) in (await _locate(db, [*stored, *new])).items()}
-    await db.execute_batch(
-        f"""{db.sql.insert_batch("wl.uniques", label="text", seq="bigint", to_end="boolean")}
-            ON CONFLICT (label) DO UPDATE SET seq = excluded.seq, to_end = excluded.to_end""",
-        [(label, seqs[j.id], j.unique_to_end) for j in new.values() for label in _labels(j)],
-    )
     await _link(db, new.values(), seqs, list(stored.values()))
     if workflow:
         await db.execute(
@@ -91,6 +89,17 @@ async def _try_with_locks(
             [seqs[job_id] for job_id in new],
         )
     return _answers(jobs, created, holders)
+
+
+async def _take_unique_keys(db: Session, jobs: Collection[NewJob]) -> None:
+    await db.execute_batch(
+        f"""INSERT INTO wl.uniques (label, seq, to_end)
+            SELECT new.label, j.seq, new.to_end
+            FROM {db.sql.batch(label="text", id="uuid", to_end="boolean")}
+            {db.sql.join("wl.jobs", "j", "j.id = new.id")} WHERE true
+            ON CONFLICT (label) DO UPDATE SET seq = excluded.seq, to_end = excluded.to_end""",
+        [(label, job.id, job.unique_to_end) for job in jobs for label in _labels(job)],
+    )
 
 
 async def _duplicates(
@@ -167,7 +176,9 @@ def _answers(
 
 def _labels(job: NewJob) -> list[str]:
     """Its unique key under each of its names."""
-    names = dict.fromkeys((job.name, *job.aliases)) if job.unique_key else ()
+    if not job.unique_key:
+        return []
+    names = dict.fromkeys((job.name, *job.aliases)) if job.aliases else (job.name,)
     return [f"{name}\t{job.key}\t{job.unique_key}" for name in names]
 
 
@@ -198,7 +209,6 @@ async def _holders(db: Session, jobs: Sequence[NewJob]) -> dict[str, str]:
     sql, unique = db.sql, [job for job in jobs if job.unique_key]
     if not unique:
         return {}
-    known = await _locate(db, [job.id for job in unique])
     query = f"""
         SELECT u.label, CAST(j.id AS text) FROM {sql.each("$1", "text")}
         {sql.join("wl.uniques", "u", "u.label = value")}
@@ -207,11 +217,17 @@ async def _holders(db: Session, jobs: Sequence[NewJob]) -> dict[str, str]:
         {sql.left_join("wl.leases", "l", "l.seq = u.seq")}
         WHERE w.attempt = 0 OR (u.to_end AND coalesce(w.seq, l.seq) IS NOT NULL)
     """
-    labelled = [(job.id, _labels(job)) for job in unique if job.id not in known]
+    labelled = [(job.id, _labels(job)) for job in unique]
     wanted = [label for _, labels in labelled for label in labels]
     held: dict[str, str] = dict(await db.fetch(query, wanted))
+    if not held and len(set(wanted)) == len(wanted):
+        return {}
+    # A job that is sent again is its own duplicate, and takes no key from a later one.
+    known = await _locate(db, [job.id for job in unique])
     holders = {}
     for job_id, labels in labelled:
+        if job_id in known:
+            continue
         holder = next((held[label] for label in labels if label in held), job_id)
         if holder == job_id:
             held.update(dict.fromkeys(labels, job_id))

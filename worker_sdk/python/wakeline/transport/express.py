@@ -1,6 +1,6 @@
 """A stream for a blocking caller that enqueues often. It saves setting up a call for each job.
 
-That is about an eighth of the CPU time that the client and the broker spend on a lone enqueue.
+That is a tenth to a fifth of the time that a lone enqueue takes.
 
 It is only a short cut: whenever it is taken, closed or broken, the caller makes an ordinary call,
 which knows how to retry and what the errors mean. A stream keeps two of gRPC's threads busy, which

@@ -1,11 +1,12 @@
 """Job ids, which the client makes so that sending an enqueue again cannot double it."""
 
+import hashlib
 import os
 import time
 import uuid
 from collections.abc import Iterator
 
-_IDEMPOTENCY_NAMESPACE = uuid.UUID("6f1d3c1e-8a54-4c0b-9d57-77616b656c69")
+_IDEMPOTENCY_NAMESPACE = uuid.UUID("6f1d3c1e-8a54-4c0b-9d57-77616b656c69").bytes
 _RUN_LENGTH = 1024
 
 
@@ -26,4 +27,8 @@ def new_ids() -> Iterator[str]:
 
 
 def idempotent_id(name: str, key: str) -> str:
-    return str(uuid.uuid5(_IDEMPOTENCY_NAMESPACE, f"{name}\n{key}"))
+    """A UUIDv5, spelt out since `uuid.uuid5` takes several times as long."""
+    text = _IDEMPOTENCY_NAMESPACE + f"{name}\n{key}".encode()
+    digest = hashlib.sha1(text, usedforsecurity=False).hexdigest()
+    variant = "89ab"[int(digest[16], 16) % 4]
+    return f"{digest[:8]}-{digest[8:12]}-5{digest[13:16]}-{variant}{digest[17:20]}-{digest[20:32]}"

@@ -30,6 +30,7 @@ from wakeline.v1 import job_pb2
 
 # What a request adds to a template's fields: an id, and the framing of the payload and the job.
 _FIXED_BYTES = 64
+_LABEL_FRAMING = 4
 
 
 class InTransaction(TypedDict, total=False):
@@ -104,8 +105,16 @@ class Template:
             fields["id"] = idempotent_id(self.name, fields["id"])
         fields.setdefault("queue", self.default_queue)
         count_parents(fields)
-        size = _FIXED_BYTES + job_pb2.NewJob(**fields).ByteSize()
+        size = self._size_with(fields, options)
         return type(self)(self.name, self.default_queue, fields, size, transaction, self.aliases)
+
+    def _size_with(self, fields: dict[str, Any], options: Options) -> int:
+        """A bulk enqueue often adds one key to each job. That needs no message to be measured."""
+        if len(options) == 1 and len(fields) == len(self.fields) + 1 and "name" in self.fields:
+            added = fields[next(reversed(fields))]
+            if isinstance(added, str):
+                return self.size + len(added.encode()) + _LABEL_FRAMING
+        return _FIXED_BYTES + job_pb2.NewJob(**fields).ByteSize()
 
     def with_headers(self, headers: dict[str, str]) -> Self:
         """Takes headers that have been checked, and that include its own."""
