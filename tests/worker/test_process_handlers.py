@@ -118,3 +118,27 @@ run("chores:app")
     handle.cancel()
     assert worker.wait() == -signal.SIGKILL
     eventually(lambda: all(map(is_dead, pids)))
+
+
+def test_a_child_takes_large_values_and_answers_many_saves_at_once(app, processes, tmp_path):
+    (tmp_path / "echo.py").write_text("""
+import asyncio
+from wakeline import App, current_job
+
+app = App()
+
+@app.job("echo", executor="process")
+async def echo(text):
+    await asyncio.gather(*(current_job().asave_checkpoint([n, text[:9999]]) for n in range(20)))
+    return text
+
+@app.job("plain", executor="process")
+def plain(text):
+    current_job().save_checkpoint(text)
+    return text
+""")
+    processes.worker("echo:app", "--concurrency", 1, url=app.url)
+    texts = [letter * size for letter in "ab" for size in (1, 1_500_000)]
+    names = ("echo", "plain", "plain")
+    handles = [(app.enqueue(name, {"text": text}), text) for text in texts for name in names]
+    assert all(handle.result(PATIENCE) == text for handle, text in handles)
