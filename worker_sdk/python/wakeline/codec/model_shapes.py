@@ -26,7 +26,7 @@ class _Reader:
         self._referred: dict[str, Reference] = {}
 
     def shape(self, node: Any, config: dict[str, Any]) -> Shape | None:
-        if not node:
+        if not isinstance(node, dict):  # Nor is the schema of a model that is not yet complete.
             return None
         kind, config = node["type"], node.get("config", config)
         self._definitions |= {each["ref"]: each for each in node.get("definitions", ())}
