@@ -1,6 +1,7 @@
 """Flow control: how many of a queue's jobs may start, and whose turn it is.
 
-This module is the `FlowRules` that a store consults during a claim.
+This module is the `FlowRules` that a store consults during a claim. The PostgreSQL store has the
+same rules in `61_claim_limits.sql` and `61_claim_turns.sql`, so change those with it.
 """
 
 import math

@@ -2,7 +2,7 @@
 
 Only the holder of a queue's lock changes its lanes. Everyone else leaves a row in `wakeups`, and
 the next claim folds those in. A wake-up with a name says that a job joined that lane; one without
-says that its key may no longer be blocked.
+says that its key may no longer be blocked. A claim on PostgreSQL folds them in `wl.fold_wakeups`.
 """
 
 from functools import cache

@@ -477,29 +477,22 @@ END $$;
 CREATE FUNCTION wakeline.next_lanes(_queue text, _names text[], _now double precision, OUT top integer, OUT names text[], OUT next_turn double precision) RETURNS record
     LANGUAGE plpgsql
     AS $$
-DECLARE
-    at_name text := '';
-    at_priority int := 32767;
-    at_turn float8;
 BEGIN
-    LOOP
-        SELECT name, priority, turn_at INTO at_name, at_priority, at_turn FROM "wakeline".lanes
-        WHERE queue = _queue AND (name, priority) > (at_name, at_priority) AND NOT blocked
-        ORDER BY name, priority, turn_at LIMIT 1;
-        EXIT WHEN NOT FOUND;
-        IF NOT "wakeline".is_among(at_name, _names) THEN
-            at_priority := 32767;
-            CONTINUE;
-        END IF;
-        next_turn := least(next_turn, at_turn);
-        CONTINUE WHEN at_turn > _now OR at_priority < top;
-        IF at_priority = top THEN
-            names := names || at_name;
-        ELSE
-            top := at_priority;
-            names := ARRAY[at_name];
-        END IF;
-    END LOOP;
+    WITH RECURSIVE level (name, priority, turn_at, own) AS (
+        SELECT '' COLLATE "C", 0, NULL::float8, false
+        UNION ALL
+        SELECT next.*, "wakeline".is_among(next.name, _names) FROM level, LATERAL (
+            SELECT name, priority, turn_at FROM "wakeline".lanes
+            WHERE queue = _queue AND NOT blocked
+              AND (name, priority) > (level.name, CASE WHEN own THEN level.priority ELSE 32767 END)
+            ORDER BY name, priority, turn_at LIMIT 1
+        ) AS next
+    ), due AS (
+        SELECT name, priority FROM level WHERE own AND turn_at <= _now
+    )
+    SELECT highest, ARRAY(SELECT name FROM due WHERE priority = highest),
+           (SELECT min(turn_at) FROM level WHERE own)
+    INTO top, names, next_turn FROM (SELECT max(priority) AS highest FROM due) AS found;
 END $$;
 CREATE FUNCTION wakeline.next_turn(_name text, _queue text, OUT next double precision) RETURNS double precision
     LANGUAGE plpgsql STABLE
@@ -1280,7 +1273,7 @@ INSERT INTO wakeline.feed OVERRIDING SYSTEM VALUE VALUES (17, 23, 1700000031, 1,
 INSERT INTO wakeline.feed OVERRIDING SYSTEM VALUE VALUES (18, 24, 1700000000, 1, '', 'rewound', '{"first":19,"last":1000,"rewound":true}', '');
 INSERT INTO wakeline.feed OVERRIDING SYSTEM VALUE VALUES (19, NULL, 1700000005, 1, 'scheduled', 'enqueued', NULL, '00000000-0000-0000-0000-000000000008	work	default		0');
 INSERT INTO wakeline.feed_head VALUES (24);
-INSERT INTO wakeline.feed_jumps VALUES (18, 1000, '1798895267.342830 725');
+INSERT INTO wakeline.feed_jumps VALUES (18, 1000, '1798896057.270182 725');
 INSERT INTO wakeline.jobs OVERRIDING SYSTEM VALUE VALUES (1, 1700000000, 1700000000, 60, '00000000-0000-0000-0000-000000000001', -1, 0, 'work', 'default', 'naïve 日本', NULL, '["a","b''c"]', NULL, 'application/octet-stream', '', '\x00ff01');
 INSERT INTO wakeline.jobs OVERRIDING SYSTEM VALUE VALUES (2, 1700000000, 1700000000, 60, '00000000-0000-0000-0000-000000000002', -2, 0, 'work', 'default', 'naïve 日本', NULL, '["a","b''c"]', NULL, 'application/octet-stream', '', '\x00ff02');
 INSERT INTO wakeline.jobs OVERRIDING SYSTEM VALUE VALUES (3, 1700000000, 1700000000, 60, '00000000-0000-0000-0000-000000000003', -3, 0, 'work', 'default', 'naïve 日本', NULL, '["a","b''c"]', NULL, 'application/octet-stream', '', '\x00ff03');

@@ -41,29 +41,22 @@ END $$;
 CREATE OR REPLACE FUNCTION wl.next_lanes(
     _queue text, _names text[], _now float8, OUT top int, OUT names text[], OUT next_turn float8
 ) LANGUAGE plpgsql AS $$
-DECLARE
-    at_name text := '';
-    at_priority int := 32767;
-    at_turn float8;
 BEGIN
-    LOOP
-        SELECT name, priority, turn_at INTO at_name, at_priority, at_turn FROM wl.lanes
-        WHERE queue = _queue AND (name, priority) > (at_name, at_priority) AND NOT blocked
-        ORDER BY name, priority, turn_at LIMIT 1;
-        EXIT WHEN NOT FOUND;
-        IF NOT wl.is_among(at_name, _names) THEN
-            at_priority := 32767;
-            CONTINUE;
-        END IF;
-        next_turn := least(next_turn, at_turn);
-        CONTINUE WHEN at_turn > _now OR at_priority < top;
-        IF at_priority = top THEN
-            names := names || at_name;
-        ELSE
-            top := at_priority;
-            names := ARRAY[at_name];
-        END IF;
-    END LOOP;
+    WITH RECURSIVE level (name, priority, turn_at, own) AS (
+        SELECT '' COLLATE "C", 0, NULL::float8, false
+        UNION ALL
+        SELECT next.*, wl.is_among(next.name, _names) FROM level, LATERAL (
+            SELECT name, priority, turn_at FROM wl.lanes
+            WHERE queue = _queue AND NOT blocked
+              AND (name, priority) > (level.name, CASE WHEN own THEN level.priority ELSE 32767 END)
+            ORDER BY name, priority, turn_at LIMIT 1
+        ) AS next
+    ), due AS (
+        SELECT name, priority FROM level WHERE own AND turn_at <= _now
+    )
+    SELECT highest, ARRAY(SELECT name FROM due WHERE priority = highest),
+           (SELECT min(turn_at) FROM level WHERE own)
+    INTO top, names, next_turn FROM (SELECT max(priority) AS highest FROM due) AS found;
 END $$;
 
 -- Chooses jobs from the keys whose turn it is at one priority, and parks their lanes. This is
