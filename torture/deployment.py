@@ -56,9 +56,10 @@ class Deployment:
             self._start_broker(number)
         self._stack.callback(self._processes.close)
         worker = ("-m", "wakeline_broker", "worker")
-        for number in range(2):
+        # A worker whose slots are all taken has its reports carry its claims.
+        for number, slots in enumerate(("1000", "64")):
             self._add("observer", *worker, "torture.observer:app")
-            self._add("worker", *worker, "torture.handlers:app", "--concurrency", "1000")
+            self._add("worker", *worker, "torture.handlers:app", "--concurrency", slots)
             self._add("enqueuer", "-m", "torture.enqueuer", f"{seed}/{number}", str(backlog))
 
     def adopt(self, server: Server) -> Server:

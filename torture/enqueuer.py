@@ -4,6 +4,7 @@ import asyncio
 import os
 import random
 import sys
+import time
 from collections.abc import Awaitable
 from pathlib import Path
 
@@ -13,6 +14,11 @@ from wakeline import NotFound
 
 BATCH = 1_000
 _TRANSITIONS_PER_JOB = 3
+# Only a small enqueue, with no backlog, hands its job to a waiting worker. So in the last part of
+# each period the enqueuers send one job at a time, and of every kind alike.
+_PERIOD_SECONDS = 10
+_FLOOD_SECONDS = 6
+_CALM_GAP_SECONDS = 0.03
 
 
 async def backlog() -> int:
@@ -30,11 +36,15 @@ async def enqueue(seed: str, longest_backlog: int) -> None:
             if await backlog() >= longest_backlog:
                 await asyncio.sleep(0.1)
                 continue
-            chosen = rng.choices(WORKLOADS, weights, k=BATCH)
-            journal("batches").write(f"sent\t{BATCH}\n")
+            if time.time() % _PERIOD_SECONDS < _FLOOD_SECONDS:
+                chosen = rng.choices(WORKLOADS, weights, k=BATCH)
+            else:
+                await asyncio.sleep(_CALM_GAP_SECONDS)
+                chosen = [rng.choice(WORKLOADS)]
+            journal("batches").write(f"sent\t{len(chosen)}\n")
             handles = await app.aenqueue_many(workload.call(rng) for workload in chosen)
             journal("acknowledged").write("".join(f"{handle.id}\n" for handle in handles))
-            journal("batches").write(f"acknowledged\t{BATCH}\n")
+            journal("batches").write(f"acknowledged\t{len(chosen)}\n")
             for workload, handle in zip(chosen, handles, strict=True):
                 if workload.afterwards:
                     sequel = workload.afterwards(handle, random.Random(rng.random()))
