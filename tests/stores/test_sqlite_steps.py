@@ -36,10 +36,12 @@ async def test_a_claim_takes_few_steps_whatever_else_waits(store, obstacle, limi
         await take(store)
     await store.enqueue(jobs(1), NOW)
 
+    _, polling = await steps(store, store.start_times(["job"], (), flow, NOW, NOW + 2))
     leases, taken = await steps(store, take(store))
 
     assert len(leases) == 1
     assert 0 < taken < BACKLOG
+    assert 0 < polling < BACKLOG
 
 
 async def test_names_add_no_steps_to_a_claim(store):
