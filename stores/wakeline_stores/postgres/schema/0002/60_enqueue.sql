@@ -1,5 +1,5 @@
 -- Gives the ids of the jobs created, or NULL if that was all of them. An array that would hold only
--- defaults may be empty.
+-- defaults may be empty. A name, queue or due time that all the jobs share may be given once.
 CREATE OR REPLACE FUNCTION wl.enqueue(
     _ids uuid[], _names text[], _queues text[], _due_ats float8[], _payloads bytea[], _keys text[],
     _priorities int[], _timeouts float8[], _retries text[], _tags text[], _origins text[],
@@ -14,7 +14,9 @@ BEGIN
     WITH job AS (
         INSERT INTO wl.jobs (id, name, queue, due_at, payload, key, priority, timeout, retry, tags,
                              origin, parents, content_type, encoding, enqueued_at)
-        SELECT id, name, queue, due_at, payload, coalesce(key, ''), coalesce(priority, 0), timeout,
+        SELECT id, coalesce(name, _names[1]), coalesce(queue, _queues[1]),
+               coalesce(due_at, _due_ats[1]),
+               payload, coalesce(key, ''), coalesce(priority, 0), timeout,
                retry, tags, origin, coalesce(parents, 0), coalesce(content_type, ''),
                coalesce(encoding, ''), _now
         FROM (SELECT unnest(_ids), unnest(_names), unnest(_queues), unnest(_due_ats),
