@@ -298,7 +298,9 @@ BEGIN
     WITH job AS (
         INSERT INTO "wakeline".jobs (id, name, queue, due_at, payload, key, priority, timeout, retry, tags,
                              origin, parents, content_type, encoding, enqueued_at)
-        SELECT id, name, queue, due_at, payload, coalesce(key, ''), coalesce(priority, 0), timeout,
+        SELECT id, coalesce(name, _names[1]), coalesce(queue, _queues[1]),
+               coalesce(due_at, _due_ats[1]),
+               payload, coalesce(key, ''), coalesce(priority, 0), timeout,
                retry, tags, origin, coalesce(parents, 0), coalesce(content_type, ''),
                coalesce(encoding, ''), _now
         FROM (SELECT unnest(_ids), unnest(_names), unnest(_queues), unnest(_due_ats),
@@ -1273,7 +1275,7 @@ INSERT INTO wakeline.feed OVERRIDING SYSTEM VALUE VALUES (17, 23, 1700000031, 1,
 INSERT INTO wakeline.feed OVERRIDING SYSTEM VALUE VALUES (18, 24, 1700000000, 1, '', 'rewound', '{"first":19,"last":1000,"rewound":true}', '');
 INSERT INTO wakeline.feed OVERRIDING SYSTEM VALUE VALUES (19, NULL, 1700000005, 1, 'scheduled', 'enqueued', NULL, '00000000-0000-0000-0000-000000000008	work	default		0');
 INSERT INTO wakeline.feed_head VALUES (24);
-INSERT INTO wakeline.feed_jumps VALUES (18, 1000, '1798896057.270182 725');
+INSERT INTO wakeline.feed_jumps VALUES (18, 1000, '1798896206.350713 725');
 INSERT INTO wakeline.jobs OVERRIDING SYSTEM VALUE VALUES (1, 1700000000, 1700000000, 60, '00000000-0000-0000-0000-000000000001', -1, 0, 'work', 'default', 'naïve 日本', NULL, '["a","b''c"]', NULL, 'application/octet-stream', '', '\x00ff01');
 INSERT INTO wakeline.jobs OVERRIDING SYSTEM VALUE VALUES (2, 1700000000, 1700000000, 60, '00000000-0000-0000-0000-000000000002', -2, 0, 'work', 'default', 'naïve 日本', NULL, '["a","b''c"]', NULL, 'application/octet-stream', '', '\x00ff02');
 INSERT INTO wakeline.jobs OVERRIDING SYSTEM VALUE VALUES (3, 1700000000, 1700000000, 60, '00000000-0000-0000-0000-000000000003', -3, 0, 'work', 'default', 'naïve 日本', NULL, '["a","b''c"]', NULL, 'application/octet-stream', '', '\x00ff03');
