@@ -30,7 +30,7 @@ assert_type(app.enqueue_many(count.call(limit=n) for n in range(3)), list[Handle
 handles = [thumbnail.enqueue("a")]
 assert_type(app.results(handles, timeout=1), list[str])
 assert_type(app.results(handles, return_exceptions=True), list[str | WakelineError])
-app.results(["id"])  # type: ignore[list-item]
+app.results(["id"])  # type: ignore[arg-type]
 
 async def main() -> None:
     assert_type(await app.aresults(handles), list[str])
