@@ -93,6 +93,14 @@ def test_a_cycle_of_a_drain_is_one_commit_and_one_message(scene):
     assert len(made) == 3
 
 
+def test_a_large_report_leaves_its_claim_to_a_commit_of_its_own(scene):
+    scene.client.enqueue_many("work", [{}] * 600)
+    scene.open(300)
+
+    assert not scene.report(scene.pushed())
+    assert len(scene.pushed()) == 300
+
+
 def test_a_waiting_worker_gets_a_job_in_the_commit_that_enqueues_it(scene):
     scene.open(4)
     with scene.transactions() as made:

@@ -20,6 +20,8 @@ from wakeline_broker.shell.writing.changes import work_in
 # A long write would keep the loop from other jobs, and would gain little.
 _NEW_JOBS = 64
 _WRITE_BYTES = 256 * 1024
+# Beyond this, rows cost more than a commit, and the store does better with the two side by side.
+_SUCCESSES = 256
 
 
 class Regrant:
@@ -73,7 +75,8 @@ class Carriers:
             if regrant.early and regrant.waiter.keeps_up:
                 by_loop.setdefault(regrant.claim_loop, []).append(regrant)
         carried: list[Regrant] = []
-        if store and by_loop and _is_short(success.output for success in successes):
+        few = len(successes) <= _SUCCESSES
+        if store and by_loop and few and _is_short(success.output for success in successes):
             for claim_loop, its_regrants in by_loop.items():
                 if lent := claim_loop.lend_to_report(_early_slots(its_regrants)):
                     carried = its_regrants
