@@ -215,3 +215,14 @@ def test_large_checkpoints_take_turns_so_that_one_heartbeat_names_every_lease():
         ledger.renew([RENEWED] * 3, {})
         ledger.updates.set_checkpoint(carried[-1], bytes(2_000_000), Future())
     assert carried == [*"abca"]
+
+
+@pytest.mark.parametrize(("slots", "parts"), [(32, [32]), (1000, [334, 334, 332])])
+def test_only_many_slots_are_reported_in_parts(slots, parts):
+    ledger, tokens = Ledger(slots), [str(number) for number in range(slots)]
+    ledger.grant()
+    ledger.accept(dict.fromkeys(tokens))
+    for token in tokens:
+        ledger.finish(pb.Outcome(token=token))
+
+    assert [report.slots for report in ledger.take_outcomes()] == parts

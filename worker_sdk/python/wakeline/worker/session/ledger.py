@@ -11,6 +11,7 @@ slot until it finishes. Since every outcome that waits for a verdict occupies a 
 bound the worker's memory however long the broker is away.
 """
 
+import math
 from collections import deque
 from collections.abc import Mapping, Sequence
 from typing import Generic, NamedTuple, TypeVar
@@ -23,6 +24,11 @@ from wakeline.worker.context import StopReason
 from wakeline.worker.session.pending_updates import PendingUpdates
 
 Job = TypeVar("Job")
+
+# Many slots are reported in parts, so that the worker runs one while the store writes another.
+# In smaller parts, the cost of each commit would outweigh that.
+_PARTS = 3
+_SMALLEST_PART = 300
 
 STOP_REASONS = {
     pb.LEASE_STATUS_LOST: StopReason.LOST_LEASE,
@@ -120,9 +126,11 @@ class Ledger(Generic[Job]):
         """Returns the batches to report now. Each awaits one call of `settle`, in order."""
         self._collect()
         regrant = self._may_regrant()
+        most = max(_SMALLEST_PART, math.ceil(self._concurrency / _PARTS))
         reports = [
             Report(batch, self.claim_id, len(batch) if regrant else 0)
-            for batch in split(self._unsent, pb.Outcome.ByteSize)
+            for start in range(0, len(self._unsent), most)
+            for batch in split(self._unsent[start : start + most], pb.Outcome.ByteSize)
         ]
         self._unsent = []
         self._sent_outcomes.extend(reports)
