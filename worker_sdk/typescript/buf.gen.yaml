@@ -3,6 +3,7 @@ inputs:
   - directory: ../..
     paths:
       - ../../proto/wakeline/v1/job.proto
+      - ../../proto/wakeline/v1/journal.proto
       - ../../proto/wakeline/v1/observer.proto
       - ../../proto/wakeline/v1/types.proto
       - ../../proto/wakeline/v1/worker.proto

@@ -464,18 +464,24 @@ class GetJobResponse(google.protobuf.message.Message):
     TIMELINE_FIELD_NUMBER: builtins.int
     HISTORY_OFF_FIELD_NUMBER: builtins.int
     WAITING_FOR_FIELD_NUMBER: builtins.int
+    WAITS_FIELD_NUMBER: builtins.int
     history_off: builtins.bool
     """The timeline is empty because the history policy is off."""
     waiting_for: builtins.str
     """Why a waiting job is not running: parent, not_due, paused, behind_key, key_limit,
-    concurrency_limit, rate_limit, no_worker, codec or isolation. More may be added. Empty if the
-    job is not waiting, or if it only waits its turn for a free slot.
+    concurrency_limit, rate_limit, no_worker, codec or isolation; or, if it is suspended, signal,
+    subjobs or sleep. More may be added. Empty if the job is not waiting, or if it only waits its
+    turn for a free slot.
     """
     @property
     def job(self) -> global___Job: ...
     @property
     def timeline(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[wakeline.v1.types_pb2.Transition]:
         """Its latest 100 transitions, oldest first."""
+
+    @property
+    def waits(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Wait]:
+        """What a suspended job waits for: the first 100 such entries."""
 
     def __init__(
         self,
@@ -484,11 +490,42 @@ class GetJobResponse(google.protobuf.message.Message):
         timeline: collections.abc.Iterable[wakeline.v1.types_pb2.Transition] | None = ...,
         history_off: builtins.bool = ...,
         waiting_for: builtins.str = ...,
+        waits: collections.abc.Iterable[global___Wait] | None = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["job", b"job"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["history_off", b"history_off", "job", b"job", "timeline", b"timeline", "waiting_for", b"waiting_for"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["history_off", b"history_off", "job", b"job", "timeline", b"timeline", "waiting_for", b"waiting_for", "waits", b"waits"]) -> None: ...
 
 global___GetJobResponse = GetJobResponse
+
+@typing.final
+class Wait(google.protobuf.message.Message):
+    """An entry of its journal that a suspended job waits for."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    KIND_FIELD_NUMBER: builtins.int
+    NAME_FIELD_NUMBER: builtins.int
+    UNTIL_FIELD_NUMBER: builtins.int
+    SUBJOBS_LEFT_FIELD_NUMBER: builtins.int
+    kind: builtins.str
+    """sleep, signal or subjobs."""
+    name: builtins.str
+    """The entry's name, which for a signal is the signal's."""
+    until: builtins.float
+    """When the sleep ends or the wait for the signal times out. 0 means never."""
+    subjobs_left: builtins.int
+    """How many of its subjobs have yet to end."""
+    def __init__(
+        self,
+        *,
+        kind: builtins.str = ...,
+        name: builtins.str = ...,
+        until: builtins.float = ...,
+        subjobs_left: builtins.int = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["kind", b"kind", "name", b"name", "subjobs_left", b"subjobs_left", "until", b"until"]) -> None: ...
+
+global___Wait = Wait
 
 @typing.final
 class GetPayloadRequest(google.protobuf.message.Message):

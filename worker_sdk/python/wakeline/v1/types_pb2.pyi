@@ -269,6 +269,8 @@ class Origin(google.protobuf.message.Message):
     STEP_FIELD_NUMBER: builtins.int
     HAS_PARENTS_FIELD_NUMBER: builtins.int
     HEADERS_FIELD_NUMBER: builtins.int
+    OWNER_ID_FIELD_NUMBER: builtins.int
+    OWNER_ENTRY_FIELD_NUMBER: builtins.int
     schedule_id: builtins.str
     """The schedule that made it, and the tick that it is for."""
     tick: builtins.float
@@ -276,6 +278,9 @@ class Origin(google.protobuf.message.Message):
     """The workflow that it belongs to, and its step's label."""
     step: builtins.str
     has_parents: builtins.bool
+    owner_id: builtins.str
+    """The job that gathered or spawned it, and the name of that job's entry."""
+    owner_entry: builtins.str
     @property
     def headers(self) -> google.protobuf.internal.containers.ScalarMap[builtins.str, builtins.str]:
         """As in NewJob. A Lease always has them. A Job has them if the caller may view sensitive data."""
@@ -289,10 +294,38 @@ class Origin(google.protobuf.message.Message):
         step: builtins.str = ...,
         has_parents: builtins.bool = ...,
         headers: collections.abc.Mapping[builtins.str, builtins.str] | None = ...,
+        owner_id: builtins.str = ...,
+        owner_entry: builtins.str = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["has_parents", b"has_parents", "headers", b"headers", "schedule_id", b"schedule_id", "step", b"step", "tick", b"tick", "workflow_id", b"workflow_id"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["has_parents", b"has_parents", "headers", b"headers", "owner_entry", b"owner_entry", "owner_id", b"owner_id", "schedule_id", b"schedule_id", "step", b"step", "tick", b"tick", "workflow_id", b"workflow_id"]) -> None: ...
 
 global___Origin = Origin
+
+@typing.final
+class Suspension(google.protobuf.message.Message):
+    """Where a handler stood when its job gave up its lease to wait. See journal.proto."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    ENTRIES_FIELD_NUMBER: builtins.int
+    EMITTED_FIELD_NUMBER: builtins.int
+    emitted: builtins.int
+    """How many items it had emitted outside recorded functions, counted from its first line. The
+    broker only keeps this, so that a later attempt can leave them out.
+    """
+    @property
+    def entries(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.int]:
+        """The positions of the entries that it waits for. At least one."""
+
+    def __init__(
+        self,
+        *,
+        entries: collections.abc.Iterable[builtins.int] | None = ...,
+        emitted: builtins.int = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["emitted", b"emitted", "entries", b"entries"]) -> None: ...
+
+global___Suspension = Suspension
 
 @typing.final
 class Transition(google.protobuf.message.Message):
@@ -325,9 +358,9 @@ class Transition(google.protobuf.message.Message):
     time: builtins.float
     reason: builtins.str
     """What caused it: enqueued, claimed, succeeded, failed, timed_out, aborted, snoozed, handed_back,
-    expired, undecodable, output_too_large, cancelled, released, parent_failed or requeued. A
-    timeline may also have cancel_requested, for a running job that was asked to stop and stays
-    leased. More may be added.
+    expired, undecodable, output_too_large, suspended, cancelled, released, parent_failed or
+    requeued. A timeline may also have cancel_requested, for a running job that was asked to stop
+    and stays leased. More may be added.
     """
     @property
     def failure(self) -> global___Failure:

@@ -96,6 +96,10 @@ class _OutcomeKindEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._En
     """The handler stopped after LEASE_STATUS_CANCEL."""
     OUTCOME_KIND_OUTPUT_TOO_LARGE: _OutcomeKind.ValueType  # 9
     """The output is over 2 MiB: send output_size in its place. Dead-letters the job."""
+    OUTCOME_KIND_SUSPENDED: _OutcomeKind.ValueType  # 10
+    """The handler waits for entries of its journal. The job is due when the first can go on, which may
+    be at once. Spends nothing.
+    """
 
 class OutcomeKind(_OutcomeKind, metaclass=_OutcomeKindEnumTypeWrapper):
     """How an attempt ended. Once a job is cancelled, every kind but SUCCEEDED ends it as cancelled."""
@@ -122,6 +126,10 @@ OUTCOME_KIND_CANCELLED: OutcomeKind.ValueType  # 8
 """The handler stopped after LEASE_STATUS_CANCEL."""
 OUTCOME_KIND_OUTPUT_TOO_LARGE: OutcomeKind.ValueType  # 9
 """The output is over 2 MiB: send output_size in its place. Dead-letters the job."""
+OUTCOME_KIND_SUSPENDED: OutcomeKind.ValueType  # 10
+"""The handler waits for entries of its journal. The job is due when the first can go on, which may
+be at once. Spends nothing.
+"""
 global___OutcomeKind = OutcomeKind
 
 class _Verdict:
@@ -201,12 +209,15 @@ class Hello(google.protobuf.message.Message):
     SCHEDULES_FIELD_NUMBER: builtins.int
     CLAIM_ID_FIELD_NUMBER: builtins.int
     READS_FIELD_NUMBER: builtins.int
+    KEEPS_JOURNALS_FIELD_NUMBER: builtins.int
     worker_id: builtins.str
     """A label. Required."""
     concurrency: builtins.int
     """How many jobs the worker runs at once. Shown to operators; it grants nothing."""
     claim_id: builtins.int
     """Optional: a number, other than 0, that this worker has given no other Claim stream. See Regrant."""
+    keeps_journals: builtins.bool
+    """The worker does what journal.proto asks. No other is given a job that has a journal."""
     @property
     def jobs(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Declaration]:
         """At most 1,000, each name once. The worker receives no other names. One that has none, such as
@@ -245,8 +256,9 @@ class Hello(google.protobuf.message.Message):
         schedules: collections.abc.Iterable[builtins.str] | None = ...,
         claim_id: builtins.int = ...,
         reads: collections.abc.Iterable[builtins.str] | None = ...,
+        keeps_journals: builtins.bool = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["claim_id", b"claim_id", "concurrency", b"concurrency", "jobs", b"jobs", "queues", b"queues", "reads", b"reads", "schedules", b"schedules", "weights", b"weights", "worker_id", b"worker_id"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["claim_id", b"claim_id", "concurrency", b"concurrency", "jobs", b"jobs", "keeps_journals", b"keeps_journals", "queues", b"queues", "reads", b"reads", "schedules", b"schedules", "weights", b"weights", "worker_id", b"worker_id"]) -> None: ...
 
 global___Hello = Hello
 
@@ -303,6 +315,7 @@ class Lease(google.protobuf.message.Message):
     TAGS_FIELD_NUMBER: builtins.int
     ENQUEUED_AT_FIELD_NUMBER: builtins.int
     IS_LAST_ATTEMPT_FIELD_NUMBER: builtins.int
+    HAS_JOURNAL_FIELD_NUMBER: builtins.int
     token: builtins.str
     """Names this lease in heartbeats and outcomes. Opaque."""
     job_id: builtins.str
@@ -326,6 +339,8 @@ class Lease(google.protobuf.message.Message):
     job. Do not work it out from attempt: snoozes, hand-backs and expiries spend nothing, and a
     requeue starts the count again.
     """
+    has_journal: builtins.bool
+    """An earlier attempt left entries. See journal.proto."""
     @property
     def origin(self) -> wakeline.v1.types_pb2.Origin:
         """Unset for a job that was simply enqueued. JobService.ListParents gives its parents' outputs."""
@@ -351,9 +366,10 @@ class Lease(google.protobuf.message.Message):
         tags: collections.abc.Iterable[builtins.str] | None = ...,
         enqueued_at: builtins.float = ...,
         is_last_attempt: builtins.bool = ...,
+        has_journal: builtins.bool = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["origin", b"origin"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["attempt", b"attempt", "content_type", b"content_type", "encoding", b"encoding", "enqueued_at", b"enqueued_at", "is_last_attempt", b"is_last_attempt", "job_id", b"job_id", "key", b"key", "name", b"name", "origin", b"origin", "payload", b"payload", "queue", b"queue", "tags", b"tags", "timeout_seconds", b"timeout_seconds", "token", b"token"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["attempt", b"attempt", "content_type", b"content_type", "encoding", b"encoding", "enqueued_at", b"enqueued_at", "has_journal", b"has_journal", "is_last_attempt", b"is_last_attempt", "job_id", b"job_id", "key", b"key", "name", b"name", "origin", b"origin", "payload", b"payload", "queue", b"queue", "tags", b"tags", "timeout_seconds", b"timeout_seconds", "token", b"token"]) -> None: ...
 
 global___Lease = Lease
 
@@ -536,6 +552,8 @@ class Outcome(google.protobuf.message.Message):
     OUTPUT_SIZE_FIELD_NUMBER: builtins.int
     PROGRESS_FIELD_NUMBER: builtins.int
     NEEDS_FIELD_NUMBER: builtins.int
+    SUSPENSION_FIELD_NUMBER: builtins.int
+    FAILED_ENTRY_FIELD_NUMBER: builtins.int
     token: builtins.str
     kind: global___OutcomeKind.ValueType
     output: builtins.bytes
@@ -549,6 +567,8 @@ class Outcome(google.protobuf.message.Message):
     """For SNOOZED."""
     output_size: builtins.int
     """For OUTPUT_TOO_LARGE, in bytes."""
+    failed_entry: builtins.int
+    """For ABORTED: the position of the entry whose failure ended the job, or 0. A requeue forgets it."""
     @property
     def failure(self) -> wakeline.v1.types_pb2.Failure:
         """For FAILED, TIMED_OUT, ABORTED and UNDECODABLE. Cut it so that the message stays under 4 MiB."""
@@ -566,6 +586,10 @@ class Outcome(google.protobuf.message.Message):
         if it has one. At most 4 labels. The job spends nothing. See Hello.reads.
         """
 
+    @property
+    def suspension(self) -> wakeline.v1.types_pb2.Suspension:
+        """For SUSPENDED."""
+
     def __init__(
         self,
         *,
@@ -579,9 +603,11 @@ class Outcome(google.protobuf.message.Message):
         output_size: builtins.int = ...,
         progress: wakeline.v1.types_pb2.Progress | None = ...,
         needs: collections.abc.Iterable[builtins.str] | None = ...,
+        suspension: wakeline.v1.types_pb2.Suspension | None = ...,
+        failed_entry: builtins.int = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["failure", b"failure", "progress", b"progress"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["content_type", b"content_type", "encoding", b"encoding", "failure", b"failure", "kind", b"kind", "needs", b"needs", "output", b"output", "output_size", b"output_size", "progress", b"progress", "snooze_seconds", b"snooze_seconds", "token", b"token"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["failure", b"failure", "progress", b"progress", "suspension", b"suspension"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["content_type", b"content_type", "encoding", b"encoding", "failed_entry", b"failed_entry", "failure", b"failure", "kind", b"kind", "needs", b"needs", "output", b"output", "output_size", b"output_size", "progress", b"progress", "snooze_seconds", b"snooze_seconds", "suspension", b"suspension", "token", b"token"]) -> None: ...
 
 global___Outcome = Outcome
 

@@ -109,6 +109,8 @@ function outcomeOf({ token, ending, progress }: Entry): Outcome {
     encoding: ending?.encoding ?? "",
     failure: ending?.failure,
     needs: ending?.needs ?? [],
+    suspension: undefined,
+    failedEntry: 0,
     snoozeSeconds: ending?.snoozeSeconds ?? 0,
     outputSize: ending?.outputSize ?? 0n,
     progress,

@@ -807,6 +807,7 @@ type GetJobResponse struct {
 	Timeline      []*Transition          `protobuf:"bytes,2,rep,name=timeline,proto3" json:"timeline,omitempty"`
 	HistoryOff    bool                   `protobuf:"varint,3,opt,name=history_off,json=historyOff,proto3" json:"history_off,omitempty"`
 	WaitingFor    string                 `protobuf:"bytes,4,opt,name=waiting_for,json=waitingFor,proto3" json:"waiting_for,omitempty"`
+	Waits         []*Wait                `protobuf:"bytes,5,rep,name=waits,proto3" json:"waits,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -869,6 +870,81 @@ func (x *GetJobResponse) GetWaitingFor() string {
 	return ""
 }
 
+func (x *GetJobResponse) GetWaits() []*Wait {
+	if x != nil {
+		return x.Waits
+	}
+	return nil
+}
+
+type Wait struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Kind          string                 `protobuf:"bytes,1,opt,name=kind,proto3" json:"kind,omitempty"`
+	Name          string                 `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
+	Until         float64                `protobuf:"fixed64,3,opt,name=until,proto3" json:"until,omitempty"`
+	SubjobsLeft   uint32                 `protobuf:"varint,4,opt,name=subjobs_left,json=subjobsLeft,proto3" json:"subjobs_left,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Wait) Reset() {
+	*x = Wait{}
+	mi := &file_wakeline_v1_job_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Wait) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Wait) ProtoMessage() {}
+
+func (x *Wait) ProtoReflect() protoreflect.Message {
+	mi := &file_wakeline_v1_job_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Wait.ProtoReflect.Descriptor instead.
+func (*Wait) Descriptor() ([]byte, []int) {
+	return file_wakeline_v1_job_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *Wait) GetKind() string {
+	if x != nil {
+		return x.Kind
+	}
+	return ""
+}
+
+func (x *Wait) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *Wait) GetUntil() float64 {
+	if x != nil {
+		return x.Until
+	}
+	return 0
+}
+
+func (x *Wait) GetSubjobsLeft() uint32 {
+	if x != nil {
+		return x.SubjobsLeft
+	}
+	return 0
+}
+
 type GetPayloadRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Id            string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
@@ -878,7 +954,7 @@ type GetPayloadRequest struct {
 
 func (x *GetPayloadRequest) Reset() {
 	*x = GetPayloadRequest{}
-	mi := &file_wakeline_v1_job_proto_msgTypes[9]
+	mi := &file_wakeline_v1_job_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -890,7 +966,7 @@ func (x *GetPayloadRequest) String() string {
 func (*GetPayloadRequest) ProtoMessage() {}
 
 func (x *GetPayloadRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_wakeline_v1_job_proto_msgTypes[9]
+	mi := &file_wakeline_v1_job_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -903,7 +979,7 @@ func (x *GetPayloadRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetPayloadRequest.ProtoReflect.Descriptor instead.
 func (*GetPayloadRequest) Descriptor() ([]byte, []int) {
-	return file_wakeline_v1_job_proto_rawDescGZIP(), []int{9}
+	return file_wakeline_v1_job_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *GetPayloadRequest) GetId() string {
@@ -922,7 +998,7 @@ type GetPayloadResponse struct {
 
 func (x *GetPayloadResponse) Reset() {
 	*x = GetPayloadResponse{}
-	mi := &file_wakeline_v1_job_proto_msgTypes[10]
+	mi := &file_wakeline_v1_job_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -934,7 +1010,7 @@ func (x *GetPayloadResponse) String() string {
 func (*GetPayloadResponse) ProtoMessage() {}
 
 func (x *GetPayloadResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_wakeline_v1_job_proto_msgTypes[10]
+	mi := &file_wakeline_v1_job_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -947,7 +1023,7 @@ func (x *GetPayloadResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetPayloadResponse.ProtoReflect.Descriptor instead.
 func (*GetPayloadResponse) Descriptor() ([]byte, []int) {
-	return file_wakeline_v1_job_proto_rawDescGZIP(), []int{10}
+	return file_wakeline_v1_job_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *GetPayloadResponse) GetPayload() *Content {
@@ -969,7 +1045,7 @@ type WaitJobRequest struct {
 
 func (x *WaitJobRequest) Reset() {
 	*x = WaitJobRequest{}
-	mi := &file_wakeline_v1_job_proto_msgTypes[11]
+	mi := &file_wakeline_v1_job_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -981,7 +1057,7 @@ func (x *WaitJobRequest) String() string {
 func (*WaitJobRequest) ProtoMessage() {}
 
 func (x *WaitJobRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_wakeline_v1_job_proto_msgTypes[11]
+	mi := &file_wakeline_v1_job_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -994,7 +1070,7 @@ func (x *WaitJobRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WaitJobRequest.ProtoReflect.Descriptor instead.
 func (*WaitJobRequest) Descriptor() ([]byte, []int) {
-	return file_wakeline_v1_job_proto_rawDescGZIP(), []int{11}
+	return file_wakeline_v1_job_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *WaitJobRequest) GetId() string {
@@ -1036,7 +1112,7 @@ type WaitJobResponse struct {
 
 func (x *WaitJobResponse) Reset() {
 	*x = WaitJobResponse{}
-	mi := &file_wakeline_v1_job_proto_msgTypes[12]
+	mi := &file_wakeline_v1_job_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1048,7 +1124,7 @@ func (x *WaitJobResponse) String() string {
 func (*WaitJobResponse) ProtoMessage() {}
 
 func (x *WaitJobResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_wakeline_v1_job_proto_msgTypes[12]
+	mi := &file_wakeline_v1_job_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1061,7 +1137,7 @@ func (x *WaitJobResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WaitJobResponse.ProtoReflect.Descriptor instead.
 func (*WaitJobResponse) Descriptor() ([]byte, []int) {
-	return file_wakeline_v1_job_proto_rawDescGZIP(), []int{12}
+	return file_wakeline_v1_job_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *WaitJobResponse) GetJob() *Job {
@@ -1095,7 +1171,7 @@ type WatchJobsRequest struct {
 
 func (x *WatchJobsRequest) Reset() {
 	*x = WatchJobsRequest{}
-	mi := &file_wakeline_v1_job_proto_msgTypes[13]
+	mi := &file_wakeline_v1_job_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1107,7 +1183,7 @@ func (x *WatchJobsRequest) String() string {
 func (*WatchJobsRequest) ProtoMessage() {}
 
 func (x *WatchJobsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_wakeline_v1_job_proto_msgTypes[13]
+	mi := &file_wakeline_v1_job_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1120,7 +1196,7 @@ func (x *WatchJobsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchJobsRequest.ProtoReflect.Descriptor instead.
 func (*WatchJobsRequest) Descriptor() ([]byte, []int) {
-	return file_wakeline_v1_job_proto_rawDescGZIP(), []int{13}
+	return file_wakeline_v1_job_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *WatchJobsRequest) GetIds() []string {
@@ -1148,7 +1224,7 @@ type WatchJobsResponse struct {
 
 func (x *WatchJobsResponse) Reset() {
 	*x = WatchJobsResponse{}
-	mi := &file_wakeline_v1_job_proto_msgTypes[14]
+	mi := &file_wakeline_v1_job_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1160,7 +1236,7 @@ func (x *WatchJobsResponse) String() string {
 func (*WatchJobsResponse) ProtoMessage() {}
 
 func (x *WatchJobsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_wakeline_v1_job_proto_msgTypes[14]
+	mi := &file_wakeline_v1_job_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1173,7 +1249,7 @@ func (x *WatchJobsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchJobsResponse.ProtoReflect.Descriptor instead.
 func (*WatchJobsResponse) Descriptor() ([]byte, []int) {
-	return file_wakeline_v1_job_proto_rawDescGZIP(), []int{14}
+	return file_wakeline_v1_job_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *WatchJobsResponse) GetEnded() []*WatchJobsResponse_Ended {
@@ -1219,7 +1295,7 @@ type JobFilter struct {
 
 func (x *JobFilter) Reset() {
 	*x = JobFilter{}
-	mi := &file_wakeline_v1_job_proto_msgTypes[15]
+	mi := &file_wakeline_v1_job_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1231,7 +1307,7 @@ func (x *JobFilter) String() string {
 func (*JobFilter) ProtoMessage() {}
 
 func (x *JobFilter) ProtoReflect() protoreflect.Message {
-	mi := &file_wakeline_v1_job_proto_msgTypes[15]
+	mi := &file_wakeline_v1_job_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1244,7 +1320,7 @@ func (x *JobFilter) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use JobFilter.ProtoReflect.Descriptor instead.
 func (*JobFilter) Descriptor() ([]byte, []int) {
-	return file_wakeline_v1_job_proto_rawDescGZIP(), []int{15}
+	return file_wakeline_v1_job_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *JobFilter) GetStates() []State {
@@ -1357,7 +1433,7 @@ type ListJobsRequest struct {
 
 func (x *ListJobsRequest) Reset() {
 	*x = ListJobsRequest{}
-	mi := &file_wakeline_v1_job_proto_msgTypes[16]
+	mi := &file_wakeline_v1_job_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1369,7 +1445,7 @@ func (x *ListJobsRequest) String() string {
 func (*ListJobsRequest) ProtoMessage() {}
 
 func (x *ListJobsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_wakeline_v1_job_proto_msgTypes[16]
+	mi := &file_wakeline_v1_job_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1382,7 +1458,7 @@ func (x *ListJobsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListJobsRequest.ProtoReflect.Descriptor instead.
 func (*ListJobsRequest) Descriptor() ([]byte, []int) {
-	return file_wakeline_v1_job_proto_rawDescGZIP(), []int{16}
+	return file_wakeline_v1_job_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *ListJobsRequest) GetFilter() *JobFilter {
@@ -1423,7 +1499,7 @@ type ListJobsResponse struct {
 
 func (x *ListJobsResponse) Reset() {
 	*x = ListJobsResponse{}
-	mi := &file_wakeline_v1_job_proto_msgTypes[17]
+	mi := &file_wakeline_v1_job_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1435,7 +1511,7 @@ func (x *ListJobsResponse) String() string {
 func (*ListJobsResponse) ProtoMessage() {}
 
 func (x *ListJobsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_wakeline_v1_job_proto_msgTypes[17]
+	mi := &file_wakeline_v1_job_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1448,7 +1524,7 @@ func (x *ListJobsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListJobsResponse.ProtoReflect.Descriptor instead.
 func (*ListJobsResponse) Descriptor() ([]byte, []int) {
-	return file_wakeline_v1_job_proto_rawDescGZIP(), []int{17}
+	return file_wakeline_v1_job_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *ListJobsResponse) GetJobs() []*Job {
@@ -1475,7 +1551,7 @@ type ListParentsRequest struct {
 
 func (x *ListParentsRequest) Reset() {
 	*x = ListParentsRequest{}
-	mi := &file_wakeline_v1_job_proto_msgTypes[18]
+	mi := &file_wakeline_v1_job_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1487,7 +1563,7 @@ func (x *ListParentsRequest) String() string {
 func (*ListParentsRequest) ProtoMessage() {}
 
 func (x *ListParentsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_wakeline_v1_job_proto_msgTypes[18]
+	mi := &file_wakeline_v1_job_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1500,7 +1576,7 @@ func (x *ListParentsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListParentsRequest.ProtoReflect.Descriptor instead.
 func (*ListParentsRequest) Descriptor() ([]byte, []int) {
-	return file_wakeline_v1_job_proto_rawDescGZIP(), []int{18}
+	return file_wakeline_v1_job_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *ListParentsRequest) GetId() string {
@@ -1527,7 +1603,7 @@ type ListParentsResponse struct {
 
 func (x *ListParentsResponse) Reset() {
 	*x = ListParentsResponse{}
-	mi := &file_wakeline_v1_job_proto_msgTypes[19]
+	mi := &file_wakeline_v1_job_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1539,7 +1615,7 @@ func (x *ListParentsResponse) String() string {
 func (*ListParentsResponse) ProtoMessage() {}
 
 func (x *ListParentsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_wakeline_v1_job_proto_msgTypes[19]
+	mi := &file_wakeline_v1_job_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1552,7 +1628,7 @@ func (x *ListParentsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListParentsResponse.ProtoReflect.Descriptor instead.
 func (*ListParentsResponse) Descriptor() ([]byte, []int) {
-	return file_wakeline_v1_job_proto_rawDescGZIP(), []int{19}
+	return file_wakeline_v1_job_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *ListParentsResponse) GetParents() []*ListParentsResponse_Parent {
@@ -1578,7 +1654,7 @@ type CancelJobRequest struct {
 
 func (x *CancelJobRequest) Reset() {
 	*x = CancelJobRequest{}
-	mi := &file_wakeline_v1_job_proto_msgTypes[20]
+	mi := &file_wakeline_v1_job_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1590,7 +1666,7 @@ func (x *CancelJobRequest) String() string {
 func (*CancelJobRequest) ProtoMessage() {}
 
 func (x *CancelJobRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_wakeline_v1_job_proto_msgTypes[20]
+	mi := &file_wakeline_v1_job_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1603,7 +1679,7 @@ func (x *CancelJobRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CancelJobRequest.ProtoReflect.Descriptor instead.
 func (*CancelJobRequest) Descriptor() ([]byte, []int) {
-	return file_wakeline_v1_job_proto_rawDescGZIP(), []int{20}
+	return file_wakeline_v1_job_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *CancelJobRequest) GetId() string {
@@ -1622,7 +1698,7 @@ type CancelJobResponse struct {
 
 func (x *CancelJobResponse) Reset() {
 	*x = CancelJobResponse{}
-	mi := &file_wakeline_v1_job_proto_msgTypes[21]
+	mi := &file_wakeline_v1_job_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1634,7 +1710,7 @@ func (x *CancelJobResponse) String() string {
 func (*CancelJobResponse) ProtoMessage() {}
 
 func (x *CancelJobResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_wakeline_v1_job_proto_msgTypes[21]
+	mi := &file_wakeline_v1_job_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1647,7 +1723,7 @@ func (x *CancelJobResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CancelJobResponse.ProtoReflect.Descriptor instead.
 func (*CancelJobResponse) Descriptor() ([]byte, []int) {
-	return file_wakeline_v1_job_proto_rawDescGZIP(), []int{21}
+	return file_wakeline_v1_job_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *CancelJobResponse) GetJob() *Job {
@@ -1667,7 +1743,7 @@ type EnqueueResponse_Duplicate struct {
 
 func (x *EnqueueResponse_Duplicate) Reset() {
 	*x = EnqueueResponse_Duplicate{}
-	mi := &file_wakeline_v1_job_proto_msgTypes[23]
+	mi := &file_wakeline_v1_job_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1679,7 +1755,7 @@ func (x *EnqueueResponse_Duplicate) String() string {
 func (*EnqueueResponse_Duplicate) ProtoMessage() {}
 
 func (x *EnqueueResponse_Duplicate) ProtoReflect() protoreflect.Message {
-	mi := &file_wakeline_v1_job_proto_msgTypes[23]
+	mi := &file_wakeline_v1_job_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1719,7 +1795,7 @@ type EnqueueResponse_Refused struct {
 
 func (x *EnqueueResponse_Refused) Reset() {
 	*x = EnqueueResponse_Refused{}
-	mi := &file_wakeline_v1_job_proto_msgTypes[24]
+	mi := &file_wakeline_v1_job_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1731,7 +1807,7 @@ func (x *EnqueueResponse_Refused) String() string {
 func (*EnqueueResponse_Refused) ProtoMessage() {}
 
 func (x *EnqueueResponse_Refused) ProtoReflect() protoreflect.Message {
-	mi := &file_wakeline_v1_job_proto_msgTypes[24]
+	mi := &file_wakeline_v1_job_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1772,7 +1848,7 @@ type WatchJobsResponse_Ended struct {
 
 func (x *WatchJobsResponse_Ended) Reset() {
 	*x = WatchJobsResponse_Ended{}
-	mi := &file_wakeline_v1_job_proto_msgTypes[25]
+	mi := &file_wakeline_v1_job_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1784,7 +1860,7 @@ func (x *WatchJobsResponse_Ended) String() string {
 func (*WatchJobsResponse_Ended) ProtoMessage() {}
 
 func (x *WatchJobsResponse_Ended) ProtoReflect() protoreflect.Message {
-	mi := &file_wakeline_v1_job_proto_msgTypes[25]
+	mi := &file_wakeline_v1_job_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1797,7 +1873,7 @@ func (x *WatchJobsResponse_Ended) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchJobsResponse_Ended.ProtoReflect.Descriptor instead.
 func (*WatchJobsResponse_Ended) Descriptor() ([]byte, []int) {
-	return file_wakeline_v1_job_proto_rawDescGZIP(), []int{14, 0}
+	return file_wakeline_v1_job_proto_rawDescGZIP(), []int{15, 0}
 }
 
 func (x *WatchJobsResponse_Ended) GetIndex() uint32 {
@@ -1834,7 +1910,7 @@ type ListParentsResponse_Parent struct {
 
 func (x *ListParentsResponse_Parent) Reset() {
 	*x = ListParentsResponse_Parent{}
-	mi := &file_wakeline_v1_job_proto_msgTypes[26]
+	mi := &file_wakeline_v1_job_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1846,7 +1922,7 @@ func (x *ListParentsResponse_Parent) String() string {
 func (*ListParentsResponse_Parent) ProtoMessage() {}
 
 func (x *ListParentsResponse_Parent) ProtoReflect() protoreflect.Message {
-	mi := &file_wakeline_v1_job_proto_msgTypes[26]
+	mi := &file_wakeline_v1_job_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1859,7 +1935,7 @@ func (x *ListParentsResponse_Parent) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListParentsResponse_Parent.ProtoReflect.Descriptor instead.
 func (*ListParentsResponse_Parent) Descriptor() ([]byte, []int) {
-	return file_wakeline_v1_job_proto_rawDescGZIP(), []int{19, 0}
+	return file_wakeline_v1_job_proto_rawDescGZIP(), []int{20, 0}
 }
 
 func (x *ListParentsResponse_Parent) GetJobId() string {
@@ -1980,14 +2056,20 @@ const file_wakeline_v1_job_proto_rawDesc = "" +
 	"\afailure\x18\x11 \x01(\v2\x14.wakeline.v1.FailureR\afailure\x12+\n" +
 	"\x06origin\x18\x12 \x01(\v2\x13.wakeline.v1.OriginR\x06origin\"\x1f\n" +
 	"\rGetJobRequest\x12\x0e\n" +
-	"\x02id\x18\x01 \x01(\tR\x02id\"\xab\x01\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\"\xd4\x01\n" +
 	"\x0eGetJobResponse\x12\"\n" +
 	"\x03job\x18\x01 \x01(\v2\x10.wakeline.v1.JobR\x03job\x123\n" +
 	"\btimeline\x18\x02 \x03(\v2\x17.wakeline.v1.TransitionR\btimeline\x12\x1f\n" +
 	"\vhistory_off\x18\x03 \x01(\bR\n" +
 	"historyOff\x12\x1f\n" +
 	"\vwaiting_for\x18\x04 \x01(\tR\n" +
-	"waitingFor\"#\n" +
+	"waitingFor\x12'\n" +
+	"\x05waits\x18\x05 \x03(\v2\x11.wakeline.v1.WaitR\x05waits\"g\n" +
+	"\x04Wait\x12\x12\n" +
+	"\x04kind\x18\x01 \x01(\tR\x04kind\x12\x12\n" +
+	"\x04name\x18\x02 \x01(\tR\x04name\x12\x14\n" +
+	"\x05until\x18\x03 \x01(\x01R\x05until\x12!\n" +
+	"\fsubjobs_left\x18\x04 \x01(\rR\vsubjobsLeft\"#\n" +
 	"\x11GetPayloadRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\"D\n" +
 	"\x12GetPayloadResponse\x12.\n" +
@@ -2089,7 +2171,7 @@ func file_wakeline_v1_job_proto_rawDescGZIP() []byte {
 }
 
 var file_wakeline_v1_job_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_wakeline_v1_job_proto_msgTypes = make([]protoimpl.MessageInfo, 27)
+var file_wakeline_v1_job_proto_msgTypes = make([]protoimpl.MessageInfo, 28)
 var file_wakeline_v1_job_proto_goTypes = []any{
 	(UniqueWhile)(0),                   // 0: wakeline.v1.UniqueWhile
 	(*NewJob)(nil),                     // 1: wakeline.v1.NewJob
@@ -2101,86 +2183,88 @@ var file_wakeline_v1_job_proto_goTypes = []any{
 	(*Job)(nil),                        // 7: wakeline.v1.Job
 	(*GetJobRequest)(nil),              // 8: wakeline.v1.GetJobRequest
 	(*GetJobResponse)(nil),             // 9: wakeline.v1.GetJobResponse
-	(*GetPayloadRequest)(nil),          // 10: wakeline.v1.GetPayloadRequest
-	(*GetPayloadResponse)(nil),         // 11: wakeline.v1.GetPayloadResponse
-	(*WaitJobRequest)(nil),             // 12: wakeline.v1.WaitJobRequest
-	(*WaitJobResponse)(nil),            // 13: wakeline.v1.WaitJobResponse
-	(*WatchJobsRequest)(nil),           // 14: wakeline.v1.WatchJobsRequest
-	(*WatchJobsResponse)(nil),          // 15: wakeline.v1.WatchJobsResponse
-	(*JobFilter)(nil),                  // 16: wakeline.v1.JobFilter
-	(*ListJobsRequest)(nil),            // 17: wakeline.v1.ListJobsRequest
-	(*ListJobsResponse)(nil),           // 18: wakeline.v1.ListJobsResponse
-	(*ListParentsRequest)(nil),         // 19: wakeline.v1.ListParentsRequest
-	(*ListParentsResponse)(nil),        // 20: wakeline.v1.ListParentsResponse
-	(*CancelJobRequest)(nil),           // 21: wakeline.v1.CancelJobRequest
-	(*CancelJobResponse)(nil),          // 22: wakeline.v1.CancelJobResponse
-	nil,                                // 23: wakeline.v1.NewJob.HeadersEntry
-	(*EnqueueResponse_Duplicate)(nil),  // 24: wakeline.v1.EnqueueResponse.Duplicate
-	(*EnqueueResponse_Refused)(nil),    // 25: wakeline.v1.EnqueueResponse.Refused
-	(*WatchJobsResponse_Ended)(nil),    // 26: wakeline.v1.WatchJobsResponse.Ended
-	(*ListParentsResponse_Parent)(nil), // 27: wakeline.v1.ListParentsResponse.Parent
-	(*RetryPolicy)(nil),                // 28: wakeline.v1.RetryPolicy
-	(State)(0),                         // 29: wakeline.v1.State
-	(*Progress)(nil),                   // 30: wakeline.v1.Progress
-	(*Failure)(nil),                    // 31: wakeline.v1.Failure
-	(*Origin)(nil),                     // 32: wakeline.v1.Origin
-	(*Transition)(nil),                 // 33: wakeline.v1.Transition
-	(*Content)(nil),                    // 34: wakeline.v1.Content
-	(*Refusal)(nil),                    // 35: wakeline.v1.Refusal
+	(*Wait)(nil),                       // 10: wakeline.v1.Wait
+	(*GetPayloadRequest)(nil),          // 11: wakeline.v1.GetPayloadRequest
+	(*GetPayloadResponse)(nil),         // 12: wakeline.v1.GetPayloadResponse
+	(*WaitJobRequest)(nil),             // 13: wakeline.v1.WaitJobRequest
+	(*WaitJobResponse)(nil),            // 14: wakeline.v1.WaitJobResponse
+	(*WatchJobsRequest)(nil),           // 15: wakeline.v1.WatchJobsRequest
+	(*WatchJobsResponse)(nil),          // 16: wakeline.v1.WatchJobsResponse
+	(*JobFilter)(nil),                  // 17: wakeline.v1.JobFilter
+	(*ListJobsRequest)(nil),            // 18: wakeline.v1.ListJobsRequest
+	(*ListJobsResponse)(nil),           // 19: wakeline.v1.ListJobsResponse
+	(*ListParentsRequest)(nil),         // 20: wakeline.v1.ListParentsRequest
+	(*ListParentsResponse)(nil),        // 21: wakeline.v1.ListParentsResponse
+	(*CancelJobRequest)(nil),           // 22: wakeline.v1.CancelJobRequest
+	(*CancelJobResponse)(nil),          // 23: wakeline.v1.CancelJobResponse
+	nil,                                // 24: wakeline.v1.NewJob.HeadersEntry
+	(*EnqueueResponse_Duplicate)(nil),  // 25: wakeline.v1.EnqueueResponse.Duplicate
+	(*EnqueueResponse_Refused)(nil),    // 26: wakeline.v1.EnqueueResponse.Refused
+	(*WatchJobsResponse_Ended)(nil),    // 27: wakeline.v1.WatchJobsResponse.Ended
+	(*ListParentsResponse_Parent)(nil), // 28: wakeline.v1.ListParentsResponse.Parent
+	(*RetryPolicy)(nil),                // 29: wakeline.v1.RetryPolicy
+	(State)(0),                         // 30: wakeline.v1.State
+	(*Progress)(nil),                   // 31: wakeline.v1.Progress
+	(*Failure)(nil),                    // 32: wakeline.v1.Failure
+	(*Origin)(nil),                     // 33: wakeline.v1.Origin
+	(*Transition)(nil),                 // 34: wakeline.v1.Transition
+	(*Content)(nil),                    // 35: wakeline.v1.Content
+	(*Refusal)(nil),                    // 36: wakeline.v1.Refusal
 }
 var file_wakeline_v1_job_proto_depIdxs = []int32{
-	28, // 0: wakeline.v1.NewJob.retry:type_name -> wakeline.v1.RetryPolicy
+	29, // 0: wakeline.v1.NewJob.retry:type_name -> wakeline.v1.RetryPolicy
 	0,  // 1: wakeline.v1.NewJob.unique_while:type_name -> wakeline.v1.UniqueWhile
-	23, // 2: wakeline.v1.NewJob.headers:type_name -> wakeline.v1.NewJob.HeadersEntry
+	24, // 2: wakeline.v1.NewJob.headers:type_name -> wakeline.v1.NewJob.HeadersEntry
 	1,  // 3: wakeline.v1.EnqueueRequest.jobs:type_name -> wakeline.v1.NewJob
 	3,  // 4: wakeline.v1.EnqueueRequest.hold:type_name -> wakeline.v1.RelayHold
-	24, // 5: wakeline.v1.EnqueueResponse.duplicates:type_name -> wakeline.v1.EnqueueResponse.Duplicate
-	25, // 6: wakeline.v1.EnqueueResponse.refused:type_name -> wakeline.v1.EnqueueResponse.Refused
+	25, // 5: wakeline.v1.EnqueueResponse.duplicates:type_name -> wakeline.v1.EnqueueResponse.Duplicate
+	26, // 6: wakeline.v1.EnqueueResponse.refused:type_name -> wakeline.v1.EnqueueResponse.Refused
 	2,  // 7: wakeline.v1.EnqueueStreamRequest.batch:type_name -> wakeline.v1.EnqueueRequest
 	4,  // 8: wakeline.v1.EnqueueStreamResponse.batch:type_name -> wakeline.v1.EnqueueResponse
-	29, // 9: wakeline.v1.Job.state:type_name -> wakeline.v1.State
-	30, // 10: wakeline.v1.Job.progress:type_name -> wakeline.v1.Progress
-	31, // 11: wakeline.v1.Job.failure:type_name -> wakeline.v1.Failure
-	32, // 12: wakeline.v1.Job.origin:type_name -> wakeline.v1.Origin
+	30, // 9: wakeline.v1.Job.state:type_name -> wakeline.v1.State
+	31, // 10: wakeline.v1.Job.progress:type_name -> wakeline.v1.Progress
+	32, // 11: wakeline.v1.Job.failure:type_name -> wakeline.v1.Failure
+	33, // 12: wakeline.v1.Job.origin:type_name -> wakeline.v1.Origin
 	7,  // 13: wakeline.v1.GetJobResponse.job:type_name -> wakeline.v1.Job
-	33, // 14: wakeline.v1.GetJobResponse.timeline:type_name -> wakeline.v1.Transition
-	34, // 15: wakeline.v1.GetPayloadResponse.payload:type_name -> wakeline.v1.Content
-	7,  // 16: wakeline.v1.WaitJobResponse.job:type_name -> wakeline.v1.Job
-	34, // 17: wakeline.v1.WaitJobResponse.output:type_name -> wakeline.v1.Content
-	26, // 18: wakeline.v1.WatchJobsResponse.ended:type_name -> wakeline.v1.WatchJobsResponse.Ended
-	29, // 19: wakeline.v1.JobFilter.states:type_name -> wakeline.v1.State
-	16, // 20: wakeline.v1.ListJobsRequest.filter:type_name -> wakeline.v1.JobFilter
-	7,  // 21: wakeline.v1.ListJobsResponse.jobs:type_name -> wakeline.v1.Job
-	27, // 22: wakeline.v1.ListParentsResponse.parents:type_name -> wakeline.v1.ListParentsResponse.Parent
-	7,  // 23: wakeline.v1.CancelJobResponse.job:type_name -> wakeline.v1.Job
-	35, // 24: wakeline.v1.EnqueueResponse.Refused.refusal:type_name -> wakeline.v1.Refusal
-	34, // 25: wakeline.v1.WatchJobsResponse.Ended.output:type_name -> wakeline.v1.Content
-	7,  // 26: wakeline.v1.WatchJobsResponse.Ended.job:type_name -> wakeline.v1.Job
-	29, // 27: wakeline.v1.ListParentsResponse.Parent.state:type_name -> wakeline.v1.State
-	34, // 28: wakeline.v1.ListParentsResponse.Parent.output:type_name -> wakeline.v1.Content
-	2,  // 29: wakeline.v1.JobService.Enqueue:input_type -> wakeline.v1.EnqueueRequest
-	5,  // 30: wakeline.v1.JobService.EnqueueStream:input_type -> wakeline.v1.EnqueueStreamRequest
-	8,  // 31: wakeline.v1.JobService.GetJob:input_type -> wakeline.v1.GetJobRequest
-	10, // 32: wakeline.v1.JobService.GetPayload:input_type -> wakeline.v1.GetPayloadRequest
-	12, // 33: wakeline.v1.JobService.WaitJob:input_type -> wakeline.v1.WaitJobRequest
-	14, // 34: wakeline.v1.JobService.WatchJobs:input_type -> wakeline.v1.WatchJobsRequest
-	17, // 35: wakeline.v1.JobService.ListJobs:input_type -> wakeline.v1.ListJobsRequest
-	19, // 36: wakeline.v1.JobService.ListParents:input_type -> wakeline.v1.ListParentsRequest
-	21, // 37: wakeline.v1.JobService.CancelJob:input_type -> wakeline.v1.CancelJobRequest
-	4,  // 38: wakeline.v1.JobService.Enqueue:output_type -> wakeline.v1.EnqueueResponse
-	6,  // 39: wakeline.v1.JobService.EnqueueStream:output_type -> wakeline.v1.EnqueueStreamResponse
-	9,  // 40: wakeline.v1.JobService.GetJob:output_type -> wakeline.v1.GetJobResponse
-	11, // 41: wakeline.v1.JobService.GetPayload:output_type -> wakeline.v1.GetPayloadResponse
-	13, // 42: wakeline.v1.JobService.WaitJob:output_type -> wakeline.v1.WaitJobResponse
-	15, // 43: wakeline.v1.JobService.WatchJobs:output_type -> wakeline.v1.WatchJobsResponse
-	18, // 44: wakeline.v1.JobService.ListJobs:output_type -> wakeline.v1.ListJobsResponse
-	20, // 45: wakeline.v1.JobService.ListParents:output_type -> wakeline.v1.ListParentsResponse
-	22, // 46: wakeline.v1.JobService.CancelJob:output_type -> wakeline.v1.CancelJobResponse
-	38, // [38:47] is the sub-list for method output_type
-	29, // [29:38] is the sub-list for method input_type
-	29, // [29:29] is the sub-list for extension type_name
-	29, // [29:29] is the sub-list for extension extendee
-	0,  // [0:29] is the sub-list for field type_name
+	34, // 14: wakeline.v1.GetJobResponse.timeline:type_name -> wakeline.v1.Transition
+	10, // 15: wakeline.v1.GetJobResponse.waits:type_name -> wakeline.v1.Wait
+	35, // 16: wakeline.v1.GetPayloadResponse.payload:type_name -> wakeline.v1.Content
+	7,  // 17: wakeline.v1.WaitJobResponse.job:type_name -> wakeline.v1.Job
+	35, // 18: wakeline.v1.WaitJobResponse.output:type_name -> wakeline.v1.Content
+	27, // 19: wakeline.v1.WatchJobsResponse.ended:type_name -> wakeline.v1.WatchJobsResponse.Ended
+	30, // 20: wakeline.v1.JobFilter.states:type_name -> wakeline.v1.State
+	17, // 21: wakeline.v1.ListJobsRequest.filter:type_name -> wakeline.v1.JobFilter
+	7,  // 22: wakeline.v1.ListJobsResponse.jobs:type_name -> wakeline.v1.Job
+	28, // 23: wakeline.v1.ListParentsResponse.parents:type_name -> wakeline.v1.ListParentsResponse.Parent
+	7,  // 24: wakeline.v1.CancelJobResponse.job:type_name -> wakeline.v1.Job
+	36, // 25: wakeline.v1.EnqueueResponse.Refused.refusal:type_name -> wakeline.v1.Refusal
+	35, // 26: wakeline.v1.WatchJobsResponse.Ended.output:type_name -> wakeline.v1.Content
+	7,  // 27: wakeline.v1.WatchJobsResponse.Ended.job:type_name -> wakeline.v1.Job
+	30, // 28: wakeline.v1.ListParentsResponse.Parent.state:type_name -> wakeline.v1.State
+	35, // 29: wakeline.v1.ListParentsResponse.Parent.output:type_name -> wakeline.v1.Content
+	2,  // 30: wakeline.v1.JobService.Enqueue:input_type -> wakeline.v1.EnqueueRequest
+	5,  // 31: wakeline.v1.JobService.EnqueueStream:input_type -> wakeline.v1.EnqueueStreamRequest
+	8,  // 32: wakeline.v1.JobService.GetJob:input_type -> wakeline.v1.GetJobRequest
+	11, // 33: wakeline.v1.JobService.GetPayload:input_type -> wakeline.v1.GetPayloadRequest
+	13, // 34: wakeline.v1.JobService.WaitJob:input_type -> wakeline.v1.WaitJobRequest
+	15, // 35: wakeline.v1.JobService.WatchJobs:input_type -> wakeline.v1.WatchJobsRequest
+	18, // 36: wakeline.v1.JobService.ListJobs:input_type -> wakeline.v1.ListJobsRequest
+	20, // 37: wakeline.v1.JobService.ListParents:input_type -> wakeline.v1.ListParentsRequest
+	22, // 38: wakeline.v1.JobService.CancelJob:input_type -> wakeline.v1.CancelJobRequest
+	4,  // 39: wakeline.v1.JobService.Enqueue:output_type -> wakeline.v1.EnqueueResponse
+	6,  // 40: wakeline.v1.JobService.EnqueueStream:output_type -> wakeline.v1.EnqueueStreamResponse
+	9,  // 41: wakeline.v1.JobService.GetJob:output_type -> wakeline.v1.GetJobResponse
+	12, // 42: wakeline.v1.JobService.GetPayload:output_type -> wakeline.v1.GetPayloadResponse
+	14, // 43: wakeline.v1.JobService.WaitJob:output_type -> wakeline.v1.WaitJobResponse
+	16, // 44: wakeline.v1.JobService.WatchJobs:output_type -> wakeline.v1.WatchJobsResponse
+	19, // 45: wakeline.v1.JobService.ListJobs:output_type -> wakeline.v1.ListJobsResponse
+	21, // 46: wakeline.v1.JobService.ListParents:output_type -> wakeline.v1.ListParentsResponse
+	23, // 47: wakeline.v1.JobService.CancelJob:output_type -> wakeline.v1.CancelJobResponse
+	39, // [39:48] is the sub-list for method output_type
+	30, // [30:39] is the sub-list for method input_type
+	30, // [30:30] is the sub-list for extension type_name
+	30, // [30:30] is the sub-list for extension extendee
+	0,  // [0:30] is the sub-list for field type_name
 }
 
 func init() { file_wakeline_v1_job_proto_init() }
@@ -2199,7 +2283,7 @@ func file_wakeline_v1_job_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_wakeline_v1_job_proto_rawDesc), len(file_wakeline_v1_job_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   27,
+			NumMessages:   28,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

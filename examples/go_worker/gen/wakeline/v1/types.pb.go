@@ -401,6 +401,8 @@ type Origin struct {
 	Step          string                 `protobuf:"bytes,4,opt,name=step,proto3" json:"step,omitempty"`
 	HasParents    bool                   `protobuf:"varint,5,opt,name=has_parents,json=hasParents,proto3" json:"has_parents,omitempty"`
 	Headers       map[string]string      `protobuf:"bytes,6,rep,name=headers,proto3" json:"headers,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	OwnerId       string                 `protobuf:"bytes,7,opt,name=owner_id,json=ownerId,proto3" json:"owner_id,omitempty"`
+	OwnerEntry    string                 `protobuf:"bytes,8,opt,name=owner_entry,json=ownerEntry,proto3" json:"owner_entry,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -477,6 +479,72 @@ func (x *Origin) GetHeaders() map[string]string {
 	return nil
 }
 
+func (x *Origin) GetOwnerId() string {
+	if x != nil {
+		return x.OwnerId
+	}
+	return ""
+}
+
+func (x *Origin) GetOwnerEntry() string {
+	if x != nil {
+		return x.OwnerEntry
+	}
+	return ""
+}
+
+type Suspension struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Entries       []uint32               `protobuf:"varint,1,rep,packed,name=entries,proto3" json:"entries,omitempty"`
+	Emitted       uint64                 `protobuf:"varint,2,opt,name=emitted,proto3" json:"emitted,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Suspension) Reset() {
+	*x = Suspension{}
+	mi := &file_wakeline_v1_types_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Suspension) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Suspension) ProtoMessage() {}
+
+func (x *Suspension) ProtoReflect() protoreflect.Message {
+	mi := &file_wakeline_v1_types_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Suspension.ProtoReflect.Descriptor instead.
+func (*Suspension) Descriptor() ([]byte, []int) {
+	return file_wakeline_v1_types_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *Suspension) GetEntries() []uint32 {
+	if x != nil {
+		return x.Entries
+	}
+	return nil
+}
+
+func (x *Suspension) GetEmitted() uint64 {
+	if x != nil {
+		return x.Emitted
+	}
+	return 0
+}
+
 type Transition struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Position      uint64                 `protobuf:"varint,1,opt,name=position,proto3" json:"position,omitempty"`
@@ -495,7 +563,7 @@ type Transition struct {
 
 func (x *Transition) Reset() {
 	*x = Transition{}
-	mi := &file_wakeline_v1_types_proto_msgTypes[6]
+	mi := &file_wakeline_v1_types_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -507,7 +575,7 @@ func (x *Transition) String() string {
 func (*Transition) ProtoMessage() {}
 
 func (x *Transition) ProtoReflect() protoreflect.Message {
-	mi := &file_wakeline_v1_types_proto_msgTypes[6]
+	mi := &file_wakeline_v1_types_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -520,7 +588,7 @@ func (x *Transition) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Transition.ProtoReflect.Descriptor instead.
 func (*Transition) Descriptor() ([]byte, []int) {
-	return file_wakeline_v1_types_proto_rawDescGZIP(), []int{6}
+	return file_wakeline_v1_types_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Transition) GetPosition() uint64 {
@@ -618,7 +686,7 @@ const file_wakeline_v1_types_proto_rawDesc = "" +
 	"\x05field\x18\x02 \x01(\tR\x05field\x12\x18\n" +
 	"\amessage\x18\x03 \x01(\tR\amessage\x12\x12\n" +
 	"\x04size\x18\x04 \x01(\x04R\x04size\x12\x14\n" +
-	"\x05limit\x18\x05 \x01(\x04R\x05limit\"\x8b\x02\n" +
+	"\x05limit\x18\x05 \x01(\x04R\x05limit\"\xc7\x02\n" +
 	"\x06Origin\x12\x1f\n" +
 	"\vschedule_id\x18\x01 \x01(\tR\n" +
 	"scheduleId\x12\x12\n" +
@@ -628,10 +696,17 @@ const file_wakeline_v1_types_proto_rawDesc = "" +
 	"\x04step\x18\x04 \x01(\tR\x04step\x12\x1f\n" +
 	"\vhas_parents\x18\x05 \x01(\bR\n" +
 	"hasParents\x12:\n" +
-	"\aheaders\x18\x06 \x03(\v2 .wakeline.v1.Origin.HeadersEntryR\aheaders\x1a:\n" +
+	"\aheaders\x18\x06 \x03(\v2 .wakeline.v1.Origin.HeadersEntryR\aheaders\x12\x19\n" +
+	"\bowner_id\x18\a \x01(\tR\aownerId\x12\x1f\n" +
+	"\vowner_entry\x18\b \x01(\tR\n" +
+	"ownerEntry\x1a:\n" +
 	"\fHeadersEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x9b\x02\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"@\n" +
+	"\n" +
+	"Suspension\x12\x18\n" +
+	"\aentries\x18\x01 \x03(\rR\aentries\x12\x18\n" +
+	"\aemitted\x18\x02 \x01(\x04R\aemitted\"\x9b\x02\n" +
 	"\n" +
 	"Transition\x12\x1a\n" +
 	"\bposition\x18\x01 \x01(\x04R\bposition\x12\x15\n" +
@@ -670,7 +745,7 @@ func file_wakeline_v1_types_proto_rawDescGZIP() []byte {
 }
 
 var file_wakeline_v1_types_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_wakeline_v1_types_proto_msgTypes = make([]protoimpl.MessageInfo, 8)
+var file_wakeline_v1_types_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
 var file_wakeline_v1_types_proto_goTypes = []any{
 	(State)(0),          // 0: wakeline.v1.State
 	(*RetryPolicy)(nil), // 1: wakeline.v1.RetryPolicy
@@ -679,11 +754,12 @@ var file_wakeline_v1_types_proto_goTypes = []any{
 	(*Content)(nil),     // 4: wakeline.v1.Content
 	(*Refusal)(nil),     // 5: wakeline.v1.Refusal
 	(*Origin)(nil),      // 6: wakeline.v1.Origin
-	(*Transition)(nil),  // 7: wakeline.v1.Transition
-	nil,                 // 8: wakeline.v1.Origin.HeadersEntry
+	(*Suspension)(nil),  // 7: wakeline.v1.Suspension
+	(*Transition)(nil),  // 8: wakeline.v1.Transition
+	nil,                 // 9: wakeline.v1.Origin.HeadersEntry
 }
 var file_wakeline_v1_types_proto_depIdxs = []int32{
-	8, // 0: wakeline.v1.Origin.headers:type_name -> wakeline.v1.Origin.HeadersEntry
+	9, // 0: wakeline.v1.Origin.headers:type_name -> wakeline.v1.Origin.HeadersEntry
 	0, // 1: wakeline.v1.Transition.state:type_name -> wakeline.v1.State
 	2, // 2: wakeline.v1.Transition.failure:type_name -> wakeline.v1.Failure
 	3, // [3:3] is the sub-list for method output_type
@@ -704,7 +780,7 @@ func file_wakeline_v1_types_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_wakeline_v1_types_proto_rawDesc), len(file_wakeline_v1_types_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   8,
+			NumMessages:   9,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

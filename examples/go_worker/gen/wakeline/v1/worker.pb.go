@@ -89,21 +89,23 @@ const (
 	OutcomeKind_OUTCOME_KIND_UNDECODABLE      OutcomeKind = 7
 	OutcomeKind_OUTCOME_KIND_CANCELLED        OutcomeKind = 8
 	OutcomeKind_OUTCOME_KIND_OUTPUT_TOO_LARGE OutcomeKind = 9
+	OutcomeKind_OUTCOME_KIND_SUSPENDED        OutcomeKind = 10
 )
 
 // Enum value maps for OutcomeKind.
 var (
 	OutcomeKind_name = map[int32]string{
-		0: "OUTCOME_KIND_UNSPECIFIED",
-		1: "OUTCOME_KIND_SUCCEEDED",
-		2: "OUTCOME_KIND_FAILED",
-		3: "OUTCOME_KIND_TIMED_OUT",
-		4: "OUTCOME_KIND_ABORTED",
-		5: "OUTCOME_KIND_SNOOZED",
-		6: "OUTCOME_KIND_HANDED_BACK",
-		7: "OUTCOME_KIND_UNDECODABLE",
-		8: "OUTCOME_KIND_CANCELLED",
-		9: "OUTCOME_KIND_OUTPUT_TOO_LARGE",
+		0:  "OUTCOME_KIND_UNSPECIFIED",
+		1:  "OUTCOME_KIND_SUCCEEDED",
+		2:  "OUTCOME_KIND_FAILED",
+		3:  "OUTCOME_KIND_TIMED_OUT",
+		4:  "OUTCOME_KIND_ABORTED",
+		5:  "OUTCOME_KIND_SNOOZED",
+		6:  "OUTCOME_KIND_HANDED_BACK",
+		7:  "OUTCOME_KIND_UNDECODABLE",
+		8:  "OUTCOME_KIND_CANCELLED",
+		9:  "OUTCOME_KIND_OUTPUT_TOO_LARGE",
+		10: "OUTCOME_KIND_SUSPENDED",
 	}
 	OutcomeKind_value = map[string]int32{
 		"OUTCOME_KIND_UNSPECIFIED":      0,
@@ -116,6 +118,7 @@ var (
 		"OUTCOME_KIND_UNDECODABLE":      7,
 		"OUTCOME_KIND_CANCELLED":        8,
 		"OUTCOME_KIND_OUTPUT_TOO_LARGE": 9,
+		"OUTCOME_KIND_SUSPENDED":        10,
 	}
 )
 
@@ -271,6 +274,7 @@ type Hello struct {
 	Schedules     []string               `protobuf:"bytes,6,rep,name=schedules,proto3" json:"schedules,omitempty"`
 	ClaimId       uint64                 `protobuf:"varint,7,opt,name=claim_id,json=claimId,proto3" json:"claim_id,omitempty"`
 	Reads         []string               `protobuf:"bytes,8,rep,name=reads,proto3" json:"reads,omitempty"`
+	KeepsJournals bool                   `protobuf:"varint,9,opt,name=keeps_journals,json=keepsJournals,proto3" json:"keeps_journals,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -361,6 +365,13 @@ func (x *Hello) GetReads() []string {
 	return nil
 }
 
+func (x *Hello) GetKeepsJournals() bool {
+	if x != nil {
+		return x.KeepsJournals
+	}
+	return false
+}
+
 type ClaimRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Hello         *Hello                 `protobuf:"bytes,1,opt,name=hello,proto3" json:"hello,omitempty"`
@@ -437,6 +448,7 @@ type Lease struct {
 	Tags           []string               `protobuf:"bytes,12,rep,name=tags,proto3" json:"tags,omitempty"`
 	EnqueuedAt     float64                `protobuf:"fixed64,13,opt,name=enqueued_at,json=enqueuedAt,proto3" json:"enqueued_at,omitempty"`
 	IsLastAttempt  bool                   `protobuf:"varint,14,opt,name=is_last_attempt,json=isLastAttempt,proto3" json:"is_last_attempt,omitempty"`
+	HasJournal     bool                   `protobuf:"varint,15,opt,name=has_journal,json=hasJournal,proto3" json:"has_journal,omitempty"`
 	unknownFields  protoimpl.UnknownFields
 	sizeCache      protoimpl.SizeCache
 }
@@ -565,6 +577,13 @@ func (x *Lease) GetEnqueuedAt() float64 {
 func (x *Lease) GetIsLastAttempt() bool {
 	if x != nil {
 		return x.IsLastAttempt
+	}
+	return false
+}
+
+func (x *Lease) GetHasJournal() bool {
+	if x != nil {
+		return x.HasJournal
 	}
 	return false
 }
@@ -881,6 +900,8 @@ type Outcome struct {
 	OutputSize    uint64                 `protobuf:"varint,8,opt,name=output_size,json=outputSize,proto3" json:"output_size,omitempty"`
 	Progress      *Progress              `protobuf:"bytes,9,opt,name=progress,proto3" json:"progress,omitempty"`
 	Needs         []string               `protobuf:"bytes,10,rep,name=needs,proto3" json:"needs,omitempty"`
+	Suspension    *Suspension            `protobuf:"bytes,11,opt,name=suspension,proto3" json:"suspension,omitempty"`
+	FailedEntry   uint32                 `protobuf:"varint,12,opt,name=failed_entry,json=failedEntry,proto3" json:"failed_entry,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -983,6 +1004,20 @@ func (x *Outcome) GetNeeds() []string {
 		return x.Needs
 	}
 	return nil
+}
+
+func (x *Outcome) GetSuspension() *Suspension {
+	if x != nil {
+		return x.Suspension
+	}
+	return nil
+}
+
+func (x *Outcome) GetFailedEntry() uint32 {
+	if x != nil {
+		return x.FailedEntry
+	}
+	return 0
 }
 
 type Regrant struct {
@@ -1269,7 +1304,7 @@ const file_wakeline_v1_worker_proto_rawDesc = "" +
 	"\vDeclaration\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12.\n" +
 	"\x05retry\x18\x02 \x01(\v2\x18.wakeline.v1.RetryPolicyR\x05retry\x12'\n" +
-	"\x0ftimeout_seconds\x18\x03 \x01(\x01R\x0etimeoutSeconds\"\xf5\x01\n" +
+	"\x0ftimeout_seconds\x18\x03 \x01(\x01R\x0etimeoutSeconds\"\x9c\x02\n" +
 	"\x05Hello\x12\x1b\n" +
 	"\tworker_id\x18\x01 \x01(\tR\bworkerId\x12,\n" +
 	"\x04jobs\x18\x02 \x03(\v2\x18.wakeline.v1.DeclarationR\x04jobs\x12\x16\n" +
@@ -1278,11 +1313,12 @@ const file_wakeline_v1_worker_proto_rawDesc = "" +
 	"\aweights\x18\x05 \x03(\rR\aweights\x12\x1c\n" +
 	"\tschedules\x18\x06 \x03(\tR\tschedules\x12\x19\n" +
 	"\bclaim_id\x18\a \x01(\x04R\aclaimId\x12\x14\n" +
-	"\x05reads\x18\b \x03(\tR\x05reads\"l\n" +
+	"\x05reads\x18\b \x03(\tR\x05reads\x12%\n" +
+	"\x0ekeeps_journals\x18\t \x01(\bR\rkeepsJournals\"l\n" +
 	"\fClaimRequest\x12(\n" +
 	"\x05hello\x18\x01 \x01(\v2\x12.wakeline.v1.HelloR\x05hello\x12\x14\n" +
 	"\x05slots\x18\x02 \x01(\rR\x05slots\x12\x1c\n" +
-	"\timmediate\x18\x03 \x01(\bR\timmediate\"\x96\x03\n" +
+	"\timmediate\x18\x03 \x01(\bR\timmediate\"\xb7\x03\n" +
 	"\x05Lease\x12\x14\n" +
 	"\x05token\x18\x01 \x01(\tR\x05token\x12\x15\n" +
 	"\x06job_id\x18\x02 \x01(\tR\x05jobId\x12\x12\n" +
@@ -1299,7 +1335,9 @@ const file_wakeline_v1_worker_proto_rawDesc = "" +
 	"\x04tags\x18\f \x03(\tR\x04tags\x12\x1f\n" +
 	"\venqueued_at\x18\r \x01(\x01R\n" +
 	"enqueuedAt\x12&\n" +
-	"\x0fis_last_attempt\x18\x0e \x01(\bR\risLastAttempt\"6\n" +
+	"\x0fis_last_attempt\x18\x0e \x01(\bR\risLastAttempt\x12\x1f\n" +
+	"\vhas_journal\x18\x0f \x01(\bR\n" +
+	"hasJournal\"6\n" +
 	"\n" +
 	"Checkpoint\x12\x14\n" +
 	"\x05token\x18\x01 \x01(\tR\x05token\x12\x12\n" +
@@ -1327,7 +1365,7 @@ const file_wakeline_v1_worker_proto_rawDesc = "" +
 	"\rlease_seconds\x18\x03 \x01(\x01R\fleaseSeconds\x1aQ\n" +
 	"\rRefusalsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\rR\x03key\x12*\n" +
-	"\x05value\x18\x02 \x01(\v2\x14.wakeline.v1.RefusalR\x05value:\x028\x01\"\xe5\x02\n" +
+	"\x05value\x18\x02 \x01(\v2\x14.wakeline.v1.RefusalR\x05value:\x028\x01\"\xc1\x03\n" +
 	"\aOutcome\x12\x14\n" +
 	"\x05token\x18\x01 \x01(\tR\x05token\x12,\n" +
 	"\x04kind\x18\x02 \x01(\x0e2\x18.wakeline.v1.OutcomeKindR\x04kind\x12\x16\n" +
@@ -1340,7 +1378,11 @@ const file_wakeline_v1_worker_proto_rawDesc = "" +
 	"outputSize\x121\n" +
 	"\bprogress\x18\t \x01(\v2\x15.wakeline.v1.ProgressR\bprogress\x12\x14\n" +
 	"\x05needs\x18\n" +
-	" \x03(\tR\x05needs\"]\n" +
+	" \x03(\tR\x05needs\x127\n" +
+	"\n" +
+	"suspension\x18\v \x01(\v2\x17.wakeline.v1.SuspensionR\n" +
+	"suspension\x12!\n" +
+	"\ffailed_entry\x18\f \x01(\rR\vfailedEntry\"]\n" +
 	"\aRegrant\x12\x19\n" +
 	"\bclaim_id\x18\x01 \x01(\x04R\aclaimId\x12\x14\n" +
 	"\x05slots\x18\x02 \x01(\rR\x05slots\x12!\n" +
@@ -1366,7 +1408,7 @@ const file_wakeline_v1_worker_proto_rawDesc = "" +
 	"\x14LEASE_STATUS_RENEWED\x10\x01\x12\x15\n" +
 	"\x11LEASE_STATUS_LOST\x10\x02\x12\x17\n" +
 	"\x13LEASE_STATUS_CANCEL\x10\x03\x12\x18\n" +
-	"\x14LEASE_STATUS_TIMEOUT\x10\x04*\xab\x02\n" +
+	"\x14LEASE_STATUS_TIMEOUT\x10\x04*\xc7\x02\n" +
 	"\vOutcomeKind\x12\x1c\n" +
 	"\x18OUTCOME_KIND_UNSPECIFIED\x10\x00\x12\x1a\n" +
 	"\x16OUTCOME_KIND_SUCCEEDED\x10\x01\x12\x17\n" +
@@ -1377,7 +1419,9 @@ const file_wakeline_v1_worker_proto_rawDesc = "" +
 	"\x18OUTCOME_KIND_HANDED_BACK\x10\x06\x12\x1c\n" +
 	"\x18OUTCOME_KIND_UNDECODABLE\x10\a\x12\x1a\n" +
 	"\x16OUTCOME_KIND_CANCELLED\x10\b\x12!\n" +
-	"\x1dOUTCOME_KIND_OUTPUT_TOO_LARGE\x10\t*w\n" +
+	"\x1dOUTCOME_KIND_OUTPUT_TOO_LARGE\x10\t\x12\x1a\n" +
+	"\x16OUTCOME_KIND_SUSPENDED\x10\n" +
+	"*w\n" +
 	"\aVerdict\x12\x17\n" +
 	"\x13VERDICT_UNSPECIFIED\x10\x00\x12\x14\n" +
 	"\x10VERDICT_RECORDED\x10\x01\x12\x15\n" +
@@ -1430,7 +1474,8 @@ var file_wakeline_v1_worker_proto_goTypes = []any{
 	(*Origin)(nil),            // 21: wakeline.v1.Origin
 	(*Progress)(nil),          // 22: wakeline.v1.Progress
 	(*Failure)(nil),           // 23: wakeline.v1.Failure
-	(*Refusal)(nil),           // 24: wakeline.v1.Refusal
+	(*Suspension)(nil),        // 24: wakeline.v1.Suspension
+	(*Refusal)(nil),           // 25: wakeline.v1.Refusal
 }
 var file_wakeline_v1_worker_proto_depIdxs = []int32{
 	20, // 0: wakeline.v1.Declaration.retry:type_name -> wakeline.v1.RetryPolicy
@@ -1446,26 +1491,27 @@ var file_wakeline_v1_worker_proto_depIdxs = []int32{
 	1,  // 10: wakeline.v1.Outcome.kind:type_name -> wakeline.v1.OutcomeKind
 	23, // 11: wakeline.v1.Outcome.failure:type_name -> wakeline.v1.Failure
 	22, // 12: wakeline.v1.Outcome.progress:type_name -> wakeline.v1.Progress
-	12, // 13: wakeline.v1.ReportRequest.outcomes:type_name -> wakeline.v1.Outcome
-	13, // 14: wakeline.v1.ReportRequest.regrant:type_name -> wakeline.v1.Regrant
-	2,  // 15: wakeline.v1.ReportResponse.verdicts:type_name -> wakeline.v1.Verdict
-	19, // 16: wakeline.v1.ReportResponse.refusals:type_name -> wakeline.v1.ReportResponse.RefusalsEntry
-	8,  // 17: wakeline.v1.ReportResponse.claimed:type_name -> wakeline.v1.ClaimResponse
-	24, // 18: wakeline.v1.HeartbeatResponse.RefusalsEntry.value:type_name -> wakeline.v1.Refusal
-	24, // 19: wakeline.v1.ReportResponse.RefusalsEntry.value:type_name -> wakeline.v1.Refusal
-	5,  // 20: wakeline.v1.WorkerService.Claim:input_type -> wakeline.v1.ClaimRequest
-	10, // 21: wakeline.v1.WorkerService.Heartbeat:input_type -> wakeline.v1.HeartbeatRequest
-	14, // 22: wakeline.v1.WorkerService.Report:input_type -> wakeline.v1.ReportRequest
-	16, // 23: wakeline.v1.WorkerService.Hints:input_type -> wakeline.v1.HintsRequest
-	8,  // 24: wakeline.v1.WorkerService.Claim:output_type -> wakeline.v1.ClaimResponse
-	11, // 25: wakeline.v1.WorkerService.Heartbeat:output_type -> wakeline.v1.HeartbeatResponse
-	15, // 26: wakeline.v1.WorkerService.Report:output_type -> wakeline.v1.ReportResponse
-	17, // 27: wakeline.v1.WorkerService.Hints:output_type -> wakeline.v1.HintsResponse
-	24, // [24:28] is the sub-list for method output_type
-	20, // [20:24] is the sub-list for method input_type
-	20, // [20:20] is the sub-list for extension type_name
-	20, // [20:20] is the sub-list for extension extendee
-	0,  // [0:20] is the sub-list for field type_name
+	24, // 13: wakeline.v1.Outcome.suspension:type_name -> wakeline.v1.Suspension
+	12, // 14: wakeline.v1.ReportRequest.outcomes:type_name -> wakeline.v1.Outcome
+	13, // 15: wakeline.v1.ReportRequest.regrant:type_name -> wakeline.v1.Regrant
+	2,  // 16: wakeline.v1.ReportResponse.verdicts:type_name -> wakeline.v1.Verdict
+	19, // 17: wakeline.v1.ReportResponse.refusals:type_name -> wakeline.v1.ReportResponse.RefusalsEntry
+	8,  // 18: wakeline.v1.ReportResponse.claimed:type_name -> wakeline.v1.ClaimResponse
+	25, // 19: wakeline.v1.HeartbeatResponse.RefusalsEntry.value:type_name -> wakeline.v1.Refusal
+	25, // 20: wakeline.v1.ReportResponse.RefusalsEntry.value:type_name -> wakeline.v1.Refusal
+	5,  // 21: wakeline.v1.WorkerService.Claim:input_type -> wakeline.v1.ClaimRequest
+	10, // 22: wakeline.v1.WorkerService.Heartbeat:input_type -> wakeline.v1.HeartbeatRequest
+	14, // 23: wakeline.v1.WorkerService.Report:input_type -> wakeline.v1.ReportRequest
+	16, // 24: wakeline.v1.WorkerService.Hints:input_type -> wakeline.v1.HintsRequest
+	8,  // 25: wakeline.v1.WorkerService.Claim:output_type -> wakeline.v1.ClaimResponse
+	11, // 26: wakeline.v1.WorkerService.Heartbeat:output_type -> wakeline.v1.HeartbeatResponse
+	15, // 27: wakeline.v1.WorkerService.Report:output_type -> wakeline.v1.ReportResponse
+	17, // 28: wakeline.v1.WorkerService.Hints:output_type -> wakeline.v1.HintsResponse
+	25, // [25:29] is the sub-list for method output_type
+	21, // [21:25] is the sub-list for method input_type
+	21, // [21:21] is the sub-list for extension type_name
+	21, // [21:21] is the sub-list for extension extendee
+	0,  // [0:21] is the sub-list for field type_name
 }
 
 func init() { file_wakeline_v1_worker_proto_init() }

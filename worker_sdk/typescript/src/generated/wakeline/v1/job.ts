@@ -114,6 +114,14 @@ export interface GetJobResponse {
   timeline: Transition[];
   historyOff: boolean;
   waitingFor: string;
+  waits: Wait[];
+}
+
+export interface Wait {
+  kind: string;
+  name: string;
+  until: number;
+  subjobsLeft: number;
 }
 
 export interface GetPayloadRequest {
@@ -1445,7 +1453,7 @@ export const GetJobRequest: MessageFns<GetJobRequest> = {
 };
 
 function createBaseGetJobResponse(): GetJobResponse {
-  return { job: undefined, timeline: [], historyOff: false, waitingFor: "" };
+  return { job: undefined, timeline: [], historyOff: false, waitingFor: "", waits: [] };
 }
 
 export const GetJobResponse: MessageFns<GetJobResponse> = {
@@ -1461,6 +1469,9 @@ export const GetJobResponse: MessageFns<GetJobResponse> = {
     }
     if (message.waitingFor !== "") {
       writer.uint32(34).string(message.waitingFor);
+    }
+    for (const v of message.waits) {
+      Wait.encode(v!, writer.uint32(42).fork()).join();
     }
     return writer;
   },
@@ -1510,6 +1521,14 @@ export const GetJobResponse: MessageFns<GetJobResponse> = {
             message.waitingFor = reader.string();
             continue;
           }
+          case 5: {
+            if (tag !== 42) {
+              break;
+            }
+
+            message.waits.push(Wait.decode(reader, reader.uint32()));
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -1531,6 +1550,98 @@ export const GetJobResponse: MessageFns<GetJobResponse> = {
     message.timeline = object.timeline?.map((e) => Transition.fromPartial(e)) || [];
     message.historyOff = object.historyOff ?? false;
     message.waitingFor = object.waitingFor ?? "";
+    message.waits = object.waits?.map((e) => Wait.fromPartial(e)) || [];
+    return message;
+  },
+};
+
+function createBaseWait(): Wait {
+  return { kind: "", name: "", until: 0, subjobsLeft: 0 };
+}
+
+export const Wait: MessageFns<Wait> = {
+  encode(message: Wait, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.kind !== "") {
+      writer.uint32(10).string(message.kind);
+    }
+    if (message.name !== "") {
+      writer.uint32(18).string(message.name);
+    }
+    if (message.until !== 0) {
+      writer.uint32(25).double(message.until);
+    }
+    if (message.subjobsLeft !== 0) {
+      writer.uint32(32).uint32(message.subjobsLeft);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): Wait {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseWait();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.kind = reader.string();
+            continue;
+          }
+          case 2: {
+            if (tag !== 18) {
+              break;
+            }
+
+            message.name = reader.string();
+            continue;
+          }
+          case 3: {
+            if (tag !== 25) {
+              break;
+            }
+
+            message.until = reader.double();
+            continue;
+          }
+          case 4: {
+            if (tag !== 32) {
+              break;
+            }
+
+            message.subjobsLeft = reader.uint32();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<Wait>): Wait {
+    return Wait.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<Wait>): Wait {
+    const message = createBaseWait();
+    message.kind = object.kind ?? "";
+    message.name = object.name ?? "";
+    message.until = object.until ?? 0;
+    message.subjobsLeft = object.subjobsLeft ?? 0;
     return message;
   },
 };

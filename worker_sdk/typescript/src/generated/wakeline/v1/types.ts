@@ -70,11 +70,18 @@ export interface Origin {
   step: string;
   hasParents: boolean;
   headers: { [key: string]: string };
+  ownerId: string;
+  ownerEntry: string;
 }
 
 export interface Origin_HeadersEntry {
   key: string;
   value: string;
+}
+
+export interface Suspension {
+  entries: number[];
+  emitted: bigint;
 }
 
 export interface Transition {
@@ -504,7 +511,16 @@ export const Refusal: MessageFns<Refusal> = {
 };
 
 function createBaseOrigin(): Origin {
-  return { scheduleId: "", tick: 0, workflowId: "", step: "", hasParents: false, headers: {} };
+  return {
+    scheduleId: "",
+    tick: 0,
+    workflowId: "",
+    step: "",
+    hasParents: false,
+    headers: {},
+    ownerId: "",
+    ownerEntry: "",
+  };
 }
 
 export const Origin: MessageFns<Origin> = {
@@ -527,6 +543,12 @@ export const Origin: MessageFns<Origin> = {
     globalThis.Object.entries(message.headers).forEach(([key, value]: [string, string]) => {
       Origin_HeadersEntry.encode({ key: key as any, value }, writer.uint32(50).fork()).join();
     });
+    if (message.ownerId !== "") {
+      writer.uint32(58).string(message.ownerId);
+    }
+    if (message.ownerEntry !== "") {
+      writer.uint32(66).string(message.ownerEntry);
+    }
     return writer;
   },
 
@@ -594,6 +616,22 @@ export const Origin: MessageFns<Origin> = {
             }
             continue;
           }
+          case 7: {
+            if (tag !== 58) {
+              break;
+            }
+
+            message.ownerId = reader.string();
+            continue;
+          }
+          case 8: {
+            if (tag !== 66) {
+              break;
+            }
+
+            message.ownerEntry = reader.string();
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -625,6 +663,8 @@ export const Origin: MessageFns<Origin> = {
       },
       {},
     );
+    message.ownerId = object.ownerId ?? "";
+    message.ownerEntry = object.ownerEntry ?? "";
     return message;
   },
 };
@@ -692,6 +732,90 @@ export const Origin_HeadersEntry: MessageFns<Origin_HeadersEntry> = {
     const message = createBaseOrigin_HeadersEntry();
     message.key = object.key ?? "";
     message.value = object.value ?? "";
+    return message;
+  },
+};
+
+function createBaseSuspension(): Suspension {
+  return { entries: [], emitted: 0n };
+}
+
+export const Suspension: MessageFns<Suspension> = {
+  encode(message: Suspension, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.entries.length !== 0) {
+      writer.uint32(10).fork();
+      for (const v of message.entries) {
+        writer.uint32(v);
+      }
+      writer.join();
+    }
+    if (message.emitted !== 0n) {
+      if (BigInt.asUintN(64, message.emitted) !== message.emitted) {
+        throw new globalThis.Error("value provided for field message.emitted of type uint64 too large");
+      }
+      writer.uint32(16).uint64(message.emitted);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): Suspension {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseSuspension();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag === 8) {
+              message.entries.push(reader.uint32());
+
+              continue;
+            }
+
+            if (tag === 10) {
+              const end2 = reader.uint32() + reader.pos;
+              while (reader.pos < end2) {
+                message.entries.push(reader.uint32());
+              }
+
+              continue;
+            }
+
+            break;
+          }
+          case 2: {
+            if (tag !== 16) {
+              break;
+            }
+
+            message.emitted = reader.uint64() as bigint;
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<Suspension>): Suspension {
+    return Suspension.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<Suspension>): Suspension {
+    const message = createBaseSuspension();
+    message.entries = object.entries?.map((e) => e) || [];
+    message.emitted = (object.emitted !== undefined && object.emitted !== null) ? BigInt(object.emitted) : 0n;
     return message;
   },
 };

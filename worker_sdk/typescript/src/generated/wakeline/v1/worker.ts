@@ -3,7 +3,7 @@
 
 /* eslint-disable */
 import { BinaryReader, BinaryWriter } from "@bufbuild/protobuf/wire";
-import { Failure, Origin, Progress, Refusal, RetryPolicy } from "./types.js";
+import { Failure, Origin, Progress, Refusal, RetryPolicy, Suspension } from "./types.js";
 
 export const protobufPackage = "wakeline.v1";
 
@@ -32,6 +32,7 @@ export const OutcomeKind = {
   UNDECODABLE: 7,
   CANCELLED: 8,
   OUTPUT_TOO_LARGE: 9,
+  SUSPENDED: 10,
 } as const;
 
 export type OutcomeKind = typeof OutcomeKind[keyof typeof OutcomeKind];
@@ -47,6 +48,7 @@ export namespace OutcomeKind {
   export type UNDECODABLE = typeof OutcomeKind.UNDECODABLE;
   export type CANCELLED = typeof OutcomeKind.CANCELLED;
   export type OUTPUT_TOO_LARGE = typeof OutcomeKind.OUTPUT_TOO_LARGE;
+  export type SUSPENDED = typeof OutcomeKind.SUSPENDED;
 }
 
 export const Verdict = { UNSPECIFIED: 0, RECORDED: 1, DUPLICATE: 2, STALE: 3, REFUSED: 4 } as const;
@@ -76,6 +78,7 @@ export interface Hello {
   schedules: string[];
   claimId: bigint;
   reads: string[];
+  keepsJournals: boolean;
 }
 
 export interface ClaimRequest {
@@ -99,6 +102,7 @@ export interface Lease {
   tags: string[];
   enqueuedAt: number;
   isLastAttempt: boolean;
+  hasJournal: boolean;
 }
 
 export interface Checkpoint {
@@ -147,6 +151,8 @@ export interface Outcome {
   outputSize: bigint;
   progress: Progress | undefined;
   needs: string[];
+  suspension: Suspension | undefined;
+  failedEntry: number;
 }
 
 export interface Regrant {
@@ -263,7 +269,17 @@ export const Declaration: MessageFns<Declaration> = {
 };
 
 function createBaseHello(): Hello {
-  return { workerId: "", jobs: [], queues: [], concurrency: 0, weights: [], schedules: [], claimId: 0n, reads: [] };
+  return {
+    workerId: "",
+    jobs: [],
+    queues: [],
+    concurrency: 0,
+    weights: [],
+    schedules: [],
+    claimId: 0n,
+    reads: [],
+    keepsJournals: false,
+  };
 }
 
 export const Hello: MessageFns<Hello> = {
@@ -298,6 +314,9 @@ export const Hello: MessageFns<Hello> = {
     }
     for (const v of message.reads) {
       writer.uint32(66).string(v!);
+    }
+    if (message.keepsJournals !== false) {
+      writer.uint32(72).bool(message.keepsJournals);
     }
     return writer;
   },
@@ -389,6 +408,14 @@ export const Hello: MessageFns<Hello> = {
             message.reads.push(reader.string());
             continue;
           }
+          case 9: {
+            if (tag !== 72) {
+              break;
+            }
+
+            message.keepsJournals = reader.bool();
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -414,6 +441,7 @@ export const Hello: MessageFns<Hello> = {
     message.schedules = object.schedules?.map((e) => e) || [];
     message.claimId = (object.claimId !== undefined && object.claimId !== null) ? BigInt(object.claimId) : 0n;
     message.reads = object.reads?.map((e) => e) || [];
+    message.keepsJournals = object.keepsJournals ?? false;
     return message;
   },
 };
@@ -513,6 +541,7 @@ function createBaseLease(): Lease {
     tags: [],
     enqueuedAt: 0,
     isLastAttempt: false,
+    hasJournal: false,
   };
 }
 
@@ -559,6 +588,9 @@ export const Lease: MessageFns<Lease> = {
     }
     if (message.isLastAttempt !== false) {
       writer.uint32(112).bool(message.isLastAttempt);
+    }
+    if (message.hasJournal !== false) {
+      writer.uint32(120).bool(message.hasJournal);
     }
     return writer;
   },
@@ -688,6 +720,14 @@ export const Lease: MessageFns<Lease> = {
             message.isLastAttempt = reader.bool();
             continue;
           }
+          case 15: {
+            if (tag !== 120) {
+              break;
+            }
+
+            message.hasJournal = reader.bool();
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -721,6 +761,7 @@ export const Lease: MessageFns<Lease> = {
     message.tags = object.tags?.map((e) => e) || [];
     message.enqueuedAt = object.enqueuedAt ?? 0;
     message.isLastAttempt = object.isLastAttempt ?? false;
+    message.hasJournal = object.hasJournal ?? false;
     return message;
   },
 };
@@ -1228,6 +1269,8 @@ function createBaseOutcome(): Outcome {
     outputSize: 0n,
     progress: undefined,
     needs: [],
+    suspension: undefined,
+    failedEntry: 0,
   };
 }
 
@@ -1265,6 +1308,12 @@ export const Outcome: MessageFns<Outcome> = {
     }
     for (const v of message.needs) {
       writer.uint32(82).string(v!);
+    }
+    if (message.suspension !== undefined) {
+      Suspension.encode(message.suspension, writer.uint32(90).fork()).join();
+    }
+    if (message.failedEntry !== 0) {
+      writer.uint32(96).uint32(message.failedEntry);
     }
     return writer;
   },
@@ -1362,6 +1411,22 @@ export const Outcome: MessageFns<Outcome> = {
             message.needs.push(reader.string());
             continue;
           }
+          case 11: {
+            if (tag !== 90) {
+              break;
+            }
+
+            message.suspension = Suspension.decode(reader, reader.uint32());
+            continue;
+          }
+          case 12: {
+            if (tag !== 96) {
+              break;
+            }
+
+            message.failedEntry = reader.uint32();
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -1395,6 +1460,10 @@ export const Outcome: MessageFns<Outcome> = {
       ? Progress.fromPartial(object.progress)
       : undefined;
     message.needs = object.needs?.map((e) => e) || [];
+    message.suspension = (object.suspension !== undefined && object.suspension !== null)
+      ? Suspension.fromPartial(object.suspension)
+      : undefined;
+    message.failedEntry = object.failedEntry ?? 0;
     return message;
   },
 };
