@@ -18,6 +18,7 @@ from wakeline.client.enqueueing.enqueue import Call
 from wakeline.client.job import Job
 from wakeline.client.jobs.failures import JobCancelled, JobFailed
 from wakeline.client.jobs.handle import Handle
+from wakeline.client.jobs.live_output import OutputItem, OutputStream
 from wakeline.client.jobs.parents import Parent
 from wakeline.client.workflows.builder import Step, Steps, Workflow
 from wakeline.client.workflows.handle import WorkflowHandle
@@ -81,7 +82,9 @@ __all__ = [
     "NotFound",
     "ObserverStatus",
     "Origin",
+    "OutputItem",
     "OutputMismatch",
+    "OutputStream",
     "Parent",
     "Progress",
     "QueueSettings",

@@ -6,6 +6,7 @@ from wakeline.transport.express import Express
 from wakeline.transport.freeze_detector import FreezeDetector
 from wakeline.v1.admin_pb2_grpc import AdminServiceStub
 from wakeline.v1.job_pb2_grpc import JobServiceStub
+from wakeline.v1.journal_pb2_grpc import JournalServiceStub
 from wakeline.v1.queue_pb2_grpc import QueueServiceStub
 from wakeline.v1.schedule_pb2_grpc import ScheduleServiceStub
 from wakeline.v1.workflow_pb2_grpc import WorkflowServiceStub
@@ -23,6 +24,7 @@ class Stubs:
         self.jobs = JobServiceStub(self.channel)
         self.express = Express(self.jobs, ATTEMPT_TIMEOUT)
         self.admin = AdminServiceStub(self.channel)
+        self.journal = JournalServiceStub(self.channel)
         self.queues = QueueServiceStub(self.channel)
         self.schedules = ScheduleServiceStub(self.channel)
         self.workflows = WorkflowServiceStub(self.channel)

@@ -5,8 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import replace
 from datetime import timedelta
-from typing import Any, Generic, Protocol, TypeVar
+from typing import Any, Generic, Protocol, TypeVar, overload
 
+from wakeline.client.jobs import signals
+from wakeline.client.jobs.live_output import OutputStream
 from wakeline.client.jobs.parents import Parent, list_parents, read_parent
 from wakeline.client.jobs.read_ahead import ReadAhead
 from wakeline.client.jobs.waiting import relay_patience, wait_for_job
@@ -21,6 +23,7 @@ from wakeline.transport.rpc import Method, Request, Response, Rpc
 from wakeline.v1 import job_pb2
 
 T = TypeVar("T", covariant=True)
+V = TypeVar("V")
 
 
 class Client(Connected, Protocol):
@@ -64,6 +67,20 @@ class Handle(Generic[T]):
     async def aresult(self, timeout: float | timedelta | None = None) -> T:
         return await arun(self._result(timeout))
 
+    @overload
+    def stream(self, kind: type[V], *, after: int = 0) -> OutputStream[V]: ...
+
+    @overload
+    def stream(self, kind: Any = ..., *, after: int = 0) -> OutputStream[Any]: ...
+
+    def stream(self, kind: Any = Any, *, after: int = 0) -> OutputStream[Any]:
+        """What the job emits after a position, old and then live, for `for` or `async for`.
+
+        Values are rebuilt as `kind`. The loop outlasts restarts of the broker, and ends when the
+        job has succeeded. Otherwise it raises JobFailed or JobCancelled after the last item.
+        """
+        return OutputStream(self._app, self.id, kind, after, self._expected)
+
     def parents(self) -> Listing[Parent[Any]]:
         """Lists the jobs that it waits for, with their outputs as plain JSON values."""
         return list_parents(self._app, self.id, lambda each: [read_parent(each, decode_plain)])
@@ -89,6 +106,13 @@ class Handle(Generic[T]):
         response = yield from self._rpc(lambda s: s.jobs.CancelJob, request, action=True)
         return JobStatus.from_proto(response.job)
 
+    def _send_signal(self, name: str, value: object = None) -> Procedure[None]:
+        """Commits a value, which is kept until the job receives it by this name.
+
+        Raises Refused if the job has ended, or JobNotFound.
+        """
+        return signals.send_signal(self._app.connection, self.id, name, value, self._expected)
+
     def _payload(self) -> Procedure[Any]:
         """The arguments as plain values, bytes for other content, or None once it is purged."""
         request = job_pb2.GetPayloadRequest(id=self.id)
@@ -100,6 +124,7 @@ class Handle(Generic[T]):
 
     status, astatus = twins(_status)
     cancel, acancel = twins(_cancel)
+    send_signal, asend_signal = twins(_send_signal)
     payload, apayload = twins(_payload)
 
     def _rpc(

@@ -60,7 +60,7 @@ def _wait(poller: Poller, job_id: str, relay: Patience | None) -> Procedure[Endi
             except JobNotFound:
                 if relay is None:
                     raise
-                yield from _wait_for_relay(poller, job_id, relay)
+                yield from wait_for_relay(poller, job_id, relay)
                 continue
             state = State.from_proto(response.job.state)
             if response.job.ended_at if state is State.UNKNOWN else state.terminal:
@@ -86,7 +86,7 @@ def _poll(poller: Poller, job_id: str, blocked: BlockedJobs) -> Rpc[WaitJobRespo
     return poller.rpc(lambda s: s.jobs.WaitJob, request, _POLL_TIMEOUT, JobNotFound)
 
 
-def _wait_for_relay(poller: Poller, job_id: str, relay: Patience) -> Procedure[None]:
+def wait_for_relay(poller: Poller, job_id: str, relay: Patience) -> Procedure[None]:
     absent = (
         f"job {job_id} is not at the broker: its transaction is open or was rolled "
         "back, no relay took its row, or it was purged"
