@@ -12,6 +12,7 @@ from wakeline_broker.core.refusal import invalid
 from wakeline_broker.operations import scope
 from wakeline_broker.operations.caller import Caller
 from wakeline_broker.operations.permissions import needs
+from wakeline_broker.shell import cancels
 from wakeline_broker.shell.claiming.carrying import Regrant
 from wakeline_broker.shell.claiming.leasing import WorkerKind
 from wakeline_broker.shell.hints import Work
@@ -81,6 +82,12 @@ def claim(
 def heartbeat(caller: Caller, beats: Sequence[Beat], size: int) -> Awaitable[list[LeaseStatus]]:
     """Queues the beats before it returns. Their worker's id must come from `Caller.own_id`."""
     return caller.broker.leases.heartbeat(beats, size)
+
+
+@needs(Permission.WORK)
+def nudges(caller: Caller, worker_id: str) -> AsyncGenerator[None, None]:
+    """Yields whenever the worker should send a heartbeat, to hear of a cancel."""
+    return cancels.nudges(caller.runtime.hints, caller.own_id("worker_id", worker_id))
 
 
 @needs(Permission.WORK)

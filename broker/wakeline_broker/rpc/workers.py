@@ -1,7 +1,7 @@
 """WorkerService."""
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable
 from contextlib import aclosing
 from functools import partial
 
@@ -21,7 +21,27 @@ class WorkerService(Service):
     async def Heartbeat(self, requests: AsyncIterator[pb.HeartbeatRequest]) -> None:
         filler = partial(pb.HeartbeatResponse, lease_seconds=self.caller.runtime.lease_seconds)
         responses = Responses(self.context, filler)
-        await self.streams.answer_each(requests, partial(begin_heartbeat, self.caller), responses)
+        nudging: list[asyncio.Task[None]] = []
+
+        async def forward(nudges: AsyncGenerator[None, None]) -> None:
+            async with aclosing(nudges):
+                async for _ in nudges:
+                    await responses.send(filler(beat_now=True))
+
+        def begin(
+            request: pb.HeartbeatRequest,
+        ) -> Callable[[], Awaitable[pb.HeartbeatResponse]] | None:
+            if request.takes_nudges and not nudging:
+                nudges = workers.nudges(self.caller, request.worker_id)
+                nudging.append(asyncio.create_task(forward(nudges)))
+            return begin_heartbeat(self.caller, request)
+
+        try:
+            await self.streams.answer_each(requests, begin, responses)
+        finally:
+            for task in nudging:
+                task.cancel()
+            await asyncio.gather(*nudging, return_exceptions=True)
 
     def while_Heartbeat_waits(self, request: pb.HeartbeatRequest) -> asyncio.Task[None]:
         """Renew its leases, since the heartbeats behind it are not read."""

@@ -23,6 +23,11 @@ WorkListener = Callable[[Work | None], None]
 EndingListener = Callable[[Collection[int] | None], None]
 """Hears the seqs of jobs that have ended. None means that another broker may have ended any."""
 
+TopicListener = Callable[[], None]
+
+# Topics travel between brokers among the names of queues, which hold no control characters.
+_TOPIC_MARK = "\x01"
+
 
 class Hints:
     def __init__(self) -> None:
@@ -30,6 +35,7 @@ class Hints:
         self._listeners: dict[WorkListener, None] = {}
         self._ending_listeners: dict[EndingListener, None] = {}
         self._wakeups: dict[Wakeup, None] = {}
+        self._topics: dict[str, dict[TopicListener, None]] = {}
 
     async def open(self, store: Store) -> None:
         if isinstance(store, WakeUpHints):
@@ -46,6 +52,23 @@ class Hints:
         if self._channel:
             self._channel.send({queue for queue, _ in work or ()})
 
+    def publish(self, topics: Collection[str]) -> None:
+        """Announce a commit to those on any broker who listen for these topics."""
+        self._tell_topics(topics)
+        if self._channel and topics:
+            self._channel.send([_TOPIC_MARK + topic for topic in topics])
+
+    @contextmanager
+    def on_topic(self, topic: str, listener: TopicListener) -> Iterator[None]:
+        """Like any hint it can be lost, and it is also called when hints may have been."""
+        listeners = self._topics.setdefault(topic, {})
+        try:
+            with _listed(listeners, listener):
+                yield
+        finally:
+            if not listeners:
+                del self._topics[topic]
+
     def on_work(self, listener: WorkListener) -> AbstractContextManager[None]:
         return _listed(self._listeners, listener)
 
@@ -55,9 +78,19 @@ class Hints:
     def on_commit(self, wakeup: Wakeup) -> AbstractContextManager[None]:
         return _listed(self._wakeups, wakeup)
 
-    def _hear(self, queues: Collection[str] | None) -> None:
-        self._wake(None if queues is None else anything_in(queues))
+    def _hear(self, names: Collection[str] | None) -> None:
+        if names is None:
+            self._wake(None)
+            self._tell_topics(self._topics)
+        else:
+            self._wake(anything_in(name for name in names if not name.startswith(_TOPIC_MARK)))
+            self._tell_topics(name[1:] for name in names if name.startswith(_TOPIC_MARK))
         self._tell_ended(None)
+
+    def _tell_topics(self, topics: Iterable[str]) -> None:
+        for topic in topics:
+            for listener in self._topics.get(topic, ()):
+                listener()
 
     def _tell_ended(self, seqs: Collection[int] | None) -> None:
         for listener in self._ending_listeners:

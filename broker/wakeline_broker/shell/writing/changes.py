@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
 from wakeline_broker.contract import TERMINAL, Audit, Change, Job, NewJob, State
+from wakeline_broker.shell import cancels
 from wakeline_broker.shell.hints import Work, anything_in
 from wakeline_broker.shell.runtime import Runtime
 
@@ -22,7 +23,8 @@ async def apply(
     return applied
 
 
-def announce(runtime: Runtime, changes: Iterable[Change]) -> None:
+def announce(runtime: Runtime, changes: Sequence[Change]) -> None:
+    cancels.announce(runtime.hints, (change.after for change in changes))
     moves = [change for change in changes if change.reason]
     runtime.stats.moved(moves, runtime.now())
     by_state: defaultdict[State, list[Job]] = defaultdict(list)

@@ -473,7 +473,12 @@ class HeartbeatRequest(google.protobuf.message.Message):
 
     WORKER_ID_FIELD_NUMBER: builtins.int
     BEATS_FIELD_NUMBER: builtins.int
+    TAKES_NUDGES_FIELD_NUMBER: builtins.int
     worker_id: builtins.str
+    takes_nudges: builtins.bool
+    """Optional: asks for HeartbeatResponse.beat_now on this stream. Send it as soon as the stream
+    opens, even with no beats.
+    """
     @property
     def beats(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Beat]:
         """At most 10,000."""
@@ -483,8 +488,9 @@ class HeartbeatRequest(google.protobuf.message.Message):
         *,
         worker_id: builtins.str = ...,
         beats: collections.abc.Iterable[global___Beat] | None = ...,
+        takes_nudges: builtins.bool = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["beats", b"beats", "worker_id", b"worker_id"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["beats", b"beats", "takes_nudges", b"takes_nudges", "worker_id", b"worker_id"]) -> None: ...
 
 global___HeartbeatRequest = HeartbeatRequest
 
@@ -515,8 +521,13 @@ class HeartbeatResponse(google.protobuf.message.Message):
     STATUSES_FIELD_NUMBER: builtins.int
     REFUSALS_FIELD_NUMBER: builtins.int
     LEASE_SECONDS_FIELD_NUMBER: builtins.int
+    BEAT_NOW_FIELD_NUMBER: builtins.int
     lease_seconds: builtins.float
     """How long the renewed leases last."""
+    beat_now: builtins.bool
+    """Only after takes_nudges, and without statuses: one of your jobs may have been cancelled. Name
+    all your leases now or, if a heartbeat is unanswered, straight after its answer.
+    """
     @property
     def statuses(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[global___LeaseStatus.ValueType]:
         """One for each beat, in order."""
@@ -531,8 +542,9 @@ class HeartbeatResponse(google.protobuf.message.Message):
         statuses: collections.abc.Iterable[global___LeaseStatus.ValueType] | None = ...,
         refusals: collections.abc.Mapping[builtins.int, wakeline.v1.types_pb2.Refusal] | None = ...,
         lease_seconds: builtins.float = ...,
+        beat_now: builtins.bool = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["lease_seconds", b"lease_seconds", "refusals", b"refusals", "statuses", b"statuses"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["beat_now", b"beat_now", "lease_seconds", b"lease_seconds", "refusals", b"refusals", "statuses", b"statuses"]) -> None: ...
 
 global___HeartbeatResponse = HeartbeatResponse
 

@@ -17,11 +17,12 @@ interface Beat {
   checkpoint: Entry["checkpoint"];
 }
 
-/** Names every lease each third of a lease. A checkpoint goes at once. */
+/** Names every lease each third of a lease, and when nudged. A checkpoint goes at once. */
 export class Heartbeats extends Stream<HeartbeatRequest> {
   readonly #sent: Beat[][] = [];
   #unsaved = new Set<Entry>();
   #due = true;
+  #wantsNudges = true;
   #timer: NodeJS.Timeout | undefined;
   #interval = 0;
   #patience: NodeJS.Timeout | undefined;
@@ -40,6 +41,11 @@ export class Heartbeats extends Stream<HeartbeatRequest> {
 
   protected *requests(): Iterable<HeartbeatRequest> {
     this.#keepTime();
+    const { workerId } = this.link;
+    if (this.#wantsNudges) {
+      this.#wantsNudges = false;
+      yield { workerId, beats: [], takesNudges: true };
+    }
     if (this.#sent.length) return;
     const saving = this.#takeUnsaved();
     const entries = [...(this.#due ? this.ledger.entries.values() : saving)]
@@ -53,13 +59,14 @@ export class Heartbeats extends Stream<HeartbeatRequest> {
         progress,
         checkpoint: checkpoint?.data,
       }));
-      yield { workerId: this.link.workerId, beats };
+      yield { workerId, beats, takesNudges: false };
     }
     this.#awaitAnswer();
   }
 
   protected receive(bytes: Buffer): void {
-    const { statuses, refusals, leaseSeconds } = HeartbeatResponse.decode(bytes);
+    const { statuses, refusals, leaseSeconds, beatNow } = HeartbeatResponse.decode(bytes);
+    if (beatNow) this.#due = true;
     if (!statuses.length) return;
     const { link, ledger } = this;
     link.leaseMs = leaseSeconds * 1000;
@@ -95,6 +102,7 @@ export class Heartbeats extends Stream<HeartbeatRequest> {
     const unanswered = this.#sent.flat().filter(({ checkpoint }) => checkpoint);
     this.#unsaved = new Set([...unanswered.map(({ entry }) => entry), ...this.#unsaved]);
     this.#sent.length = 0;
+    this.#wantsNudges = true;
     this.#due = true;
     this.#awaitAnswer();
   }

@@ -780,6 +780,7 @@ type HeartbeatRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	WorkerId      string                 `protobuf:"bytes,1,opt,name=worker_id,json=workerId,proto3" json:"worker_id,omitempty"`
 	Beats         []*Beat                `protobuf:"bytes,2,rep,name=beats,proto3" json:"beats,omitempty"`
+	TakesNudges   bool                   `protobuf:"varint,3,opt,name=takes_nudges,json=takesNudges,proto3" json:"takes_nudges,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -828,11 +829,19 @@ func (x *HeartbeatRequest) GetBeats() []*Beat {
 	return nil
 }
 
+func (x *HeartbeatRequest) GetTakesNudges() bool {
+	if x != nil {
+		return x.TakesNudges
+	}
+	return false
+}
+
 type HeartbeatResponse struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Statuses      []LeaseStatus          `protobuf:"varint,1,rep,packed,name=statuses,proto3,enum=wakeline.v1.LeaseStatus" json:"statuses,omitempty"`
 	Refusals      map[uint32]*Refusal    `protobuf:"bytes,2,rep,name=refusals,proto3" json:"refusals,omitempty" protobuf_key:"varint,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	LeaseSeconds  float64                `protobuf:"fixed64,3,opt,name=lease_seconds,json=leaseSeconds,proto3" json:"lease_seconds,omitempty"`
+	BeatNow       bool                   `protobuf:"varint,4,opt,name=beat_now,json=beatNow,proto3" json:"beat_now,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -886,6 +895,13 @@ func (x *HeartbeatResponse) GetLeaseSeconds() float64 {
 		return x.LeaseSeconds
 	}
 	return 0
+}
+
+func (x *HeartbeatResponse) GetBeatNow() bool {
+	if x != nil {
+		return x.BeatNow
+	}
+	return false
 }
 
 type Outcome struct {
@@ -1355,14 +1371,16 @@ const file_wakeline_v1_worker_proto_rawDesc = "" +
 	"\n" +
 	"checkpoint\x18\x03 \x01(\fH\x00R\n" +
 	"checkpoint\x88\x01\x01B\r\n" +
-	"\v_checkpoint\"X\n" +
+	"\v_checkpoint\"{\n" +
 	"\x10HeartbeatRequest\x12\x1b\n" +
 	"\tworker_id\x18\x01 \x01(\tR\bworkerId\x12'\n" +
-	"\x05beats\x18\x02 \x03(\v2\x11.wakeline.v1.BeatR\x05beats\"\x8b\x02\n" +
+	"\x05beats\x18\x02 \x03(\v2\x11.wakeline.v1.BeatR\x05beats\x12!\n" +
+	"\ftakes_nudges\x18\x03 \x01(\bR\vtakesNudges\"\xa6\x02\n" +
 	"\x11HeartbeatResponse\x124\n" +
 	"\bstatuses\x18\x01 \x03(\x0e2\x18.wakeline.v1.LeaseStatusR\bstatuses\x12H\n" +
 	"\brefusals\x18\x02 \x03(\v2,.wakeline.v1.HeartbeatResponse.RefusalsEntryR\brefusals\x12#\n" +
-	"\rlease_seconds\x18\x03 \x01(\x01R\fleaseSeconds\x1aQ\n" +
+	"\rlease_seconds\x18\x03 \x01(\x01R\fleaseSeconds\x12\x19\n" +
+	"\bbeat_now\x18\x04 \x01(\bR\abeatNow\x1aQ\n" +
 	"\rRefusalsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\rR\x03key\x12*\n" +
 	"\x05value\x18\x02 \x01(\v2\x14.wakeline.v1.RefusalR\x05value:\x028\x01\"\xc1\x03\n" +

@@ -14,7 +14,7 @@ _SHORTEST_PATIENCE_SECONDS = 5.0
 
 
 class Heartbeats(Stream[pb.HeartbeatRequest, pb.HeartbeatResponse]):
-    """Names every lease each third of a lease. A checkpoint goes at once."""
+    """Names every lease each third of a lease, and when nudged. A checkpoint goes at once."""
 
     method = staticmethod(lambda channel: WorkerServiceStub(channel).Heartbeat)
 
@@ -26,6 +26,7 @@ class Heartbeats(Stream[pb.HeartbeatRequest, pb.HeartbeatResponse]):
         self._dispatcher = dispatcher
         self._renewed_at = -math.inf
         self._asked_at = math.inf
+        self._wants_nudges = True
 
     def is_silent(self, now: float) -> bool:
         """Gives up on an unanswered heartbeat while there is still time to send another."""
@@ -43,7 +44,11 @@ class Heartbeats(Stream[pb.HeartbeatRequest, pb.HeartbeatResponse]):
         if batches:
             self._asked_at = time.monotonic()
         worker_id = self._shared.worker_id
-        return [pb.HeartbeatRequest(worker_id=worker_id, beats=beats) for beats in batches]
+        requests = [pb.HeartbeatRequest(worker_id=worker_id, beats=beats) for beats in batches]
+        if self._wants_nudges:
+            self._wants_nudges = False
+            requests.insert(0, pb.HeartbeatRequest(worker_id=worker_id, takes_nudges=True))
+        return requests
 
     def _pause(self) -> float | None:
         lease = self._connection.lease_seconds
@@ -52,6 +57,10 @@ class Heartbeats(Stream[pb.HeartbeatRequest, pb.HeartbeatResponse]):
         return max(self._renewed_at + lease / 3 - time.monotonic(), 0)
 
     def _receive(self, response: pb.HeartbeatResponse) -> None:
+        if response.beat_now:
+            with self._lock:
+                self._renewed_at = -math.inf
+            self._bell.set()
         if not response.statuses:
             return
         ledger = self._shared.ledger
@@ -65,5 +74,6 @@ class Heartbeats(Stream[pb.HeartbeatRequest, pb.HeartbeatResponse]):
 
     def _reset(self) -> None:
         self._shared.ledger.void_beats()
+        self._wants_nudges = True
         self._renewed_at = -math.inf
         self._asked_at = math.inf

@@ -127,12 +127,14 @@ export interface Beat {
 export interface HeartbeatRequest {
   workerId: string;
   beats: Beat[];
+  takesNudges: boolean;
 }
 
 export interface HeartbeatResponse {
   statuses: LeaseStatus[];
   refusals: { [key: number]: Refusal };
   leaseSeconds: number;
+  beatNow: boolean;
 }
 
 export interface HeartbeatResponse_RefusalsEntry {
@@ -1018,7 +1020,7 @@ export const Beat: MessageFns<Beat> = {
 };
 
 function createBaseHeartbeatRequest(): HeartbeatRequest {
-  return { workerId: "", beats: [] };
+  return { workerId: "", beats: [], takesNudges: false };
 }
 
 export const HeartbeatRequest: MessageFns<HeartbeatRequest> = {
@@ -1028,6 +1030,9 @@ export const HeartbeatRequest: MessageFns<HeartbeatRequest> = {
     }
     for (const v of message.beats) {
       Beat.encode(v!, writer.uint32(18).fork()).join();
+    }
+    if (message.takesNudges !== false) {
+      writer.uint32(24).bool(message.takesNudges);
     }
     return writer;
   },
@@ -1061,6 +1066,14 @@ export const HeartbeatRequest: MessageFns<HeartbeatRequest> = {
             message.beats.push(Beat.decode(reader, reader.uint32()));
             continue;
           }
+          case 3: {
+            if (tag !== 24) {
+              break;
+            }
+
+            message.takesNudges = reader.bool();
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -1080,12 +1093,13 @@ export const HeartbeatRequest: MessageFns<HeartbeatRequest> = {
     const message = createBaseHeartbeatRequest();
     message.workerId = object.workerId ?? "";
     message.beats = object.beats?.map((e) => Beat.fromPartial(e)) || [];
+    message.takesNudges = object.takesNudges ?? false;
     return message;
   },
 };
 
 function createBaseHeartbeatResponse(): HeartbeatResponse {
-  return { statuses: [], refusals: {}, leaseSeconds: 0 };
+  return { statuses: [], refusals: {}, leaseSeconds: 0, beatNow: false };
 }
 
 export const HeartbeatResponse: MessageFns<HeartbeatResponse> = {
@@ -1102,6 +1116,9 @@ export const HeartbeatResponse: MessageFns<HeartbeatResponse> = {
     });
     if (message.leaseSeconds !== 0) {
       writer.uint32(25).double(message.leaseSeconds);
+    }
+    if (message.beatNow !== false) {
+      writer.uint32(32).bool(message.beatNow);
     }
     return writer;
   },
@@ -1156,6 +1173,14 @@ export const HeartbeatResponse: MessageFns<HeartbeatResponse> = {
             message.leaseSeconds = reader.double();
             continue;
           }
+          case 4: {
+            if (tag !== 32) {
+              break;
+            }
+
+            message.beatNow = reader.bool();
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -1184,6 +1209,7 @@ export const HeartbeatResponse: MessageFns<HeartbeatResponse> = {
       {},
     );
     message.leaseSeconds = object.leaseSeconds ?? 0;
+    message.beatNow = object.beatNow ?? false;
     return message;
   },
 };
