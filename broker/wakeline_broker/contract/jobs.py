@@ -94,6 +94,9 @@ class Origin(Struct, frozen=True, omit_defaults=True):
     """The enqueuer's context, such as its trace, by name."""
     aliases: tuple[str, ...] = ()
     """A step's other names, by which a repeat of its workflow may call it."""
+    owner_id: str = ""
+    """The job that gathered or spawned it."""
+    owner_entry: str = ""
 
     @property
     def in_graph(self) -> bool:

@@ -18,7 +18,7 @@ from wakeline_protocol import filters
 
 LEASE_BYTES = 200 + 6 * limits.LABEL_BYTES
 """The most that a lease's message takes, without its payload, its origin and its tags."""
-ORIGIN_BYTES = 100 + limits.LABEL_BYTES + 2 * limits.HEADER_BYTES + 10 * (limits.HEADERS + 2)
+ORIGIN_BYTES = 150 + limits.LABEL_BYTES + 2 * limits.HEADER_BYTES + 10 * (limits.HEADERS + 2)
 TAG_BYTES = 3 + limits.LABEL_BYTES
 
 _PER_TICK = {
@@ -199,4 +199,6 @@ def _origin(source: Origin) -> types_pb2.Origin:
         step=source.step,
         has_parents=source.parents > 0,
         headers=dict(source.headers),
+        owner_id=source.owner_id,
+        owner_entry=source.owner_entry,
     )

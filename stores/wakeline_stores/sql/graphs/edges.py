@@ -23,6 +23,7 @@ from wakeline_stores.sql.database import Database, Row, Session, reads, writes
 from wakeline_stores.sql.dialect import Dialect
 from wakeline_stores.sql.jobs.changes import save
 from wakeline_stores.sql.jobs.rows import STATE, by_seq, state_joins
+from wakeline_stores.sql.subjobs import ends
 
 EDGES_WITH_A_SUCCESS = 1000
 """A wider fan-out is left to `resolve_edges`, so that no outcome waits long for it."""
@@ -65,7 +66,7 @@ async def release_children(
     await db.execute(unmark, seqs, len(seqs))
     changes = await _resolve_rows(db, rows, resolver, now)
     freed = {*succeeded.freed, *(change.after.queue for change in changes if change.reason)}
-    return replace(succeeded, freed=sorted(freed), parents=False)
+    return replace(succeeded, freed=sorted(freed), parents=await ends.any_uncounted(db))
 
 
 async def _resolve_rows(

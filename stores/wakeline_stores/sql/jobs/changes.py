@@ -15,6 +15,7 @@ from wakeline_stores.sql.jobs import entity_changes, requeues
 from wakeline_stores.sql.jobs.failures import FailureWriter
 from wakeline_stores.sql.jobs.moves import TABLES, move
 from wakeline_stores.sql.jobs.rows import STATES, save_details
+from wakeline_stores.sql.subjobs import ends, owners
 
 # What `Change.holds_for` compares, in each table: state, stamp, expiry and id.
 _ID = "(SELECT CAST(id AS text) FROM wl.jobs WHERE seq = t.seq)"
@@ -111,6 +112,8 @@ async def save(db: Session, changes: Sequence[Change], now: float) -> None:
         if moves := [change for change in changes if change.reason is not None]:
             await _record(db, moves, writer, now)
             await move(db, moves)
+    await ends.copy(db, [change.after for change in moves if change.after.ended_at is not None])
+    await owners.note_cancels(db, changes)
     await writer.save(db)
 
 

@@ -10,6 +10,7 @@ from wakeline_stores.sql.columns import unpack_labels, unpack_origin
 from wakeline_stores.sql.database import Session, frees, reads
 from wakeline_stores.sql.jobs import aliases, entity_changes, error_totals, failures
 from wakeline_stores.sql.jobs.tallies import tally
+from wakeline_stores.sql.subjobs import owners
 
 _NEVER = 1e300
 _WORKFLOWS = 20
@@ -126,7 +127,7 @@ async def _ended(
 
     A job is needed by an unfinished child. When `retaining`, a failed or cancelled one counts too,
     since it may be requeued, unless it is a step of the workflow that would go with its parent.
-    So does a relay's hold.
+    So does a relay's hold, and the owner of a failed subjob, whose requeue would bring it back.
     An entity's newest change is needed while an older one could otherwise be requeued.
     """
     query = f"""
@@ -138,6 +139,7 @@ async def _ended(
                               OR ($2 AND child.state <> 'succeeded'
                                   AND (SELECT true FROM wl.steps
                                        WHERE workflow_id = $3 AND seq = edge.child) IS NULL)))
+               OR ($2 AND {owners.MAY_BE_REQUEUED})
                OR ($2 AND EXISTS (SELECT 1 FROM wl.relay_holds AS hold
                                   WHERE j.enqueued_at BETWEEN held_from AND held_until
                                     AND hold.queue IN ('', e.queue))),
@@ -187,6 +189,7 @@ async def _remove(db: Session, jobs: Sequence[_Ended]) -> None:
     for table in ("ended", "uniques", "followers", "jobs"):
         await db.execute(f"DELETE FROM wl.{table} WHERE seq {db.sql.in_list('$1')}", seqs)
     await aliases.forget(db, seqs)
+    await owners.forget(db, seqs)
     if children := [job.seq for job in jobs if job.origin.parents]:
         await _free_parents(db, children)
         await _remove_edges(db, children)

@@ -77,7 +77,9 @@ async def _add_waiting(db: Session, jobs: list[Job]) -> None:
                                     size, place, has_children)
             SELECT j.seq, new.name, j.queue, j.key, j.priority, new.due_at, new.attempt,
                    new.awaiting, length(j.payload) + coalesce(length(d.checkpoint), 0),
-                   CASE WHEN j.key <> '' THEN coalesce(d.place, j.seq) END, {_awaited("j.seq")}
+                   CASE WHEN j.key <> '' THEN coalesce(d.place, j.seq) END,
+                   {_awaited("j.seq")}
+                   OR (SELECT true FROM wl.subjobs WHERE seq = j.seq) IS NOT NULL
             FROM {new}
             {sql.join("wl.jobs", "j", "j.seq = new.seq")}
             {sql.left_join("wl.details", "d", "d.seq = new.seq")}""",

@@ -8,6 +8,7 @@ from wakeline_stores.sql.columns import pack
 from wakeline_stores.sql.database import Fence, Row, Session, fence_of
 from wakeline_stores.sql.history import feed
 from wakeline_stores.sql.jobs.tallies import tally_moves
+from wakeline_stores.sql.subjobs import ends
 
 _LISTED = "seq IN (SELECT value FROM json_each($1))"
 _RENEW = f"""
@@ -22,6 +23,10 @@ _END = """
     INSERT INTO wl.ended (seq, attempt, worker_id, name, queue, started_at, ended_at, kept_from,
                           content_type, encoding, output, state)
     VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 'succeeded')
+"""
+_MARK = """
+    INSERT INTO wl.endings (seq) SELECT ?1
+    WHERE ?2 OR (SELECT true FROM wl.edges WHERE parent = ?1 LIMIT 1)
 """
 
 
@@ -59,14 +64,15 @@ async def succeed(db: Session, successes: Sequence[Success], now: float) -> Succ
         if is_limited:
             limited.add((queue, key))
         if has_children:
-            parents.append((success.seq,))
+            parents.append(success.seq)
     await db.execute(f"DELETE FROM wl.leases WHERE {_LISTED}", [row[0] for row in ended])
     await db.execute_batch(_END, ended)
     await feed.append(db, [feed.TransitionRun(State.SUCCEEDED, Reason.SUCCEEDED, entries)], now)
     await tally_moves(db, [each[:2] for each in started], State.LEASED, State.SUCCEEDED)
     woken = sorted((queue, key) for queue, key in limited if key)
     await db.execute_batch("INSERT INTO wl.wakeups (queue, key) VALUES (?, ?)", woken)
-    await db.execute_batch("INSERT INTO wl.endings (seq) VALUES (?)", parents)
+    subjobs = await ends.copy_successes(db, parents)
+    await db.execute_batch(_MARK, [(seq, seq not in subjobs) for seq in parents])
     runs = [Run(*kind, jobs) for kind, jobs in Counter(started).items()]
     return Succeeded(recorded, sorted({queue for queue, _ in limited}), bool(parents), runs)
 

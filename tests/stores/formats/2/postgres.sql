@@ -696,6 +696,7 @@ CREATE FUNCTION wakeline.succeed(_seqs bigint[], _attempts integer[], _workers t
 DECLARE
     awaited bigint[];
     released text[];
+    subjobs bigint[];
 BEGIN
     PERFORM "wakeline".set_up(_version);
     WITH done AS (
@@ -734,6 +735,27 @@ BEGIN
            (SELECT json_agg(json_build_array(queue, name, started_at, jobs))
             FROM (SELECT queue, name, started_at, count(*) AS jobs FROM done GROUP BY 1, 2, 3) AS r)
     INTO places, freed, awaited, runs FROM done;
+    IF awaited IS NOT NULL THEN
+        -- As sql/subjobs/ends.py does.
+        WITH copied AS (
+            UPDATE "wakeline".subjobs s SET (state, failure, content_type, encoding, output) = (
+                SELECT e.state, NULL, e.content_type, e.encoding, e.output
+                FROM "wakeline".ended e WHERE e.seq = s.seq)
+            WHERE s.seq = ANY(awaited) AND s.state IS NULL RETURNING s.owner, s.entry, s.seq
+        ), noted AS (
+            INSERT INTO "wakeline".subjob_ends (owner, entry, jobs)
+            SELECT owner, entry, count(*) FROM copied GROUP BY 1, 2
+        )
+        SELECT array_agg(seq) INTO subjobs FROM copied;
+    END IF;
+    IF subjobs IS NOT NULL THEN
+        SELECT array_agg(seq) INTO awaited FROM (
+            (SELECT unnest(awaited) EXCEPT SELECT unnest(subjobs))
+            UNION ALL
+            SELECT subjob FROM unnest(subjobs) AS subjob
+            WHERE (SELECT true FROM "wakeline".edges WHERE parent = subjob LIMIT 1)
+        ) AS others (seq);
+    END IF;
     IF awaited IS NOT NULL AND _edges > 0 THEN
         released := "wakeline".release_children(awaited, _edges, _now, _history);
         freed := freed || released;
@@ -742,6 +764,7 @@ BEGIN
     IF parents THEN
         INSERT INTO "wakeline".endings (seq) SELECT unnest(awaited);
     END IF;
+    parents := parents OR subjobs IS NOT NULL;
 END $$;
 CREATE FUNCTION wakeline.take(_queue text, _names text[], _retries text[], _timeouts double precision[], _workers text[], _slots integer[], _lease double precision, _stamp bigint, _now double precision, _history boolean, _limited boolean, _addresses tid[], OUT seqs bigint[], OUT attempts integer[], OUT ids text[], OUT names text[], OUT keys text[], OUT payloads bytea[], OUT content_types text[], OUT encodings text[], OUT timeouts double precision[], OUT checkpoints bytea[], OUT origins text[], OUT due_ats double precision[], OUT enqueued_ats double precision[], OUT tag_lists text[], OUT attempts_left integer[], OUT bytes bigint) RETURNS record
     LANGUAGE plpgsql
@@ -1117,6 +1140,50 @@ CREATE TABLE wakeline.steps (
     seq bigint NOT NULL,
     workflow_id text NOT NULL COLLATE pg_catalog."C"
 );
+CREATE TABLE wakeline.subjob_ends (
+    id bigint NOT NULL,
+    owner bigint NOT NULL,
+    entry integer NOT NULL,
+    jobs integer NOT NULL
+)
+WITH (vacuum_truncate=off);
+ALTER TABLE wakeline.subjob_ends ALTER COLUMN id ADD GENERATED ALWAYS AS IDENTITY (
+    SEQUENCE NAME wakeline.subjob_ends_id_seq
+    START WITH 1
+    INCREMENT BY 1
+    NO MINVALUE
+    NO MAXVALUE
+    CACHE 1
+);
+CREATE TABLE wakeline.subjob_marks (
+    id bigint NOT NULL,
+    seq bigint NOT NULL
+)
+WITH (vacuum_truncate=off);
+ALTER TABLE wakeline.subjob_marks ALTER COLUMN id ADD GENERATED ALWAYS AS IDENTITY (
+    SEQUENCE NAME wakeline.subjob_marks_id_seq
+    START WITH 1
+    INCREMENT BY 1
+    NO MINVALUE
+    NO MAXVALUE
+    CACHE 1
+);
+CREATE TABLE wakeline.subjobs (
+    owner bigint NOT NULL,
+    seq bigint,
+    entry integer NOT NULL,
+    place integer NOT NULL,
+    job_id uuid NOT NULL,
+    swept boolean DEFAULT false NOT NULL,
+    comes_back boolean DEFAULT false NOT NULL,
+    name text NOT NULL,
+    queue text NOT NULL,
+    state text,
+    failure text,
+    content_type text,
+    encoding text,
+    output bytea
+);
 CREATE TABLE wakeline.succeeded_parents (
     seq bigint NOT NULL
 );
@@ -1275,7 +1342,7 @@ INSERT INTO wakeline.feed OVERRIDING SYSTEM VALUE VALUES (17, 23, 1700000031, 1,
 INSERT INTO wakeline.feed OVERRIDING SYSTEM VALUE VALUES (18, 24, 1700000000, 1, '', 'rewound', '{"first":19,"last":1000,"rewound":true}', '');
 INSERT INTO wakeline.feed OVERRIDING SYSTEM VALUE VALUES (19, NULL, 1700000005, 1, 'scheduled', 'enqueued', NULL, '00000000-0000-0000-0000-000000000008	work	default		0');
 INSERT INTO wakeline.feed_head VALUES (24);
-INSERT INTO wakeline.feed_jumps VALUES (18, 1000, '1798896206.350713 725');
+INSERT INTO wakeline.feed_jumps VALUES (18, 1000, '1798897992.711783 725');
 INSERT INTO wakeline.jobs OVERRIDING SYSTEM VALUE VALUES (1, 1700000000, 1700000000, 60, '00000000-0000-0000-0000-000000000001', -1, 0, 'work', 'default', 'naïve 日本', NULL, '["a","b''c"]', NULL, 'application/octet-stream', '', '\x00ff01');
 INSERT INTO wakeline.jobs OVERRIDING SYSTEM VALUE VALUES (2, 1700000000, 1700000000, 60, '00000000-0000-0000-0000-000000000002', -2, 0, 'work', 'default', 'naïve 日本', NULL, '["a","b''c"]', NULL, 'application/octet-stream', '', '\x00ff02');
 INSERT INTO wakeline.jobs OVERRIDING SYSTEM VALUE VALUES (3, 1700000000, 1700000000, 60, '00000000-0000-0000-0000-000000000003', -3, 0, 'work', 'default', 'naïve 日本', NULL, '["a","b''c"]', NULL, 'application/octet-stream', '', '\x00ff03');
@@ -1352,6 +1419,8 @@ SELECT pg_catalog.setval('wakeline.audit_seq_seq', 2, true);
 SELECT pg_catalog.setval('wakeline.endings_id_seq', 1, true);
 SELECT pg_catalog.setval('wakeline.feed_id_seq', 19, true);
 SELECT pg_catalog.setval('wakeline.jobs_seq_seq', 11, true);
+SELECT pg_catalog.setval('wakeline.subjob_ends_id_seq', 1, false);
+SELECT pg_catalog.setval('wakeline.subjob_marks_id_seq', 1, false);
 SELECT pg_catalog.setval('wakeline.workflows_seq_seq', 1, true);
 ALTER TABLE ONLY wakeline.agenda
     ADD CONSTRAINT agenda_pkey PRIMARY KEY (queue, name);
@@ -1423,6 +1492,12 @@ ALTER TABLE ONLY wakeline.sign_ins
     ADD CONSTRAINT sign_ins_pkey PRIMARY KEY (digest);
 ALTER TABLE ONLY wakeline.steps
     ADD CONSTRAINT steps_pkey PRIMARY KEY (workflow_id, seq);
+ALTER TABLE ONLY wakeline.subjob_ends
+    ADD CONSTRAINT subjob_ends_pkey PRIMARY KEY (id);
+ALTER TABLE ONLY wakeline.subjob_marks
+    ADD CONSTRAINT subjob_marks_pkey PRIMARY KEY (id);
+ALTER TABLE ONLY wakeline.subjobs
+    ADD CONSTRAINT subjobs_pkey PRIMARY KEY (owner, entry, place);
 ALTER TABLE ONLY wakeline.succeeded_parents
     ADD CONSTRAINT succeeded_parents_pkey PRIMARY KEY (seq);
 ALTER TABLE ONLY wakeline.suspects
@@ -1470,6 +1545,7 @@ CREATE INDEX receipts_age ON wakeline.receipts USING btree ("time");
 CREATE INDEX schedule_jobs_schedule ON wakeline.schedule_jobs USING btree (schedule_id);
 CREATE INDEX schedules_due ON wakeline.schedules USING btree (due_at);
 CREATE INDEX steps_seq ON wakeline.steps USING btree (seq);
+CREATE INDEX subjobs_gathered ON wakeline.subjobs USING btree (seq) WHERE (seq IS NOT NULL);
 CREATE INDEX trends_age ON wakeline.trends USING btree (step, start);
 CREATE INDEX uniques_job ON wakeline.uniques USING btree (seq);
 CREATE INDEX waiting_for_parents ON wakeline.waiting USING btree (seq) WHERE awaiting;

@@ -328,6 +328,33 @@ CREATE TABLE wakeline_steps (
     PRIMARY KEY (workflow_id, seq)
 );
 INSERT INTO "wakeline_steps" VALUES(9,'flow');
+CREATE TABLE wakeline_subjob_ends (
+    id    INTEGER PRIMARY KEY,
+    owner INTEGER NOT NULL,
+    entry INTEGER NOT NULL,
+    jobs  INTEGER NOT NULL
+);
+CREATE TABLE wakeline_subjob_marks (
+    id  INTEGER PRIMARY KEY,
+    seq INTEGER NOT NULL
+);
+CREATE TABLE wakeline_subjobs (
+    owner        INTEGER NOT NULL,
+    seq          INTEGER,
+    entry        INTEGER NOT NULL,
+    place        INTEGER NOT NULL,
+    job_id       TEXT NOT NULL,
+    swept        INTEGER NOT NULL DEFAULT false,
+    comes_back   INTEGER NOT NULL DEFAULT false,
+    name         TEXT NOT NULL,
+    queue        TEXT NOT NULL,
+    state        TEXT,
+    failure      TEXT,
+    content_type TEXT,
+    encoding     TEXT,
+    output       BLOB,
+    PRIMARY KEY (owner, entry, place)
+);
 CREATE TABLE wakeline_succeeded_parents (seq INTEGER PRIMARY KEY);
 CREATE TABLE wakeline_suspects (
     seq        INTEGER PRIMARY KEY,
@@ -501,6 +528,7 @@ CREATE INDEX wakeline_lanes_next
     ON wakeline_lanes (queue, name, priority, turn_at, turn, first_seq) WHERE NOT blocked;
 CREATE INDEX wakeline_schedule_jobs_schedule ON wakeline_schedule_jobs (schedule_id);
 CREATE INDEX wakeline_receipts_age ON wakeline_receipts (time);
+CREATE INDEX wakeline_subjobs_gathered ON wakeline_subjobs (seq) WHERE seq IS NOT NULL;
 CREATE INDEX wakeline_trends_age ON wakeline_trends (step, start);
 CREATE INDEX wakeline_audit_by_time ON wakeline_audit (time, seq);
 CREATE INDEX wakeline_audit_by_actor ON wakeline_audit (actor, time, seq);

@@ -39,6 +39,7 @@ CREATE OR REPLACE FUNCTION wl.succeed(
 DECLARE
     awaited bigint[];
     released text[];
+    subjobs bigint[];
 BEGIN
     PERFORM wl.set_up(_version);
     WITH done AS (
@@ -77,6 +78,27 @@ BEGIN
            (SELECT json_agg(json_build_array(queue, name, started_at, jobs))
             FROM (SELECT queue, name, started_at, count(*) AS jobs FROM done GROUP BY 1, 2, 3) AS r)
     INTO places, freed, awaited, runs FROM done;
+    IF awaited IS NOT NULL THEN
+        -- As sql/subjobs/ends.py does.
+        WITH copied AS (
+            UPDATE wl.subjobs s SET (state, failure, content_type, encoding, output) = (
+                SELECT e.state, NULL, e.content_type, e.encoding, e.output
+                FROM wl.ended e WHERE e.seq = s.seq)
+            WHERE s.seq = ANY(awaited) AND s.state IS NULL RETURNING s.owner, s.entry, s.seq
+        ), noted AS (
+            INSERT INTO wl.subjob_ends (owner, entry, jobs)
+            SELECT owner, entry, count(*) FROM copied GROUP BY 1, 2
+        )
+        SELECT array_agg(seq) INTO subjobs FROM copied;
+    END IF;
+    IF subjobs IS NOT NULL THEN
+        SELECT array_agg(seq) INTO awaited FROM (
+            (SELECT unnest(awaited) EXCEPT SELECT unnest(subjobs))
+            UNION ALL
+            SELECT subjob FROM unnest(subjobs) AS subjob
+            WHERE (SELECT true FROM wl.edges WHERE parent = subjob LIMIT 1)
+        ) AS others (seq);
+    END IF;
     IF awaited IS NOT NULL AND _edges > 0 THEN
         released := wl.release_children(awaited, _edges, _now, _history);
         freed := freed || released;
@@ -85,5 +107,6 @@ BEGIN
     IF parents THEN
         INSERT INTO wl.endings (seq) SELECT unnest(awaited);
     END IF;
+    parents := parents OR subjobs IS NOT NULL;
 END $$;
 

@@ -1,0 +1,1 @@
+"""Subjobs: the jobs that an entry of a journal creates, and what ties them to their owner."""

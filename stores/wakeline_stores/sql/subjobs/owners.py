@@ -1,0 +1,77 @@
+"""What an owner's cancel, requeue or deletion means for its subjobs.
+
+The owner's commit only marks them, and `following.py` moves them afterwards, so that it does not
+wait for 100,000 moves and a crash in between loses nothing.
+"""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from wakeline_broker.contract import Change, Job, State
+from wakeline_stores.sql.database import Session
+from wakeline_stores.sql.subjobs import ends
+
+MAY_BE_REQUEUED = """
+    (SELECT true FROM wl.subjobs s WHERE s.seq = e.seq AND e.state <> 'succeeded'
+     AND (SELECT true FROM wl.ended WHERE seq = s.owner AND state || '' = 'succeeded') IS NULL)
+    IS NOT NULL
+"""
+"""The SQL for whether a requeue of its owner could bring back the ended job `e`."""
+
+
+def is_cancelled(job: Job) -> bool:
+    return job.state is State.CANCELLED or job.cancel_requested
+
+
+async def note_cancels(db: Session, changes: Sequence[Change]) -> None:
+    started = (change.after for change in changes if change.after.attempt)
+    await _mark_unfinished(db, [job.seq for job in started if is_cancelled(job)])
+
+
+async def reopen(db: Session, owner: int, failed_entry: int) -> Counter[int]:
+    """Wait again for the failed subjobs of this entry, and for any cancelled with their owner.
+
+    Gives how many more each entry has left. The lock on dependencies must be held.
+    """
+    rows = await db.fetch(
+        """UPDATE wl.subjobs SET comes_back = (state IS NULL), swept = false, state = NULL
+           WHERE owner = $1 AND seq + 0 > 0 AND coalesce(state, '') <> 'succeeded'
+             AND (swept OR (entry = $2 AND state IS NOT NULL))
+           RETURNING entry, seq, comes_back""",
+        owner,
+        failed_entry,
+    )
+    await ends.mark(db, sorted(row["seq"] for row in rows))
+    return Counter(row["entry"] for row in rows if not row["comes_back"])
+
+
+async def disown(db: Session, owners: list[int]) -> None:
+    """For jobs that start over. Their unfinished subjobs are cancelled, as nothing waits for them.
+
+    The lock on dependencies must be held.
+    """
+    await _mark_unfinished(db, owners)
+    await forget(db, owners)
+    # Or a new entry at the same position would count them.
+    await db.execute(f"DELETE FROM wl.subjob_ends WHERE owner {db.sql.in_list('$1')}", owners)
+
+
+async def forget(db: Session, owners: list[int]) -> None:
+    """Delete what these jobs keep of their subjobs, and have retention look again at the failed."""
+    sql, listed = db.sql, db.sql.in_list("$1")
+    delete = f"DELETE FROM wl.subjobs WHERE owner {listed} RETURNING seq, state"
+    gone = await db.fetch(delete, owners)
+    if failed := [seq for seq, state in gone if state not in (None, State.SUCCEEDED)]:
+        put_off = f"SELECT seq FROM wl.ended WHERE seq {listed} AND kept_from > ended_at"
+        free = sql.in_query(f"{put_off} {sql.skip_locked}")
+        await db.execute(f"UPDATE wl.ended SET kept_from = ended_at WHERE seq {free}", failed)
+
+
+async def _mark_unfinished(db: Session, owners: list[int]) -> None:
+    if owners:
+        await db.execute(
+            f"""INSERT INTO wl.subjob_marks (seq) SELECT s.seq FROM {db.sql.each("$1", "bigint")}
+                {db.sql.join("wl.subjobs", "s", "s.owner = value")}
+                WHERE s.seq + 0 > 0 AND s.state IS NULL""",
+            owners,
+        )
