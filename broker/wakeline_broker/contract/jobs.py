@@ -35,6 +35,7 @@ class Reason(StrEnum):
     EXPIRED = "expired"
     UNDECODABLE = "undecodable"
     OUTPUT_TOO_LARGE = "output_too_large"
+    SUSPENDED = "suspended"
     CANCELLED = "cancelled"
     RELEASED = "released"
     PARENT_FAILED = "parent_failed"
@@ -116,6 +117,14 @@ class Suspicion(Struct, frozen=True):
     """How many of its leases expired while it did."""
 
 
+class Suspension(Struct, frozen=True):
+    """Where a handler stood when its job gave up its lease to wait."""
+
+    entries: tuple[int, ...]
+    """The positions of the entries that it waits for."""
+    emitted: int = 0
+
+
 class Parent(Struct, frozen=True, gc=False):
     id: str
     must_succeed: bool
@@ -177,6 +186,10 @@ class Job(Struct, frozen=True, kw_only=True):
     """Set only for a store with isolation, and never on a job that has ended."""
     needs: tuple[str, ...] = ()
     """What a worker must be able to read. Only while scheduled. Only `Needs` keeps it."""
+    has_journal: bool = False
+    """Whether it has entries. Only `Journals` keeps this and the next."""
+    suspended: bool = False
+    """Its latest move was a suspension. It has been woken if it is due."""
     parents_left: int = 0
     receipt: str = ""
     """Identifies the latest outcome that `apply` recorded."""
@@ -184,7 +197,7 @@ class Job(Struct, frozen=True, kw_only=True):
     progress: Progress | None = None
 
     due_at: float | None = None
-    """Set until it is terminal."""
+    """Set until it is terminal, unless it is suspended and only a commit can wake it."""
     ended_at: float | None = None
     """Set when terminal."""
 
@@ -223,6 +236,9 @@ class Change(Struct, frozen=True):
     unless_renewed: bool = False
     marks_children: bool = False
     """For a store with `Revivals`."""
+    suspension: Suspension | None = None
+    """For a store with `Journals`, as is the next."""
+    failed_entry: int = 0
 
     def holds_for(self, current: Job) -> bool:
         """Whether the job is still the one on which the core decided."""

@@ -64,6 +64,7 @@ class Lease(Struct, frozen=True, gc=False):
     tags: tuple[str, ...] = ()
     attempts_left: int = 0
     """The attempts of the lease's retry policy, less the job's `failures`."""
+    has_journal: bool = False
 
     @property
     def size(self) -> int:
@@ -146,6 +147,7 @@ class Worker(Struct, frozen=True):
     schedules: tuple[str, ...] = ()
     reads: tuple[str, ...] = ()
     """The content types and encodings that it can read. Empty if it does not say."""
+    keeps_journals: bool = False
 
     def takes(self, name: str, queue: str) -> bool:
         return name in self.names and (not self.queues or queue in self.queues)

@@ -26,6 +26,7 @@ from wakeline_broker.contract import (
     Reason,
     Retry,
     State,
+    Suspension,
     WorkerLeases,
 )
 from wakeline_broker.core import isolation, retry
@@ -51,6 +52,7 @@ TRANSITIONS: dict[tuple[State | None, Reason], set[State]] = {
     (State.LEASED, Reason.EXPIRED): _RETRIED,
     (State.LEASED, Reason.SNOOZED): {State.SCHEDULED},
     (State.LEASED, Reason.HANDED_BACK): {State.SCHEDULED},
+    (State.LEASED, Reason.SUSPENDED): {State.SCHEDULED},
     (State.LEASED, Reason.ABORTED): {State.DEAD_LETTERED},
     (State.LEASED, Reason.OUTPUT_TOO_LARGE): {State.DEAD_LETTERED},
     (State.LEASED, Reason.UNDECODABLE): {State.QUARANTINED},
@@ -73,6 +75,8 @@ class Outcome(Struct, frozen=True, gc=False):
     stamp: int = 0
     needs: tuple[str, ...] = ()
     """If the job is handed back unread, what a worker must be able to read."""
+    suspension: Suspension | None = None
+    failed_entry: int = 0
 
     @property
     def receipt(self) -> str:
@@ -159,10 +163,14 @@ def _settle(job: Job, outcome: Outcome, now: float, chance: float) -> Change:
         return _wait(job, Reason.HANDED_BACK, job.due_at)
     if reason is Reason.SNOOZED:
         return _survived(_wait(job, reason, now + outcome.snooze), spent=0)
+    if reason is Reason.SUSPENDED:
+        # Only the commit can know when it is due, since a wake-up may race it.
+        change = _amend(_survived(_wait(job, reason, None), spent=0), suspended=True)
+        return replace(change, suspension=outcome.suspension)
     if (states := TRANSITIONS[State.LEASED, reason]) == _RETRIED:
         return _retry_or_dead_letter(job, reason, failure, now, chance)
     [state] = states
-    return _end(job, state, reason, now, failure)
+    return replace(_end(job, state, reason, now, failure), failed_entry=outcome.failed_entry)
 
 
 def _wait_for_a_reader(job: Job, outcome: Outcome, now: float, chance: float) -> Change:
@@ -240,6 +248,7 @@ def _move(job: Job, after: Job, reason: Reason, failure: Failure | None) -> Chan
         revision=job.revision + 1,
         failure=failure or job.failure,
         needs=(),
+        suspended=False,
         expires_at=None,
         timeout_at=None,
         retry=None,

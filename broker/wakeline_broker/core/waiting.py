@@ -2,11 +2,14 @@
 
 from collections.abc import Iterable, Sequence
 
-from wakeline_broker.contract import Job, Meter, Queue, Standing, State, Worker
+from wakeline_broker.contract import Entry, EntryKind, Job, Meter, Queue, Standing, State, Worker
 from wakeline_broker.core import flow
 
 WAITING_FOR = {
     "parent": "a parent job to end",
+    "signal": "a signal",
+    "subjobs": "its subjobs to end",
+    "sleep": "its sleep to end",
     "not_due": "its delay, backoff or snooze to end",
     "paused": "its queue to be resumed",
     "behind_key": "an earlier job with its key to end, as its queue is ordered",
@@ -20,6 +23,15 @@ WAITING_FOR = {
 }
 
 
+WAITS = {EntryKind.RECEIVE: "signal", EntryKind.GATHER: "subjobs", EntryKind.SLEEP: "sleep"}
+"""The word for each kind of entry that a job can wait for. Of several, the first is named."""
+
+
+def is_asleep(job: Job, now: float) -> bool:
+    """Whether it is suspended, and has yet to be woken."""
+    return job.suspended and (job.due_at is None or job.due_at > now)
+
+
 def may_read(reads: Sequence[str], needs: Iterable[str]) -> bool:
     """A worker that does not say what it reads may read anything."""
     return not reads or all(need in reads for need in needs)
@@ -31,14 +43,18 @@ def waiting_for(
     queue: Queue,
     standing: tuple[Meter, int, Standing],
     now: float,
+    waits: Sequence[Entry] = (),
 ) -> str:
     """The first obstacle in a waiting job's way. Empty if it only needs a free slot."""
     if job.state is not State.SCHEDULED:
         return "parent" if job.state is State.AWAITING_PARENT else ""
+    if kinds := {entry.kind for entry in waits}:
+        return next(word for kind, word in WAITS.items() if kind in kinds)
     meter, running, key = standing
     limits = queue.limits
     behind = key.running > 0 or (key.head is not None and key.head.seq != job.seq)
     takers = [worker for worker in workers if worker.takes(job.name, job.queue)]
+    takers = [worker for worker in takers if worker.keeps_journals or not job.has_journal]
     obstacles = {
         "not_due": job.due_at is not None and job.due_at > now,
         "paused": queue.paused_until > now,

@@ -1,6 +1,7 @@
 """Reading a job, and waiting for it."""
 
 import asyncio
+from collections.abc import Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -10,6 +11,8 @@ from wakeline_broker.access import Permission
 from wakeline_broker.contract import (
     TERMINAL,
     Content,
+    Entry,
+    EntryState,
     FlowControl,
     Job,
     Meter,
@@ -22,12 +25,13 @@ from wakeline_broker.contract import (
 from wakeline_broker.core import limits
 from wakeline_broker.core.deadlocks import Wait
 from wakeline_broker.core.refusal import Cause, Refusal, no_such_job
-from wakeline_broker.core.waiting import waiting_for
+from wakeline_broker.core.waiting import is_asleep, waiting_for
 from wakeline_broker.operations import redaction, scope
 from wakeline_broker.operations.caller import Caller
 from wakeline_broker.operations.permissions import needs
 
 _TIMELINE = 100
+_WAITS = 100
 _LONGEST_WAIT = 10.0
 _RELAY_WAIT = 0.05
 
@@ -36,6 +40,8 @@ class Description(NamedTuple):
     job: Job
     timeline: list[Transition]
     waiting_for: str
+    waits: Sequence[Entry] = ()
+    """The entries that it waits for, if it is suspended."""
 
 
 @needs(Permission.VIEW, Permission.ENQUEUE)
@@ -49,7 +55,11 @@ async def get_job(caller: Caller, job_id: str) -> Description:
         if isinstance(store, FlowControl):
             [queue] = await read(store.queues, job.queue) or [queue]
             standing = await read(store.standing, job.queue, job.key)
-    return Description(job, timeline, waiting_for(job, workers, queue, standing, now))
+    waits: list[Entry] = []
+    if is_asleep(job, now):
+        named = await read(caller.broker.journals.store.awaited_entries, job.seq, _WAITS)
+        waits = [entry for entry in named if entry.state is EntryState.WAITING]
+    return Description(job, timeline, waiting_for(job, workers, queue, standing, now, waits), waits)
 
 
 @needs(Permission.VIEW_SENSITIVE)

@@ -25,6 +25,10 @@ def content(caller: Caller, body: Content | None) -> Content | None:
     return body and (body if caller.principal.may(Permission.VIEW_SENSITIVE) else WITHHELD_CONTENT)
 
 
+def failure(caller: Caller, detail: Failure | None) -> Failure | None:
+    return detail and (detail if caller.principal.may(Permission.VIEW_SENSITIVE) else _WITHHELD)
+
+
 async def failures(caller: Caller, records: Sequence[Failing]) -> list[Failing]:
     """The records, each with as much of its failure and its headers as the caller may see."""
     if not caller.principal.may(Permission.VIEW_SENSITIVE):

@@ -14,7 +14,7 @@ from wakeline_broker.operations.caller import Caller
 from wakeline_broker.operations.permissions import needs
 from wakeline_broker.shell import cancels
 from wakeline_broker.shell.claiming.carrying import Regrant
-from wakeline_broker.shell.claiming.leasing import WorkerKind
+from wakeline_broker.shell.claiming.leasing import WorkerKind, with_journals
 from wakeline_broker.shell.hints import Work
 from wakeline_broker.shell.leases import Reported
 from wakeline_broker.shell.wakeup import Wakeup
@@ -52,6 +52,7 @@ def claim(
     concurrency: int,
     schedules: Sequence[str],
     reads: Sequence[str] = (),
+    keeps_journals: bool = False,
 ) -> tuple[Worker, WorkerKind]:
     """Lets a worker in. Gives who it is and what it may take, for `WorkerRegistry` and `Claims`."""
     meant = scope.queues_meant(caller, queues, "queues")
@@ -75,7 +76,11 @@ def claim(
     worker = Worker(
         worker_id, names, queues, concurrency, now, now, schedules=schedules, reads=reads
     )
-    return worker, WorkerKind(tuple(declarations.values()), queues, weights, reads)
+    claims_as = tuple(declarations.values())
+    if keeps_journals and caller.broker.journals.supported:
+        worker = replace(worker, keeps_journals=True)
+        claims_as = with_journals(caller.broker.journals.store, claims_as)
+    return worker, WorkerKind(claims_as, queues, weights, reads)
 
 
 @needs(Permission.WORK)

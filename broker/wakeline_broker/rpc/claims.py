@@ -148,4 +148,5 @@ def _read_hello(caller: Caller, hello: pb.Hello) -> tuple[Worker, WorkerKind]:
         hello.concurrency,
         hello.schedules,
         hello.reads,
+        hello.keeps_journals,
     )

@@ -181,6 +181,8 @@ def add_lease(response: worker_pb2.ClaimResponse, lease: Lease, token: str) -> N
         message.tags.extend(lease.tags)
     if lease.attempts_left <= 1:
         message.is_last_attempt = True
+    if lease.has_journal:
+        message.has_journal = True
 
 
 def job(job: Job, *, traceback: bool = True) -> job_pb2.Job:

@@ -10,6 +10,7 @@ from wakeline.v1 import types_pb2
 from wakeline_broker.contract import Content, HistoryPolicy, Job, NewJob, Span
 from wakeline_broker.core.deadlocks import Wait
 from wakeline_broker.core.refusal import Refusal
+from wakeline_broker.core.waiting import WAITS
 from wakeline_broker.operations import bulk, enqueueing, jobs, relays, results, search
 from wakeline_broker.operations.caller import Caller
 from wakeline_broker.rpc import job_messages, messages, paging
@@ -76,6 +77,10 @@ class JobService(Service):
             timeline=map(messages.transition, described.timeline),
             history_off=self.caller.store.history_policy is HistoryPolicy.OFF,
             waiting_for=described.waiting_for,
+            waits=[
+                messages.from_record(pb.Wait, each, kind=WAITS[each.kind])
+                for each in described.waits
+            ],
         )
 
     async def GetPayload(self, request: pb.GetPayloadRequest) -> pb.GetPayloadResponse:

@@ -8,10 +8,18 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 
 from wakeline.v1 import worker_pb2 as pb
-from wakeline_broker.contract import Beat, Failure, LeaseStatus, Progress, Reason, Success
-from wakeline_broker.core import limits
+from wakeline_broker.contract import (
+    Beat,
+    Failure,
+    LeaseStatus,
+    Progress,
+    Reason,
+    Success,
+    Suspension,
+)
+from wakeline_broker.core import journals, limits
 from wakeline_broker.core.machine import Outcome, Verdict
-from wakeline_broker.core.refusal import Refusal, invalid
+from wakeline_broker.core.refusal import Refusal, invalid, unsupported
 from wakeline_broker.operations import workers
 from wakeline_broker.operations.caller import Caller
 from wakeline_broker.rpc import lease_tokens, messages
@@ -71,6 +79,9 @@ def begin_report(
     for index, message in enumerate(request.outcomes):
         try:
             outcome = _read_outcome(message, worker_id)
+            suspends = isinstance(outcome, Outcome) and outcome.suspension
+            if suspends and not caller.broker.journals.supported:
+                raise unsupported("journals and signals")
             progress = _read_progress(message)
             outcomes[index] = WithProgress(outcome, progress) if progress else outcome
             if isinstance(outcome, Outcome):
@@ -133,6 +144,9 @@ def _read_outcome(message: pb.Outcome, worker_id: str) -> Success | Outcome:
             return outcome(Reason.OUTPUT_TOO_LARGE, Failure("OutputTooLarge", str(refusal)))
         case Reason.SNOOZED:
             return outcome(reason, snooze=limits.duration("snooze_seconds", message.snooze_seconds))
+        case Reason.SUSPENDED:
+            entries = journals.positions("suspension.entries", message.suspension.entries)
+            return outcome(reason, suspension=Suspension(entries, message.suspension.emitted))
         case Reason.HANDED_BACK | Reason.CANCELLED:
             return outcome(reason)
     failure = Failure(reason, "no detail was given")
@@ -141,4 +155,5 @@ def _read_outcome(message: pb.Outcome, worker_id: str) -> Success | Outcome:
     if reason is Reason.UNDECODABLE and message.needs:
         needs = limits.labels("needs", message.needs, limits.NEEDS)
         return outcome(Reason.HANDED_BACK, failure, needs=needs)
-    return outcome(reason, failure)
+    failed_entry = journals.position("failed_entry", message.failed_entry)
+    return outcome(reason, failure, failed_entry=failed_entry)

@@ -5,14 +5,23 @@ from typing import Any
 import grpc
 
 from wakeline_broker.access import Tokens
-from wakeline_broker.rpc import admin, jobs, observers, queues, schedules, workers, workflows
+from wakeline_broker.rpc import (
+    admin,
+    jobs,
+    journals,
+    observers,
+    queues,
+    schedules,
+    workers,
+    workflows,
+)
 from wakeline_broker.rpc.routing import route
 from wakeline_broker.rpc.streams import Streams
 from wakeline_broker.shell.broker import Broker
 
 SERVICES = {
     service: getattr(module, service.name)
-    for module in (jobs, workers, observers, admin, queues, schedules, workflows)
+    for module in (jobs, workers, journals, observers, admin, queues, schedules, workflows)
     for service in module.pb.DESCRIPTOR.services_by_name.values()
 }
 """Each service of the protocol, with the class of the same name that serves it."""
@@ -24,7 +33,9 @@ def handlers(
     """By the service's full name, and then by the call's."""
     return {
         service.full_name: {
-            call.name: route(call, servicer, broker, streams, tokens) for call in service.methods
+            call.name: route(call, servicer, broker, streams, tokens)
+            for call in service.methods
+            if hasattr(servicer, call.name)
         }
         for service, servicer in SERVICES.items()
     }

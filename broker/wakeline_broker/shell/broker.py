@@ -18,6 +18,8 @@ from wakeline_broker.shell.clock import Clock
 from wakeline_broker.shell.dependencies import Dependencies
 from wakeline_broker.shell.enqueues import Enqueues
 from wakeline_broker.shell.handler_waits import HandlerWaits
+from wakeline_broker.shell.journals.entries import JournalWriter
+from wakeline_broker.shell.journals.watches import Watches
 from wakeline_broker.shell.leases import Leases
 from wakeline_broker.shell.maintenance.expiry import LeaseExpirer
 from wakeline_broker.shell.maintenance.outbox_backlog import OutboxBacklog
@@ -58,6 +60,8 @@ class Broker:
         self.leases = Leases(runtime, carriers)
         suspects = SuspectCache(runtime)
         self.claims = Claims(runtime, self.leases, suspects, carriers)
+        self.journals = JournalWriter(runtime)
+        self.watches = Watches(runtime, self.journals)
         self.presence = WorkerRegistry(runtime)
         self.handler_waits = HandlerWaits(runtime, self.presence)
         self.feed = Feed(runtime)

@@ -69,6 +69,17 @@ class Hints:
             if not listeners:
                 del self._topics[topic]
 
+    def happened_to(self, seqs: Iterable[int]) -> None:
+        """Announce a commit that gave these jobs news, such as a signal, to `on_job`."""
+        self.publish({f"job {seq}": None for seq in seqs})
+
+    def on_job(self, seq: int, wakeup: Wakeup) -> AbstractContextManager[None]:
+        """Fires when any broker calls `happened_to` for the job, and sometimes for nothing.
+
+        Enter it before looking at the store. A hint can be lost, so look again at every poll.
+        """
+        return self.on_topic(f"job {seq}", wakeup.fire)
+
     def on_work(self, listener: WorkListener) -> AbstractContextManager[None]:
         return _listed(self._listeners, listener)
 

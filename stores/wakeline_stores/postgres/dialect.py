@@ -14,6 +14,11 @@ class PostgresDialect(Dialect):
     def each(self, parameter: str, kind: str) -> str:
         return f"unnest({parameter}::{kind}[]) AS value"
 
+    def tuples(self, parameter: str, **columns: str) -> str:
+        named = enumerate(columns.items())
+        fields = ", ".join(f"(item ->> {n})::{kind} AS {name}" for n, (name, kind) in named)
+        return f"(SELECT {fields} FROM json_array_elements({parameter}::json) AS item) AS given"
+
     def in_list(self, parameter: str) -> str:
         return f"= ANY({parameter})"
 

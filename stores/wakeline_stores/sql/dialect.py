@@ -22,6 +22,10 @@ class Dialect(ABC):
         """A list parameter as a table. Its column is `value`, of this PostgreSQL type."""
 
     @abstractmethod
+    def tuples(self, parameter: str, **columns: str) -> str:
+        """A packed list of tuples as the table `given`, with these PostgreSQL types."""
+
+    @abstractmethod
     def in_list(self, parameter: str) -> str:
         """Follows a value, to test that it is in a list parameter."""
 

@@ -14,6 +14,10 @@ class SqliteDialect(Dialect):
     def each(self, parameter: str, kind: str) -> str:
         return f"json_each({parameter}) AS value"
 
+    def tuples(self, parameter: str, **columns: str) -> str:
+        fields = (f"json_extract(value, '$[{n}]') AS {name}" for n, name in enumerate(columns))
+        return f"(SELECT {', '.join(fields)} FROM json_each({parameter})) AS given"
+
     def in_list(self, parameter: str) -> str:
         return f"IN (SELECT value FROM json_each({parameter}))"
 

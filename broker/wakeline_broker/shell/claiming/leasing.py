@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from wakeline_broker.contract import Agenda, Claim, Claimed, Declaration, Isolation, Lease
+from wakeline_broker.contract import Agenda, Claim, Claimed, Declaration, Isolation, Journals, Lease
 from wakeline_broker.core import flow, machine
 from wakeline_broker.core.queue_picker import QueuePicker
 from wakeline_broker.shell.runtime import Runtime
@@ -21,6 +21,11 @@ class WorkerKind(NamedTuple):
     queues: tuple[str, ...]
     weights: tuple[int, ...] = ()
     reads: tuple[str, ...] = ()
+
+
+def with_journals(store: Journals, jobs: tuple[Declaration, ...]) -> tuple[Declaration, ...]:
+    """What a worker that keeps journals claims as."""
+    return (*jobs, *(replace(each, name=store.journal_name(each.name)) for each in jobs))
 
 
 async def start_times(runtime: Runtime, worker_kind: WorkerKind) -> dict[str, float]:

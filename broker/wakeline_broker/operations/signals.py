@@ -1,0 +1,69 @@
+"""Sending a job a signal, and listing those that it was sent."""
+
+import asyncio
+from functools import partial
+
+from msgspec.structs import replace
+
+from wakeline_broker.access import Permission
+from wakeline_broker.contract import Declined, NewSignal, Signal
+from wakeline_broker.core import journals, limits
+from wakeline_broker.core.refusal import Cause, Refusal, no_such_job
+from wakeline_broker.operations import jobs, redaction, scope
+from wakeline_broker.operations.caller import Caller
+from wakeline_broker.operations.permissions import needs
+
+_RELAY_PAUSE = 0.05
+_RELAY_LOOKS = 40
+
+
+@needs(Permission.ENQUEUE)
+async def send_signal(caller: Caller, signal: NewSignal) -> None:
+    """Returns once the signal is committed. It waits a little for a job that is in the outbox."""
+    limits.job_id("id", signal.id)
+    limits.required_label("name", signal.name)
+    limits.content("value", signal.value.data)
+    job_id, send = limits.job_id("job_id", signal.job_id), partial(_send, caller, signal)
+    for _ in range(_RELAY_LOOKS):
+        try:
+            return await scope.under_any_id(caller, job_id, send)
+        except Refusal as refusal:
+            if refusal.cause is not Cause.NOT_FOUND:
+                raise
+        if not await caller.broker.outbox_backlog.is_pending(job_id):
+            # Its row may have been relayed since the last look.
+            return await scope.under_any_id(caller, job_id, send)
+        await asyncio.sleep(_RELAY_PAUSE)
+    message = f"job {job_id} is still in the outbox; try again once it has been relayed"
+    raise Refusal(Cause.OVERLOADED, message)
+
+
+async def _send(caller: Caller, signal: NewSignal, job_id: str) -> None:
+    if caller.limited:
+        job = await jobs.load(caller, job_id)
+        if not caller.principal.reaches(job.queue):
+            raise caller.principal.beyond(f"job {job_id}")  # It arrived during the check.
+    match sent := await caller.broker.journals.send(replace(signal, job_id=job_id)):
+        case Declined.NO_JOB:
+            raise no_such_job(job_id)
+        case Declined.ENDED:
+            message = f"job {job_id} has ended, so it cannot receive the signal {signal.name!r}"
+            raise Refusal(Cause.WRONG_STATE, message, field="job_id")
+        case Declined():
+            raise journals.signals_full(sent)
+
+
+@needs(Permission.VIEW)
+async def list_signals(caller: Caller, job_id: str, after: int = 0) -> tuple[list[Signal], bool]:
+    """One page of the signals beyond a position, and whether there are more."""
+    read = caller.broker.journals.store.signals
+    job, after = await jobs.load(caller, job_id), min(after, limits.COUNT)
+    signals, more = await caller.read(read, job.seq, after, journals.PAGE, journals.PAGE_BYTES)
+    return [
+        replace(
+            each,
+            value=redaction.content(caller, each.value),
+            set_aside=redaction.failure(caller, each.set_aside),
+        )
+        for each in signals
+    ], more

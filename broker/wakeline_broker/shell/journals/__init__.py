@@ -1,0 +1,1 @@
+"""Durable jobs: their entries and signals, and the waits that stay in the worker."""
