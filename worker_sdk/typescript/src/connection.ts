@@ -13,6 +13,8 @@ export interface Encoder<T> {
 
 interface Method<Request, Response> {
   name: string;
+  /** Defaults to JobService. */
+  service?: string;
   requestType: Encoder<Request>;
   responseType: { decode(bytes: Uint8Array): Response };
 }
@@ -51,8 +53,8 @@ export class Connection {
   readonly metadata = new Metadata();
   /** An address that has never answered is more likely wrong than restarting. */
   hasAnswered = false;
+  readonly patienceMs: number;
   readonly #settings: Settings;
-  readonly #patienceMs: number;
   #channel: Client | undefined;
   readonly #lookouts = new WeakMap<Client, Lookout>();
   #turn = 0;
@@ -60,7 +62,7 @@ export class Connection {
 
   constructor(settings: Settings, patienceMs = 10_000) {
     this.#settings = settings;
-    this.#patienceMs = patienceMs;
+    this.patienceMs = patienceMs;
     if (settings.token) this.metadata.set("authorization", `Bearer ${settings.token}`);
     this.metadata.set(
       "wakeline-actor-bin",
@@ -86,11 +88,11 @@ export class Connection {
     channel.close();
   }
 
-  /** Calls JobService, where every call is safe to repeat. */
+  /** Makes a call that is safe to repeat. */
   async call<Request, Response>(
     method: Method<Request, Response>,
     request: Request,
-    { signal, patienceMs = this.#patienceMs, requestId }: CallOptions = {},
+    { signal, patienceMs = this.patienceMs, requestId }: CallOptions = {},
   ): Promise<Response> {
     const metadata = requestId ? this.metadata.clone() : this.metadata;
     if (requestId) metadata.set("wakeline-request-id", requestId);
@@ -146,7 +148,7 @@ export class Connection {
       const cancel = () => call.cancel();
       const body = serializer(method.requestType)(request);
       const call = channel.makeUnaryRequest(
-        `/wakeline.v1.JobService/${method.name}`,
+        `/wakeline.v1.${method.service ?? "JobService"}/${method.name}`,
         () => body,
         (bytes) => method.responseType.decode(bytes),
         request,
@@ -216,7 +218,7 @@ export function backoffMs(failures: number, longest = 1_000): number {
   return Math.min(20 * 2 ** failures, longest) * (0.5 + Math.random() / 2);
 }
 
-function isPassing({ code, details }: ServiceError): boolean {
+export function isPassing({ code, details }: ServiceError): boolean {
   return PASSING.has(code) || (PROXY_CODES.has(code) && PROXY_WORDS.test(details));
 }
 

@@ -80,3 +80,9 @@ export function policyOf({ retry, timeoutMs }: { retry?: Retry; timeoutMs?: numb
 export function conform<T>(schema: Schema<T> | undefined, value: unknown): T {
   return schema ? schema.parse(value) : (value as T);
 }
+
+/** @internal A schema that cannot parse would have every signal set aside. */
+export function checkSchema<T>(schema: Schema<T> | undefined): Schema<T> | undefined {
+  if (schema === undefined || typeof schema?.parse === "function") return schema;
+  throw invalid("schema", schema, "give an object with a parse method");
+}

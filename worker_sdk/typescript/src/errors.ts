@@ -55,11 +55,39 @@ export class Snooze extends WakelineError {
   }
 }
 
-export type StopReason = "cancel" | "timeout" | "lost_lease" | "shutdown";
+/** A recorded function failed for good. Each replay gets the same error, so it may be caught. */
+export class RecordFailed extends WakelineError {
+  constructor(
+    readonly entry: string,
+    readonly failure: Failure,
+  ) {
+    super(`'${entry}' failed: ${failure.type}: ${failure.message}`);
+  }
+}
 
-/** The `reason` of a handler's aborted signal. */
+/** No signal came in time. Each replay gets the same error, so it may be caught. */
+export class SignalTimeout extends WakelineError {
+  constructor(readonly entry: string) {
+    super(`no signal '${entry}' came in time`);
+  }
+}
+
+/** Only a journal call gives `suspended`, or `failed` for a failure that is not recorded. */
+export type StopReason = "cancel" | "timeout" | "lost_lease" | "shutdown" | "suspended" | "failed";
+
+/** The `reason` of a handler's aborted signal, and what its journal calls then reject with. */
 export class Stopped extends WakelineError {
-  constructor(readonly reason: StopReason) {
-    super(`the handler must stop: ${reason}`);
+  constructor(
+    readonly reason: StopReason,
+    options?: { cause: unknown },
+  ) {
+    super(`the handler must stop: ${reason}`, options);
+  }
+}
+
+/** Unwinds a handler whose job gives up its slot to wait. Catching it changes nothing. */
+export class Suspended extends Stopped {
+  constructor() {
+    super("suspended");
   }
 }

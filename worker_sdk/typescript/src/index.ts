@@ -3,6 +3,7 @@ export { Handle, type JobStatus, type WaitOptions } from "./client/handle.js";
 export type { EnqueueOptions } from "./client/options.js";
 export type { Parent } from "./client/parents.js";
 export type { ResultsOptions } from "./client/results.js";
+export type { Item, StreamOptions } from "./client/stream.js";
 export type { Compressor } from "./codec.js";
 export {
   defineJob,
@@ -16,13 +17,18 @@ export {
   BrokerError,
   JobFailed,
   MissingCodec,
+  RecordFailed,
   Refused,
+  SignalTimeout,
   Snooze,
   Stopped,
   type StopReason,
+  Suspended,
   Undecodable,
   WakelineError,
 } from "./errors.js";
+export { type Call, call } from "./journal/call.js";
+export type { Outputs, ReceiveOptions, Stored } from "./journal/durable.js";
 export { parseJson, stringifyJson } from "./json.js";
 export type { Failure, State, Transition } from "./model.js";
 export type { ConnectionOptions, TlsOptions } from "./settings.js";

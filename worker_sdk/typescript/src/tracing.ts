@@ -2,7 +2,9 @@
 
 import { createRequire } from "node:module";
 import type * as OpenTelemetry from "@opentelemetry/api";
+import type { NewJob } from "./generated/wakeline/v1/job.js";
 import type { Lease } from "./generated/wakeline/v1/worker.js";
+import { TRACE_HEADERS } from "./limits.js";
 import { type Failure, failureOf } from "./model.js";
 
 const TRACEPARENT = /^(?!ff)[\da-f]{2}-([\da-f]{32})-([\da-f]{16})-([\da-f]{2})/;
@@ -52,6 +54,11 @@ export async function traceSend<T>(
   } finally {
     span.end();
   }
+}
+
+/** A trace context that the caller gave stands whole. */
+export function addTrace(job: NewJob, headers: Record<string, string>): void {
+  if (!TRACE_HEADERS.some((name) => name in job.headers)) Object.assign(job.headers, headers);
 }
 
 /** Runs an attempt in a consumer's span, as a child of the span that enqueued its job. */

@@ -2,9 +2,9 @@ import { type Compressor, checkCompressor, decode } from "../codec.js";
 import { Connection } from "../connection.js";
 import type { JobDefinition } from "../definition.js";
 import { JobServiceDefinition } from "../generated/wakeline/v1/job.js";
-import { checkOptions, TRACE_HEADERS, toSeconds } from "../limits.js";
+import { checkOptions, toSeconds } from "../limits.js";
 import { CONNECTION_OPTIONS, type ConnectionOptions, resolveSettings } from "../settings.js";
-import { traceSend } from "../tracing.js";
+import { addTrace, traceSend } from "../tracing.js";
 import { Handle, signalOf, type WaitOptions } from "./handle.js";
 import { type EnqueueOptions, newJob } from "./options.js";
 import { collect, type ResultsOptions } from "./results.js";
@@ -39,9 +39,7 @@ export class Client {
   ): Promise<Handle<Output>> {
     const message = newJob(job, input, options, this.#compressor);
     const { id, duplicate } = await traceSend(message.queue || "default", job.name, (headers) => {
-      // A trace context that the caller gave stands whole.
-      if (!TRACE_HEADERS.some((name) => name in message.headers))
-        Object.assign(message.headers, headers);
+      addTrace(message, headers);
       return this.#sender.send(message);
     });
     return new Handle(this.#connection, id, duplicate, job.output);

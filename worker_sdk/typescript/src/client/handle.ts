@@ -1,15 +1,18 @@
 import { randomUUID } from "node:crypto";
-import { decode } from "../codec.js";
+import { decode, encode } from "../codec.js";
 import type { Connection } from "../connection.js";
 import { conform, type Schema } from "../definition.js";
 import { JobFailed } from "../errors.js";
 import { Job, JobServiceDefinition } from "../generated/wakeline/v1/job.js";
+import { JournalServiceDefinition } from "../generated/wakeline/v1/journal.js";
 import type { Content } from "../generated/wakeline/v1/types.js";
-import { checkOptions } from "../limits.js";
+import { checkLabel, checkOptions, checkSize, MAX_CONTENT_BYTES } from "../limits.js";
 import { type Failure, isTerminal, type State, stateOf } from "../model.js";
 import { Waiter } from "./shared-waits.js";
+import { follow, type Item, type StreamOptions } from "./stream.js";
 
 const { waitJob, getJob, cancelJob } = JobServiceDefinition.methods;
+const sendSignal = { ...JournalServiceDefinition.methods.sendSignal, service: "JournalService" };
 const POLL_SECONDS = 10;
 
 export interface WaitOptions {
@@ -83,6 +86,25 @@ export class Handle<Output> {
   async status(options: WaitOptions = {}): Promise<JobStatus> {
     const signal = signalOf("status", options);
     return statusOf((await this.#connection.call(getJob, { id: this.id }, { signal })).job);
+  }
+
+  /** Resolves once the signal is committed. It is kept until the job receives it. */
+  async sendSignal(name: string, value: unknown = null, options: WaitOptions = {}): Promise<void> {
+    const signal = signalOf("sendSignal", options);
+    const content = encode(value);
+    checkSize("signal", content.data.length, MAX_CONTENT_BYTES);
+    const request = {
+      jobId: this.id,
+      name: checkLabel("name", name),
+      value: content,
+      id: randomUUID(),
+    };
+    await this.#connection.call(sendSignal, request, { signal });
+  }
+
+  /** Gives what the job emits, from its start and then live, until it has ended in any way. */
+  stream<T = unknown>(options: StreamOptions<T> = {}): AsyncGenerator<Item<NoInfer<T>>, void> {
+    return follow(this.#connection, this.id, options);
   }
 
   /** Cancels a waiting job at once, or asks a running one to stop. */

@@ -5,6 +5,7 @@ import { OutcomeKind } from "../generated/wakeline/v1/worker.js";
 import { Claims } from "./claims.js";
 import { Cursor } from "./cursor.js";
 import { Heartbeats } from "./heartbeats.js";
+import { Journals } from "./journals.js";
 import { Ledger } from "./ledger.js";
 import type { Plan, Post, ToKeeper } from "./messages.js";
 import { Reports } from "./reports.js";
@@ -23,6 +24,7 @@ export class Keeper implements Link {
   readonly #ledger: Ledger;
   readonly #claims: Claims;
   readonly #heartbeats: Heartbeats;
+  readonly #journals: Journals;
   readonly #cursors: Cursor[];
   readonly #streams: (Claims | Reports | Heartbeats | Cursor)[];
   #pumping = false;
@@ -39,6 +41,7 @@ export class Keeper implements Link {
     this.#ledger = new Ledger(hello.concurrency);
     this.#claims = new Claims(this, this.#ledger, hello);
     this.#heartbeats = new Heartbeats(this, this.#ledger);
+    this.#journals = new Journals(this, this.#ledger);
     this.#cursors = subscriptions.map((each, index) => new Cursor(this, index, each));
     const reports = new Reports(this, this.#ledger, this.#claims);
     const working = hello.jobs.length ? [this.#heartbeats, reports, this.#claims] : [];
@@ -56,6 +59,8 @@ export class Keeper implements Link {
       });
     } else if (message.type === "handled") {
       this.#cursors[message.observer]?.acknowledge(message);
+    } else if (message.type === "forget") {
+      this.#journals.forget(message.serials);
     } else if (message.type === "stop") {
       this.#stopping = true;
       this.#claims.finish();
@@ -64,6 +69,7 @@ export class Keeper implements Link {
       const entry = entries.get(message.id);
       if (entry?.state !== "open") return;
       if (message.type === "progress") entry.progress = message.progress;
+      else if (message.type === "call") this.#journals.ask(entry, message);
       else this.#heartbeats.save(entry, message);
     }
     this.changed();
@@ -75,6 +81,7 @@ export class Keeper implements Link {
     this.#pumping = true;
     setImmediate(() => {
       this.#pumping = false;
+      this.#journals.pump();
       for (const stream of this.#streams) stream.pump();
       this.#start();
       if (this.#stopping && this.#claims.finished && !this.#ledger.held) {

@@ -16,6 +16,8 @@ export interface Entry {
   /** Its handler has not returned. */
   running: boolean;
   ending: Ending;
+  /** How many of its Emits have no answer. Its outcome waits for them. */
+  emits: number;
   timer?: NodeJS.Timeout;
   progress?: Progress;
   checkpoint?: { serial: number; data: Uint8Array };
@@ -53,6 +55,7 @@ export class Ledger {
       state: "open",
       running: true,
       ending: undefined,
+      emits: 0,
     };
     this.entries.set(entry.id, entry);
     this.granted--;
@@ -66,7 +69,11 @@ export class Ledger {
     if (entry.timer) clearTimeout(entry.timer);
     entry.state = "ended";
     entry.ending = ending;
-    this.unsent.push(entry);
+    if (!entry.emits) this.unsent.push(entry);
+  }
+
+  emitted(entry: Entry): void {
+    if (!--entry.emits && entry.state === "ended") this.unsent.push(entry);
   }
 
   returned(entry: Entry, ending: Ending): void {

@@ -6,6 +6,7 @@
  */
 
 import type { StopReason } from "../errors.js";
+import type { JournalAnswer } from "../generated/wakeline/v1/journal.js";
 import type { Subscription } from "../generated/wakeline/v1/observer.js";
 import type { Failure, Progress, Transition } from "../generated/wakeline/v1/types.js";
 import type { Hello, Outcome } from "../generated/wakeline/v1/worker.js";
@@ -24,6 +25,9 @@ export type ToKeeper =
   | { type: "finished"; ids: number[]; endings: Ending[] }
   | { type: "progress"; id: number; progress: Progress }
   | { type: "checkpoint"; id: number; serial: number; data: Uint8Array }
+  /** An encoded JournalCall, or the parts of one, whose id is `serial`. */
+  | { type: "call"; id: number; serial: bigint; parts: Uint8Array[]; emits: boolean }
+  | { type: "forget"; serials: bigint[] }
   | {
       type: "handled";
       observer: number;
@@ -41,6 +45,8 @@ export type FromKeeper =
   | { type: "abort"; id: number; reason: StopReason }
   /** Answers the lease's checkpoints up to this one. */
   | { type: "saved"; id: number; serial: number; refusal: string | undefined }
+  /** Each answer is for the lease at the same index. */
+  | { type: "answers"; ids: number[]; answers: JournalAnswer[] }
   | { type: "transitions"; observer: number; batch: number; transitions: Transition[] }
   /** Begin no more deliveries of the batch. With a reason, abort the present one too. */
   | { type: "drop"; observer: number; reason?: StopReason }

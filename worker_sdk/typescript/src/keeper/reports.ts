@@ -97,7 +97,8 @@ function sizeOf({ token, ending, progress }: Entry): number {
     ? failure.type.length + failure.message.length + failure.traceback.length
     : 0;
   const note = progress?.message.length ?? 0;
-  return 96 + 3 * (token.length + text + note) + (ending?.output?.length ?? 0);
+  const waits = ending?.suspension?.entries.length ?? 0;
+  return 96 + 5 * waits + 3 * (token.length + text + note) + (ending?.output?.length ?? 0);
 }
 
 function outcomeOf({ token, ending, progress }: Entry): Outcome {
@@ -109,8 +110,8 @@ function outcomeOf({ token, ending, progress }: Entry): Outcome {
     encoding: ending?.encoding ?? "",
     failure: ending?.failure,
     needs: ending?.needs ?? [],
-    suspension: undefined,
-    failedEntry: 0,
+    suspension: ending?.suspension,
+    failedEntry: ending?.failedEntry ?? 0,
     snoozeSeconds: ending?.snoozeSeconds ?? 0,
     outputSize: ending?.outputSize ?? 0n,
     progress,

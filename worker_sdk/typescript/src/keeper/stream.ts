@@ -88,7 +88,7 @@ export abstract class Stream<Request> {
       this.reset();
       if (error && !this.#restarting) {
         const { code, message } = brokerError(error, address);
-        if (isFinal(error)) return link.post({ type: "failed", code, message });
+        if (isFinal(error)) return this.refused(code, message);
         if (!link.away) link.post({ type: "warning", message: `${message}; reconnecting` });
         link.away = true;
         link.connection.failOver(channel);
@@ -118,6 +118,11 @@ export abstract class Stream<Request> {
   restart(): void {
     this.#restarting = this.#call !== undefined;
     this.#call?.cancel();
+  }
+
+  /** Opening the stream again would fail in the same way. */
+  protected refused(code: string, message: string): void {
+    this.link.post({ type: "failed", code, message });
   }
 
   /** Leaves a silent broker, and tries again with no backoff: the wait has been one. */

@@ -1,11 +1,20 @@
+import type { Handle } from "../client/handle.js";
 import { listParents, type Parent } from "../client/parents.js";
-import { decode, encode } from "../codec.js";
+import { type Compressor, decode, encode } from "../codec.js";
 import type { Connection } from "../connection.js";
-import { conform, type JobDefinition } from "../definition.js";
+import { checkSchema, conform, type JobDefinition, type Schema } from "../definition.js";
 import { Stopped, type StopReason, WakelineError } from "../errors.js";
-import type { Lease } from "../generated/wakeline/v1/worker.js";
-import type { ToKeeper } from "../keeper/messages.js";
-import { checkSize, invalid, MAX_CONTENT_BYTES } from "../limits.js";
+import { type Lease, OutcomeKind } from "../generated/wakeline/v1/worker.js";
+import type { Call } from "../journal/call.js";
+import type { ReceiveOptions } from "../journal/durable.js";
+import { Journal } from "../journal/journal.js";
+import type { Line } from "../journal/line.js";
+import { record } from "../journal/record.js";
+import { gather, spawn } from "../journal/subjobs.js";
+import { receive, sleep } from "../journal/waiting.js";
+import type { Ending, ToKeeper } from "../keeper/messages.js";
+import { checkOptions, checkSize, invalid, MAX_CONTENT_BYTES, toSeconds } from "../limits.js";
+import { endingOf } from "./endings.js";
 import type { RunningJob } from "./job.js";
 
 const MAX_PROGRESS_MESSAGE = 1024;
@@ -14,7 +23,12 @@ const MAX_PROGRESS_MESSAGE = 1024;
 export interface Shift {
   readonly connection: Connection;
   readonly stopping: AbortSignal;
+  readonly compressor: Compressor;
+  readonly line: Line;
   send(message: ToKeeper): void;
+  isFull(): boolean;
+  /** Ends an attempt as if its handler, which will never return, had thrown this. */
+  abandon(number: number, error: unknown): void;
 }
 
 /** Makes nothing that its handler does not ask for: a signal costs more than a short job. */
@@ -26,6 +40,7 @@ export class Attempt implements RunningJob {
   readonly #checkpoint: Uint8Array | undefined;
   #controller: AbortController | undefined;
   #saves: Map<number, (error?: Error) => void> | undefined;
+  #journal: Journal | undefined;
   #serial = 0;
   #over = false;
 
@@ -52,7 +67,7 @@ export class Attempt implements RunningJob {
     return this.#lease.attempt;
   }
   get isLastAttempt(): boolean {
-    return this.#lease.isLastAttempt;
+    return (this.#journal ?? this.#lease).isLastAttempt;
   }
   get tags(): readonly string[] {
     return this.#lease.tags;
@@ -124,6 +139,70 @@ export class Attempt implements RunningJob {
     return outputs;
   }
 
+  get journal(): Journal {
+    if (!this.#journal) {
+      this.#journal = new Journal(this.#shift, this.#number, this.#lease);
+      if (this.stopped) this.#journal.stop(this.stopped);
+      if (this.#over) void this.#journal.finish(undefined, undefined);
+    }
+    return this.#journal;
+  }
+
+  record<T>(name: string, work: () => unknown, options: { schema?: Schema<T> } = {}): Promise<T> {
+    checkOptions("record", options, ["schema"]);
+    if (typeof work !== "function")
+      throw invalid("work", work, "give a function, such as () => ...");
+    const schema = checkSchema(options.schema);
+    return this.journal.call("record", name, (turn) => record(this.journal, turn, work, schema));
+  }
+
+  sleep(name: string, ms: number): Promise<void> {
+    const seconds = toSeconds("ms", ms);
+    return this.journal.call("sleep", name, (turn) => sleep(this.journal, turn, seconds));
+  }
+
+  receive<T>(name: string, options: ReceiveOptions<T> = {}): Promise<T> {
+    checkOptions("receive", options, ["schema", "timeoutMs"]);
+    const { timeoutMs } = options;
+    const seconds = timeoutMs === undefined ? undefined : toSeconds("timeoutMs", timeoutMs);
+    const schema = checkSchema(options.schema);
+    return this.journal.call("receive", name, (turn) =>
+      receive(this.journal, turn, schema, seconds),
+    );
+  }
+
+  gather<T>(
+    name: string,
+    calls: readonly Call<unknown>[],
+    options: { returnErrors?: boolean } = {},
+  ): Promise<T> {
+    checkOptions("gather", options, ["returnErrors"]);
+    const { returnErrors = false } = options;
+    return this.journal.call(
+      "gather",
+      name,
+      (turn) => gather(this.journal, turn, calls, returnErrors) as Promise<T>,
+    );
+  }
+
+  spawn<Output>(name: string, call: Call<Output>): Promise<Handle<Output>> {
+    return this.journal.call("spawn", name, (turn) => spawn(this.journal, turn, call));
+  }
+
+  emit(value: unknown): void {
+    this.journal.emit(value);
+  }
+
+  /** Gives the outcome of a handler that has ended in this way. */
+  finish(ending: Ending, thrown?: unknown): Ending | Promise<Ending> {
+    return this.#journal ? this.#journal.finish(ending, thrown) : ending;
+  }
+
+  threw(error: unknown): Ending | Promise<Ending> {
+    const cancelled = this.stopped?.reason === "cancel";
+    return this.finish(cancelled ? { kind: OutcomeKind.CANCELLED } : endingOf(error), error);
+  }
+
   /** Settles the checkpoints up to this one, which has replaced those before it. */
   saved(serial: number, error?: Error): void {
     for (const [each, settle] of this.#saves ?? []) {
@@ -140,6 +219,7 @@ export class Attempt implements RunningJob {
       this.#over = true;
       this.saved(Infinity, this.stopped);
     }
+    this.#journal?.stop(reason === this.stopped.reason ? this.stopped : new Stopped(reason));
     this.#controller?.abort(this.stopped);
   }
 

@@ -1,8 +1,9 @@
 import type { Parent } from "../client/parents.js";
 import type { JobDefinition } from "../definition.js";
+import type { Durable } from "../journal/durable.js";
 
 /** One attempt of a job, as its handler sees it. */
-export interface RunningJob {
+export interface RunningJob extends Durable {
   readonly id: string;
   readonly name: string;
   readonly queue: string;

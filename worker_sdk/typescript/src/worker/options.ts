@@ -47,6 +47,7 @@ export function helloOf({ queues = [], concurrency = 32 }: WorkerOptions): Hello
     queues: names.map((name) => checkLabel("queues", name)),
     weights: weights.map((weight) => checkInteger("a queue's weight", weight, 1, 1_000)),
     reads: READS,
+    keepsJournals: true,
     concurrency: checkInteger("concurrency", concurrency, 1, 100_000),
   });
 }

@@ -1,12 +1,13 @@
 /** Runs handlers for the keeper's leases, and tells it how they ended. */
 
-import { type Compressor, decode, encode, needsOf } from "../codec.js";
+import { decode, encode, needsOf } from "../codec.js";
 import { conform, type JobDefinition } from "../definition.js";
-import { Abort, MissingCodec, Snooze, Undecodable } from "../errors.js";
+import { MissingCodec, Undecodable } from "../errors.js";
 import type { Content } from "../generated/wakeline/v1/types.js";
 import { ClaimResponse, type Lease, OutcomeKind } from "../generated/wakeline/v1/worker.js";
+import { Line } from "../journal/line.js";
 import type { Ending } from "../keeper/messages.js";
-import { MAX_CONTENT_BYTES, toSeconds } from "../limits.js";
+import { MAX_CONTENT_BYTES } from "../limits.js";
 import { failureOf } from "../model.js";
 import { traceAttempt } from "../tracing.js";
 import { Attempt, type Shift } from "./attempt.js";
@@ -19,6 +20,7 @@ export interface Registration {
 }
 
 export class Runner {
+  readonly shift: Shift;
   readonly attempts = new Map<number, Attempt>();
   #checkpoints = new Map<string, Uint8Array>();
   #warned = new Set<string>();
@@ -26,11 +28,20 @@ export class Runner {
   #endings: Ending[] = [];
 
   constructor(
-    private readonly shift: Shift,
+    shift: Omit<Shift, "line" | "isFull" | "abandon">,
     private readonly handlers: ReadonlyMap<string, Registration>,
-    private readonly compressor: Compressor,
+    concurrency: number,
     private readonly warn: (message: string) => void,
-  ) {}
+  ) {
+    const line = new Line(shift.send);
+    this.shift = {
+      ...shift,
+      line,
+      isFull: () => this.attempts.size >= concurrency,
+      abandon: (id, error) => void this.#abandon(id, error),
+    };
+    shift.stopping.addEventListener("abort", () => line.nudge());
+  }
 
   start(firstId: number, response: Uint8Array): void {
     const { leases, checkpoints } = ClaimResponse.decode(response);
@@ -43,25 +54,39 @@ export class Runner {
       if (checkpoint) saved.delete(lease.token);
       this.#launch(id++, lease, checkpoint);
     }
+    if (this.shift.isFull()) this.shift.line.nudge();
   }
 
   #launch(id: number, lease: Lease, checkpoint: Uint8Array | undefined): void {
     const attempt = new Attempt(this.shift, id, lease, checkpoint);
     this.attempts.set(id, attempt);
-    void traceAttempt(lease, () => this.#run(lease, attempt)).then((ending) => {
-      attempt.close();
-      this.attempts.delete(id);
-      // After the microtasks, so that handlers which end together share one message.
-      if (this.#ids.push(id) === 1) process.nextTick(() => this.#flush());
-      this.#endings.push(ending);
-      if (ending?.needs?.length) this.#warnOfUnread(lease.name, ending.needs);
-      else if (ending?.failure && !attempt.stopped) {
-        const { traceback, message } = ending.failure;
-        this.warn(
-          `job ${lease.name} ${lease.jobId} failed on attempt ${lease.attempt}: ${traceback || message}`,
-        );
-      }
-    });
+    void traceAttempt(lease, () => this.#run(lease, attempt)).then((ending) =>
+      this.#end(id, attempt, ending),
+    );
+  }
+
+  #end(id: number, attempt: Attempt, ending: Ending): void {
+    if (!this.attempts.delete(id)) return;
+    attempt.close();
+    // After the microtasks, so that handlers which end together share one message.
+    if (this.#ids.push(id) === 1) process.nextTick(() => this.#flush());
+    this.#endings.push(ending);
+    if (ending?.needs?.length) this.#warnOfUnread(attempt.name, ending.needs);
+    else if (ending?.failure && !attempt.stopped) {
+      const { traceback, message } = ending.failure;
+      this.warn(
+        `job ${attempt.name} ${attempt.id} failed on attempt ${attempt.attempt}: ${traceback || message}`,
+      );
+    }
+  }
+
+  async #abandon(id: number, error: unknown): Promise<void> {
+    const attempt = this.attempts.get(id);
+    if (!attempt) return;
+    this.warn(
+      `job ${attempt.name} ${attempt.id} was left in a loop that catches what its journal calls throw; throw a Stopped again`,
+    );
+    this.#end(id, attempt, await attempt.threw(error));
   }
 
   /** Once for each kind, since there may be a whole backlog of them. */
@@ -90,15 +115,14 @@ export class Runner {
     try {
       // The broker sends only the names that were declared.
       const { job, handler } = this.handlers.get(lease.name) as Registration;
+      if (lease.hasJournal) await attempt.journal.read();
       const output = await handler(
         conform(job.input, payload === undefined ? {} : payload),
         attempt,
       );
-      return output === undefined ? undefined : this.#success(output);
+      return attempt.finish(output === undefined ? undefined : this.#success(output));
     } catch (error) {
-      return attempt.stopped?.reason === "cancel"
-        ? { kind: OutcomeKind.CANCELLED }
-        : endingOf(error);
+      return attempt.threw(error);
     }
   }
 
@@ -106,7 +130,7 @@ export class Runner {
     let content: Content;
     try {
       checkRan(output);
-      content = encode(output, this.compressor);
+      content = encode(output, this.shift.compressor);
     } catch (error) {
       // The handler has finished, and a retry would do its work again.
       return {
@@ -125,22 +149,5 @@ export class Runner {
     this.shift.send({ type: "finished", ids: this.#ids, endings: this.#endings });
     this.#ids = [];
     this.#endings = [];
-  }
-}
-
-function endingOf(error: unknown): Ending {
-  if (!(error instanceof Snooze)) {
-    return {
-      kind: error instanceof Abort ? OutcomeKind.ABORTED : OutcomeKind.FAILED,
-      failure: failureOf(error),
-    };
-  }
-  try {
-    return {
-      kind: OutcomeKind.SNOOZED,
-      snoozeSeconds: toSeconds("a Snooze's delayMs", error.delayMs),
-    };
-  } catch (refusal) {
-    return endingOf(refusal);
   }
 }

@@ -94,8 +94,13 @@ export class Worker extends EventEmitter<{ ready: [] }> {
 
   async #work(): Promise<void> {
     const connection = new Connection(this.#plan.settings);
-    const shift = { connection, stopping: this.#stopping.signal, send: this.#send };
-    const runner = new Runner(shift, this.#handlers, this.#compressor, this.#warn);
+    const shift = {
+      connection,
+      compressor: this.#compressor,
+      stopping: this.#stopping.signal,
+      send: this.#send,
+    };
+    const runner = new Runner(shift, this.#handlers, this.#plan.hello.concurrency, this.#warn);
     // The application's loaders and flags have no business in the keeper.
     const keeper = new Thread(new URL("../keeper/thread.js", import.meta.url), {
       workerData: this.#plan,
@@ -136,6 +141,9 @@ export class Worker extends EventEmitter<{ ready: [] }> {
         runner.attempts.get(message.id)?.saved(message.serial, error);
         break;
       }
+      case "answers":
+        runner.shift.line.hear(message.ids, message.answers);
+        break;
       case "transitions":
         this.#deliver(message);
         break;

@@ -1,0 +1,100 @@
+/**
+ * An attempt's live output: sends it in batches, and leaves out what a replay emits again.
+ *
+ * Items from outside recorded functions are counted, and a suspension stores the count. A replay
+ * leaves out that many, but only until something new happens, since what follows may be new too.
+ */
+
+import { encode } from "../codec.js";
+import { Refused } from "../errors.js";
+import type { JournalAnswer } from "../generated/wakeline/v1/journal.js";
+import type { Content } from "../generated/wakeline/v1/types.js";
+import { batches, checkSize, MAX_CONTENT_BYTES } from "../limits.js";
+import type { Request } from "./line.js";
+
+const BATCH_MS = 25;
+const CATCH_UP_MS = 250;
+
+export class LiveOutput {
+  /** Why the broker took no more, if the handler has not been told. */
+  untold: Refused | undefined;
+  #refusal: Refused | undefined;
+  #counted = 0;
+  /** How many counted items an earlier attempt has sent. */
+  #old = 0;
+  #catchingUp: { promise: Promise<void>; end(): void } | undefined;
+  #unsent: Content[] = [];
+  #sent = 0;
+  #sentAt = -Infinity;
+  #timer: NodeJS.Timeout | undefined;
+  #answered: Promise<unknown> | undefined;
+
+  constructor(private readonly send: (request: Request) => Promise<JournalAnswer>) {}
+
+  /** For a Suspension. */
+  get emitted(): bigint {
+    return BigInt(Math.max(this.#counted, this.#old));
+  }
+
+  resume(emitted: bigint): void {
+    this.#old = Number(emitted);
+  }
+
+  emit(value: unknown, recorded: boolean): void {
+    if (this.#refusal) {
+      this.untold = undefined;
+      throw this.#refusal;
+    }
+    const item = encode(value);
+    checkSize("item", item.data.length, MAX_CONTENT_BYTES);
+    if (!recorded && ++this.#counted <= this.#old) {
+      if (this.#counted === this.#old) this.#catchingUp?.end();
+      return;
+    }
+    this.#unsent.push(item);
+    // Not only by the timer, which a handler that never awaits would hold up.
+    if (performance.now() - this.#sentAt >= BATCH_MS) this.flush();
+    else this.#timer ??= setTimeout(() => this.flush(), BATCH_MS);
+  }
+
+  /** Something new is about to happen. The handler's other branches get a moment to replay first. */
+  endReplay(): Promise<void> | undefined {
+    if (this.#counted >= this.#old) return undefined;
+    if (!this.#catchingUp) {
+      let end = () => {};
+      const promise = new Promise<void>((resolve) => {
+        end = () => {
+          clearTimeout(timer);
+          this.#old = 0;
+          resolve();
+        };
+      });
+      const timer = setTimeout(end, CATCH_UP_MS);
+      this.#catchingUp = { promise, end };
+    }
+    return this.#catchingUp.promise;
+  }
+
+  flush(): void {
+    if (!this.#unsent.length) return;
+    clearTimeout(this.#timer);
+    this.#timer = undefined;
+    this.#sentAt = performance.now();
+    for (const items of batches(this.#unsent.splice(0), ({ data }) => data.length + 16)) {
+      const answered = this.send({ emit: { sent: BigInt(this.#sent), items } }).then(
+        ({ refusal }) => {
+          if (!refusal || this.#refusal) return;
+          this.#refusal = this.untold = new Refused(refusal.message, refusal.field, refusal.reason);
+        },
+        () => {}, // The lease is over, and the handler has been told.
+      );
+      this.#answered = this.#answered?.then(() => answered) ?? answered;
+      this.#sent += items.length;
+    }
+  }
+
+  async drain(): Promise<void> {
+    this.flush();
+    await this.#answered;
+  }
+}
