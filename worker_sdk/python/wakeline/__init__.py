@@ -1,6 +1,7 @@
 """The Python SDK of Wakeline: declare jobs, enqueue them, run them and observe them."""
 
 from wakeline.app import App
+from wakeline.client.admin.journals import JournalEntry, SentSignal, SubjobStatus
 from wakeline.client.admin.records import (
     AuditRecord,
     DeadDelivery,
@@ -50,6 +51,7 @@ from wakeline.records.jobs import (
     Retry,
     State,
     Transition,
+    Wait,
 )
 from wakeline.records.queues import Limits, Rate
 from wakeline.transport.credentials import Tls
@@ -76,6 +78,7 @@ __all__ = [
     "JobFailed",
     "JobNotFound",
     "JobStatus",
+    "JournalEntry",
     "Limits",
     "LostRange",
     "MissingCodec",
@@ -95,6 +98,7 @@ __all__ = [
     "Retry",
     "RunningJob",
     "ScheduleStatus",
+    "SentSignal",
     "SkippedTicks",
     "Snooze",
     "State",
@@ -102,10 +106,12 @@ __all__ = [
     "Steps",
     "StopReason",
     "Stopped",
+    "SubjobStatus",
     "Tls",
     "TransactionError",
     "Transition",
     "Undecodable",
+    "Wait",
     "WakelineError",
     "WorkerStatus",
     "Workflow",

@@ -198,6 +198,7 @@ class Transition:
 class Origin(Record):
     """The schedule and the tick that made a job, or the workflow and the step that it is.
 
+    A subjob names the job that made it, and the entry in that job's journal.
     `headers` is empty for a token that may not view sensitive data, except in the job's handler.
     """
 
@@ -207,11 +208,23 @@ class Origin(Record):
     step: str | None
     has_parents: bool
     headers: dict[str, str] = field(default_factory=dict, hash=False)
+    owner_id: str | None = None
+    owner_entry: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Wait(Record):
+    """What a suspended job waits for. `kind` is sleep, signal or subjobs."""
+
+    kind: str
+    name: str
+    until: datetime | None
+    subjobs_left: int
 
 
 @dataclass(frozen=True, slots=True)
 class JobStatus(Record):
-    """A job as it stands. Only `Handle.status` fills in the last three fields."""
+    """A job as it stands. Only `Handle.status` fills in the last four fields."""
 
     id: str
     name: str
@@ -231,6 +244,8 @@ class JobStatus(Record):
     progress: Progress | None
     failure: Failure | None
     origin: Origin
+    suspended: bool = False
     waiting_for: str | None = None
+    waits: tuple[Wait, ...] = ()
     timeline: tuple[Transition, ...] = ()
     history_off: bool = False

@@ -381,6 +381,7 @@ class Job(google.protobuf.message.Message):
     PROGRESS_FIELD_NUMBER: builtins.int
     FAILURE_FIELD_NUMBER: builtins.int
     ORIGIN_FIELD_NUMBER: builtins.int
+    SUSPENDED_FIELD_NUMBER: builtins.int
     id: builtins.str
     name: builtins.str
     queue: builtins.str
@@ -393,13 +394,15 @@ class Job(google.protobuf.message.Message):
     """Failures and timeouts counted against the retry policy."""
     enqueued_at: builtins.float
     due_at: builtins.float
-    """Set while scheduled."""
+    """Set while scheduled, unless it is suspended with no time limit."""
     started_at: builtins.float
     """When the attempt that is running, or that ended the job, began."""
     ended_at: builtins.float
     worker_id: builtins.str
     """The worker of that attempt."""
     cancel_requested: builtins.bool
+    suspended: builtins.bool
+    """It is scheduled because its handler waits. It has been woken once its due_at has come."""
     @property
     def tags(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]: ...
     @property
@@ -431,9 +434,10 @@ class Job(google.protobuf.message.Message):
         progress: wakeline.v1.types_pb2.Progress | None = ...,
         failure: wakeline.v1.types_pb2.Failure | None = ...,
         origin: wakeline.v1.types_pb2.Origin | None = ...,
+        suspended: builtins.bool = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["failure", b"failure", "origin", b"origin", "progress", b"progress"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["attempt", b"attempt", "cancel_requested", b"cancel_requested", "due_at", b"due_at", "ended_at", b"ended_at", "enqueued_at", b"enqueued_at", "failure", b"failure", "failures", b"failures", "id", b"id", "key", b"key", "name", b"name", "origin", b"origin", "priority", b"priority", "progress", b"progress", "queue", b"queue", "started_at", b"started_at", "state", b"state", "tags", b"tags", "worker_id", b"worker_id"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["attempt", b"attempt", "cancel_requested", b"cancel_requested", "due_at", b"due_at", "ended_at", b"ended_at", "enqueued_at", b"enqueued_at", "failure", b"failure", "failures", b"failures", "id", b"id", "key", b"key", "name", b"name", "origin", b"origin", "priority", b"priority", "progress", b"progress", "queue", b"queue", "started_at", b"started_at", "state", b"state", "suspended", b"suspended", "tags", b"tags", "worker_id", b"worker_id"]) -> None: ...
 
 global___Job = Job
 

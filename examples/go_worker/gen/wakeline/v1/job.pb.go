@@ -597,6 +597,7 @@ type Job struct {
 	Progress        *Progress              `protobuf:"bytes,16,opt,name=progress,proto3" json:"progress,omitempty"`
 	Failure         *Failure               `protobuf:"bytes,17,opt,name=failure,proto3" json:"failure,omitempty"`
 	Origin          *Origin                `protobuf:"bytes,18,opt,name=origin,proto3" json:"origin,omitempty"`
+	Suspended       bool                   `protobuf:"varint,19,opt,name=suspended,proto3" json:"suspended,omitempty"`
 	unknownFields   protoimpl.UnknownFields
 	sizeCache       protoimpl.SizeCache
 }
@@ -755,6 +756,13 @@ func (x *Job) GetOrigin() *Origin {
 		return x.Origin
 	}
 	return nil
+}
+
+func (x *Job) GetSuspended() bool {
+	if x != nil {
+		return x.Suspended
+	}
+	return false
 }
 
 type GetJobRequest struct {
@@ -2032,7 +2040,7 @@ const file_wakeline_v1_job_proto_rawDesc = "" +
 	"\x14EnqueueStreamRequest\x121\n" +
 	"\x05batch\x18\x01 \x01(\v2\x1b.wakeline.v1.EnqueueRequestR\x05batch\"K\n" +
 	"\x15EnqueueStreamResponse\x122\n" +
-	"\x05batch\x18\x01 \x01(\v2\x1c.wakeline.v1.EnqueueResponseR\x05batch\"\xab\x04\n" +
+	"\x05batch\x18\x01 \x01(\v2\x1c.wakeline.v1.EnqueueResponseR\x05batch\"\xc9\x04\n" +
 	"\x03Job\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x14\n" +
@@ -2054,7 +2062,8 @@ const file_wakeline_v1_job_proto_rawDesc = "" +
 	"\x10cancel_requested\x18\x0f \x01(\bR\x0fcancelRequested\x121\n" +
 	"\bprogress\x18\x10 \x01(\v2\x15.wakeline.v1.ProgressR\bprogress\x12.\n" +
 	"\afailure\x18\x11 \x01(\v2\x14.wakeline.v1.FailureR\afailure\x12+\n" +
-	"\x06origin\x18\x12 \x01(\v2\x13.wakeline.v1.OriginR\x06origin\"\x1f\n" +
+	"\x06origin\x18\x12 \x01(\v2\x13.wakeline.v1.OriginR\x06origin\x12\x1c\n" +
+	"\tsuspended\x18\x13 \x01(\bR\tsuspended\"\x1f\n" +
 	"\rGetJobRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\"\xd4\x01\n" +
 	"\x0eGetJobResponse\x12\"\n" +

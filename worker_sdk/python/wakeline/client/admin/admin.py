@@ -6,6 +6,7 @@ from typing import Unpack
 
 from wakeline.client.admin import actions, selections
 from wakeline.client.admin.base import AdminBase
+from wakeline.client.admin.journals import JournalEntry, SentSignal, SubjobStatus
 from wakeline.client.admin.records import (
     AuditRecord,
     DeadDelivery,
@@ -17,17 +18,50 @@ from wakeline.client.admin.records import (
 from wakeline.client.jobs.filters import Filter, list_jobs
 from wakeline.client.workflows.listing import list_workflows
 from wakeline.client.workflows.status import WorkflowState, WorkflowStatus
+from wakeline.errors import JobNotFound
 from wakeline.limits import check_label
 from wakeline.records.jobs import JobStatus
 from wakeline.transport.paging import Listing
 from wakeline.transport.procedures import twins
-from wakeline.v1 import admin_pb2, queue_pb2, schedule_pb2
+from wakeline.v1 import admin_pb2, journal_pb2, queue_pb2, schedule_pb2
 
 
 class Admin(AdminBase):
     def jobs(self, *, oldest_first: bool = False, **filter: Unpack[Filter]) -> Listing[JobStatus]:
         """Lists jobs, newest first. Their failures come without tracebacks."""
         return list_jobs(self.app, filter, oldest_first=oldest_first)
+
+    def journal(self, job_id: str) -> Listing[JournalEntry]:
+        """Lists the entries of a job's journal, oldest first."""
+        return Listing(
+            self.app,
+            lambda s: s.journal.ListEntries,
+            journal_pb2.ListEntriesRequest(job_id=check_label("job_id", job_id)),
+            lambda page: map(JournalEntry.from_proto, page.entries),
+            not_found=JobNotFound,
+        )
+
+    def signals(self, job_id: str) -> Listing[SentSignal]:
+        """Lists the signals that a job was sent, oldest first."""
+        return Listing(
+            self.app,
+            lambda s: s.journal.ListSignals,
+            journal_pb2.ListSignalsRequest(job_id=check_label("job_id", job_id)),
+            lambda page: map(SentSignal.from_proto, page.signals),
+            not_found=JobNotFound,
+        )
+
+    def subjobs(self, job_id: str, entry: str) -> Listing[SubjobStatus]:
+        """Lists the subjobs of a job's `gather` or `spawn` with this name, in the calls' order."""
+        request = journal_pb2.ListSubjobsRequest(
+            job_id=check_label("job_id", job_id), name=check_label("entry", entry)
+        )
+        return Listing(
+            self.app,
+            lambda s: s.journal.ListSubjobs,
+            request,
+            lambda page: map(SubjobStatus.from_proto, page.subjobs),
+        )
 
     def queues(self) -> Listing[QueueStatus]:
         """Lists the queues that hold jobs or have settings."""

@@ -14,7 +14,7 @@ from wakeline.client.jobs.read_ahead import ReadAhead
 from wakeline.client.jobs.waiting import relay_patience, wait_for_job
 from wakeline.codec import decode_plain
 from wakeline.errors import JobNotFound
-from wakeline.records.jobs import JobStatus, Transition
+from wakeline.records.jobs import JobStatus, Transition, Wait
 from wakeline.transport.connection import Connected
 from wakeline.transport.paging import Listing
 from wakeline.transport.polling import Poller
@@ -96,6 +96,7 @@ class Handle(Generic[T]):
         return replace(
             JobStatus.from_proto(response.job),
             waiting_for=response.waiting_for or None,
+            waits=tuple(map(Wait.from_proto, response.waits)),
             timeline=tuple(Transition.from_proto(item, self._app) for item in response.timeline),
             history_off=response.history_off,
         )

@@ -103,6 +103,7 @@ export interface Job {
   progress: Progress | undefined;
   failure: Failure | undefined;
   origin: Origin | undefined;
+  suspended: boolean;
 }
 
 export interface GetJobRequest {
@@ -1133,6 +1134,7 @@ function createBaseJob(): Job {
     progress: undefined,
     failure: undefined,
     origin: undefined,
+    suspended: false,
   };
 }
 
@@ -1191,6 +1193,9 @@ export const Job: MessageFns<Job> = {
     }
     if (message.origin !== undefined) {
       Origin.encode(message.origin, writer.uint32(146).fork()).join();
+    }
+    if (message.suspended !== false) {
+      writer.uint32(152).bool(message.suspended);
     }
     return writer;
   },
@@ -1352,6 +1357,14 @@ export const Job: MessageFns<Job> = {
             message.origin = Origin.decode(reader, reader.uint32());
             continue;
           }
+          case 19: {
+            if (tag !== 152) {
+              break;
+            }
+
+            message.suspended = reader.bool();
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -1393,6 +1406,7 @@ export const Job: MessageFns<Job> = {
     message.origin = (object.origin !== undefined && object.origin !== null)
       ? Origin.fromPartial(object.origin)
       : undefined;
+    message.suspended = object.suspended ?? false;
     return message;
   },
 };
