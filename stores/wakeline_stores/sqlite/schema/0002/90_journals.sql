@@ -38,7 +38,7 @@ CREATE TABLE IF NOT EXISTS wl.entries (
     value         BLOB,
     PRIMARY KEY (seq, position)
 );
-CREATE UNIQUE INDEX IF NOT EXISTS wl.entries_label ON entries (label);
+CREATE UNIQUE INDEX IF NOT EXISTS wl.entries_label ON wl.entries (label);
 
 CREATE TABLE IF NOT EXISTS wl.signals (
     seq          INTEGER NOT NULL,
@@ -57,7 +57,7 @@ CREATE TABLE IF NOT EXISTS wl.signals (
     value        BLOB NOT NULL,
     PRIMARY KEY (seq, position)
 );
-CREATE UNIQUE INDEX IF NOT EXISTS wl.signals_label ON signals (label);
+CREATE UNIQUE INDEX IF NOT EXISTS wl.signals_label ON wl.signals (label);
 CREATE INDEX IF NOT EXISTS wl.signals_pending
-    ON signals (pending, position) WHERE pending IS NOT NULL;
+    ON wl.signals (pending, position) WHERE pending IS NOT NULL;
 
