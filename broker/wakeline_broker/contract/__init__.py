@@ -102,6 +102,14 @@ from wakeline_broker.contract.leases import (
     Success,
     Worker,
 )
+from wakeline_broker.contract.live_output import (
+    Emission,
+    Emitted,
+    LiveOutput,
+    OutputCursor,
+    OutputItem,
+    OutputPage,
+)
 from wakeline_broker.contract.receipts import Overtaken, Receipt, Receipts, RequestCopy, SentAudit
 from wakeline_broker.contract.relays import Relays
 from wakeline_broker.contract.rewinds import FeedReading, PositionFloor, Rewinds
@@ -162,6 +170,8 @@ __all__ = [
     "Declined",
     "DiskRoom",
     "Edge",
+    "Emission",
+    "Emitted",
     "Entry",
     "EntryAnswer",
     "EntryCall",
@@ -194,6 +204,7 @@ __all__ = [
     "LeaseStatus",
     "LeaseStore",
     "Limits",
+    "LiveOutput",
     "LostRange",
     "Meter",
     "Needs",
@@ -202,6 +213,9 @@ __all__ = [
     "Observer",
     "ObserverStore",
     "Origin",
+    "OutputCursor",
+    "OutputItem",
+    "OutputPage",
     "Overtaken",
     "Parent",
     "ParentOutput",

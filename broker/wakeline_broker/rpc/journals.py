@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator
 from wakeline.v1 import journal_pb2 as pb
 from wakeline_broker.contract import NewSignal
 from wakeline_broker.operations import journals, signals
-from wakeline_broker.rpc import journal_calls, journal_messages, paging
+from wakeline_broker.rpc import journal_calls, journal_messages, live_output, paging
 from wakeline_broker.rpc.journal_stream import Handler, JournalStream
 from wakeline_broker.rpc.service import Service
 
@@ -15,6 +15,7 @@ HANDLERS: dict[str, Handler] = {
     "receive": journal_calls.receive,
     "watch": journal_calls.watch,
     "read_journal": journal_calls.read_journal,
+    "emit": live_output.emit,
 }
 
 
@@ -27,6 +28,9 @@ class JournalService(Service):
         signal = NewSignal(request.id, request.job_id, request.name, value)
         await signals.send_signal(self.caller, signal)
         return pb.SendSignalResponse()
+
+    async def StreamOutput(self, request: pb.StreamOutputRequest) -> None:
+        await live_output.stream_output(self, request)
 
     async def ListEntries(self, request: pb.ListEntriesRequest) -> pb.ListEntriesResponse:
         after = paging.read_cursor(request.cursor)

@@ -21,6 +21,8 @@ from wakeline_broker.shell.handler_waits import HandlerWaits
 from wakeline_broker.shell.journals.entries import JournalWriter
 from wakeline_broker.shell.journals.watches import Watches
 from wakeline_broker.shell.leases import Leases
+from wakeline_broker.shell.live_output.emitting import Emitter
+from wakeline_broker.shell.live_output.following import OutputReaders
 from wakeline_broker.shell.maintenance.expiry import LeaseExpirer
 from wakeline_broker.shell.maintenance.outbox_backlog import OutboxBacklog
 from wakeline_broker.shell.maintenance.retention import Purger, Retention
@@ -62,6 +64,8 @@ class Broker:
         self.claims = Claims(runtime, self.leases, suspects, carriers)
         self.journals = JournalWriter(runtime)
         self.watches = Watches(runtime, self.journals)
+        self.emitter = Emitter(runtime)
+        self.output_readers = OutputReaders(runtime)
         self.presence = WorkerRegistry(runtime)
         self.handler_waits = HandlerWaits(runtime, self.presence)
         self.feed = Feed(runtime)

@@ -14,6 +14,7 @@ from wakeline_broker.contract import (
     Graphs,
     Inspection,
     Isolation,
+    LiveOutput,
     Needs,
     Receipts,
     Relays,
@@ -74,6 +75,7 @@ from wakeline_stores.conformance.keys import KeyTests
 from wakeline_stores.conformance.leases import LeaseTests
 from wakeline_stores.conformance.lifecycle import DurabilityTests, LifecycleTests
 from wakeline_stores.conformance.limits import LimitTests
+from wakeline_stores.conformance.live_output import LiveOutputTests
 from wakeline_stores.conformance.observers import BoundedReplayTests, ObserverTests
 from wakeline_stores.conformance.races import RaceTests
 from wakeline_stores.conformance.receipts import ReceiptTests
@@ -126,6 +128,7 @@ CAPABILITIES: dict[type, list[type]] = {
     GraphsAndAliases: [GraphAliasTests],
     Relays: [HoldTests],
     FlowAndRelays: [FollowerTests],
+    LiveOutput: [LiveOutputTests],
     Needs: [NeedsTests],
     Receipts: [ReceiptTests],
     AuditSearch: [AuditSearchTests],

@@ -39,6 +39,7 @@ from wakeline_stores.sql.jobs import (
     search,
     tallies,
 )
+from wakeline_stores.sql.live_output import appending, reading, trimming
 from wakeline_stores.sql.schema import Schema
 
 
@@ -98,6 +99,11 @@ class SqlStore(CarryingDatabase):
     neighbours = finding.neighbours
     steps = workflows.steps
     workflows = workflows.workflows
+
+    # live_output/
+    append_output = appending.append_output
+    read_output = reading.read_output
+    trim_output = trimming.trim_output
 
     # history/
     read_feed = feed.read_feed

@@ -10,6 +10,7 @@ from wakeline_stores.sql.columns import unpack_labels, unpack_origin
 from wakeline_stores.sql.database import Session, frees, reads
 from wakeline_stores.sql.jobs import aliases, entity_changes, error_totals, failures
 from wakeline_stores.sql.jobs.tallies import tally
+from wakeline_stores.sql.live_output import trimming
 from wakeline_stores.sql.subjobs import owners
 
 _NEVER = 1e300
@@ -189,6 +190,7 @@ async def _remove(db: Session, jobs: Sequence[_Ended]) -> None:
     for table in ("ended", "uniques", "followers", "jobs"):
         await db.execute(f"DELETE FROM wl.{table} WHERE seq {db.sql.in_list('$1')}", seqs)
     await aliases.forget(db, seqs)
+    await trimming.forget(db, seqs)
     await owners.forget(db, seqs)
     if children := [job.seq for job in jobs if job.origin.parents]:
         await _free_parents(db, children)

@@ -1,0 +1,81 @@
+"""Emitting a job's live output, and reading it."""
+
+import asyncio
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
+
+from msgspec.structs import replace
+
+from wakeline_broker.access import Permission
+from wakeline_broker.contract import Emission, Emitted, Job, OutputPage
+from wakeline_broker.core import limits
+from wakeline_broker.core.refusal import Cause, Refusal, violation
+from wakeline_broker.operations import jobs, redaction
+from wakeline_broker.operations.caller import Caller
+from wakeline_broker.operations.permissions import needs
+from wakeline_broker.shell.live_output.emitting import OUTPUT_BYTES, OUTPUT_ITEMS
+
+_RELAY_PAUSE = 0.05
+_LIMITS = {
+    Emitted.TOO_MANY_ITEMS: (OUTPUT_ITEMS, "items"),
+    Emitted.TOO_MANY_BYTES: (OUTPUT_BYTES, "bytes"),
+}
+
+
+@needs(Permission.WORK)
+async def emit(caller: Caller, emission: Emission) -> bool:
+    """False if the lease is lost. The worker's id must come from `Caller.own_id`."""
+    [verdict] = await caller.broker.emitter.emit(emission)
+    if verdict in _LIMITS:
+        limit, unit = _LIMITS[verdict]
+        message = (
+            f"the job's live output would pass its limit of {limit:,} {unit}; "
+            "emit less, or store the data elsewhere and emit a reference"
+        )
+        raise Refusal(Cause.TOO_LARGE, message, field="items", limit=limit)
+    if verdict is Emitted.GAP:
+        message = f"sent is {emission.sent:,}, but some of those items were refused or never came"
+        raise violation("sent", message)
+    return verdict is Emitted.STORED
+
+
+@needs(Permission.VIEW, Permission.ENQUEUE)
+async def read_output(caller: Caller, job_id: str, after: int = 0) -> OutputPage:
+    """One page of the items beyond a position. Its `last` counts all of the job's items."""
+    limits.integer("after", after, 0, limits.INT63)
+    job = await jobs.load(caller, job_id)
+    return _redacted(caller, await caller.broker.output_readers.page(job, after))
+
+
+@needs(Permission.VIEW, Permission.ENQUEUE)
+async def stream_output(
+    caller: Caller, job_id: str, after: int = 0
+) -> AsyncGenerator[OutputPage, None]:
+    """A first page at once, and then each as it comes. The last has `ended`."""
+    limits.integer("after", after, 0, limits.INT63)
+    job = await _once_relayed(caller, job_id)
+    if not caller.principal.reaches(job.queue):
+        raise caller.principal.beyond(f"job {job_id}")  # It arrived during the check.
+    async with aclosing(caller.broker.output_readers.follow(job, after)) as pages:
+        async for page in pages:
+            yield _redacted(caller, page)
+
+
+async def _once_relayed(caller: Caller, job_id: str) -> Job:
+    while True:
+        try:
+            return await jobs.load(caller, job_id)
+        except Refusal as refusal:
+            if refusal.cause is not Cause.NOT_FOUND:
+                raise
+        if not await caller.broker.outbox_backlog.is_pending(job_id):
+            # Its row may have been relayed since the last look.
+            return await jobs.load(caller, job_id)
+        await asyncio.sleep(_RELAY_PAUSE)
+
+
+def _redacted(caller: Caller, page: OutputPage) -> OutputPage:
+    if caller.principal.may(Permission.VIEW_SENSITIVE):
+        return page
+    withheld = [replace(each, value=redaction.WITHHELD_CONTENT) for each in page.items]
+    return replace(page, items=withheld)

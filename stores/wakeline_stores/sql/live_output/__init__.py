@@ -1,0 +1,1 @@
+"""What jobs emit: a head for each job, and its items in chunks."""
