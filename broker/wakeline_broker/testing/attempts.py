@@ -8,7 +8,10 @@ from datetime import UTC, datetime
 from typing import Any
 
 from wakeline import Progress, StopReason
-from wakeline.codec import decode_json
+from wakeline.codec import decode_json, decode_plain
+from wakeline.v1.journal_pb2 import JournalCall
+from wakeline.worker.journal.errors import AttemptEnded
+from wakeline.worker.journal.link import Answered
 from wakeline.v1 import types_pb2
 from wakeline.v1 import worker_pb2 as pb
 from wakeline.worker.context import lease_ended
@@ -33,6 +36,7 @@ class RecordedAttempt(Attempt):
         checkpoint: bytes,
         now: float,
         beat: Callable[[pb.Beat], object],
+        ask: Callable[["RecordedAttempt", JournalCall, Answered], object],
         stop_at_call: StopReason | None = None,
     ) -> None:
         super().__init__(lease, self, checkpoint)
@@ -45,6 +49,8 @@ class RecordedAttempt(Attempt):
             _signature=job.signature,
         )
         self._beat = beat
+        self._ask = ask
+        self._crashed = False
         self._stop_at_call = stop_at_call
         context, pool = runtime.place_for(job.function)
         self._dispatcher = context.run(Dispatcher, runtime.registry, self, pool, None)
@@ -66,6 +72,8 @@ class RecordedAttempt(Attempt):
             await asyncio.wrap_future(self._handler_ended)
         outcome, record = self._outcomes[0], self.record
         record.outcome = pb.OutcomeKind.Name(outcome.kind).removeprefix("OUTCOME_KIND_").lower()
+        if self._crashed:
+            record.outcome = "crashed"
         record._output = types_pb2.Content(
             data=outcome.output, content_type=outcome.content_type, encoding=outcome.encoding
         )
@@ -80,6 +88,21 @@ class RecordedAttempt(Attempt):
             # A mock that advances the clock stands for a wait, in which a task would be cancelled.
             self._told = True
 
+    def crash(self) -> None:
+        """As if its worker had been killed: nothing more of it reaches the broker."""
+        self._crashed = True
+        self.stop(StopReason.LOST_LEASE)
+
+    def ask(self, call: JournalCall, answered: Answered) -> None:
+        call.token = self.lease.token
+        self.record.emitted += (
+            decode_plain(item.data, item.content_type, item.encoding) for item in call.emit.items
+        )
+        self._ask(self, call, answered)
+
+    def forget_calls(self, token: str) -> None:
+        """The runner does that, once it has reported the outcome."""
+
     def before_call(self, arguments: Mapping[str, Any]) -> None:
         super().before_call(arguments)
         if self.lease.timeout_seconds:
@@ -90,7 +113,9 @@ class RecordedAttempt(Attempt):
             self.stop(self._stop_at_call)
 
     def note_error(self, error: BaseException) -> None:
-        self.record.error = error
+        rest = error.split(AttemptEnded)[1] if isinstance(error, BaseExceptionGroup) else error
+        if rest is not None and not isinstance(rest, AttemptEnded):
+            self.record.error = error
 
     def abandon(self, outcome: pb.Outcome) -> None:
         self._outcomes.append(outcome)

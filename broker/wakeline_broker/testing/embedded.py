@@ -5,6 +5,7 @@ import os
 import random
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from typing import Any, NoReturn, TypeVar
 
 import grpc
@@ -116,6 +117,18 @@ class EmbeddedBroker:
 
         return self.run(serve)
 
+    def peek(self, method: str, request: Message) -> list[Any]:
+        """Gives what a server stream has to say now, and hangs up."""
+
+        async def read(_: Broker) -> list[Any]:
+            call = ServerCall()
+            with suppress(TimeoutError):
+                async with asyncio.timeout(_SETTLE_SECONDS):
+                    await self._methods[method].unary_stream(request.SerializeToString(), call)
+            return call.responses
+
+        return self.run(read)
+
     def open(self, method: str) -> ServerCall:
         """Opens a stream that lasts, for `send`."""
 
@@ -128,15 +141,11 @@ class EmbeddedBroker:
 
     def send(self, call: ServerCall, request: Message | None) -> list[Any]:
         """Gives the responses since the last request. None ends the stream."""
+        return self._responses_after(call, request)
 
-        async def put(_: Broker) -> None:
-            call.put(request)
-
-        self.run(put)
-        if call.task.done():
-            call.task.result()
-        responses, call.responses = call.responses, []
-        return responses
+    def poll(self, call: ServerCall) -> list[Any]:
+        """Gives the responses since the last request, without sending another."""
+        return self._responses_after(call)
 
     def close(self) -> None:
         try:
@@ -144,6 +153,16 @@ class EmbeddedBroker:
         finally:
             self._thread.shutdown()
             self._loop.close()
+
+    def _responses_after(self, call: ServerCall, *requests: Message | None) -> list[Any]:
+        async def put(_: Broker) -> None:
+            call.put(*requests)
+
+        self.run(put)
+        if call.task.done():
+            call.task.result()
+        responses, call.responses = call.responses, []
+        return responses
 
     async def _start(self, broker: Broker) -> None:
         await broker.runtime.store.verify()

@@ -98,19 +98,21 @@ class Harness:
             self._stack = stack.pop_all()
         return self
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, raised: object = None, *_: object) -> None:
         if stack := self._stack:
             self._stack = None
             stack.close()
+            if raised is None:
+                self._driver.jobs.journals.check_crashed()
 
     async def __aenter__(self) -> Self:
         return self._enter()
 
-    async def __aexit__(self, *_: object) -> None:
+    async def __aexit__(self, raised: object = None, *_: object) -> None:
         try:
             await self._runtime.leave()
         finally:
-            self.__exit__()
+            self.__exit__(raised)
 
     @property
     def now(self) -> datetime:
@@ -181,6 +183,15 @@ class Harness:
         before = len(records)
         await self._driver.run(until)
         return records[before:]
+
+    def crash_after(self, entry: str | None = None) -> None:
+        """Kills the next attempt that completes the journal's entry of this name, right after it.
+
+        The job then runs again, as after a worker's death. With no name, that happens after every
+        entry from now on. A name that no job ever completes fails the test.
+        """
+        self._open()
+        self._driver.jobs.journals.crash_after(entry)
 
     def run(self, call: Call[T], **options: Unpack[RunOptions]) -> AttemptRecord[T]:
         """Runs one attempt of `job.call(...)` that the broker knows nothing of."""

@@ -12,6 +12,7 @@ from wakeline.worker.running.threads import uncancellable
 from wakeline.worker.session.ledger import STOP_REASONS
 from wakeline_broker.testing.attempts import RecordedAttempt
 from wakeline_broker.testing.embedded import EmbeddedBroker, ServerCall
+from wakeline_broker.testing.journals import Journals
 from wakeline_broker.testing.records import AttemptRecord
 from wakeline_broker.testing.runtime import AppRuntime
 
@@ -32,6 +33,7 @@ class JobRunner:
         # When a job may be due, as the last claim learnt.
         self.next_due = math.inf
         self._running: dict[str, _Running] = {}  # By token.
+        self.journals = Journals(broker, WORKER_ID)
         self._broker = broker
         self._registry = runtime.registry
         self._runtime = runtime
@@ -50,6 +52,7 @@ class JobRunner:
             self.records.append(attempt.record)
             self._broker.exchange("Report", report)
         finally:
+            self.journals.forget(token)
             self._running.pop(token).reported.set_result(None)
         return attempt.record
 
@@ -59,7 +62,8 @@ class JobRunner:
         return next((each.reported for each in running if each.begun_by is handler), None)
 
     def check_running(self) -> None:
-        """Lets the running attempts learn of a cancel or a timeout."""
+        """Lets the running attempts learn of a cancel, a timeout or a signal."""
+        self.journals.deliver()
         for token in list(self._running):
             self._beat(pb.Beat(token=token))
 
@@ -76,7 +80,7 @@ class JobRunner:
             return None
         [lease] = last.leases
         saved = next((each.data for response in responses for each in response.checkpoints), b"")
-        return RecordedAttempt(self._runtime, lease, saved, now, self._beat)
+        return RecordedAttempt(self._runtime, lease, saved, now, self._beat, self.journals.ask)
 
     def _ask_for_lease(self, names: tuple[str, ...]) -> list[pb.ClaimResponse]:
         request = pb.ClaimRequest(slots=1, immediate=True)

@@ -39,8 +39,8 @@ class Enqueued(Generic[T]):
 class AttemptRecord(Generic[T]):
     """What one attempt did.
 
-    `outcome` is succeeded, failed, timed_out, aborted, snoozed, cancelled, handed_back, undecodable
-    or output_too_large. `error` is the very exception that ended it.
+    `outcome` is succeeded, failed, timed_out, aborted, snoozed, suspended, cancelled, handed_back,
+    crashed, undecodable or output_too_large. `error` is the very exception that ended it.
     """
 
     job_id: str
@@ -51,6 +51,7 @@ class AttemptRecord(Generic[T]):
     error: BaseException | None = None
     progress: list[Progress] = field(default_factory=list)
     checkpoints: list[Any] = field(default_factory=list)
+    emitted: list[Any] = field(default_factory=list)
     _output: Content = field(default_factory=Content, repr=False)
     _signature: Signature = field(repr=False)
 

@@ -9,6 +9,8 @@ from wakeline.client.enqueueing.ids import new_ids
 from wakeline.codec import encode_checkpoint
 from wakeline.declarations.propagation import capture
 from wakeline.limits import check_instant, check_integer
+from wakeline.v1.journal_pb2 import JournalAnswer, JournalCall
+from wakeline.worker.journal.link import Answered
 from wakeline.v1.types_pb2 import Origin
 from wakeline.v1.worker_pb2 import Lease
 from wakeline_broker.testing.attempts import RecordedAttempt, ends_the_test, pass_on_cancel
@@ -60,7 +62,7 @@ async def run_single_attempt(
     saved = b"" if checkpoint is None else encode_checkpoint(checkpoint)
     reason = None if stop_reason is None else StopReason(stop_reason)
     await runtime.enter()
-    running = RecordedAttempt(runtime, lease, saved, now, lambda _: None, reason)
+    running = RecordedAttempt(runtime, lease, saved, now, lambda _: None, _without_journal, reason)
     await running.run()
     pass_on_cancel()
     if isinstance(error := running.record.error, JobNotFound) and lease.job_id in str(error):
@@ -70,4 +72,12 @@ async def run_single_attempt(
         ) from error
     if ends_the_test(running.record.error):
         running.record.result()
+    if running.reason is StopReason.LOST_LEASE and reason is not StopReason.LOST_LEASE:
+        raise HarnessError(
+            f"{name!r} makes a journal call, but `run` stores no job; enqueue it, and drain"
+        )
     return running.record
+
+
+def _without_journal(attempt: RecordedAttempt, call: JournalCall, answered: Answered) -> None:
+    answered(JournalAnswer(lost=not call.HasField("emit")))

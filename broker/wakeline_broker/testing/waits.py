@@ -67,7 +67,7 @@ class DrivingConnection(LocalConnection):
     def _ask(self, method: str, requests: Iterable[Message], metadata: Metadata) -> Any:
         self._outbox.release(open_too=not method.startswith("Enqueue"))
         response = self._driver.broker.ask(method, requests, metadata)
-        if method.startswith("Cancel"):
+        if method.startswith(("Cancel", "SendSignal")):
             self._driver.jobs.check_running()
         return response
 

@@ -100,7 +100,7 @@ class App:
         compressor: Compressor | str = "none",
         outbox: Outbox | None = None,
     ) -> None:
-        self.registry = Registry()
+        self.registry = Registry(self)
         self.merger = Merger(self)
         self._codec = Codec.of(serializer, compressor)
         self._url = url

@@ -66,7 +66,8 @@ class LimitedLifespan:
 class Registry:
     """One app's declarations, with those of the apps it includes, whenever they are made."""
 
-    def __init__(self) -> None:
+    def __init__(self, client: Any = None) -> None:
+        self.client = client  # What the handles of its jobs' subjobs ask the broker through.
         self.jobs: dict[str, JobDefinition] = {}  # Aliases are keys too.
         self.observers: dict[str, ObserverDefinition] = {}
         self.queues: dict[str, Limits] = {}

@@ -18,8 +18,11 @@ from wakeline.errors import Refused, WakelineError
 from wakeline.limits import MAX_PAYLOAD_BYTES, too_large
 from wakeline.records.jobs import Origin, Transition
 from wakeline.transport.paging import Listing
+from wakeline.v1.journal_pb2 import JournalCall
 from wakeline.v1.types_pb2 import Progress
 from wakeline.v1.worker_pb2 import Beat, Lease
+from wakeline.worker.journal.link import Answered
+from wakeline.worker.journal.methods import JournalMethods
 
 T = TypeVar("T")
 
@@ -47,12 +50,18 @@ class Uplink(Protocol):
     def send(self, beat: Beat, committed: Future[None] | None = None) -> None:
         """Carries progress, or a checkpoint and its future, towards the broker."""
 
+    def ask(self, call: JournalCall, answered: Answered) -> None:
+        """Carries a journal call there, and its answer back on any thread."""
+
+    def forget_calls(self, token: str) -> None:
+        """The attempt has ended, so its calls need no answers."""
+
 
 def lease_ended() -> WakelineError:
     return WakelineError("cannot save the checkpoint: this attempt no longer holds its lease")
 
 
-class RunningJob:
+class RunningJob(JournalMethods):
     """One attempt of one job, as its handler sees it."""
 
     _arguments: Mapping[str, Any] = MappingProxyType({})

@@ -3,6 +3,7 @@
 from pathlib import Path
 from types import TracebackType
 
+from wakeline.errors import Abort, Snooze
 from wakeline.tracebacks import format_exception
 from wakeline.v1.types_pb2 import Failure
 
@@ -25,6 +26,22 @@ def describe(error: BaseException) -> Failure:
     except BaseException:
         text = "<the traceback could not be formatted>"
     return failure(type(error).__name__, message, text)
+
+
+def decisive(error: BaseException) -> BaseException:
+    """What a group of exceptions amounts to, as from a TaskGroup. Any other stands for itself.
+
+    One Abort makes a retry useless. A Snooze counts only if nothing failed beside it.
+    """
+    if not isinstance(error, BaseExceptionGroup):
+        return error
+    members = [decisive(member) for member in error.exceptions]
+    for kind in (Abort, (SystemExit, KeyboardInterrupt)):
+        for member in members:
+            if isinstance(member, kind):
+                return member
+    snoozes = [member for member in members if isinstance(member, Snooze)]
+    return max(snoozes, key=lambda each: each.seconds) if len(snoozes) == len(members) else error
 
 
 def failure(kind: str, message: str, traceback: str = "") -> Failure:

@@ -53,6 +53,7 @@ class Options:
             concurrency=self.concurrency,
             schedules=list(registry.schedules),
             reads=readable(),
+            keeps_journals=True,
         )
 
 

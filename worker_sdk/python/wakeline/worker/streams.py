@@ -10,6 +10,7 @@ from wakeline.worker.running.dispatch import Dispatcher
 from wakeline.worker.session.claims import Claims, ImmediateClaims
 from wakeline.worker.session.connection import WorkerConnection
 from wakeline.worker.session.heartbeats import Heartbeats
+from wakeline.worker.session.journal_stream import JournalStream
 from wakeline.worker.session.reports import Reports
 from wakeline.worker.session.shared_ledger import SharedLedger
 from wakeline.worker.session.stream import Stream
@@ -45,7 +46,11 @@ class WorkerStreams:
         # Without jobs, the Claim stream only shows the worker and its schedules to operators. The
         # worker does not depend on it, since its token may allow no more than observing.
         self._for_jobs = job_streams if self.has_jobs or burst else [self.claims]
-        self._all = [*consumers, *self._for_jobs]
+        self._all = [
+            *consumers,
+            *self._for_jobs,
+            JournalStream(connection, shared, hello.concurrency),
+        ]
 
     @property
     def connected(self) -> bool:

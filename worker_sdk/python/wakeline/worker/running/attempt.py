@@ -1,14 +1,21 @@
 """The worker's side of a running job."""
 
 import asyncio
+import threading
+import time
 from collections.abc import Mapping
 from typing import Any
 
+from wakeline.v1.journal_pb2 import JournalCall
 from wakeline.v1.worker_pb2 import Lease
 from wakeline.worker.context import RunningJob, StopReason, Uplink
+from wakeline.worker.journal.link import Answered, JobSetup
+from wakeline.worker.journal.state import Ending, Journal
 
 # A handler may itself be what stops each worker, and its job must not go round for ever.
 _MOST_EXCUSED_ATTEMPTS = 50
+
+_opening = threading.Lock()
 
 
 class Attempt(RunningJob):
@@ -21,6 +28,13 @@ class Attempt(RunningJob):
     interrupted = False
     handed_back = False
     logged_end = False
+    # None unless the handler has made a journal call or emitted.
+    journal: Journal | None = None
+    setup: JobSetup
+    # It has made journal calls, here or in a child.
+    asked = False
+    # How long it has waited in its slot, and since when it is waiting.
+    _waited: tuple[float, float | None] = (0.0, None)
 
     def __init__(self, lease: Lease, uplink: Uplink, checkpoint: bytes = b"") -> None:
         RunningJob.__init__(self, lease, uplink, checkpoint)
@@ -63,6 +77,64 @@ class Attempt(RunningJob):
         """The first reason stands, except that any other outranks a shutdown."""
         if self._reason in (None, StopReason.SHUTDOWN):
             self._reason = reason
+        if journal := self.journal:
+            with journal.lock:
+                journal.waits.review()  # A worker that is stopping suspends at once.
+
+    def stop_journal(self) -> None:
+        """Has every journal call unwind the handler. Output is kept if the job ends here."""
+        if journal := self.journal:
+            journal.stop(keep_output=self._reason in (StopReason.CANCEL, StopReason.TIMEOUT))
+
+    def journal_ending(self) -> Ending | None:
+        """What a journal call has made of the attempt, whatever the handler did after that."""
+        ending = self.journal.ending if self.journal else None
+        if ending is None or ending.error is not None:
+            return ending
+        if ending.suspension and self._reason in (None, StopReason.SHUTDOWN):
+            return ending
+        if self.journal and self.journal.unwound:
+            self._told = True
+            return Ending()
+        return None
+
+    @property
+    def stopping(self) -> bool:
+        return self._reason is StopReason.SHUTDOWN
+
+    @property
+    def must_stop(self) -> bool:
+        return self._reason is not None and (self.interrupted or not self.stopping)
+
+    def runs_on(self, loop: asyncio.AbstractEventLoop) -> bool:
+        return self.task is not None and self.task.get_loop() is loop
+
+    def ask(self, call: JournalCall, answered: Answered) -> None:
+        call.token, self.asked = self.lease.token, True
+        self._uplink.ask(call, answered)
+
+    def lose_lease(self) -> None:
+        self.ask_to_stop(StopReason.LOST_LEASE)
+        self.stop_journal()
+
+    def pause_timeout(self, paused: bool) -> None:
+        now = time.monotonic()
+        self._waited = self.waited(now), now if paused else None
+
+    def waited(self, now: float) -> float:
+        """The seconds that do not count towards its timeout."""
+        seconds, since = self._waited
+        return seconds if since is None else seconds + max(now - since, 0)
+
+    def _open_journal(self) -> Journal:
+        if journal := self.journal:
+            return journal
+        with _opening:
+            if journal := self.journal:
+                return journal
+            self.journal = journal = Journal(self)
+        journal.load()
+        return journal
 
     def cancel_task(self) -> None:
         """Call this on the loop. A task that has yet to start will find the reason by itself."""

@@ -16,9 +16,11 @@ from typing import NoReturn
 
 from wakeline.declarations.definitions import ContextFactory
 from wakeline.errors import WakelineError
+from wakeline.v1.journal_pb2 import JournalAnswer, JournalCall
 from wakeline.v1.worker_pb2 import Beat, Lease, Outcome
 from wakeline.worker import failures, logs
 from wakeline.worker.context import lease_ended
+from wakeline.worker.journal.link import Answered
 from wakeline.worker.loading import load_app
 from wakeline.worker.running import pipe, stop_signals
 from wakeline.worker.running.attempt import Attempt
@@ -37,6 +39,7 @@ class Parent:
         self._attempt: Attempt | None = None
         self._stop: pipe.Stop | None = None
         self._calls: dict[int, Future[None]] = {}
+        self._asked: dict[int, Answered] = {}
         self._call_numbers = itertools.count()
         self._sending = threading.Lock()
         self._stopping = threading.Lock()
@@ -51,7 +54,9 @@ class Parent:
             _die_with_worker()
         if not isinstance(order, pipe.RunAttempt):
             return None
-        self._attempt = attempt = Attempt(Lease.FromString(order.lease), self, order.checkpoint)
+        self._attempt = attempt = _ChildAttempt(
+            Lease.FromString(order.lease), self, order.checkpoint
+        )
         if self._stop:
             self._pass_on_stop()
         return attempt
@@ -66,11 +71,28 @@ class Parent:
             elif committed:
                 committed.set_exception(lease_ended())
 
+    def ask(self, call: JournalCall, answered: Answered) -> None:
+        with self._sending:
+            if self._attempt and self._attempt.lease.token == call.token:
+                self._asked[number := next(self._call_numbers)] = answered
+                self.work.send(pipe.Ask(call.SerializeToString(), number))
+                return
+        answered(JournalAnswer(lost=True))
+
+    def forget_calls(self, token: str) -> None:
+        self._asked.clear()
+
+    def pause_timeout(self, attempt: Attempt, paused: bool) -> None:
+        with self._sending:
+            if attempt is self._attempt:
+                self.work.send(pipe.TimeoutPaused(paused))
+
     def start_clock(self, attempt: Attempt) -> None:
         with self._sending:
             self.work.send(pipe.ClockStarted())
 
     def finish(self, outcome: Outcome) -> None:
+        self.forget_calls(outcome.token)
         self.end(pipe.Finished(outcome.SerializeToString(), self._endings.any_lately()))
 
     def end(self, message: pipe.Finished | pipe.Broken) -> None:
@@ -88,6 +110,9 @@ class Parent:
                     case pipe.Stop() as stop:
                         self._stop = stop
                         self._pass_on_stop()
+                    case pipe.Told(answer, number):
+                        if answered := self._asked.pop(number, None):
+                            answered(JournalAnswer.FromString(answer))
                     case pipe.Answer(call, None):
                         self._calls.pop(call).set_result(None)
                     case pipe.Answer(call, error):
@@ -100,6 +125,15 @@ class Parent:
             attempt, stop = self._attempt, self._stop
             if attempt and stop and attempt.lease.token == stop.token:
                 attempt.ask_to_stop(stop.reason)
+
+
+class _ChildAttempt(Attempt):
+    _uplink: Parent
+
+    def pause_timeout(self, paused: bool) -> None:
+        """The worker keeps the clock."""
+        if self.lease.timeout_seconds:
+            self._uplink.pause_timeout(self, paused)
 
 
 def _die_with_worker() -> NoReturn:

@@ -11,6 +11,7 @@ from concurrent.futures import Future
 from functools import partial
 from typing import NamedTuple
 
+from wakeline.v1.journal_pb2 import JournalAnswer, JournalCall
 from wakeline.v1.worker_pb2 import Beat, Outcome
 from wakeline.worker.context import StopReason, Uplink
 from wakeline.worker.running import pipe, stop_signals
@@ -130,6 +131,12 @@ class ChildLink(asyncio.Protocol):
                 self._end(attempt, message)
             elif isinstance(message, pipe.Send):
                 self.watcher.uplink.send(Beat.FromString(message.beat), self._await(message.call))
+            elif isinstance(message, pipe.Ask):
+                attempt.ask(
+                    JournalCall.FromString(message.call), partial(self._tell, message.number)
+                )
+            elif isinstance(message, pipe.TimeoutPaused):
+                attempt.pause_timeout(message.paused)
             elif isinstance(message, pipe.ClockStarted):
                 self.watcher.start_clock(attempt)
 
@@ -155,9 +162,14 @@ class ChildLink(asyncio.Protocol):
     def _answer(self, call: int, committed: Future[None]) -> None:
         """Called on any thread."""
         error = committed.exception()
-        answer = pipe.Answer(call, str(error) if error else None)
+        self._send_news(pipe.Answer(call, str(error) if error else None))
+
+    def _tell(self, number: int, answer: JournalAnswer) -> None:
+        self._send_news(pipe.Told(answer.SerializeToString(), number))
+
+    def _send_news(self, news: pipe.News) -> None:
         with contextlib.suppress(RuntimeError):  # The loop has closed, and the child is dead.
-            self._loop.call_soon_threadsafe(_send, self._news, answer)
+            self._loop.call_soon_threadsafe(_send, self._news, news)
 
 
 def _send(transport: asyncio.Transport | None, message: pipe.Message) -> None:

@@ -10,10 +10,10 @@ from functools import cached_property
 from wakeline.errors import WakelineError
 from wakeline.records.jobs import Transition
 from wakeline.v1.worker_pb2 import Beat, Lease
-from wakeline.worker.context import RunningJob, StopReason
+from wakeline.worker.context import RunningJob, StopReason, Uplink
 
 
-class _NoUplink:
+class _NoUplink(Uplink):
     def send(self, beat: Beat, committed: Future[None] | None = None) -> None:
         if committed:
             committed.set_exception(WakelineError("a delivery has no checkpoint; only a job has"))

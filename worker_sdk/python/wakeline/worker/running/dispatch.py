@@ -79,6 +79,7 @@ class Dispatcher:
         if self._children is None and self._executors[attempt.job_name] == "process":
             self._reporter.abandon(outcomes.stopped(attempt))  # As if its child had been killed.
         if attempt.interrupted:
+            attempt.stop_journal()
             return
         attempt.interrupted = True  # A child is killed for this.
         level = logging.INFO if reason in ("cancel", "shutdown") else logging.WARNING
@@ -86,15 +87,18 @@ class Dispatcher:
             level, "stopping %s: %s", attempt, reason.replace("_", " "), extra=fields_of(attempt)
         )
         self._runner.cancel(attempt)
+        attempt.stop_journal()  # After that, so that a task that waits sees its cancel.
 
     def enforce_timeouts(self, now: float) -> None:
         for attempt, deadline in self._deadlines.copy().items():
-            if deadline <= now:
+            if deadline <= now and deadline + attempt.waited(now) <= now:
                 self.stop(attempt, StopReason.TIMEOUT)
 
     def earliest_timeout(self) -> tuple[Attempt | None, float]:
         """The running attempt that times out first, or did, and when."""
-        return min(self._deadlines.copy().items(), key=itemgetter(1), default=(None, math.inf))
+        now, deadlines = time.monotonic(), self._deadlines.copy().items()
+        moved = ((attempt, deadline + attempt.waited(now)) for attempt, deadline in deadlines)
+        return min(moved, key=itemgetter(1), default=(None, math.inf))
 
     def settle_doubts(self, now: float) -> None:
         """Call this several times a second."""
@@ -119,6 +123,8 @@ class Dispatcher:
         """Nothing of the attempt runs any more, so its retry or its key's next job may start."""
         if self._deadlines:
             self._deadlines.pop(attempt, None)
+        if attempt.asked:
+            self._reporter.forget_calls(attempt.lease.token)
         if outcome.kind != OUTCOME_KIND_FAILED:
             self._reporter.finish(outcome)
         elif self._children and (subprocess_ended or self._endings.any_lately()):

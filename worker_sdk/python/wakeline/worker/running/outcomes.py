@@ -14,9 +14,10 @@ from wakeline.v1 import worker_pb2 as pb
 from wakeline.v1.types_pb2 import Failure
 from wakeline.worker import failures
 from wakeline.worker.context import Stopped, StopReason
+from wakeline.worker.failures import decisive
+from wakeline.worker.journal.errors import AttemptEnded, Suspended
 from wakeline.worker.logs import fields_of
 from wakeline.worker.running.attempt import Attempt
-from wakeline.worker.running.exits import EXITS
 from wakeline.worker.running.failure_log import log_failure
 from wakeline.worker.running.handlers import Invocation
 from wakeline.worker.running.unread import Unread
@@ -60,6 +61,10 @@ class AttemptCall(Invocation):
 
     def conclude(self, value: object, error: BaseException | None) -> BaseException | None:
         attempt = self._attempt
+        if attempt.journal and (ending := attempt.journal_ending()):
+            if ending.suspension:
+                return error if isinstance(error, Suspended) else Suspended()
+            value, error = None, ending.error or error or AttemptEnded()
         if (reason := attempt.reason) and self._was_stopped(error):
             self._cause = error
             self._final = stopped(attempt, error)
@@ -81,6 +86,11 @@ class AttemptCall(Invocation):
             if self._cause is not None:
                 attempt.note_error(self._cause)
             return self._final
+        if attempt.journal and (ending := attempt.journal_ending()):
+            if ending.suspension:
+                kind, token = pb.OUTCOME_KIND_SUSPENDED, attempt.lease.token
+                return pb.Outcome(token=token, kind=kind, suspension=ending.suspension)
+            error = ending.error or error or AttemptEnded()
         if error is None:
             assert self._success is not None
             return self._success
@@ -150,22 +160,6 @@ def _not_called(attempt: Attempt, error: BaseException) -> pb.Outcome:
     return raised(attempt, error)
 
 
-def decisive(error: BaseException) -> BaseException:
-    """What a group of exceptions amounts to, as from a TaskGroup. Any other stands for itself.
-
-    One Abort makes a retry useless. A Snooze counts only if nothing failed beside it.
-    """
-    if not isinstance(error, BaseExceptionGroup):
-        return error
-    members = [decisive(member) for member in error.exceptions]
-    for kind in (Abort, EXITS):
-        for member in members:
-            if isinstance(member, kind):
-                return member
-    snoozes = [member for member in members if isinstance(member, Snooze)]
-    return max(snoozes, key=lambda each: each.seconds) if len(snoozes) == len(members) else error
-
-
 def raised(attempt: Attempt, error: BaseException) -> pb.Outcome:
     if isinstance(error, Unread):
         return error.outcome(attempt.lease)
@@ -173,11 +167,19 @@ def raised(attempt: Attempt, error: BaseException) -> pb.Outcome:
         token = attempt.lease.token
         return pb.Outcome(token=token, kind=pb.OUTCOME_KIND_SNOOZED, snooze_seconds=error.seconds)
     cause = failures.describe(error)
-    if isinstance(error, Abort):
-        return failed(attempt, cause, pb.OUTCOME_KIND_ABORTED, error)
-    if attempt.told:
+    if attempt.told and not isinstance(error, Abort):
         return stopped(attempt, error)
-    return failed(attempt, cause, error=error)
+    final, entry = isinstance(error, Abort), 0
+    if journal := attempt.journal:
+        if journal.ending and journal.ending.error is not None:
+            final = final or journal.ending.final
+        else:
+            entry = journal.entry_behind(error)  # A retry would only replay it.
+    if not (final or entry):
+        return failed(attempt, cause, error=error)
+    outcome = failed(attempt, cause, pb.OUTCOME_KIND_ABORTED, error)
+    outcome.failed_entry = entry
+    return outcome
 
 
 def failed(

@@ -55,6 +55,22 @@ class Send(msgspec.Struct, tag=True):
     call: int | None
 
 
+class Ask(msgspec.Struct, tag=True):
+    """A journal call. Its Told has the same number."""
+
+    call: bytes
+    number: int
+
+
+class Told(msgspec.Struct, tag=True):
+    answer: bytes
+    number: int
+
+
+class TimeoutPaused(msgspec.Struct, tag=True):
+    paused: bool
+
+
 class Finished(msgspec.Struct, tag=True):
     outcome: bytes
     subprocess_ended: bool
@@ -67,8 +83,8 @@ class Broken(msgspec.Struct, tag=True):
 
 
 Order: TypeAlias = Setup | RunAttempt | Leave
-News: TypeAlias = Stop | Answer
-ToWorker: TypeAlias = ClockStarted | Send | Finished | Broken
+News: TypeAlias = Stop | Answer | Told
+ToWorker: TypeAlias = ClockStarted | Send | Ask | TimeoutPaused | Finished | Broken
 Message: TypeAlias = Order | News | ToWorker
 
 _LENGTH = struct.Struct("!I")

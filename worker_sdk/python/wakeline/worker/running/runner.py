@@ -8,9 +8,11 @@ from wakeline import tracing
 from wakeline.client.jobs import blocking
 from wakeline.declarations import propagation
 from wakeline.declarations.definitions import Registry
+from wakeline.transport import procedures
 from wakeline.v1.worker_pb2 import Outcome
 from wakeline.worker import failures
 from wakeline.worker.context import running_job
+from wakeline.worker.journal.link import JobSetup
 from wakeline.worker.running import outcomes
 from wakeline.worker.running.attempt import Attempt
 from wakeline.worker.running.exits import plain_task_starter
@@ -35,6 +37,10 @@ class Runner:
         self._signatures = {name: job.signature for name, job in jobs}
         self._handlers = {
             name: Handler(job.function, registry.scopes, job.executor == "loop")
+            for name, job in jobs
+        }
+        self._setups = {
+            name: JobSetup(job.signature.codec, registry.propagated, registry.client)
             for name, job in jobs
         }
         self._pool = pool
@@ -81,6 +87,7 @@ class Runner:
         """One attempt, from its lease to its outcome."""
         running_job.set(attempt)
         lease, name = attempt.lease, attempt.job_name
+        attempt.setup = self._setups[name]
         if self._propagated:
             propagation.restore(self._propagated, lease.origin.headers)
         span = self._start_span(lease) if self._start_span else None
@@ -98,6 +105,14 @@ class Runner:
             attempt.note_error(error)
             outcome = outcomes.failed(attempt, failures.describe(error), error=error)
         attempt.task = None
+        if journal := attempt.journal:
+            closing = journal.close(outlast_calls=self._handlers[name].is_async)
+            if pool:
+                await procedures.arun(closing)
+            else:
+                procedures.run(closing)
+            if journal.output_lost:  # The job must run again, to emit it.
+                outcome = outcomes.stopped(attempt)
         if pool:
             self._on_loop.discard(attempt)
         if span:

@@ -1,12 +1,15 @@
 """Where handlers and streams meet: the ledger, its lock, and a bell for each stream."""
 
 import threading
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from concurrent.futures import Future
 
+from wakeline.v1.journal_pb2 import JournalAnswer, JournalCall
 from wakeline.v1.worker_pb2 import Beat, Lease, Outcome
 from wakeline.worker.context import lease_ended
+from wakeline.worker.journal.link import Answered
 from wakeline.worker.running.attempt import Attempt
+from wakeline.worker.session.journal_ledger import JournalLedger
 from wakeline.worker.session.ledger import Ledger
 
 
@@ -21,6 +24,10 @@ class SharedLedger:
         self.beats_due = threading.Event()
         self.outcomes_due = threading.Event()
         self.gathering_failures = False
+        self.journal_calls: JournalLedger[Answered] = JournalLedger()
+        self.calls_due = threading.Event()
+        # Starts the Journal stream, unless that has been done.
+        self.open_journal: Callable[[], None] | None = None
 
     def held(self) -> int:
         with self.lock:
@@ -52,6 +59,22 @@ class SharedLedger:
         with self.lock:
             self.ledger.abandon(outcome.token, outcome)
         self.outcomes_due.set()
+
+    def ask(self, call: JournalCall, answered: Answered) -> None:
+        with self.lock:
+            if running := self.ledger.is_running(call.token):
+                self.journal_calls.add(call, answered)
+                if start := self.open_journal:
+                    self.open_journal = None
+                    start()
+        if not running:
+            answered(JournalAnswer(lost=True))
+        elif not self.calls_due.is_set():
+            self.calls_due.set()
+
+    def forget_calls(self, token: str) -> None:
+        with self.lock:
+            self.journal_calls.forget(token)
 
     def send(self, beat: Beat, committed: Future[None] | None = None) -> None:
         with self.lock:

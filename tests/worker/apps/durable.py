@@ -1,0 +1,51 @@
+"""One durable handler in each form, for each executor. Recorded functions leave marks in a file."""
+
+import os
+from dataclasses import dataclass
+
+from wakeline import App, current_job
+
+app = App()
+
+
+@dataclass
+class Verdict:
+    by: str
+
+
+def mark(path: str, what: str) -> tuple[str, int]:
+    with open(path, "a") as marks:
+        marks.write(f"{what}\n")
+    return what, os.getpid()
+
+
+def blocking(path: str) -> str:
+    job = current_job()
+    job.emit("begun")
+    first = job.record("first", mark, path, "first")
+    assert isinstance(first, tuple)
+    job.sleep("pause", 0.01)
+    verdict = job.receive("approved", Verdict)
+    job.emit("approved")
+    job.record("second", mark, path, "second")
+    return verdict.by
+
+
+async def awaiting(path: str) -> str:
+    job = current_job()
+    job.emit("begun")
+    first = await job.arecord("first", mark, path, "first")
+    assert isinstance(first, tuple)
+    await job.asleep("pause", 0.01)
+    verdict = await job.areceive("approved", Verdict)
+    job.emit("approved")
+    await job.arecord("second", mark, path, "second")
+    return verdict.by
+
+
+FORMS = [
+    app.job("thread")(blocking),
+    app.job("loop")(awaiting),
+    app.job("process-def", executor="process")(blocking),
+    app.job("process-async", executor="process")(awaiting),
+]

@@ -1,0 +1,107 @@
+"""Turns recorded values and emitted items into bytes and back, by the rules of a job's output."""
+
+import inspect
+from collections.abc import Callable
+from typing import Any, get_type_hints
+
+from wakeline.codec import PROTOBUF, Codec, Signature, decode
+from wakeline.codec.callables import annotated_function
+from wakeline.codec.serializers import CANNOT_DECODE, is_message
+from wakeline.errors import DefinitionError, OutputMismatch
+from wakeline.limits import MAX_PAYLOAD_BYTES, too_large
+from wakeline.v1.types_pb2 import Content
+
+_MOST_KEPT = 1024
+_kept: dict[object, "ValueType"] = {}
+
+
+class ValueType:
+    """One annotation, compiled. It writes with a job's codec, and reads whatever was written."""
+
+    def __init__(self, annotation: Any, codec: Codec | None) -> None:
+        def value() -> None: ...
+
+        value.__annotations__ = {"return": annotation}
+        self._annotation = annotation
+        self._signature = self._for_others = Signature(value, codec)
+        if codec and codec.content_type == PROTOBUF:  # It can write only messages.
+            self._for_others = Signature(value, codec.choosing("json", None).unless_default())
+
+    def encode(self, value: object, what: str) -> Content:
+        """Raises OutputMismatch, or Refused if it is too large."""
+        signature = self._signature
+        if signature is not self._for_others and not is_message(type(value)):
+            signature = self._for_others
+        try:
+            data = signature.encode_output(value)
+        except OutputMismatch as error:
+            raise OutputMismatch(f"{what} cannot be stored: {_problem(error)}") from None
+        if len(data) > MAX_PAYLOAD_BYTES:
+            remedy = "store the data elsewhere and use a reference to it"
+            raise too_large(what, len(data), MAX_PAYLOAD_BYTES, remedy)
+        if data and (codec := signature.codec):
+            return Content(data=data, content_type=codec.content_type, encoding=codec.encoding)
+        return Content(data=data)
+
+    def decode(self, content: Content) -> Any:
+        """Raises ValueError if it does not fit, or Undecodable."""
+        try:
+            return self._signature.decode_output(
+                content.data, content.content_type, content.encoding
+            )
+        except OutputMismatch as error:
+            raise ValueError(_problem(error)) from None
+
+    def decode_signal(self, content: Content) -> Any:
+        """Anyone may have sent it, so None too must fit the annotation."""
+        if content.data or is_message(self._annotation):
+            return self.decode(content)
+        try:
+            return decode(b"null", kind=self._annotation)
+        except CANNOT_DECODE as error:
+            raise ValueError(str(error)) from None
+
+
+def of_annotation(annotation: Any, codec: Codec | None) -> ValueType:
+    return _keep(annotation, codec, lambda: annotation)
+
+
+def returned_by(function: Callable[..., Any], codec: Codec | None) -> ValueType:
+    """Reads only the return annotation, since the arguments are never stored."""
+    annotated = annotated_function(function)
+    if inspect.isclass(annotated):
+        return of_annotation(annotated, codec)
+    written = getattr(annotated, "__annotations__", {}).get("return", Any)
+    module = getattr(annotated, "__module__", None)
+    return _keep((written, module), codec, lambda: _resolve(written, annotated))
+
+
+def _keep(key: object, codec: Codec | None, annotation: Callable[[], Any]) -> ValueType:
+    """By annotation and not by function, since a closure is a new function each time."""
+    key = (key, codec.content_type, codec.encoding) if codec else (key,)
+    try:
+        return _kept[key]
+    except TypeError:  # It is not hashable.
+        return ValueType(annotation(), codec)
+    except KeyError:
+        if len(_kept) >= _MOST_KEPT:
+            _kept.clear()
+    return _kept.setdefault(key, ValueType(annotation(), codec))
+
+
+def _resolve(written: Any, function: Callable[..., Any]) -> Any:
+    def value() -> None: ...
+
+    value.__annotations__ = {"return": written}
+    names = getattr(inspect.unwrap(function), "__globals__", {})
+    try:
+        return get_type_hints(value, names, include_extras=True)["return"]
+    except (NameError, AttributeError) as error:
+        raise DefinitionError(
+            f"cannot resolve the return annotation of {function.__name__}(): {error}; "
+            "import or define it at the top level of the module, outside TYPE_CHECKING"
+        ) from None
+
+
+def _problem(error: OutputMismatch) -> str:
+    return str(error).removeprefix("the output does not fit value(): ")
