@@ -9,12 +9,12 @@ from typing import Any
 
 from wakeline import Progress, StopReason
 from wakeline.codec import decode_json, decode_plain
-from wakeline.v1.journal_pb2 import JournalCall
-from wakeline.worker.journal.errors import AttemptEnded
-from wakeline.worker.journal.link import Answered
 from wakeline.v1 import types_pb2
 from wakeline.v1 import worker_pb2 as pb
+from wakeline.v1.journal_pb2 import JournalCall
 from wakeline.worker.context import lease_ended
+from wakeline.worker.journal.errors import AttemptEnded
+from wakeline.worker.journal.link import Answered
 from wakeline.worker.running import outcomes
 from wakeline.worker.running.attempt import Attempt
 from wakeline.worker.running.dispatch import Dispatcher
@@ -41,7 +41,7 @@ class RecordedAttempt(Attempt):
     ) -> None:
         super().__init__(lease, self, checkpoint)
         job = runtime.registry.jobs[lease.name]
-        self.record: AttemptRecord[Any] = AttemptRecord(
+        self.summary: AttemptRecord[Any] = AttemptRecord(
             job_id=lease.job_id,
             name=lease.name,
             attempt=lease.attempt,
@@ -70,7 +70,7 @@ class RecordedAttempt(Attempt):
         except asyncio.CancelledError:
             self.stop(StopReason.SHUTDOWN)
             await asyncio.wrap_future(self._handler_ended)
-        outcome, record = self._outcomes[0], self.record
+        outcome, record = self._outcomes[0], self.summary
         record.outcome = pb.OutcomeKind.Name(outcome.kind).removeprefix("OUTCOME_KIND_").lower()
         if self._crashed:
             record.outcome = "crashed"
@@ -95,7 +95,7 @@ class RecordedAttempt(Attempt):
 
     def ask(self, call: JournalCall, answered: Answered) -> None:
         call.token = self.lease.token
-        self.record.emitted += (
+        self.summary.emitted += (
             decode_plain(item.data, item.content_type, item.encoding) for item in call.emit.items
         )
         self._ask(self, call, answered)
@@ -115,7 +115,7 @@ class RecordedAttempt(Attempt):
     def note_error(self, error: BaseException) -> None:
         rest = error.split(AttemptEnded)[1] if isinstance(error, BaseExceptionGroup) else error
         if rest is not None and not isinstance(rest, AttemptEnded):
-            self.record.error = error
+            self.summary.error = error
 
     def abandon(self, outcome: pb.Outcome) -> None:
         self._outcomes.append(outcome)
@@ -127,12 +127,12 @@ class RecordedAttempt(Attempt):
 
     def send(self, beat: pb.Beat, committed: Future[None] | None = None) -> None:
         if not committed:
-            self.record.progress.append(Progress(beat.progress.fraction, beat.progress.message))
+            self.summary.progress.append(Progress(beat.progress.fraction, beat.progress.message))
             self._beat(beat)
         elif self._outcomes:
             committed.set_exception(lease_ended())
         else:
-            self.record.checkpoints.append(decode_json(beat.checkpoint))
+            self.summary.checkpoints.append(decode_json(beat.checkpoint))
             self._beat(beat)
             committed.set_result(None)
 

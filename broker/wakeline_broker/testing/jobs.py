@@ -49,12 +49,12 @@ class JobRunner:
         self._running[token] = _Running(attempt, running_job.get(None), uncancellable())
         try:
             report = pb.ReportRequest(worker_id=WORKER_ID, outcomes=[await attempt.run()])
-            self.records.append(attempt.record)
+            self.records.append(attempt.summary)
             self._broker.exchange("Report", report)
         finally:
             self.journals.forget(token)
             self._running.pop(token).reported.set_result(None)
-        return attempt.record
+        return attempt.summary
 
     def begun_by(self, handler: RunningJob | None) -> Future[None] | None:
         """The end of a running attempt that this handler began, or for None the test itself."""

@@ -10,9 +10,9 @@ from wakeline.codec import encode_checkpoint
 from wakeline.declarations.propagation import capture
 from wakeline.limits import check_instant, check_integer
 from wakeline.v1.journal_pb2 import JournalAnswer, JournalCall
-from wakeline.worker.journal.link import Answered
 from wakeline.v1.types_pb2 import Origin
 from wakeline.v1.worker_pb2 import Lease
+from wakeline.worker.journal.link import Answered
 from wakeline_broker.testing.attempts import RecordedAttempt, ends_the_test, pass_on_cancel
 from wakeline_broker.testing.records import AttemptRecord, HarnessError
 from wakeline_broker.testing.runtime import AppRuntime
@@ -65,18 +65,18 @@ async def run_single_attempt(
     running = RecordedAttempt(runtime, lease, saved, now, lambda _: None, _without_journal, reason)
     await running.run()
     pass_on_cancel()
-    if isinstance(error := running.record.error, JobNotFound) and lease.job_id in str(error):
+    if isinstance(error := running.summary.error, JobNotFound) and lease.job_id in str(error):
         raise HarnessError(
             f"{name!r} asks the broker for its own job or its parents, but `run` stores no job; "
             "enqueue it, with using(after=...) for parents, and drain"
         ) from error
-    if ends_the_test(running.record.error):
-        running.record.result()
+    if ends_the_test(running.summary.error):
+        running.summary.result()
     if running.reason is StopReason.LOST_LEASE and reason is not StopReason.LOST_LEASE:
         raise HarnessError(
             f"{name!r} makes a journal call, but `run` stores no job; enqueue it, and drain"
         )
-    return running.record
+    return running.summary
 
 
 def _without_journal(attempt: RecordedAttempt, call: JournalCall, answered: Answered) -> None:

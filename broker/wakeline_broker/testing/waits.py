@@ -13,6 +13,7 @@ from wakeline.client.jobs.failures import latest_failure
 from wakeline.client.workflows.status import WorkflowState
 from wakeline.errors import Refused, WakelineError
 from wakeline.transport.procedures import Procedure, either
+from wakeline.v1.journal_pb2 import StreamOutputRequest, StreamOutputResponse
 from wakeline_broker.testing.connection import LocalConnection
 from wakeline_broker.testing.driver import Driver
 from wakeline_broker.testing.embedded import Metadata
@@ -28,6 +29,7 @@ class DrivingConnection(LocalConnection):
         self._app = app
         self._driver = driver
         self._outbox = outbox
+        self.read_output = self._read_output
 
     def before_wait(self, kind: Awaited, id: str, seconds: float) -> Procedure[None]:
         """Returns once the job or the workflow has ended. Raises if it does not."""
@@ -55,6 +57,25 @@ class DrivingConnection(LocalConnection):
             if not past_errors and (errors or self._is_cancelled(id)):
                 break
         return errors
+
+    def _read_output(self, request: StreamOutputRequest) -> Procedure[StreamOutputResponse]:
+        """Stops at the first news, before the clock moves on, so a test can answer an item."""
+        news = StreamOutputResponse()
+
+        def has_news() -> bool:
+            news.Clear()
+            if self._status(request.job_id) is not None:
+                for response in self._driver.broker.peek("StreamOutput", request):
+                    news.MergeFrom(response)
+            return bool(news.items or news.ended)
+
+        if not has_news():
+            run = partial(self._driver.run, math.inf, has_news)
+            instead = "anext(aiter(handle.stream()))`, or `async for"
+            yield from either(lambda: self._driver.runtime.block(run, instead), run)
+            if not has_news():
+                self._check_end("job", request.job_id, math.inf)
+        return news
 
     def _is_cancelled(self, job_id: str) -> bool:
         return (status := self._status(job_id)) is not None and status.state is State.CANCELLED

@@ -56,6 +56,7 @@ from wakeline.records.jobs import (
 from wakeline.records.queues import Limits, Rate
 from wakeline.transport.credentials import Tls
 from wakeline.worker.context import RunningJob, Stopped, StopReason, current_job
+from wakeline.worker.journal.errors import JournalMismatch, RecordFailed, SignalTimeout, Suspended
 
 __all__ = [
     "Abort",
@@ -79,6 +80,7 @@ __all__ = [
     "JobNotFound",
     "JobStatus",
     "JournalEntry",
+    "JournalMismatch",
     "Limits",
     "LostRange",
     "MissingCodec",
@@ -93,12 +95,14 @@ __all__ = [
     "QueueSettings",
     "QueueStatus",
     "Rate",
+    "RecordFailed",
     "Refused",
     "ResultTimeout",
     "Retry",
     "RunningJob",
     "ScheduleStatus",
     "SentSignal",
+    "SignalTimeout",
     "SkippedTicks",
     "Snooze",
     "State",
@@ -107,6 +111,7 @@ __all__ = [
     "StopReason",
     "Stopped",
     "SubjobStatus",
+    "Suspended",
     "Tls",
     "TransactionError",
     "Transition",

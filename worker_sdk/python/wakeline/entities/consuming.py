@@ -21,9 +21,9 @@ from wakeline.transport.backoff import Backoff
 from wakeline.v1.types_pb2 import Origin
 from wakeline.v1.worker_pb2 import Lease
 from wakeline.worker.context import Stopped, StopReason, running_delivery
+from wakeline.worker.failures import decisive
 from wakeline.worker.running.delivery import Delivery
 from wakeline.worker.running.handlers import Handler, Invocation
-from wakeline.worker.running.outcomes import decisive
 from wakeline.worker.running.threads import ThreadPool
 
 log = logging.getLogger("wakeline.entities")

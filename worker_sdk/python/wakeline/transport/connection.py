@@ -18,6 +18,7 @@ from wakeline.transport.freeze_detector import FreezeDetector
 from wakeline.transport.procedures import Procedure
 from wakeline.transport.rpc import Method, Request, Response, Rpc
 from wakeline.transport.stubs import ATTEMPT_TIMEOUT, Stubs
+from wakeline.v1.journal_pb2 import StreamOutputRequest, StreamOutputResponse
 
 
 class Connection:
@@ -72,6 +73,9 @@ class Connection:
     ) -> Procedure[None]:
         """A broker works by itself. A stand-in for one does the awaited work here."""
         yield from ()
+
+    read_output: Callable[[StreamOutputRequest], Procedure[StreamOutputResponse]] | None = None
+    """A stand-in serves no streams. It works until a job has emitted more or ended, and says so."""
 
     def before_waits(
         self, job_ids: Iterable[str], seconds: float, past_errors: bool

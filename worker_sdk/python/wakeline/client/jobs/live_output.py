@@ -53,6 +53,9 @@ class OutputStream(Generic[T]):
     def __iter__(self) -> Generator[OutputItem[T], None, None]:
         source = self._source()
         while not source.done:
+            if source.connection.read_output:
+                yield from map(self._read, run(source.from_stand_in()))
+                continue
             try:
                 with closing(Stream(source.connection, source)) as messages:
                     while message := next(messages):
@@ -65,6 +68,10 @@ class OutputStream(Generic[T]):
     async def __aiter__(self) -> AsyncGenerator[OutputItem[T], None]:
         source = self._source()
         while not source.done:
+            if source.connection.read_output:
+                for each in await arun(source.from_stand_in()):
+                    yield self._read(each)
+                continue
             try:
                 async with aclosing(AsyncStream(source.connection, source)) as messages:
                     while message := await anext(messages):
@@ -116,6 +123,13 @@ class _Source:
         if response.ended:
             self._succeeded = response.ended == STATE_SUCCEEDED
             yield None
+
+    def from_stand_in(self) -> Procedure[list[pb.OutputItem]]:
+        assert self.connection.read_output
+        response = yield from self.connection.read_output(self._request)
+        if not (items := list(filter(None, self.unpack(response)))):
+            yield from self.after_end()
+        return items
 
     def after_not_found(self, error: NotFound) -> Procedure[None]:
         if self._relay is None:

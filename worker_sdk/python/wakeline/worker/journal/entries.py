@@ -149,7 +149,7 @@ def _in_django_transaction() -> bool:
     from django.db import connections
 
     return settings.configured and any(
-        not block._from_testcase  # Django's tests run in a transaction of their own.
+        not vars(block).get("_from_testcase")  # Django's tests run in a transaction of their own.
         for connection in connections.all(initialized_only=True)
         for block in connection.atomic_blocks
     )

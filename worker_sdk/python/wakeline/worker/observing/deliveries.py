@@ -18,10 +18,10 @@ from wakeline.v1.worker_pb2 import Lease
 from wakeline.worker import failures
 from wakeline.worker.context import Stopped, StopReason, running_delivery
 from wakeline.worker.error_events import despite_log_handlers, log_error_event
+from wakeline.worker.failures import decisive
 from wakeline.worker.running import executor_calls
 from wakeline.worker.running.delivery import Delivery
 from wakeline.worker.running.handlers import Handler, Invocation
-from wakeline.worker.running.outcomes import decisive
 from wakeline.worker.running.threads import ThreadPool, run_without_loop
 
 log = logging.getLogger("wakeline.worker")

@@ -6,14 +6,15 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from datetime import datetime
 from functools import cached_property
+from typing import Any
 
 from wakeline.errors import WakelineError
 from wakeline.records.jobs import Transition
 from wakeline.v1.worker_pb2 import Beat, Lease
-from wakeline.worker.context import RunningJob, StopReason, Uplink
+from wakeline.worker.context import RunningJob, StopReason
 
 
-class _NoUplink(Uplink):
+class _NoUplink:
     def send(self, beat: Beat, committed: Future[None] | None = None) -> None:
         if committed:
             committed.set_exception(WakelineError("a delivery has no checkpoint; only a job has"))
@@ -22,7 +23,7 @@ class _NoUplink(Uplink):
 class Delivery(RunningJob):
     """It holds no lease. `describe` makes a stand-in, which most deliveries never need."""
 
-    _uplink = _NoUplink()
+    _uplink: Any = _NoUplink()
     _checkpoint = b""
     _reason = None
 
