@@ -75,6 +75,7 @@ from wakeline_broker.contract.jobs import (
     Suspicion,
 )
 from wakeline_broker.contract.journals import (
+    NEVER,
     Declined,
     Entry,
     EntryAnswer,
@@ -142,6 +143,7 @@ from wakeline_database.schema import DEFAULT_SCHEMA
 __all__ = [
     "DEFAULT_SCHEMA",
     "FAILED",
+    "NEVER",
     "SIGN_INS_PER_TOKEN",
     "TERMINAL",
     "Activity",

@@ -14,6 +14,9 @@ from msgspec.structs import replace
 from wakeline_broker.contract.jobs import Content, Failure, Suspension
 from wakeline_protocol import bounds
 
+NEVER = 1e300
+"""A store may give this where it must name a time for a job that has no due time."""
+
 
 class Fence(NamedTuple):
     """Names a lease, as `leases.py` explains."""

@@ -107,7 +107,10 @@ def report(job: Job, outcome: Outcome, now: float, chance: float) -> Change | Ve
     held = job.state is State.LEASED and holder and job.stamp == outcome.stamp
     if not held or outcome.reason is Reason.SUCCEEDED:
         return Verdict.STALE
-    return _amend(_settle(job, outcome, now, chance), receipt=receipt)
+    change = _amend(_settle(job, outcome, now, chance), receipt=receipt)
+    if outcome.failed_entry and change.after.state in TERMINAL:
+        return replace(change, failed_entry=outcome.failed_entry)
+    return change
 
 
 def expire(
@@ -170,7 +173,7 @@ def _settle(job: Job, outcome: Outcome, now: float, chance: float) -> Change:
     if (states := TRANSITIONS[State.LEASED, reason]) == _RETRIED:
         return _retry_or_dead_letter(job, reason, failure, now, chance)
     [state] = states
-    return replace(_end(job, state, reason, now, failure), failed_entry=outcome.failed_entry)
+    return _end(job, state, reason, now, failure)
 
 
 def _wait_for_a_reader(job: Job, outcome: Outcome, now: float, chance: float) -> Change:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Mapping
 
+from wakeline_broker.contract import NEVER
 from wakeline_broker.core.due_queues import DueQueues
 
 
@@ -24,7 +25,7 @@ class QueuePicker:
         self._fruitless: set[str] = set()
 
     def add(self, queue: str, due_at: float | None) -> None:
-        if due_at is not None and (not self._rank or queue in self._rank):
+        if due_at is not None and due_at < NEVER and (not self._rank or queue in self._rank):
             self._due.add(queue, due_at)
 
     def update(self, due: Mapping[str, float]) -> None:

@@ -14,6 +14,7 @@ from wakeline_broker.contract import (
     Graphs,
     Inspection,
     Isolation,
+    Journals,
     LiveOutput,
     Needs,
     Receipts,
@@ -71,6 +72,7 @@ from wakeline_stores.conformance.history import HistoryTests
 from wakeline_stores.conformance.inspection import InspectionTests
 from wakeline_stores.conformance.isolation import IsolationTests
 from wakeline_stores.conformance.jobs import JobTests
+from wakeline_stores.conformance.journals import JournalTests
 from wakeline_stores.conformance.keys import KeyTests
 from wakeline_stores.conformance.leases import LeaseTests
 from wakeline_stores.conformance.lifecycle import DurabilityTests, LifecycleTests
@@ -88,7 +90,15 @@ from wakeline_stores.conformance.schedules import (
     ScheduleTests,
 )
 from wakeline_stores.conformance.search import SearchTests
+from wakeline_stores.conformance.signals import SignalTests
 from wakeline_stores.conformance.surveys import SurveyTests
+from wakeline_stores.conformance.suspensions import (
+    FlowAndJournals,
+    FlowSuspensionTests,
+    GraphsAndJournals,
+    GraphSuspensionTests,
+    SuspensionTests,
+)
 from wakeline_stores.conformance.trends import TrendTests
 from wakeline_stores.conformance.uniques import UniqueTests
 from wakeline_stores.conformance.walk import WalkTests
@@ -130,6 +140,9 @@ CAPABILITIES: dict[type, list[type]] = {
     FlowAndRelays: [FollowerTests],
     LiveOutput: [LiveOutputTests],
     Needs: [NeedsTests],
+    Journals: [JournalTests, SignalTests, SuspensionTests],
+    FlowAndJournals: [FlowSuspensionTests],
+    GraphsAndJournals: [GraphSuspensionTests],
     Receipts: [ReceiptTests],
     AuditSearch: [AuditSearchTests],
     BoundedReplay: [BoundedReplayTests],

@@ -9,7 +9,7 @@ from typing import TypeVar
 from wakeline_broker.contract import HistoryPolicy, PositionFloor
 from wakeline_database.postgres.connector import Connection
 from wakeline_stores.postgres.dialect import PostgresDialect
-from wakeline_stores.postgres.statements import claim, enqueue, leases
+from wakeline_stores.postgres.statements import claim, enqueue, entries, leases
 from wakeline_stores.sql.database import Row, Session, Work, as_sent
 from wakeline_stores.sql.schema import Schema
 
@@ -37,6 +37,7 @@ class PostgresSession(Session):
     claim = claim.claim
     renew = leases.renew
     succeed = leases.succeed
+    write_entries = entries.write_entries
 
     def __init__(
         self, connection: Connection, schema: Schema, history_policy: HistoryPolicy

@@ -11,7 +11,11 @@ from wakeline_broker.contract import (
     Beat,
     Claim,
     Claimed,
+    Declined,
+    EntryAnswer,
+    EntryCall,
     HistoryPolicy,
+    JournalLimits,
     LeaseStatus,
     NewJob,
     PositionFloor,
@@ -93,6 +97,10 @@ class Session(Protocol):
     ) -> list[LeaseStatus]: ...
 
     async def succeed(self, successes: Sequence[Success], now: float) -> Succeeded: ...
+
+    async def write_entries(
+        self, calls: Sequence[EntryCall], limits: JournalLimits, now: float
+    ) -> list[EntryAnswer | Declined]: ...
 
     async def number_feed(self, floor: PositionFloor) -> tuple[int, int]:
         """Give positions to the committed runs that have none, in order.

@@ -39,6 +39,7 @@ from wakeline_stores.sql.jobs import (
     search,
     tallies,
 )
+from wakeline_stores.sql.journals import entry_calls, names, pages, signals, watching
 from wakeline_stores.sql.live_output import appending, reading, trimming
 from wakeline_stores.sql.schema import Schema
 
@@ -104,6 +105,18 @@ class SqlStore(CarryingDatabase):
     append_output = appending.append_output
     read_output = reading.read_output
     trim_output = trimming.trim_output
+
+    # journals/
+    journal_name = staticmethod(names.journal_name)
+    write_entries = entry_calls.write_entries
+    read_journal = pages.read_journal
+    entries = pages.entries
+    awaited_entries = pages.awaited_entries
+    send_signals = signals.send_signals
+    signals = pages.signals
+    watch = watching.watch
+    kept_out_from = watching.kept_out_from
+    put_off_timeouts = watching.put_off_timeouts
 
     # history/
     read_feed = feed.read_feed

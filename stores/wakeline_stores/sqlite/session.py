@@ -8,7 +8,7 @@ from wakeline_stores.sql.columns import pack
 from wakeline_stores.sql.database import Row, Session, Work, as_sent
 from wakeline_stores.sql.schema import Schema
 from wakeline_stores.sqlite.dialect import SqliteDialect
-from wakeline_stores.sqlite.statements import claim, enqueue, feed, leases
+from wakeline_stores.sqlite.statements import claim, enqueue, entries, feed, leases
 
 T = TypeVar("T")
 
@@ -37,6 +37,7 @@ class SqliteSession(Session):
     claim = claim.claim
     renew = leases.renew
     succeed = leases.succeed
+    write_entries = entries.write_entries
     number_feed = feed.number_feed
 
     def __init__(

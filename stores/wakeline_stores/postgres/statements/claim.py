@@ -42,7 +42,8 @@ def claim_arguments(claim: Claim) -> tuple[object, ...]:
 
 def read_claimed(claim: Claim, row: Row) -> Claimed:
     """`row` is what `wl.claim_within` gives."""
-    seqs, attempts, ids, names, *columns, origins, due_ats, enqueued_ats, tags, left, next_due = row
+    *leased, journaled, next_due = row
+    seqs, attempts, ids, names, *columns, origins, due_ats, enqueued_ats, tags, left = leased
     if seqs is None:
         return Claimed([], next_due)
     columns += (
@@ -53,5 +54,7 @@ def read_claimed(claim: Claim, row: Row) -> Claimed:
         map(unpack_labels, tags) if any(tags) else repeat(()),
         left,
     )
+    if journaled:
+        columns.append(map(set(journaled).__contains__, seqs))
     leases = map(Lease, seqs, attempts, claim.slots, ids, names, repeat(claim.queue), *columns)
     return Claimed(list(leases), next_due)

@@ -5,6 +5,7 @@ from collections.abc import Collection
 from wakeline_stores.sql.claiming import unread
 from wakeline_stores.sql.database import Session, reads
 from wakeline_stores.sql.jobs.tallies import MAYBE_SCHEDULED
+from wakeline_stores.sql.journals.names import with_journal_names
 
 
 @reads
@@ -49,8 +50,9 @@ async def oldest_due(db: Session, now: float) -> dict[str, float]:
     """
     query = f"""
         WITH RECURSIVE
-        kind AS ({MAYBE_SCHEDULED}
-                 UNION ALL SELECT name, queue FROM ({unread.KINDS}) AS unread),
+        named AS ({MAYBE_SCHEDULED}),
+        kind AS ({with_journal_names("named")}
+                 UNION ALL SELECT queue, name FROM ({unread.KINDS}) AS unread),
         hop (seq) AS (
             SELECT (SELECT seq FROM wl.waiting WHERE NOT awaiting AND name = kind.name
                     AND queue = kind.queue ORDER BY key, priority, due_at LIMIT 1)

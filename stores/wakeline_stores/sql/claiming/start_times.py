@@ -7,6 +7,7 @@ from wakeline_broker.contract import FlowRules, Meter, Queue
 from wakeline_stores.sql.columns import unpack
 from wakeline_stores.sql.database import Session
 from wakeline_stores.sql.dialect import Dialect
+from wakeline_stores.sql.journals.names import with_journal_names
 
 
 class StartTime(NamedTuple):
@@ -32,6 +33,15 @@ async def find_start_times(
     return found
 
 
+async def first_due(db: Session, queue: str) -> float | None:
+    """When a job of any name could start in a queue, but for the limits on the whole queue."""
+    scheduled = "WHERE queue = $1 AND state = 'scheduled'"
+    kinds = f"""SELECT queue, name FROM wl.totals {scheduled}
+                UNION SELECT queue, name FROM wl.tallies {scheduled}"""
+    times = (row["due_at"] for row in await db.fetch(_query(db.sql, kinds), queue))
+    return min((due_at for due_at in times if due_at is not None), default=None)
+
+
 def _allowed_at(
     rules: FlowRules, queue: Queue, meter: Meter, running: int, now: float
 ) -> float | None:
@@ -54,7 +64,8 @@ def _query(sql: Dialect, kinds: str) -> str:
     waiting = f"wl.waiting WHERE NOT awaiting AND {kind}"
     return f"""
     WITH RECURSIVE
-    kind (queue, name) AS ({kinds}),
+    named (queue, name) AS ({kinds}),
+    kind (queue, name) AS ({with_journal_names("named")}),
     level (queue, name, priority) AS (
         SELECT queue, name, 32767 FROM kind WHERE (SELECT true FROM {waiting} AND key > '' LIMIT 1)
         UNION ALL

@@ -12,6 +12,7 @@ from wakeline_broker.contract import Change, Claim, Claimed, Job, LeaseStore, Su
 from wakeline_stores.sql.claiming.unread import unread_name
 from wakeline_stores.sql.database import Session, reads
 from wakeline_stores.sql.jobs.rows import ALL_LEASES, unfinished
+from wakeline_stores.sql.journals.names import journal_name
 
 _MARK = "\x1f"  # Labels hold no control characters.
 
@@ -64,9 +65,10 @@ async def claim_suspects(store: LeaseStore, claim: Claim, group: int, now: float
 
 
 def waiting_name(job: Job) -> str:
+    name = journal_name(job.name) if job.has_journal else job.name
     if job.needs:
-        return unread_name(job.name, job.needs)
-    return _marked(job.name, job.suspicion.group) if job.suspicion else job.name
+        return unread_name(name, job.needs)
+    return _marked(name, job.suspicion.group) if job.suspicion else name
 
 
 async def save(db: Session, changes: Sequence[Change]) -> None:

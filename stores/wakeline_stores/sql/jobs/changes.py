@@ -1,6 +1,6 @@
 """Applies the core's changes, each as a compare-and-set."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import compress
 
 from msgspec.structs import replace
@@ -15,6 +15,7 @@ from wakeline_stores.sql.jobs import entity_changes, requeues
 from wakeline_stores.sql.jobs.failures import FailureWriter
 from wakeline_stores.sql.jobs.moves import TABLES, move
 from wakeline_stores.sql.jobs.rows import STATES, save_details
+from wakeline_stores.sql.journals import moves as journals
 from wakeline_stores.sql.subjobs import ends, owners
 
 # What `Change.holds_for` compares, in each table: state, stamp, expiry and id.
@@ -35,13 +36,15 @@ async def apply_in(
     fences = await _lock_fences(db, changes)
     for seq in await entity_changes.stale_requeues(db, requeues_asked):
         fences.pop(seq, None)
+    revisions = await journals.revisions(db, changes)
     applied = []
     for change in changes:
         fence = fences.get(seq := change.before.seq)
-        applied.append(holds := fence is not None and change.holds_for(_at(change.before, fence)))
+        holds = fence is not None and change.holds_for(_at(change.before, fence, revisions))
+        applied.append(holds)
         if holds:
             del fences[seq]
-    holding = list(compress(changes, applied))
+    holding = await journals.settle(db, list(compress(changes, applied)), revisions, now)
     if requeued := [change.after for change in holding if change.reason is requeue]:
         await requeues.start_over(db, requeued, held)
         await requeues.mark_children(db, holding)
@@ -56,7 +59,7 @@ apply = writes(apply_in)
 
 async def _lock(db: Session, changes: Sequence[Change], requeued: Sequence[Job]) -> set[str]:
     """Take the locks that come before those on rows, in order. Gives the named ones."""
-    in_graph = any(job.origin and job.origin.in_graph for job in requeued)
+    in_graph = any(job.has_journal or (job.origin and job.origin.in_graph) for job in requeued)
     if in_graph or await requeues.have_children(db, requeued):
         await db.lock_graph()
     names = locks.queues({change.before.queue for change in changes}) | await requeues.locks_for(
@@ -82,7 +85,7 @@ async def _lock_fences(db: Session, changes: Sequence[Change]) -> dict[int, Row]
     return fences
 
 
-def _at(job: Job, fence: Row) -> Job:
+def _at(job: Job, fence: Row, revisions: Mapping[int, int]) -> Job:
     _, attempt, revision, state, stamp, expires_at, id = fence
     return replace(
         job,
@@ -90,7 +93,7 @@ def _at(job: Job, fence: Row) -> Job:
         state=STATES[state],
         attempt=attempt,
         stamp=stamp,
-        revision=revision or 0,
+        revision=revisions.get(job.seq, revision or 0),
         expires_at=expires_at,
     )
 

@@ -189,6 +189,7 @@ async def _remove(db: Session, jobs: Sequence[_Ended]) -> None:
     await _remove_failures(db, seqs)
     for table in ("ended", "uniques", "followers", "jobs"):
         await db.execute(f"DELETE FROM wl.{table} WHERE seq {db.sql.in_list('$1')}", seqs)
+    await _remove_journals(db, seqs)
     await aliases.forget(db, seqs)
     await trimming.forget(db, seqs)
     await owners.forget(db, seqs)
@@ -204,6 +205,13 @@ async def _remove(db: Session, jobs: Sequence[_Ended]) -> None:
         [(job.origin.schedule_id, job.seq) for job in jobs if job.origin.schedule_id],
     )
     await tally(db, removed=((job.queue, job.name, job.state) for job in jobs))
+
+
+async def _remove_journals(db: Session, seqs: list[int]) -> None:
+    listed = db.sql.in_list("$1")
+    if had := await db.fetch(f"DELETE FROM wl.journals WHERE seq {listed} RETURNING seq", seqs):
+        for table in ("entries", "signals"):
+            await db.execute(f"DELETE FROM wl.{table} WHERE seq {listed}", [seq for (seq,) in had])
 
 
 async def _remove_failures(db: Session, seqs: list[int]) -> None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from wakeline_broker.contract import FAILED, TERMINAL, Change, Job, State
+from wakeline_broker.contract import FAILED, NEVER, TERMINAL, Change, Job, State
 from wakeline_stores.sql.claiming.suspects import waiting_name
 from wakeline_stores.sql.database import Session
 from wakeline_stores.sql.jobs import error_totals
@@ -115,7 +115,11 @@ def _awaited(seq: str) -> str:
 
 
 def _waiting_row(job: Job) -> tuple[object, ...]:
-    return job.seq, job.due_at, job.attempt, job.state is State.AWAITING_PARENT, waiting_name(job)
+    return job.seq, _due(job), job.attempt, job.state is State.AWAITING_PARENT, waiting_name(job)
+
+
+def _due(job: Job) -> float:
+    return NEVER if job.due_at is None else job.due_at
 
 
 def _lane(job: Job) -> tuple[object, ...]:
@@ -128,7 +132,7 @@ async def _wake_keys(db: Session, moves: Sequence[Change]) -> None:
     await db.execute_batch(
         db.sql.insert_batch("wl.wakeups", **_WAKEUP),
         [(queue, key, None, None, None, None) for queue, key in sorted(keys)]
-        + [(*_lane(job), job.due_at, job.seq) for job in scheduled],
+        + [(*_lane(job), _due(job), job.seq) for job in scheduled],
     )
     left = [each.before for each in moves if each.before.state is State.SCHEDULED]
     await db.execute_many(_DROP_EMPTY_LANE, set(map(_lane, left)))

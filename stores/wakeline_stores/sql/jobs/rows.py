@@ -7,7 +7,17 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from wakeline_broker.contract import Change, Job, NewJob, Origin, Progress, Retry, State, Suspicion
+from wakeline_broker.contract import (
+    NEVER,
+    Change,
+    Job,
+    NewJob,
+    Origin,
+    Progress,
+    Retry,
+    State,
+    Suspicion,
+)
 from wakeline_stores.sql.claiming.unread import needs_in
 from wakeline_stores.sql.columns import pack, unpack
 from wakeline_stores.sql.database import Row, Session
@@ -39,7 +49,7 @@ _FIELDS = f"""
     l.expires_at, l.timeout_at, l.retry, l.cancel_requested, l.stamp,
     d.revision, d.failures, d.expiries, coalesce(d.parents_left, j.parents), d.receipt, d.progress,
     d.failure, {failures.shared_by("d.failure")},
-    s.group_size, s.since, s.alone_for, s.strikes
+    s.group_size, s.since, s.alone_for, s.strikes, jn.entries > 0, jn.suspended_in = w.attempt
 """
 
 
@@ -122,6 +132,7 @@ def _whole_jobs(sql: Dialect, chosen: str) -> str:
         {state_joins(sql)}
         {sql.left_join("wl.details", "d", "d.seq = j.seq")}
         {sql.left_join("wl.suspects", "s", "s.seq = j.seq AND e.seq IS NULL")}
+        {sql.left_join("wl.journals", "jn", "jn.seq = j.seq")}
     """
 
 
@@ -144,7 +155,7 @@ def _job(row: Row) -> Job:
         state, attempt, due_at, ended_at, worker_id, started_at, waiting_name,
         expires_at, timeout_at, retry, cancel_requested, stamp,
         revision, spent, expiries, parents_left, receipt, progress, failure, shared,
-        group, since, alone_for, strikes,
+        group, since, alone_for, strikes, has_journal, suspended,
     ) = row  # fmt: skip
     job = Job(
         seq=seq,
@@ -184,6 +195,10 @@ def _job(row: Row) -> Job:
             progress=unpack(progress, Progress),
             failure=failures.unpack_failure(failure, shared),
         )
+    if has_journal or suspended:
+        job = replace(job, has_journal=bool(has_journal), suspended=bool(suspended))
+    if due_at == NEVER:
+        job = replace(job, due_at=None)
     if group is not None:
         job = replace(job, suspicion=Suspicion(group, since, alone_for, strikes))
     return job

@@ -19,6 +19,10 @@ _SAVE_METER = """
     INSERT INTO wl.meters (queue, record) VALUES ($1, $2)
     ON CONFLICT (queue) DO UPDATE SET record = excluded.record
 """
+_RESUMED = """
+    SELECT count(*) FROM json_each($1) CROSS JOIN wl.leases l CROSS JOIN wl.journals jn
+    WHERE l.seq = value AND jn.seq = l.seq AND jn.suspended_in = l.attempt - 1
+"""
 _KEYS = """
     SELECT EXISTS (SELECT 1 FROM wl.lanes INDEXED BY wl.lanes_next
                    WHERE queue = $1 AND NOT blocked),
@@ -36,7 +40,10 @@ async def claim(db: Session, claim: Claim, now: float) -> Claimed:
 
     claimed, meter = await _fill(db, claim, queue.limits, before, now)
     started = len(claimed.leases)
-    meter = claim.rules.spend(queue, meter, started, now)
+    resumed = 0
+    if queue.limits.rate and (seqs := [each.seq for each in claimed.leases if each.has_journal]):
+        [(resumed,)] = await db.fetch(_RESUMED, seqs)
+    meter = claim.rules.spend(queue, meter, started - resumed, now)
     if meter != before:
         await db.execute(_SAVE_METER, claim.queue, pack(meter))
     _, next_allowed = claim.rules.allowance(queue, meter, running + started, now)

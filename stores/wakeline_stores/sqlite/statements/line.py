@@ -8,7 +8,7 @@ import math
 from itertools import groupby
 from typing import NamedTuple
 
-from wakeline_broker.contract import Claim
+from wakeline_broker.contract import NEVER, Claim
 from wakeline_stores.sql.claiming.declared import declared
 from wakeline_stores.sql.database import Row, Session
 
@@ -78,7 +78,7 @@ async def next_in_line(db: Session, claim: Claim, now: float) -> tuple[list[InLi
         next_due = earliest(next_due, *(job.due_at for job in own if job.due_at > now))
         if len(rows) < limit:
             return due, next_due
-        if rows[-1].name in names and rows[-1].due_at > now:
+        if rows[-1].due_at == NEVER or (rows[-1].name in names and rows[-1].due_at > now):
             chosen, below = due, rows[-1].priority
         elif limit < most:
             limit = most

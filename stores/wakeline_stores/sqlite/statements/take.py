@@ -8,6 +8,7 @@ from wakeline_stores.sql.columns import pack, unpack, unpack_labels
 from wakeline_stores.sql.database import Session
 from wakeline_stores.sql.history import feed
 from wakeline_stores.sql.jobs.tallies import tally_moves
+from wakeline_stores.sql.journals import names
 
 _CHOSEN = """
     SELECT w.seq, w.attempt + 1, j.id, j.name, j.key, j.retry, j.timeout, w.due_at, w.has_children,
@@ -44,7 +45,8 @@ async def take(
         leases.append(
             Lease(seq, attempt, worker_id, id, name, queue, key, payload, content_type, encoding,
                   timeout, checkpoint, origin and unpack(origin, Origin), due_at, claim.stamp,
-                  enqueued_at, unpack_labels(tags) if tags else (), attempts - (failures or 0))
+                  enqueued_at, unpack_labels(tags) if tags else (), attempts - (failures or 0),
+                  names.MARK in asked_for)
         )  # fmt: skip
         rows.append(
             (seq, attempt, worker_id, id, name, queue, key, retry, due_at, now, expires_at,

@@ -10,7 +10,8 @@ CREATE OR REPLACE FUNCTION wl.claim_within(
     OUT seqs bigint[], OUT attempts int[], OUT ids text[], OUT names text[], OUT keys text[],
     OUT payloads bytea[], OUT content_types text[], OUT encodings text[], OUT timeouts float8[],
     OUT checkpoints bytea[], OUT origins text[], OUT due_ats float8[],
-    OUT enqueued_ats float8[], OUT tag_lists text[], OUT attempts_left int[], OUT next_due float8
+    OUT enqueued_ats float8[], OUT tag_lists text[], OUT attempts_left int[],
+    OUT journaled bigint[], OUT next_due float8
 ) LANGUAGE plpgsql AS $$
 DECLARE
     most_wakeups CONSTANT int := 20000;
@@ -132,6 +133,7 @@ BEGIN
             enqueued_ats := enqueued_ats || taken.enqueued_ats;
             tag_lists := tag_lists || taken.tag_lists;
             attempts_left := attempts_left || taken.attempts_left;
+            journaled := journaled || taken.journaled;
             started := cardinality(seqs);
             _max_bytes := _max_bytes - taken.bytes;
         END IF;
@@ -147,6 +149,13 @@ BEGIN
     END IF;
     IF speed IS NOT NULL THEN
         tokens := tokens - started;
+        IF journaled IS NOT NULL THEN
+            -- The end of a suspension spends no rate.
+            tokens := tokens + (
+                SELECT count(*) FROM unnest(journaled) AS job
+                WHERE (SELECT suspended_in + 1 FROM wl.journals WHERE seq = job)
+                    = (SELECT attempt FROM wl.leases WHERE seq = job));
+        END IF;
         meter.tokens := tokens;
         -- Another broker's clock may be ahead, and no stretch of time may be credited twice.
         meter.tokens_at := greatest(_now, meter.tokens_at);
@@ -172,13 +181,14 @@ CREATE OR REPLACE PROCEDURE wl.claim(
     INOUT content_types text[] = NULL, INOUT encodings text[] = NULL,
     INOUT timeouts float8[] = NULL, INOUT checkpoints bytea[] = NULL, INOUT origins text[] = NULL,
     INOUT due_ats float8[] = NULL, INOUT enqueued_ats float8[] = NULL,
-    INOUT tag_lists text[] = NULL, INOUT attempts_left int[] = NULL, INOUT next_due float8 = NULL
+    INOUT tag_lists text[] = NULL, INOUT attempts_left int[] = NULL,
+    INOUT journaled bigint[] = NULL, INOUT next_due float8 = NULL
 ) LANGUAGE plpgsql AS $$
 BEGIN
     PERFORM wl.set_up(_version);
     SELECT * INTO seqs, attempts, ids, names, keys, payloads, content_types, encodings,
                   timeouts, checkpoints, origins, due_ats, enqueued_ats, tag_lists, attempts_left,
-                  next_due
+                  journaled, next_due
     FROM wl.claim_within(_queue, _names, _retries, _timeouts, _workers, _slots, _max_bytes, _lease,
                          _stamp, _now, _history);
     COMMIT;

@@ -30,7 +30,8 @@ BEGIN
             WHERE queue = _queue AND -priority > -below AND place IS NULL AND NOT awaiting
             ORDER BY -priority, due_at, seq
         LOOP
-            IF job.other THEN
+            -- Behind a suspended job with no due time, there are only more of those.
+            IF job.other AND job.due_at < 1e300 THEN
                 patience := patience - 1;
                 EXIT levels WHEN patience = 0;
             ELSIF job.due_at > _now THEN

@@ -6,20 +6,21 @@ CREATE OR REPLACE FUNCTION wl.take(
     OUT seqs bigint[], OUT attempts int[], OUT ids text[], OUT names text[], OUT keys text[],
     OUT payloads bytea[], OUT content_types text[], OUT encodings text[], OUT timeouts float8[],
     OUT checkpoints bytea[], OUT origins text[], OUT due_ats float8[],
-    OUT enqueued_ats float8[], OUT tag_lists text[], OUT attempts_left int[], OUT bytes bigint
+    OUT enqueued_ats float8[], OUT tag_lists text[], OUT attempts_left int[],
+    OUT journaled bigint[], OUT bytes bigint
 ) LANGUAGE plpgsql AS $$
 BEGIN
     WITH taken AS (
         DELETE FROM wl.waiting w USING unnest(_addresses) WITH ORDINALITY AS c (address, n)
         WHERE w.ctid = c.address
-        RETURNING w.seq, w.attempt + 1 AS attempt, w.due_at, w.has_children, w.size, n,
+        RETURNING w.seq, w.attempt + 1 AS attempt, w.due_at, w.has_children, w.size, n, w.name,
                   width_bucket(w.name, _names) AS declared
     ), lease AS (
         SELECT t.seq, t.attempt, t.due_at, t.has_children, t.size, j.id, j.id::text AS job_id,
                j.name, j.key, j.payload, j.content_type, j.encoding, j.origin, j.enqueued_at,
                j.tags, coalesce(j.retry, _retries[declared + 1], _retries[1]) AS retry,
                coalesce(j.timeout, _timeouts[declared]) AS timeout,
-               _workers[_slots[n]] AS worker_id
+               _workers[_slots[n]] AS worker_id, t.name AS asked_for
         FROM taken t, LATERAL (SELECT * FROM wl.jobs WHERE seq = t.seq OFFSET 0) AS j
     ), held AS (
         INSERT INTO wl.leases (seq, attempt, worker_id, id, name, queue, key, retry, due_at,
@@ -47,9 +48,11 @@ BEGIN
            array_agg(split_part(ltrim(retry, '['), ',', 1)::int - coalesce(
                CASE WHEN attempt > 1
                     THEN (SELECT failures FROM wl.details WHERE seq = lease.seq) END, 0)),
+           -- See sql/journals/names.py.
+           array_agg(seq) FILTER (WHERE attempt > 1 AND strpos(asked_for, E'\x1d') > 0),
            sum(size)
     INTO seqs, attempts, ids, names, keys, payloads, content_types, encodings, timeouts,
-         checkpoints, origins, due_ats, enqueued_ats, tag_lists, attempts_left, bytes
+         checkpoints, origins, due_ats, enqueued_ats, tag_lists, attempts_left, journaled, bytes
     FROM lease;
 END $$;
 

@@ -25,7 +25,8 @@ CREATE OR REPLACE PROCEDURE wl.claim_after(
     INOUT content_types text[] = NULL, INOUT encodings text[] = NULL,
     INOUT timeouts float8[] = NULL, INOUT checkpoints bytea[] = NULL, INOUT origins text[] = NULL,
     INOUT due_ats float8[] = NULL, INOUT enqueued_ats float8[] = NULL,
-    INOUT tag_lists text[] = NULL, INOUT attempts_left int[] = NULL, INOUT next_due float8 = NULL
+    INOUT tag_lists text[] = NULL, INOUT attempts_left int[] = NULL,
+    INOUT journaled bigint[] = NULL, INOUT next_due float8 = NULL
 ) LANGUAGE plpgsql AS $$
 BEGIN
     IF (_ahead = '{}' OR ((written -> 'freed')::jsonb ?| _ahead) IS NOT TRUE)
@@ -33,7 +34,7 @@ BEGIN
         done := true;
         SELECT * INTO seqs, attempts, ids, names, keys, payloads, content_types, encodings,
                       timeouts, checkpoints, origins, due_ats, enqueued_ats, tag_lists,
-                      attempts_left, next_due
+                      attempts_left, journaled, next_due
         FROM wl.claim_within(_queue, _names, _retries, _timeouts, _workers, _slots, _max_bytes,
                              _lease, _stamp, _now, _history);
     END IF;

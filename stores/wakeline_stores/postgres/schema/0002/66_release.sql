@@ -30,13 +30,13 @@ BEGIN
     ), resolved AS (
         UPDATE wl.edges SET resolved = true WHERE ctid = ANY(addresses) RETURNING child
     ), child AS (
-        SELECT w.*, j.id, coalesce(d.revision, 0) + 1 AS revision,
+        SELECT w.*, j.id, j.name AS own_name, coalesce(d.revision, 0) + 1 AS revision,
                coalesce(d.parents_left, j.parents) - r.edges AS parents_left
         FROM (SELECT child, count(*) AS edges FROM resolved GROUP BY child) AS r
         CROSS JOIN LATERAL (SELECT seq, name, queue, key, priority, attempt,
                                    greatest(due_at, _now) AS due_at
                             FROM wl.waiting WHERE seq = r.child AND awaiting OFFSET 0) AS w
-        CROSS JOIN LATERAL (SELECT id, parents FROM wl.jobs WHERE seq = r.child OFFSET 0) AS j
+        CROSS JOIN LATERAL (SELECT id, name, parents FROM wl.jobs WHERE seq = r.child OFFSET 0) AS j
         LEFT JOIN LATERAL (SELECT revision, parents_left FROM wl.details
                            WHERE seq = r.child OFFSET 0) AS d ON true
     ), noted AS (
@@ -56,7 +56,7 @@ BEGIN
     ), fed AS (
         INSERT INTO wl.feed (size, state, reason, time, entries)
         SELECT count(*), 'scheduled', 'released', _now,
-               string_agg(concat_ws(E'\t', id, name, queue, key, attempt), E'\n')
+               string_agg(concat_ws(E'\t', id, own_name, queue, key, attempt), E'\n')
         FROM released WHERE _history OR EXISTS (SELECT FROM wl.observers) HAVING count(*) > 0
     ), told AS (
         INSERT INTO wl.timelines (seq, step, time, attempt, state, reason)
@@ -64,9 +64,9 @@ BEGIN
         WHERE _history
     ), counted AS (
         INSERT INTO wl.tallies (queue, name, state, jobs)
-        SELECT queue, name, unnest(ARRAY['awaiting_parent', 'scheduled']),
+        SELECT queue, own_name, unnest(ARRAY['awaiting_parent', 'scheduled']),
                unnest(ARRAY[-count(*), count(*)])
-        FROM released GROUP BY queue, name
+        FROM released GROUP BY queue, own_name
     )
     SELECT ARRAY(SELECT DISTINCT queue FROM released) INTO queues;
 END $$;
