@@ -28,6 +28,11 @@ def calls(
     return _calls(given, variables) if variables or tracing.is_on() else nullcontext(given)
 
 
+def propagating(given: Iterable[Call[T]], variables: Variables) -> Iterable[Call[T]]:
+    """Adds only the variables, for calls that may never be sent."""
+    return _stamped(given, variables, None) if variables else given
+
+
 @contextmanager
 def steps(jobs: list[NewJob], variables: Variables) -> Iterator[list[NewJob]]:
     """Gives copies, so that a workflow that is enqueued again keeps nothing of the first time."""

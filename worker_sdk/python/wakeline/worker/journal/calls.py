@@ -17,7 +17,7 @@ from wakeline.records.jobs import Failure
 from wakeline.transport.procedures import Procedure, either
 from wakeline.v1 import journal_pb2 as pb
 from wakeline.worker import failures
-from wakeline.worker.journal import values
+from wakeline.worker.journal import django_connections, values
 from wakeline.worker.journal.entries import EntryCall, recording
 from wakeline.worker.journal.errors import RecordFailed, SignalTimeout
 from wakeline.worker.journal.state import Journal
@@ -90,12 +90,21 @@ def _call(bound: Callable[[], Any], may_await: bool = False) -> tuple[Any, Excep
     return value, None
 
 
+def _call_in_thread(bound: Callable[[], Any]) -> tuple[Any, Exception | None]:
+    try:
+        return _call(bound, may_await=True)
+    finally:
+        django_connections.close_old()
+
+
 async def _acall(function: Callable[..., Any], bound: Callable[[], Any]) -> tuple[Any, Any]:
     if is_async(function):
-        value, error = _call(bound, True)
+        value, error = _call(bound, may_await=True)
     else:
         loop = asyncio.get_running_loop()
-        value, error = await loop.run_in_executor(_threads, copy_context().run, _call, bound, True)
+        value, error = await loop.run_in_executor(
+            _threads, copy_context().run, _call_in_thread, bound
+        )
     try:
         return (await value if inspect.isawaitable(value) else value), error
     except Exception as raised:

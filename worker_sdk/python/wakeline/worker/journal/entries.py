@@ -1,17 +1,17 @@
 """What every journal call has in common: where it may be made, its name, and its entry."""
 
 import asyncio
-import sys
 from collections.abc import Callable
 from contextvars import ContextVar
 from types import TracebackType
-from typing import Any, Self, TypeVar
+from typing import Any, NoReturn, Self, TypeVar
 
 from wakeline.codec.registry import LACKING
 from wakeline.errors import Refused, Undecodable
 from wakeline.limits import check_label
 from wakeline.transport.procedures import Procedure
 from wakeline.v1 import journal_pb2 as pb
+from wakeline.worker.journal import django_connections
 from wakeline.worker.journal.errors import AttemptEnded, JournalMismatch, Suspended
 from wakeline.worker.journal.state import Journal, refused
 
@@ -99,10 +99,10 @@ class EntryCall:
             self.journal.fail(error)
         except (ValueError, TypeError, Undecodable) as error:
             self.mismatch(str(error))
-            raise
 
-    def mismatch(self, problem: str) -> None:
-        message = f"the journal's entry does not fit {self}: {problem}; {JournalMismatch.REMEDY}"
+    def mismatch(self, problem: str) -> NoReturn:
+        remedy = "deploy code that it fits, or give the call a new name"
+        message = f"the journal's entry does not fit {self}: {problem}; {remedy}"
         self.journal.fail(JournalMismatch(message))
 
     def _check_place(self) -> None:
@@ -114,7 +114,7 @@ class EntryCall:
                 f"{self} is called inside the recorded function {within[1]!r}, which a replay "
                 "does not run; call it from the handler"
             )
-        if _in_django_transaction():
+        if django_connections.in_transaction():
             raise _refusal(
                 f"{self} is called inside atomic(), which a suspension or a failure would roll "
                 "back while the entry stays; open the transaction inside a recorded function"
@@ -140,16 +140,3 @@ def _expect_task_to_unwind() -> None:
     """Or asyncio would log an error for a task that the unwinding handler never awaits."""
     if running_loop() and (task := asyncio.current_task()):
         task.add_done_callback(lambda ended: ended.cancelled() or ended.exception())
-
-
-def _in_django_transaction() -> bool:
-    if "django.db.transaction" not in sys.modules:
-        return False
-    from django.conf import settings
-    from django.db import connections
-
-    return settings.configured and any(
-        not vars(block).get("_from_testcase")  # Django's tests run in a transaction of their own.
-        for connection in connections.all(initialized_only=True)
-        for block in connection.atomic_blocks
-    )

@@ -1,7 +1,5 @@
 """What a journal call raises."""
 
-from typing import ClassVar
-
 from wakeline.errors import WakelineError
 from wakeline.escaping import escape_controls
 from wakeline.records.jobs import Failure
@@ -46,5 +44,3 @@ class AttemptEnded(BaseException):
 
 class JournalMismatch(WakelineError):
     """What the job recorded does not fit the code that now runs it. The journal is unchanged."""
-
-    REMEDY: ClassVar = "deploy code that it fits, or give the call a new name"

@@ -69,7 +69,7 @@ class Journal:
                 yield from mailbox.take()
             self.check()
         entry = self._entries.pop((name, number), None)
-        if self.output.is_repeating and (entry is None or entry.position in self._awaited):
+        if self.output.is_repeating and not self._had_ended(entry):
             yield from self._stop_repeating()
         return entry
 
@@ -168,11 +168,18 @@ class Journal:
                 chain += (one for one in (each.__cause__, each.__context__) if one is not None)
         return 0
 
+    def _had_ended(self, entry: pb.Entry | None) -> bool:
+        """Whether the handler had got past it when the job last suspended."""
+        if entry is None or entry.state == pb.ENTRY_STATE_WAITING:
+            return False
+        return entry.position not in self._awaited
+
     def _stop_repeating(self) -> Procedure[None]:
-        with self.lock:
-            caught_up = self.output.on_change()
-        if self.output.is_repeating:
-            yield from caught_up.take(_CATCH_UP_SECONDS)
+        while self.output.is_repeating and not self.ending:
+            with self.lock:
+                changed = self.output.on_change()
+            if self.output.is_repeating and not (yield from changed.take(_CATCH_UP_SECONDS)):
+                break
         with self.lock:
             self.check()
             self.output.leave_out(0)

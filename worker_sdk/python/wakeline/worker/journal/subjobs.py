@@ -38,7 +38,7 @@ _NOT_GATHERED = {
 def gather(
     journal: Journal, name: str, given: Iterable[Call[Any]], return_exceptions: bool
 ) -> Procedure[list[Any]]:
-    calls = list(given)
+    calls = list(stamping.propagating(given, journal.host.setup.propagated))
     if len(calls) > bounds.SUBJOBS:
         raise too_large("calls", len(calls), bounds.SUBJOBS, "gather in several calls", "items")
     for each in calls:
@@ -94,7 +94,7 @@ def _check(call: Call[Any], gathered: bool) -> None:
 
 
 def _parts(call: EntryCall, calls: Sequence[Call[Any]]) -> list[pb.JournalCall]:
-    with stamping.calls(calls, call.journal.host.setup.propagated) as stamped:
+    with stamping.calls(calls, ()) as stamped:
         batches = [*split(stamped, Call.size)] or [[]]
     parts = [call.message(gather=pb.Gather(jobs=_new_jobs(each), more=True)) for each in batches]
     parts[-1].gather.more = False

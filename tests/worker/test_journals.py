@@ -1,0 +1,186 @@
+"""Durable handlers in a real worker: its executors, its Journal stream, and its ways to stop."""
+
+import asyncio
+import importlib
+import sys
+import threading
+from pathlib import Path
+
+import pytest
+
+from harness import eventually
+from wakeline import JobCancelled, Retry, State, current_job
+from wakeline.v1.journal_pb2 import Gather, JournalCall, Record, Watch
+from wakeline.worker.session.journal_ledger import JournalLedger
+from wakeline_broker.shell.journals import watches
+
+
+@pytest.fixture
+def endless_holds(monkeypatch):
+    """The broker lets a wait stay in its slot for as long as it keeps no job out."""
+    monkeypatch.setattr(watches, "HOLD_SECONDS", 3600)
+
+
+def wait_for_entry(app, handle):
+    eventually(lambda: list(app.admin.entries(handle.id)), "the job's first entry")
+
+
+def reasons(handle):
+    return [step.reason for step in handle.status().timeline]
+
+
+def test_every_executor_records_waits_emits_and_resumes(
+    quick_broker, start_worker, cleanup, monkeypatch, tmp_path
+):
+    monkeypatch.setenv("WAKELINE_URL", quick_broker.address)
+    monkeypatch.syspath_prepend(Path(__file__).parent / "apps")
+    durable = importlib.import_module("durable")
+    del sys.modules["durable"]
+    cleanup.callback(durable.app.close)
+    start_worker(durable.app, target="durable:app", concurrency=4)
+
+    handles = {job.name: job.enqueue(str(tmp_path / job.name)) for job in durable.FORMS}
+    for handle in handles.values():
+        eventually(lambda each=handle: each.status().waiting_for == "signal")
+        handle.send_signal("approved", durable.Verdict("ana"))
+
+    for name, handle in handles.items():
+        assert [item.value for item in handle.stream()] == ["begun", "approved"]
+        assert handle.result() == "ana"
+        assert (tmp_path / name).read_text().split() == ["first", "second"]
+
+
+def test_the_journal_stream_opens_with_the_first_call(app, start_worker):
+    @app.job("maybe")
+    def maybe(records: bool) -> bool:
+        if records:
+            current_job().record("one", int)
+        return any(each.name == "wakeline-journalstream" for each in threading.enumerate())
+
+    start_worker(app)
+
+    assert [maybe.enqueue(records).result() for records in (False, True)] == [False, True]
+
+
+def test_a_short_wait_stays_in_its_slot_until_another_job_needs_that(
+    app, start_worker, endless_holds, gate
+):
+    @app.job("chatty")
+    async def chatty() -> int:
+        job = current_job()
+        for _ in range(2):
+            await job.areceive("say")
+            job.emit(job.attempt)
+        return job.attempt
+
+    @app.job("busy")
+    def busy(blocks: bool) -> None:
+        if blocks:
+            gate.wait()
+
+    start_worker(app, concurrency=2)
+    handle = chatty.enqueue()
+    wait_for_entry(app, handle)
+    handle.send_signal("say", 1)
+    assert next(iter(handle.stream())).value == 1
+    eventually(lambda: len(list(app.admin.entries(handle.id))) == 2)
+
+    blocker = busy.enqueue(True)
+    eventually(lambda: blocker.status().state is State.LEASED)
+    busy.enqueue(False).result()
+    handle.send_signal("say", 2)
+
+    assert handle.result() == 2
+    gate.set()
+
+
+def test_waits_in_the_slot_are_outside_the_timeout(app, start_worker):
+    @app.job("naps", timeout=1, retry=Retry(attempts=1))
+    def naps() -> None:
+        for number in range(4):
+            current_job().sleep(f"nap-{number}", 0.3)
+
+    start_worker(app)
+
+    assert naps.enqueue().result() is None
+
+
+def test_a_cancel_ends_a_wait_and_a_stopping_worker_suspends_one(app, start_worker, endless_holds):
+    cleaned = []
+
+    @app.job("blocking")
+    def blocking() -> None:
+        try:
+            current_job().receive("never")
+        finally:
+            current_job().record("cleanup", cleaned.append, "recorded")
+
+    @app.job("awaiting")
+    async def awaiting() -> None:
+        try:
+            await current_job().areceive("never")
+        except asyncio.CancelledError:
+            cleaned.append("cancelled")
+            raise
+
+    worker = start_worker(app)
+    handles = [job.enqueue() for job in (blocking, awaiting) * 2]
+    for handle in handles:
+        wait_for_entry(app, handle)
+    for handle in handles[:2]:
+        handle.cancel()
+        with pytest.raises(JobCancelled):
+            handle.result()
+    worker.stop()
+
+    assert cleaned == ["cancelled"]
+    assert [reasons(handle)[-1] for handle in handles[2:]] == ["suspended"] * 2
+
+
+def test_calls_and_items_are_sent_again_after_a_cut_and_act_once(
+    make_app, start_quick_broker, start_proxy, start_worker
+):
+    proxy = start_proxy(start_quick_broker(lease=30).address)
+    app, ran = make_app(proxy.address), []
+
+    @app.job("cut")
+    def cut() -> int:
+        job = current_job()
+        for number in range(40):
+            job.emit(number)
+            if number % 10 == 5:
+                proxy.cut()
+            job.record(f"step-{number}", ran.append, number)
+        for number in range(40, 3000):
+            job.emit(number)
+        return job.attempt
+
+    start_worker(app)
+    handle = cut.enqueue()
+
+    assert handle.result() == 1
+    assert ran == list(range(40))
+    assert [item.value for item in handle.stream()] == list(range(3000))
+
+
+def test_the_ledger_sends_again_in_order_what_is_still_wanted():
+    ledger = JournalLedger()
+    ledger.add(JournalCall(token="a", gather=Gather(more=True)), "gather")
+    ledger.add(JournalCall(token="b", record=Record()), "ended")
+    ledger.add(JournalCall(token="a", gather=Gather()), "gather")
+    ledger.add(JournalCall(token="a", watch=Watch(entries=[1])), "replaced")
+    ledger.add(JournalCall(token="c", record=Record()), "answered")
+    [first] = ledger.take(worker_full=False)
+    ledger.add(JournalCall(token="a", watch=Watch(entries=[1, 2])), "watch")
+    ledger.forget("b")
+    assert ledger.answer(first[-1].id) == "answered"
+
+    ledger.void()
+    [again] = ledger.take(worker_full=False)
+    [[told]] = ledger.take(worker_full=True)
+
+    assert [call.WhichOneof("call") for call in again] == ["gather", "gather", "watch"]
+    assert again[0].id == again[1].id
+    assert (list(told.watch.entries), told.watch.worker_full) == ([1, 2], True)
+    assert [ledger.answer(call.id) for call in (again[2], told)] == [None, "watch"]
+    assert ledger.take(worker_full=True) == []
