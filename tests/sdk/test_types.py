@@ -11,6 +11,7 @@ PROGRAM = """
 from typing import assert_type
 
 from wakeline import App, Handle, Step, Steps, Transition, WakelineError, current_job
+from wakeline import JobCancelled, JobFailed
 
 app = App()
 
@@ -67,6 +68,19 @@ first.then([thumbnail.call("a")])  # type: ignore[arg-type]
 first.fan_out(thumbnail.call("a"))  # type: ignore[arg-type]
 thumbnail.using(after=flow.enqueue())  # type: ignore[arg-type]
 current_job().outputs("count")  # type: ignore[arg-type]
+
+async def durable() -> None:
+    job = current_job()
+    assert_type(job.record("a", thumbnail, "a", width=1), str)
+    assert_type(await job.arecord("a", thumbnail, "a"), str)
+    assert_type(await job.arecord("a", count, limit=1), int)
+    assert_type(job.receive("a", list[int], timeout=1), list[int])
+    assert_type(await job.agather("a", [count.call(limit=1)]), list[int])
+    lenient = job.gather("a", [thumbnail.call("a")], return_exceptions=True)
+    assert_type(lenient, list[str | JobFailed | JobCancelled])
+    assert_type(await job.aspawn("a", count.call(limit=1)), Handle[int])
+    job.record("a", thumbnail, 1)  # type: ignore[arg-type]
+    job.spawn("a", thumbnail)  # type: ignore[arg-type]
 
 @app.observer("audit")  # type: ignore[type-var]
 def audit(transition: int) -> None: ...

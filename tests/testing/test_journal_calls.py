@@ -24,7 +24,8 @@ from wakeline import (
     current_job,
 )
 from wakeline_broker.testing import Harness, HarnessError
-from wakeline_protocol import bounds
+from wakeline_broker.contract import JournalLimits
+from wakeline_broker.core import journals
 
 DAYS = timedelta(days=3)
 
@@ -223,7 +224,7 @@ def test_an_uncaught_recorded_failure_dead_letters_and_a_requeue_forgets_it(app,
     handle = fails.enqueue()
     jobs.drain()
     assert (outcomes(jobs), handle.status().state) == (["aborted"], State.DEAD_LETTERED)
-    app.admin.requeue(handle.id)
+    app.admin.requeue([handle.id])
     handle.result()
 
     assert ran == [1]
@@ -251,7 +252,7 @@ def test_a_failing_undo_is_retried_and_a_requeue_after_it_starts_over(app, jobs)
     with pytest.raises(JobFailed):
         handle.result()
     assert outcomes(jobs) == ["failed", "aborted"]
-    app.admin.requeue(handle.id)
+    app.admin.requeue([handle.id])
     handle.result()
 
     assert ran == ["reserve", "release", "reserve", "charge"]
@@ -380,11 +381,11 @@ def test_a_full_journal_dead_letters_at_once_and_keeps_its_entries(app, jobs, mo
                 current_job().record(f"step-{number}", ran.append, number)
 
     with monkeypatch.context() as patch:
-        patch.setattr(bounds, "JOURNAL_ENTRIES", 2)
+        patch.setattr(journals, "LIMITS", JournalLimits(entries=2))
         handle = long.enqueue()
         with pytest.raises(JobFailed, match="journal"):
             handle.result()
-    app.admin.requeue(handle.id)
+    app.admin.requeue([handle.id])
     handle.result()
 
     assert outcomes(jobs) == ["aborted", "succeeded"]

@@ -22,7 +22,7 @@ def endless_holds(monkeypatch):
 
 
 def wait_for_entry(app, handle):
-    eventually(lambda: list(app.admin.entries(handle.id)), "the job's first entry")
+    eventually(lambda: list(app.admin.journal(handle.id)), "the job's first entry")
 
 
 def reasons(handle):
@@ -83,7 +83,7 @@ def test_a_short_wait_stays_in_its_slot_until_another_job_needs_that(
     wait_for_entry(app, handle)
     handle.send_signal("say", 1)
     assert next(iter(handle.stream())).value == 1
-    eventually(lambda: len(list(app.admin.entries(handle.id))) == 2)
+    eventually(lambda: len(list(app.admin.journal(handle.id))) == 2)
 
     blocker = busy.enqueue(True)
     eventually(lambda: blocker.status().state is State.LEASED)
