@@ -32,7 +32,7 @@ def read_failure(message: types_pb2.Failure) -> Failure:
     return limits.failure(message.type, message.message, message.traceback)
 
 
-def from_record(kind: type[M], record: Struct, **different: Any) -> M:
+def from_record(kind: type[M], record: Struct, /, **different: Any) -> M:
     """A field that is not given takes the value of the record's field of the same name."""
     return kind(**_same_fields(kind.DESCRIPTOR, record) | different)
 
