@@ -19,7 +19,7 @@ NODE_MODULES := worker_sdk/typescript/node_modules/.package-lock.json
 help:
 	@echo 'make demo      run a broker, a worker and an observer on real files'
 	@echo 'make test      run the tests (ARGS="tests/sdk -k retry" selects some)'
-	@echo 'make drills    run the long tests: failovers, overloads and upgrades'
+	@echo 'make drills    run the long tests, and repeat on PostgreSQL those that make test runs on SQLite'
 	@echo 'make test-newest  test the SDK and the worker on the newest Python (needs micromamba)'
 	@echo 'make test-lowest  test each dependency at the lowest version that pyproject.toml allows'
 	@echo 'make lint      check style, types and the direction of imports'
@@ -60,7 +60,7 @@ LOWEST_TESTS := broker/test_server dashboard/test_pages frameworks/test_examples
   telemetry/test_traces testing/test_plugin worker/test_outcomes
 
 test-lowest: .venv-lowest/.has-tools
-	PYTHONDONTWRITEBYTECODE= .venv-lowest/bin/pytest -n $(JOBS) --dist loadgroup -m 'not drill or xdist_group' \
+	PYTHONDONTWRITEBYTECODE= .venv-lowest/bin/pytest -n $(JOBS) --dist loadgroup -m 'not drill or xdist_group or second_store' \
 	  -k 'not killing' $(LOWEST_TESTS:%=tests/%.py) $(ARGS)
 
 lint: .venv/.has-tools

@@ -49,6 +49,18 @@ def _has_room(folder):
     return disk.f_bavail * disk.f_frsize > 4 * 2**30 and not disk.f_flag & os.ST_NOEXEC
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(config, items):
+    """`make test` has time for both stores only in the tests of stores and of properties."""
+    always = [config.rootpath / "tests" / name for name in ("stores", "properties")]
+    for item in items:
+        params = item.callspec.params if hasattr(item, "callspec") else {}
+        repeats = params.get("store_url") == "postgres" and item.path.parent not in always
+        if repeats and not item.get_closest_marker("drill"):
+            item.add_marker("drill")
+            item.add_marker("second_store")
+
+
 def pytest_collection_finish():
     # Going over the whole suite's objects would stall a broker's thread in mid-transaction.
     gc.freeze()
