@@ -122,10 +122,15 @@ class Link(_Direct):
         return _Hints(self._database, listener)
 
     async def expired(self, now: float, limit: int) -> list[Job]:
-        """A slow answer lets a late heartbeat in between a sweep's query and its change."""
+        """A slow answer lets a late heartbeat in between a sweep's query and its change.
+
+        Chance alone seldom does that, so it waits for a worker that is about to come back.
+        """
         world, jobs = self._world, await super().expired(now, limit)
         if jobs and world.strikes("slow sweep"):
-            delay = world.rng.uniform(0, LEASE / 4)
+            returns = (world.away_for(job.worker_id) for job in jobs)
+            soon = [seconds + 0.1 for seconds in returns if 0 < seconds < LEASE / 4]
+            delay = max([world.rng.uniform(0, LEASE / 4), *soon])
             world.disturb(f"{self._broker}: a sweep is slow", delay)
             await asyncio.sleep(delay)
         return jobs
