@@ -115,6 +115,27 @@ class Renaming(Model):
         return {"n" if name == "old" else name: value for name, value in data.items()}
 
 
+class Migrating(BaseModel):
+    n: int = 0
+    on: bool = True
+
+    @model_validator(mode="before")
+    @classmethod
+    def migrate(cls, data):
+        if "old" in data:
+            data["n"] = data.pop("old")
+        if "off" in data:
+            data["on"] = not data.pop("off")
+        return data
+
+
+class Splitting(Model):
+    @model_validator(mode="before")
+    @classmethod
+    def split(cls, data):
+        return data if "n" in data else {"n": int(data.get("text").split()[0])}
+
+
 def in_model(kind):
     return create_model("Holder", held=(kind, ...))
 
@@ -137,6 +158,7 @@ CONTAINERS = [
     (Row, NEW, ""),
     (Model, NEW, ""),
     (Renaming, {"old": 1, "new": 2}, ""),
+    (Migrating, {"old": 0, "new": 2}, ""),
     (Line | None, NEW, ""),
     (list[Line], [{"n": 1}, NEW], "[1]"),
     (Sequence[Model], [NEW], "[0]"),
@@ -197,6 +219,9 @@ def test_so_is_one_inside_a_variable_keyword_argument():
         (Aliased, {"N": 1, "deep": [2]}, Aliased(N=1, M=2)),
         (Computing, {"n": 1, "double": 2}, Computing(n=1)),
         (list[Renaming], [{"old": 1}, {"old": 2}], [Renaming(n=1), Renaming(n=2)]),
+        (Migrating, {"old": 0}, Migrating()),
+        (Migrating, {"off": False}, Migrating()),
+        (Splitting, {"text": "1 apple"}, Splitting(n=1)),
         (
             RootModel[Cat | Dog],
             {"kind": "dog", "new": 2},

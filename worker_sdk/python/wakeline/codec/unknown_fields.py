@@ -14,7 +14,6 @@ from wakeline.codec.roundtrip import are_equal
 from wakeline.codec.serializers import CANNOT_ENCODE, decode_json, dump_json
 from wakeline.codec.shapes import Array, Record, Shape, Unknown, array_of, mapping_of, one_of
 from wakeline.codec.writer import OUTPUT
-from wakeline.errors import ArgumentMismatch
 
 _RECORDS = (types.StructType, types.DataclassType, types.TypedDictType, types.NamedTupleType)
 
@@ -51,14 +50,24 @@ def find_dropped(
 
 
 def _makes_no_difference(alike: list[Unknown], whole: object, decode: Callable[[], object]) -> bool:
-    """Only a trial can tell whether a validator reads a field, as one does that renames it."""
-    removed = [each.holder.pop(each.name) for each in alike]
+    """Only trials can tell whether a validator reads a field, as one does that renames it.
+
+    Leaving it out is not enough, since its value may be the default of the field that it becomes.
+    """
+    sent = [each.holder.pop(each.name) for each in alike]
     try:
-        return are_equal(whole, decode())
-    except (ArgumentMismatch, LookupError):
+        if not are_equal(whole, decode()):
+            return False
+        for stand_in in (None, "?"):
+            for each in alike:
+                each.holder[each.name] = stand_in
+            if not are_equal(whole, decode()):
+                return False
+        return True
+    except Exception:  # A validator may raise anything at data that it never expected.
         return False
     finally:
-        for each, value in zip(alike, removed, strict=True):
+        for each, value in zip(alike, sent, strict=True):
             each.holder[each.name] = value
 
 
