@@ -142,3 +142,20 @@ def plain(text):
     names = ("echo", "plain", "plain")
     handles = [(app.enqueue(name, {"text": text}), text) for text in texts for name in names]
     assert all(handle.result(PATIENCE) == text for handle, text in handles)
+
+
+def test_a_child_works_in_an_app_that_sets_a_default_socket_timeout(app, processes, tmp_path):
+    (tmp_path / "impatient.py").write_text("""
+import socket
+from wakeline import App, Retry, current_job
+
+socket.setdefaulttimeout(10)
+app = App()
+
+@app.job("echo", executor="process", retry=Retry(attempts=1))
+def echo(text):
+    current_job().save_checkpoint(1)
+    return text
+""")
+    processes.worker("impatient:app", url=app.url)
+    assert app.enqueue("echo", {"text": "a" * 1_000_000}).result(PATIENCE) == "a" * 1_000_000

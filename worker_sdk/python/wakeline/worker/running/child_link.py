@@ -62,6 +62,7 @@ class ChildProcess:
 
 def _pair(ours: contextlib.ExitStack, theirs: contextlib.ExitStack) -> tuple[socket.socket, int]:
     one, other = socket.socketpair()
+    other.setblocking(True)  # It is not, if the app has called `socket.setdefaulttimeout`.
     return ours.enter_context(one), theirs.enter_context(other).fileno()
 
 
