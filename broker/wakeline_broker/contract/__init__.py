@@ -135,6 +135,16 @@ from wakeline_broker.contract.store import (
     StoreFactory,
     WorkerStore,
 )
+from wakeline_broker.contract.subjobs import (
+    Follower,
+    Obstacle,
+    Settled,
+    Subjob,
+    SubjobCall,
+    SubjobRange,
+    Subjobs,
+    Unfit,
+)
 from wakeline_broker.contract.surveys import Stretch, Surveys
 from wakeline_broker.contract.trends import Activity, Bucket, Trends
 from wakeline_database.errors import SchemaError, StoreError, StoreFull, StoreUnreachable
@@ -188,6 +198,7 @@ __all__ = [
     "Fence",
     "FlowControl",
     "FlowRules",
+    "Follower",
     "Found",
     "Graphs",
     "HintChannel",
@@ -214,6 +225,7 @@ __all__ = [
     "NewSignal",
     "Observer",
     "ObserverStore",
+    "Obstacle",
     "Origin",
     "OutputCursor",
     "OutputItem",
@@ -247,6 +259,7 @@ __all__ = [
     "SchemaError",
     "SchemaScripts",
     "SentAudit",
+    "Settled",
     "SharedClock",
     "SharedHistoryPolicy",
     "SignIn",
@@ -265,6 +278,10 @@ __all__ = [
     "StoreUnreachable",
     "StoredSteps",
     "Stretch",
+    "Subjob",
+    "SubjobCall",
+    "SubjobRange",
+    "Subjobs",
     "Succeeded",
     "Success",
     "Surveys",
@@ -275,6 +292,7 @@ __all__ = [
     "Transition",
     "TransitionFilter",
     "Trends",
+    "Unfit",
     "Unread",
     "Upkeep",
     "Waiting",

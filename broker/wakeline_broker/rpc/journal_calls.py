@@ -13,6 +13,7 @@ from wakeline_broker.contract import (
 )
 from wakeline_broker.core import journals, limits
 from wakeline_broker.operations import journals as operations
+from wakeline_broker.operations import subjobs
 from wakeline_broker.rpc import journal_messages, messages
 from wakeline_broker.rpc.journal_stream import JournalStream
 
@@ -75,7 +76,8 @@ async def read_journal(
     if (page := await operations.read_journal(stream.caller, fence, after)) is None:
         return pb.JournalAnswer(lost=True)
     suspension = page.suspension and messages.from_record(types_pb2.Suspension, page.suspension)
-    entries = map(journal_messages.entry, page.entries)
+    first = await subjobs.first_subjobs(stream.caller, fence, page.entries)
+    entries = map(journal_messages.entry, page.entries, first)
     return pb.JournalAnswer(
         journal=pb.JournalPage(entries=entries, more=page.more, suspension=suspension)
     )

@@ -1,8 +1,10 @@
 """Entries and signals, between the protocol's messages and the contract's records."""
 
+from collections.abc import Sequence
+
 from wakeline.v1 import journal_pb2 as pb
 from wakeline.v1 import types_pb2
-from wakeline_broker.contract import Content, Entry, EntryKind, EntryState, Signal
+from wakeline_broker.contract import Content, Entry, EntryKind, EntryState, Signal, Subjob
 from wakeline_broker.core import limits
 from wakeline_broker.rpc import messages
 
@@ -18,7 +20,7 @@ def read_content(field: str, message: types_pb2.Content) -> Content:
     )
 
 
-def entry(each: Entry) -> pb.Entry:
+def entry(each: Entry, subjobs: Sequence[Subjob] = ()) -> pb.Entry:
     """Spelt out for speed, since every call is answered with one."""
     message = pb.Entry(
         position=each.position,
@@ -38,7 +40,12 @@ def entry(each: Entry) -> pb.Entry:
         message.failure.CopyFrom(messages.from_record(types_pb2.Failure, each.failure))
     if each.subjob_count:
         message.subjob_count, message.subjobs_left = each.subjob_count, each.subjobs_left
+        message.subjobs.extend(map(subjob, subjobs))
     return message
+
+
+def subjob(each: Subjob) -> pb.Subjob:
+    return messages.from_record(pb.Subjob, each)
 
 
 def signal(each: Signal) -> pb.Signal:

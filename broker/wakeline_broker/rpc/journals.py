@@ -4,8 +4,8 @@ from collections.abc import AsyncIterator
 
 from wakeline.v1 import journal_pb2 as pb
 from wakeline_broker.contract import NewSignal
-from wakeline_broker.operations import journals, signals
-from wakeline_broker.rpc import journal_calls, journal_messages, live_output, paging
+from wakeline_broker.operations import journals, signals, subjobs
+from wakeline_broker.rpc import journal_calls, journal_messages, live_output, paging, subjob_calls
 from wakeline_broker.rpc.journal_stream import Handler, JournalStream
 from wakeline_broker.rpc.service import Service
 
@@ -13,6 +13,9 @@ HANDLERS: dict[str, Handler] = {
     "record": journal_calls.record,
     "sleep": journal_calls.sleep,
     "receive": journal_calls.receive,
+    "gather": subjob_calls.gather,
+    "spawn": subjob_calls.spawn,
+    "read_subjobs": subjob_calls.read_subjobs,
     "watch": journal_calls.watch,
     "read_journal": journal_calls.read_journal,
     "emit": live_output.emit,
@@ -38,6 +41,15 @@ class JournalService(Service):
         return pb.ListEntriesResponse(
             entries=map(journal_messages.entry, entries),
             next_cursor=str(entries[-1].position) if more else "",
+        )
+
+    async def ListSubjobs(self, request: pb.ListSubjobsRequest) -> pb.ListSubjobsResponse:
+        start = paging.read_cursor(request.cursor)
+        found, count = await subjobs.list_subjobs(self.caller, request.job_id, request.name, start)
+        page = paging.fitting(map(journal_messages.subjob, found), len(found))
+        more = page and start + len(page) < count
+        return pb.ListSubjobsResponse(
+            subjobs=page, next_cursor=str(start + len(page)) if more else ""
         )
 
     async def ListSignals(self, request: pb.ListSignalsRequest) -> pb.ListSignalsResponse:

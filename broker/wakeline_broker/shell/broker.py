@@ -19,6 +19,7 @@ from wakeline_broker.shell.dependencies import Dependencies
 from wakeline_broker.shell.enqueues import Enqueues
 from wakeline_broker.shell.handler_waits import HandlerWaits
 from wakeline_broker.shell.journals.entries import JournalWriter
+from wakeline_broker.shell.journals.subjobs import SubjobWriter
 from wakeline_broker.shell.journals.watches import Watches
 from wakeline_broker.shell.leases import Leases
 from wakeline_broker.shell.live_output.emitting import Emitter
@@ -53,7 +54,8 @@ class Broker:
     ) -> None:
         runtime = Runtime(store, timing or Timing(), clock or Clock(), rng or random.Random())
         self.runtime = runtime
-        self.dependencies = Dependencies(runtime)
+        self.subjobs = SubjobWriter(runtime)
+        self.dependencies = Dependencies(runtime, self.subjobs)
         self.revival = RevivalTask(runtime)
         carriers = Carriers(runtime)
         self.enqueues = Enqueues(runtime, self.dependencies, carriers)

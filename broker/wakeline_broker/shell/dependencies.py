@@ -6,6 +6,7 @@ from contextlib import suppress
 from wakeline_broker.contract import Graphs, NewJob, ParentOutput, Rejected, Workflow
 from wakeline_broker.core import graphs, machine
 from wakeline_broker.core.refusal import Refusal, unsupported
+from wakeline_broker.shell.journals.subjobs import SubjobWriter
 from wakeline_broker.shell.runtime import Runtime
 from wakeline_broker.shell.writing import changes
 
@@ -31,8 +32,9 @@ async def store_graph(
 
 
 class Dependencies:
-    def __init__(self, runtime: Runtime) -> None:
+    def __init__(self, runtime: Runtime, subjobs: SubjobWriter) -> None:
         self._runtime = runtime
+        self._subjobs = subjobs
 
     async def enqueue(self, jobs: Mapping[int, NewJob]) -> dict[int, str | Refusal]:
         missing: set[str] = set()
@@ -51,10 +53,11 @@ class Dependencies:
         )
 
     async def run(self) -> None:
+        """An owner waits for its subjobs as a child does for its parents, so it serves both."""
         runtime = self._runtime
         while isinstance(runtime.store, Graphs):
             with suppress(Refusal):
-                while await self.release():
+                while await self.release() | await self._subjobs.settle():
                     pass
             await runtime.parent_ended.wait(runtime.poll_interval)
 

@@ -28,6 +28,7 @@ from wakeline_broker.contract import (
     SharedHistoryPolicy,
     SignIns,
     StoredSteps,
+    Subjobs,
     Surveys,
     TransactionAge,
     Trends,
@@ -91,6 +92,8 @@ from wakeline_stores.conformance.schedules import (
 )
 from wakeline_stores.conformance.search import SearchTests
 from wakeline_stores.conformance.signals import SignalTests
+from wakeline_stores.conformance.subjob_owners import SubjobOwnerTests
+from wakeline_stores.conformance.subjobs import SubjobTests
 from wakeline_stores.conformance.surveys import SurveyTests
 from wakeline_stores.conformance.suspensions import (
     FlowAndJournals,
@@ -139,6 +142,7 @@ CAPABILITIES: dict[type, list[type]] = {
     Relays: [HoldTests],
     FlowAndRelays: [FollowerTests],
     LiveOutput: [LiveOutputTests],
+    Subjobs: [SubjobTests, SubjobOwnerTests],
     Needs: [NeedsTests],
     Journals: [JournalTests, SignalTests, SuspensionTests],
     FlowAndJournals: [FlowSuspensionTests],

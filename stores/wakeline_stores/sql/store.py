@@ -42,6 +42,8 @@ from wakeline_stores.sql.jobs import (
 from wakeline_stores.sql.journals import entry_calls, names, pages, signals, watching
 from wakeline_stores.sql.live_output import appending, reading, trimming
 from wakeline_stores.sql.schema import Schema
+from wakeline_stores.sql.subjobs import creating, settling
+from wakeline_stores.sql.subjobs import reading as subjob_reading
 
 
 class SqlStore(CarryingDatabase):
@@ -117,6 +119,12 @@ class SqlStore(CarryingDatabase):
     watch = watching.watch
     kept_out_from = watching.kept_out_from
     put_off_timeouts = watching.put_off_timeouts
+
+    # subjobs/
+    create_subjobs = creating.create_subjobs
+    settle_subjobs = settling.settle_subjobs
+    subjob_entry = subjob_reading.subjob_entry
+    subjobs = subjob_reading.subjobs
 
     # history/
     read_feed = feed.read_feed

@@ -1,5 +1,7 @@
 """Writes entries and signals, many callers' in one commit."""
 
+from collections.abc import Sequence
+
 from msgspec.structs import replace
 
 from wakeline_broker.contract import (
@@ -62,8 +64,12 @@ class JournalWriter:
     async def _send(self, signals: list[NewSignal]) -> list[Signalled | Declined]:
         runtime, now = self._runtime, self._runtime.now()
         sent = await runtime.guard(self.store.send_signals(signals, journals.LIMITS, now))
-        jobs = [each for each in sent if isinstance(each, Signalled)]
-        runtime.hints.happened_to({job.seq for job in jobs if not job.woken})
-        if woken := [job for job in jobs if job.woken]:
-            runtime.hints.committed({(job.queue, job.name): now for job in woken})
+        announce_news(runtime, [each for each in sent if isinstance(each, Signalled)], now)
         return sent
+
+
+def announce_news(runtime: Runtime, jobs: Sequence[Signalled], now: float) -> None:
+    """Tell the watches of those that are leased, and the workers of those that were woken."""
+    runtime.hints.happened_to({job.seq for job in jobs if not job.woken})
+    if woken := [job for job in jobs if job.woken]:
+        runtime.hints.committed({(job.queue, job.name): now for job in woken})

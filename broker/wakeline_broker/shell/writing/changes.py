@@ -4,7 +4,7 @@ import logging
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
-from wakeline_broker.contract import TERMINAL, Audit, Change, Job, NewJob, State
+from wakeline_broker.contract import TERMINAL, Audit, Change, Job, NewJob, Reason, State
 from wakeline_broker.shell import cancels
 from wakeline_broker.shell.hints import Work, anything_in
 from wakeline_broker.shell.runtime import Runtime
@@ -36,11 +36,17 @@ def announce(runtime: Runtime, changes: Sequence[Change]) -> None:
     ended = [job.seq for state, jobs in by_state.items() if state in TERMINAL for job in jobs]
     scheduled = work_in(by_state.pop(State.SCHEDULED, ()))
     runtime.hints.committed({**scheduled, **anything_in(freed)}, ended)
-    if by_state:
+    # A requeue or a request to stop may have marked the job's subjobs.
+    if by_state or any(_marks_subjobs(change) for change in changes):
         runtime.parent_ended.fire()
     for job in by_state[State.QUARANTINED]:
         # The worker logs the error, with its cause, which may quote the payload.
         log.warning("job %s (%r) is quarantined: its payload cannot be decoded", job.id, job.name)
+
+
+def _marks_subjobs(change: Change) -> bool:
+    job = change.after
+    return job.cancel_requested or (change.before.has_journal and change.reason is Reason.REQUEUED)
 
 
 def work_in(jobs: Iterable[Job | NewJob]) -> Work:

@@ -15,7 +15,7 @@ _CHUNK = 10_000
 _CHUNK_BYTES = 1024 * 1024
 
 
-class _Undo(Exception):
+class Undo(Exception):
     """Rolls the transaction back."""
 
     def __init__(self, rejected: Rejected) -> None:
@@ -38,7 +38,7 @@ async def enqueue_graph(
 ) -> list[str | None] | Rejected:
     try:
         return await _enqueue_with_locks(store, jobs, now, workflow)
-    except _Undo as undo:
+    except Undo as undo:
         return undo.rejected
 
 
@@ -47,11 +47,10 @@ async def _enqueue_with_locks(
 ) -> list[str | None]:
     while True:
         with suppress(aliases.Raced):
-            return await _try_with_locks(store, jobs, now, workflow)
+            return await writes(enqueue_in)(store, jobs, now, workflow)
 
 
-@writes
-async def _try_with_locks(
+async def enqueue_in(
     db: Session, jobs: Sequence[NewJob], now: float, workflow: Workflow | None
 ) -> list[str | None]:
     if workflow and not await _open(db, workflow):
@@ -68,7 +67,7 @@ async def _try_with_locks(
         ids = await db.insert_jobs(chunk, now)
         created.update((job.id for job in chunk) if ids is None else ids)
     if workflow and (taken := frozenset(job.id for job in jobs) - created):
-        raise _Undo(Rejected(taken_ids=taken))
+        raise Undo(Rejected(taken_ids=taken))
     await aliases.keep(db, free_ids)
     await _follow(db, jobs, holders, now)
     if met := {job.id for job in wanted} - created:
@@ -79,7 +78,7 @@ async def _try_with_locks(
     if not (workflow or any(job.parents for job in new.values())):
         return _answers(jobs, created, holders)
     # Looked up again, since a parent may have been purged before its row was locked.
-    seqs = {id: seq for id, (seq, _) in (await _locate(db, [*stored, *new])).items()}
+    seqs = {id: seq for id, (seq, _) in (await locate(db, [*stored, *new])).items()}
     await _link(db, new.values(), seqs, list(stored.values()))
     if workflow:
         await db.execute(
@@ -123,19 +122,19 @@ async def _followed(
     ids = absent - {job.id for job in jobs} | {job.id for job in jobs if job.follows_holder}
     followed = await relays.followed(db, ids)
     # A later enqueue with the same idempotency key may have made a job of such an id.
-    taken = await _locate(db, followed)
+    taken = await locate(db, followed)
     return {id: holder for id, holder in followed.items() if id not in taken}
 
 
 async def _follow(db: Session, jobs: Sequence[NewJob], holders: dict[str, str], now: float) -> None:
     ids = [job.id for job in jobs if job.follows_holder and job.id in holders]
-    found = await _locate(db, {holders[id] for id in ids})
+    found = await locate(db, {holders[id] for id in ids})
     await relays.follow(db, {id: found[holders[id]][0] for id in ids if holders[id] in found}, now)
 
 
 async def _lock_for(db: Session, jobs: Sequence[NewJob]) -> dict[str, int]:
     """Take every lock that storing the jobs needs. Gives the seqs of their stored parents."""
-    stored = await _locate(db, {parent.id for job in jobs for parent in job.parents})
+    stored = await locate(db, {parent.id for job in jobs for parent in job.parents})
     await db.lock(
         locks.queues(queue for _, queue in stored.values())
         | locks.orders(job.queue for job in jobs if job.key)
@@ -194,7 +193,7 @@ async def _open(db: Session, workflow: Workflow) -> bool:
     )
 
 
-async def _locate(db: Session, ids: Collection[str]) -> dict[str, tuple[int, str]]:
+async def locate(db: Session, ids: Collection[str]) -> dict[str, tuple[int, str]]:
     """The seq and the queue of each of these jobs that exists."""
     query = f"SELECT CAST(id AS text), seq, queue FROM wl.jobs WHERE id {db.sql.in_list('$1')}"
     wanted, found = list(ids), {}
@@ -223,7 +222,7 @@ async def _holders(db: Session, jobs: Sequence[NewJob]) -> dict[str, str]:
     if not held and len(set(wanted)) == len(wanted):
         return {}
     # A job that is sent again is its own duplicate, and takes no key from a later one.
-    known = await _locate(db, [job.id for job in unique])
+    known = await locate(db, [job.id for job in unique])
     holders = {}
     for job_id, labels in labelled:
         if job_id in known:
@@ -241,7 +240,7 @@ async def _link(
 ) -> None:
     parent_ids = {parent.id for child in children for parent in child.parents}
     if missing := parent_ids - seqs.keys():
-        raise _Undo(Rejected(missing_parents=frozenset(missing)))
+        raise Undo(Rejected(missing_parents=frozenset(missing)))
     edges = [
         (seqs[child.id], place, seqs[parent.id], parent.id, parent.must_succeed)
         for child in children

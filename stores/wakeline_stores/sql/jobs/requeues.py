@@ -15,10 +15,8 @@ async def locks_for(db: Session, jobs: Sequence[Job]) -> set[str]:
 
 
 async def have_children(db: Session, jobs: Sequence[Job]) -> bool:
-    """Subjobs count too."""
     query = f"""SELECT value FROM {db.sql.each("$1", "bigint")}
-                WHERE (SELECT true FROM wl.edges WHERE parent = value LIMIT 1)
-                   OR (SELECT true FROM wl.subjobs WHERE owner = value LIMIT 1) LIMIT 1"""
+                WHERE (SELECT true FROM wl.edges WHERE parent = value LIMIT 1) LIMIT 1"""
     return bool(jobs and await db.fetch(query, [job.seq for job in jobs]))
 
 

@@ -1,6 +1,7 @@
 """What a requeue does to a journal."""
 
 from wakeline_stores.sql.database import Session
+from wakeline_stores.sql.subjobs import owners
 
 
 async def reopen(db: Session, seqs: list[int]) -> set[int]:
@@ -32,11 +33,13 @@ async def _go_on(db: Session, failed_entries: dict[int, int]) -> None:
         places,
     )
     await db.execute_many(f"DELETE {failed}", places)
+    await owners.reopen(db, failed_entries)
 
 
 async def _start_over(db: Session, seqs: list[int]) -> None:
     """Signals stay as they are, since each is received only once."""
     listed = db.sql.in_list("$1")
     await db.execute(f"DELETE FROM wl.entries WHERE seq {listed}", seqs)
+    await owners.disown(db, seqs)
     empty = "entries = 0, entry_bytes = 0, suspension = NULL"
     await db.execute(f"UPDATE wl.journals SET {empty} WHERE seq {listed}", seqs)

@@ -1,7 +1,7 @@
 """Copies a gathered subjob's end to its owner, in the commit that ends it.
 
 So no purge or requeue can come in between. The commit leaves the owner's own rows alone, or all of
-a gather's subjobs would queue for them: it adds to `subjob_ends`, which `counting.py` works off.
+a gather's subjobs would queue for them: it adds to `subjob_ends`, which `settling.py` works off.
 On PostgreSQL, `wl.succeed` does the same for a success.
 """
 

@@ -5,7 +5,7 @@ wait for 100,000 moves and a crash in between loses nothing.
 """
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from wakeline_broker.contract import Change, Job, State
 from wakeline_stores.sql.database import Session
@@ -17,6 +17,12 @@ MAY_BE_REQUEUED = """
     IS NOT NULL
 """
 """The SQL for whether a requeue of its owner could bring back the ended job `e`."""
+_REOPEN = """
+    UPDATE wl.subjobs SET comes_back = (state IS NULL), swept = false, state = NULL
+    WHERE owner = $1 AND seq + 0 > 0 AND coalesce(state, '') <> 'succeeded'
+      AND (swept OR (entry = $2 AND state IS NOT NULL))
+    RETURNING entry, seq, comes_back
+"""
 
 
 def is_cancelled(job: Job) -> bool:
@@ -28,21 +34,27 @@ async def note_cancels(db: Session, changes: Sequence[Change]) -> None:
     await _mark_unfinished(db, [job.seq for job in started if is_cancelled(job)])
 
 
-async def reopen(db: Session, owner: int, failed_entry: int) -> Counter[int]:
-    """Wait again for the failed subjobs of this entry, and for any cancelled with their owner.
+async def reopen(db: Session, failed_entries: Mapping[int, int]) -> None:
+    """Wait again for the subjobs that were cancelled with a job, or that failed in one entry.
 
-    Gives how many more each entry has left. The lock on dependencies must be held.
+    Takes that entry's position, or 0, by each job's seq. The lock on dependencies must be held.
     """
-    rows = await db.fetch(
-        """UPDATE wl.subjobs SET comes_back = (state IS NULL), swept = false, state = NULL
-           WHERE owner = $1 AND seq + 0 > 0 AND coalesce(state, '') <> 'succeeded'
-             AND (swept OR (entry = $2 AND state IS NOT NULL))
-           RETURNING entry, seq, comes_back""",
-        owner,
-        failed_entry,
+    query = f"""SELECT value FROM {db.sql.each("$1", "bigint")}
+                WHERE (SELECT true FROM wl.subjobs WHERE owner = value LIMIT 1)"""
+    marks: list[int] = []
+    more: Counter[tuple[int, int]] = Counter()
+    for (owner,) in await db.fetch(query, sorted(failed_entries)):
+        for entry, seq, comes_back in await db.fetch(_REOPEN, owner, failed_entries[owner]):
+            marks.append(seq)
+            if not comes_back:
+                more[owner, entry] += 1
+    await ends.mark(db, sorted(marks))
+    await db.execute_many(
+        """UPDATE wl.entries
+           SET subjobs_left = subjobs_left + $3, state = 'waiting', ended_at = NULL
+           WHERE seq = $1 AND position = $2""",
+        [(*gather, jobs) for gather, jobs in more.items()],
     )
-    await ends.mark(db, sorted(row["seq"] for row in rows))
-    return Counter(row["entry"] for row in rows if not row["comes_back"])
 
 
 async def disown(db: Session, owners: list[int]) -> None:
