@@ -23,7 +23,7 @@ class Record:
         return read_fields(cls, message)
 
 
-def read_fields(kind: type[T], message: Any, **others: object) -> T:
+def read_fields(kind: type[T], message: Any, /, **others: object) -> T:
     """`others` are the fields that the message has under other names, or not at all."""
     readers = _readers(kind, message.DESCRIPTOR)  # type: ignore[arg-type]
     return kind(**{name: read(message) for name, read in readers} | others)
