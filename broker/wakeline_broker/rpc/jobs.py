@@ -78,7 +78,12 @@ class JobService(Service):
             history_off=self.caller.store.history_policy is HistoryPolicy.OFF,
             waiting_for=described.waiting_for,
             waits=[
-                messages.from_record(pb.Wait, each, kind=WAITS[each.kind])
+                pb.Wait(
+                    kind=WAITS[each.kind],
+                    name=each.name,
+                    until=each.until or 0,
+                    subjobs_left=each.subjobs_left,
+                )
                 for each in described.waits
             ],
         )

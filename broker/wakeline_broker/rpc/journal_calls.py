@@ -75,7 +75,8 @@ async def read_journal(
     after = journals.position("read_journal.after", call.read_journal.after)
     if (page := await operations.read_journal(stream.caller, fence, after)) is None:
         return pb.JournalAnswer(lost=True)
-    suspension = page.suspension and messages.from_record(types_pb2.Suspension, page.suspension)
+    latest = page.suspension
+    suspension = messages.from_record(types_pb2.Suspension, latest) if latest else None
     first = await subjobs.first_subjobs(stream.caller, fence, page.entries)
     entries = map(journal_messages.entry, page.entries, first)
     return pb.JournalAnswer(

@@ -30,8 +30,8 @@ def entry(each: Entry, subjobs: Sequence[Subjob] = ()) -> pb.Entry:
         state=_STATES[each.state],
         attempt=each.attempt,
         started_at=each.started_at,
-        ended_at=each.ended_at,
-        until=each.until,
+        ended_at=each.ended_at or 0,
+        until=each.until or 0,
     )
     if value := each.value:
         into = message.value

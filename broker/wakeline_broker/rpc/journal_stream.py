@@ -13,6 +13,7 @@ from wakeline_broker.rpc import lease_tokens, messages
 from wakeline_broker.rpc.service import Service
 from wakeline_broker.rpc.streams import Responses
 from wakeline_broker.shell.wakeup import Wakeup
+from wakeline_protocol.bounds import LARGE_BYTES
 
 Handler = Callable[["JournalStream", Fence, pb.JournalCall], Awaitable[pb.JournalAnswer | None]]
 """Gives the answer without its id, or None to leave the call unanswered, or raises a refusal.
@@ -56,16 +57,21 @@ class JournalStream:
 
     async def _read(self, requests: AsyncIterator[pb.JournalRequest]) -> None:
         async for request in requests:
-            self._begin(request)
+            is_large = request.ByteSize() > LARGE_BYTES
+            begun = self._begin(request)
             del request  # Or a quiet stream would keep its last one.
+            if is_large and begun:  # Reading on would end its turn in the broker's intake.
+                await asyncio.wait(begun)
             while self._backlog > _BACKLOG_BYTES:
                 await self._relieved.wait()
         self._read_all = True
         self._answered.fire()
 
-    def _begin(self, request: pb.JournalRequest) -> None:
+    def _begin(self, request: pb.JournalRequest) -> list[asyncio.Task[None]]:
+        """Gives the calls that wait only for the store."""
+        begun: list[asyncio.Task[None]] = []
         if not request.calls:
-            return
+            return begun
         limits.batch("calls", request.calls)
         worker_id = self.caller.own_id("worker_id", request.worker_id)
         for call in request.calls:
@@ -75,7 +81,10 @@ class JournalStream:
             size = 0 if kind == "watch" else _CALL_BYTES + call.ByteSize()
             self._backlog += size
             fence = Fence(seq, attempt, worker_id, stamp)
-            self._calls.add(asyncio.create_task(self._answer(kind, fence, call, size)))
+            self._calls.add(task := asyncio.create_task(self._answer(kind, fence, call, size)))
+            if size:
+                begun.append(task)
+        return begun
 
     async def _answer(self, kind: str, fence: Fence, call: pb.JournalCall, size: int) -> None:
         answer = None

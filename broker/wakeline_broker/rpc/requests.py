@@ -27,6 +27,7 @@ CARGOES = {
     "DeclareSchedules": RequestKind.JOBS,
     "EnqueueWorkflow": RequestKind.WORKFLOWS,
     "Report": RequestKind.REPORTS,
+    "Journal": RequestKind.REPORTS,
     "Heartbeat": RequestKind.HEARTBEATS,
 }
 # No valid request comes near these: 4 MiB hold 102,000 steps, or 10,000 jobs with every option.

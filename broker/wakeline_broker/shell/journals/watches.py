@@ -1,8 +1,9 @@
 """Waits that stay in the worker. One ends when an entry can go on, or its job should suspend."""
 
 import math
-from collections.abc import Sequence
-from contextlib import ExitStack
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from wakeline_broker.contract import Fence, Watched
@@ -27,6 +28,18 @@ class Seen(NamedTuple):
     lost: bool = False
 
 
+@dataclass
+class _Watch:
+    fence: Fence
+    positions: Sequence[int]
+    worker_full: bool
+    busy: bool
+    since: float
+    """When the handler began this wait, which may have had earlier watches."""
+    news: Wakeup = field(default_factory=Wakeup)
+    replaced: bool = False
+
+
 class Watches:
     def __init__(self, runtime: Runtime, journals: JournalWriter) -> None:
         self._runtime = runtime
@@ -34,71 +47,67 @@ class Watches:
         self._blocking = Blocking(runtime, journals)
         self._looks = GroupCommit(runtime.health, self._look)
         self._credits = GroupCommit(runtime.health, self._credit)
-        self._latest: dict[Fence, Wakeup] = {}
+        self._latest: dict[Fence, _Watch] = {}
 
     async def watch(
         self, fence: Fence, positions: Sequence[int], *, worker_full: bool, busy: bool
     ) -> Seen:
+        watch = _Watch(fence, positions, worker_full, busy, self._runtime.now())
         if older := self._latest.get(fence):
-            older.fire()
-        news = self._latest[fence] = Wakeup()
+            older.replaced = True
+            older.news.fire()
+            if older.positions == positions and not older.busy:
+                watch.since = older.since
+        self._latest[fence] = watch
         try:
-            with self._runtime.hints.on_job(fence.seq, news), ExitStack() as stack:
-                return await self._watch(fence, positions, news, stack, worker_full, busy)
+            with self._runtime.hints.on_job(fence.seq, watch.news):
+                seen = await self._follow(watch)
+            return Seen() if watch.replaced else seen
         finally:
-            if self._latest.get(fence) is news:
+            if not watch.replaced:
                 del self._latest[fence]
 
-    async def _watch(
-        self,
-        fence: Fence,
-        positions: Sequence[int],
-        news: Wakeup,
-        stack: ExitStack,
-        worker_full: bool,
-        busy: bool,
-    ) -> Seen:
-        runtime, began, first = self._runtime, self._runtime.now(), True
-        while self._latest.get(fence) is news:
-            [lease] = await self._looks.submit([(fence, positions)])
-            if lease is None:
-                return Seen(lost=True)
-            if first and not busy:
-                first = False
-                self._prepare(fence, lease, news, stack, worker_full, began)
-            now = runtime.now()
-            if ready := [position for position, at in lease.ready_at.items() if at <= now]:
-                return Seen(ready)
-            ready_at = min(lease.ready_at.values(), default=math.inf)
-            suspend_at = math.inf if busy else _held_until(lease, began, ready_at)
-            if not busy and suspend_at > now:
-                blocks_from = await self._blocking.starts_at(fence.worker_id, lease, worker_full)
-                suspend_at = min(suspend_at, blocks_from)
-            if suspend_at <= (now := runtime.now()):
-                return Seen(suspend=self._latest.get(fence) is news)
-            await news.wait(min(ready_at - now, suspend_at - now, runtime.poll_interval))
-        return Seen()
+    async def _follow(self, watch: _Watch) -> Seen:
+        runtime, asked = self._runtime, [(watch.fence, watch.positions)]
+        [lease] = await self._looks.submit(asked)
+        with self._idle(watch, lease) if lease and not watch.busy else nullcontext():
+            while lease and not watch.replaced:
+                if ready := [n for n, at in lease.ready_at.items() if at <= runtime.now()]:
+                    return Seen(ready)
+                ready_at = min(lease.ready_at.values(), default=math.inf)
+                suspend_at = await self._suspend_at(watch, lease, ready_at)
+                if suspend_at <= (now := runtime.now()):
+                    return Seen(suspend=True)
+                await watch.news.wait(min(ready_at - now, suspend_at - now, runtime.poll_interval))
+                if not watch.replaced:
+                    [lease] = await self._looks.submit(asked)
+        return Seen(lost=True)
 
-    def _prepare(
-        self,
-        fence: Fence,
-        lease: Watched,
-        news: Wakeup,
-        stack: ExitStack,
-        worker_full: bool,
-        began: float,
-    ) -> None:
-        """Listen for jobs that the lease may keep out, and see that the wait is not timed."""
-        runtime = self._runtime
+    async def _suspend_at(self, watch: _Watch, lease: Watched, ready_at: float) -> float:
+        if watch.busy:
+            return math.inf
+        until = watch.since + HOLD_SECONDS
+        if lease.timeout_at is not None:
+            until = min(until, lease.timeout_at - _TIMEOUT_MARGIN)
+        if until <= self._runtime.now() or (lease.only_sleeps and ready_at > until):
+            return -math.inf
+        worker_id = watch.fence.worker_id
+        return min(until, await self._blocking.starts_at(worker_id, lease, watch.worker_full))
+
+    @contextmanager
+    def _idle(self, watch: _Watch, lease: Watched) -> Iterator[None]:
+        """Listens for jobs that the lease may keep out, and keeps the wait out of its timeout."""
+        runtime, began = self._runtime, self._runtime.now()
 
         def hear(work: Work | None) -> None:
-            if worker_full or work is None or any(queue == lease.queue for queue, _ in work):
-                news.fire()
+            if watch.worker_full or work is None or any(queue == lease.queue for queue, _ in work):
+                watch.news.fire()
 
-        if worker_full or lease.limited:
-            stack.enter_context(runtime.hints.on_work(hear))
+        may_block = watch.worker_full or lease.limited
+        with runtime.hints.on_work(hear) if may_block else nullcontext():
+            yield
         if lease.timeout_at is not None:
-            stack.callback(lambda: self._credits.submit([(fence, runtime.now() - began)]))
+            self._credits.submit([(watch.fence, runtime.now() - began)])
 
     async def _look(self, watches: list[tuple[Fence, Sequence[int]]]) -> list[Watched | None]:
         return await self._runtime.guard(self._journals.store.watch(watches))
@@ -109,10 +118,3 @@ class Watches:
             totals[fence] = totals.get(fence, 0.0) + seconds
         await self._runtime.guard(self._journals.store.put_off_timeouts(list(totals.items())))
         return [None] * len(waits)
-
-
-def _held_until(lease: Watched, began: float, ready_at: float) -> float:
-    until = began + HOLD_SECONDS
-    if lease.timeout_at is not None:
-        until = min(until, lease.timeout_at - _TIMEOUT_MARGIN)
-    return began if lease.only_sleeps and ready_at > until else until

@@ -50,8 +50,9 @@ async def send_signals(
     answers: list[Signalled | Declined] = []
     new = []
     for signal in signals:
-        answer = job = jobs.get(signal.job_id, Declined.NO_JOB)
-        if isinstance(job, Signalled) and (label := rows.label(job.seq, signal.id)) not in stored:
+        job = jobs.get(signal.job_id)
+        answer: Signalled | Declined = job or Declined.NO_JOB
+        if job and (label := rows.label(job.seq, signal.id)) not in stored:
             seq, value = job.seq, signal.value
             if declined := _why_not(totals.get(seq), len(value.data), limits):
                 answer = declined
