@@ -246,3 +246,23 @@ def test_headers_are_shown_to_a_jobs_worker_and_otherwise_need_view_sensitive(si
         assert b"hush" not in call(site, "plain", name, **request).SerializeToString(), name
     assert site.app("root").handle(job_id).status().origin.headers == headers
     assert site.app("plain").handle(job_id).status().origin.headers == {}
+
+
+def test_live_output_keeps_to_a_tokens_queues_and_needs_view_sensitive(site):
+    site.grant("viewer", [Permission.VIEW])
+    site.grant("sender", [Permission.ENQUEUE, Permission.VIEW_SENSITIVE], queues=["default"])
+    site.grant("stranger", queues=["other"])
+    site.start()
+    job_id = site.app("root").enqueue("job").id
+    [held] = lease(site, "root")
+    calls = [{"token": held.token, "emit": {"items": [{"data": b'"secret"'}]}}]
+    assert call(site, "stranger", "Journal", worker_id="w", calls=calls).answers[0].lost
+    assert not call(site, "root", "Journal", worker_id="w", calls=calls).answers[0].lost
+    report(site, "root", held, kind=pb.OUTCOME_KIND_SUCCEEDED)
+
+    assert [each.value for each in site.app("sender").handle(job_id).stream()] == ["secret"]
+    for token, reason in (("viewer", "view_sensitive"), ("stranger", job_id)):
+        with pytest.raises(AccessDenied, match=reason):
+            list(site.app(token).handle(job_id).stream())
+    [item] = call(site, "viewer", "StreamOutput", job_id=job_id).items
+    assert (item.position, item.value.data) == (1, b"")

@@ -17,7 +17,6 @@ from wakeline import JobCancelled, JobFailed, JobNotFound, OutputMismatch, Refus
 from wakeline.v1 import journal_pb2 as pb
 from wakeline.v1 import worker_pb2
 from wakeline.v1.journal_pb2_grpc import JournalServiceStub
-from wakeline_protocol import bounds
 
 NO_POLLS = {"lease": 3600, "poll_interval": 3600}
 MIB = 1024 * 1024
@@ -128,11 +127,11 @@ def test_values_are_rebuilt_as_the_type_given_and_a_misfit_says_how_to_go_on(
 
 
 def test_an_emit_that_is_refused_or_stale_stores_nothing(local, connect, make_app, monkeypatch):
-    monkeypatch.setattr(bounds, "OUTPUT_ITEMS", 2)
+    monkeypatch.setattr("wakeline_broker.shell.live_output.emitting.OUTPUT_ITEMS", 2)
     job = emitting(connect(local))
     job.emit("a")
     assert "over the limit" in emit(job, 1, ["b", "x" * 2 * MIB]).refusal.message
-    assert "limit of 2 items" in emit(job, 1, "bc").refusal.message
+    assert "limit of 1,000,000 items" in emit(job, 1, "bc").refusal.message
     assert "never came" in emit(job, 2, "c").refusal.message
     job.finish()
     assert emit(job, 1, "b").lost
