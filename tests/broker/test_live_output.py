@@ -11,12 +11,13 @@ from itertools import islice
 import psycopg
 import pytest
 
-from harness import eventually
+from harness import aeventually, eventually
 from harness.output import emit, emitting
 from wakeline import JobCancelled, JobFailed, JobNotFound, OutputMismatch, Refused
 from wakeline.v1 import journal_pb2 as pb
 from wakeline.v1 import worker_pb2
 from wakeline.v1.journal_pb2_grpc import JournalServiceStub
+from wakeline_stores.postgres import PostgresStore
 
 NO_POLLS = {"lease": 3600, "poll_interval": 3600}
 MIB = 1024 * 1024
@@ -127,7 +128,7 @@ def test_values_are_rebuilt_as_the_type_given_and_a_misfit_says_how_to_go_on(
 
 
 def test_an_emit_that_is_refused_or_stale_stores_nothing(local, connect, make_app, monkeypatch):
-    monkeypatch.setattr("wakeline_broker.shell.live_output.emitting.OUTPUT_ITEMS", 2)
+    monkeypatch.setattr("wakeline_protocol.bounds.OUTPUT_ITEMS", 2)
     job = emitting(connect(local))
     job.emit("a")
     assert "over the limit" in emit(job, 1, ["b", "x" * 2 * MIB]).refusal.message
@@ -181,12 +182,14 @@ def test_a_thousand_readers_share_their_reads(start_quick_broker, connect, monke
         return read_output(given, *arguments, **options)
 
     monkeypatch.setattr(store, "read_output", counted)
-    for job in jobs:
-        job.emit(job.id)
-    for job, reader in zip(jobs * 100, readers, strict=True):
-        [item] = next(each.items for each in reader if each.items)
-        assert json.loads(item.value.data) == job.id
-    assert len(cursors) == len(jobs)
+    for padding, reads in ((0, 1), (10_000, 2)):
+        cursors.clear()
+        for job in jobs:
+            job.emit(job.id + " " * padding)
+        for job, reader in zip(jobs * 100, readers, strict=True):
+            [item] = next(each.items for each in reader if each.items)
+            assert json.loads(item.value.data).strip() == job.id
+        assert len(cursors) == reads * len(jobs)
     for reader in readers:
         reader.cancel()
 
@@ -236,7 +239,7 @@ def test_a_transactional_handle_waits_for_the_relay_to_stream_and_to_signal(
         for thread in threads:
             thread.start()
         reader.join(0.1)
-        assert reader.is_alive() and sender.is_alive()
+        assert all(thread.is_alive() for thread in threads)
         database.commit()
     eventually(lambda: not sender.is_alive())
     listed = JournalServiceStub(client.channel).ListSignals(pb.ListSignalsRequest(job_id=handle.id))
@@ -269,3 +272,14 @@ def test_a_large_output_is_freed_in_steps_after_its_job_is_deleted(
             ]
 
     eventually(lambda: rows() == [(1,), (1,)])
+
+
+async def test_a_hint_for_thousands_of_jobs_names_each_rather_than_wake_everything(postgres_url):
+    store, heard = PostgresStore(postgres_url), []
+    sender, listener = await store.open_hints(lambda _: None), await store.open_hints(heard.append)
+    await aeventually(lambda: sender.send(["hello"]) or ["hello"] in heard)
+    names = {f"o{seq}" for seq in range(10**6, 10**6 + 5000)}
+    sender.send(names)
+    await aeventually(lambda: names <= {name for each in heard for name in each or ()})
+    for each in (sender, listener, store):
+        await each.close()

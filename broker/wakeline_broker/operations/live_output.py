@@ -13,12 +13,12 @@ from wakeline_broker.core.refusal import Cause, Refusal, violation
 from wakeline_broker.operations import jobs, redaction
 from wakeline_broker.operations.caller import Caller
 from wakeline_broker.operations.permissions import needs
-from wakeline_broker.shell.live_output.emitting import OUTPUT_BYTES, OUTPUT_ITEMS
+from wakeline_protocol import bounds
 
 _RELAY_PAUSE = 0.05
 _LIMITS = {
-    Emitted.TOO_MANY_ITEMS: (OUTPUT_ITEMS, "items"),
-    Emitted.TOO_MANY_BYTES: (OUTPUT_BYTES, "bytes"),
+    Emitted.TOO_MANY_ITEMS: (bounds.OUTPUT_ITEMS, "items"),
+    Emitted.TOO_MANY_BYTES: (bounds.OUTPUT_BYTES, "bytes"),
 }
 
 
@@ -44,7 +44,7 @@ async def read_output(caller: Caller, job_id: str, after: int = 0) -> OutputPage
     """One page of the items beyond a position. Its `last` counts all of the job's items."""
     limits.integer("after", after, 0, limits.INT63)
     job = await jobs.load(caller, job_id)
-    return _redacted(caller, await caller.broker.output_readers.page(job, after))
+    return _redacted(caller, await caller.broker.output_readers.pages.read(job, after))
 
 
 @needs(Permission.VIEW, Permission.ENQUEUE)

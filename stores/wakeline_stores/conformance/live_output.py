@@ -2,23 +2,34 @@
 
 import asyncio
 from collections.abc import Iterable
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 from wakeline_broker.contract import (
     Content,
     Emission,
     Emitted,
-    Fence,
+    Journals,
     Lease,
     LiveOutput,
     OutputCursor,
     OutputItem,
     OutputPage,
+    Reason,
     State,
     Store,
 )
+from wakeline_stores.conformance import journal_moves as journals
 from wakeline_stores.conformance.fixtures import Fixtures
-from wakeline_stores.conformance.moves import AUDIT, LARGEST, NOW, retry, start, success, take
+from wakeline_stores.conformance.moves import (
+    AUDIT,
+    LARGEST,
+    NOW,
+    requeue,
+    retry,
+    start,
+    success,
+    take,
+)
 
 STORED = Emitted.STORED
 
@@ -26,9 +37,16 @@ STORED = Emitted.STORED
 class _Store(Store, LiveOutput, Protocol): ...
 
 
+@runtime_checkable
+class JournalsAndLiveOutput(Journals, LiveOutput, Protocol): ...
+
+
+class _JournalStore(_Store, journals.JournalStore, Protocol): ...
+
+
 def emission(lease: Lease, sent: int, values: Iterable[str | bytes]) -> Emission:
     items = [Content(each.encode() if isinstance(each, str) else each) for each in values]
-    return Emission(Fence(lease.seq, lease.attempt, lease.worker_id, lease.stamp), sent, items)
+    return Emission(journals.fence(lease), sent, items)
 
 
 async def emit(store: LiveOutput, *emissions: Emission) -> list[Emitted]:
@@ -146,3 +164,24 @@ class LiveOutputTests(Fixtures):
         assert False in [await store.trim_output() for _ in range(3)]
         assert [await _page(store, each.seq) for each in (deleted, purged)] == [None, None]
         assert await _text(store, kept.seq) == "xy"
+
+
+class ResumedOutputTests(Fixtures):
+    async def test_a_suspension_makes_no_restart_unless_the_job_starts_over(
+        self, store: _JournalStore
+    ) -> None:
+        lease = await start(store)
+        await journals.write(store, journals.record(lease, "do"))
+        # Only the end of the attempt that emitted last counts.
+        attempts = [("a", True), ("", False), ("b", False), ("", True), ("b", True), ("c", True)]
+        for text, suspends in attempts:
+            await emit(store, emission(lease, 0, text))
+            await (journals.suspend(store, lease, 1) if suspends else retry(store, "a"))
+            [lease] = await journals.resume(store)
+        await journals.write(store, journals.failed(lease, "fail"))
+        await journals.write(store, journals.record(lease, "undo", after_failure=2))
+        await journals.report(store, lease, Reason.ABORTED, failed_entry=2)
+        await requeue(store, "a")
+        [lease] = await take(store)
+        await emit(store, emission(lease, 0, "a"))
+        assert await _text(store, lease.seq) == "ab|bc|a"

@@ -78,7 +78,11 @@ from wakeline_stores.conformance.keys import KeyTests
 from wakeline_stores.conformance.leases import LeaseTests
 from wakeline_stores.conformance.lifecycle import DurabilityTests, LifecycleTests
 from wakeline_stores.conformance.limits import LimitTests
-from wakeline_stores.conformance.live_output import LiveOutputTests
+from wakeline_stores.conformance.live_output import (
+    JournalsAndLiveOutput,
+    LiveOutputTests,
+    ResumedOutputTests,
+)
 from wakeline_stores.conformance.observers import BoundedReplayTests, ObserverTests
 from wakeline_stores.conformance.races import RaceTests
 from wakeline_stores.conformance.receipts import ReceiptTests
@@ -142,6 +146,7 @@ CAPABILITIES: dict[type, list[type]] = {
     Relays: [HoldTests],
     FlowAndRelays: [FollowerTests],
     LiveOutput: [LiveOutputTests],
+    JournalsAndLiveOutput: [ResumedOutputTests],
     Subjobs: [SubjobTests, SubjobOwnerTests],
     Needs: [NeedsTests],
     Journals: [JournalTests, SignalTests, SuspensionTests],

@@ -24,6 +24,10 @@ _PROBE_SECONDS = 2.0
 _MERGE_SECONDS = 0.005
 _RECONNECT_SECONDS = 1.0
 _PAYLOAD_BYTES = 7900  # NOTIFY takes less than 8,000.
+# A hint for any queue wakes everything that waits, so it is kept for the largest bursts.
+_MOST_PAYLOADS = 10
+_MOST_NAMES = 10_000
+_NOTIFY = "SELECT pg_notify($1, unnest($2::text[]))"
 _ANY_QUEUE = "\t"  # No queue has this name.
 
 
@@ -40,7 +44,7 @@ class NotifyChannel:
         self._task = asyncio.create_task(self._run())
 
     def send(self, queues: Collection[str]) -> None:
-        if self._peers and len(self._queues) < _PAYLOAD_BYTES:
+        if self._peers and len(self._queues) < _MOST_NAMES:
             self._queues.update(queues)
             self._pending.set()
 
@@ -97,12 +101,10 @@ class NotifyChannel:
         loop = asyncio.get_running_loop()
         while True:
             self._pending.clear()
-            payload = "\n".join([self._sender, *self._queues])
-            if len(payload.encode()) > _PAYLOAD_BYTES:
-                payload = f"{self._sender}\n{_ANY_QUEUE}"
+            payloads = _payloads(self._sender, self._queues)
             self._queues.clear()
             async with asyncio.timeout(_PING_SECONDS):
-                await connection.execute("SELECT pg_notify($1, $2)", self._name, payload)
+                await connection.execute(_NOTIFY, self._name, payloads)
             await asyncio.sleep(_MERGE_SECONDS)
             with suppress(TimeoutError):
                 async with asyncio.timeout(_PING_SECONDS):
@@ -119,3 +121,15 @@ class NotifyChannel:
             self._pending.set()
         self._peers[sender] = asyncio.get_running_loop().time()
         self._listener(None if _ANY_QUEUE in queues else queues)
+
+
+def _payloads(sender: str, queues: Collection[str]) -> list[str]:
+    parts, size = [[sender]], len(sender)
+    for queue in queues:
+        if (size := size + (more := 1 + len(queue.encode()))) > _PAYLOAD_BYTES:
+            parts.append([sender])
+            size = len(sender) + more
+        parts[-1].append(queue)
+    if len(parts) > _MOST_PAYLOADS or len(queues) >= _MOST_NAMES:
+        return [f"{sender}\n{_ANY_QUEUE}"]
+    return ["\n".join(part) for part in parts]

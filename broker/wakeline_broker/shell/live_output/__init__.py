@@ -1,1 +1,1 @@
-"""What jobs emit: `emitting` stores it, and `following` gives it to readers as it comes."""
+"""What jobs emit: `emitting` stores it, `pages` reads it, and `following` waits for more."""

@@ -7,11 +7,10 @@ from wakeline_broker.contract import Emission, Emitted, LiveOutput
 from wakeline_broker.core.refusal import unsupported
 from wakeline_broker.shell.runtime import Runtime
 from wakeline_broker.shell.writing.group_commit import GroupCommit
+from wakeline_protocol import bounds
 
 # What an item counts for besides its data, so that empty ones fill a commit too.
 _ITEM_BYTES = 32
-OUTPUT_ITEMS = 1_000_000
-OUTPUT_BYTES = 256 * 1024 * 1024
 
 
 def output_store(runtime: Runtime) -> LiveOutput:
@@ -36,7 +35,7 @@ class Emitter:
         return self._commits.submit([emission], size)
 
     async def _write(self, emissions: list[Emission]) -> list[Emitted]:
-        runtime, limits = self._runtime, (OUTPUT_ITEMS, OUTPUT_BYTES)
+        runtime, limits = self._runtime, (bounds.OUTPUT_ITEMS, bounds.OUTPUT_BYTES)
         append = output_store(runtime).append_output(emissions, *limits, runtime.now())
         verdicts = await runtime.guard(append)
         stored = compress(emissions, (verdict is Emitted.STORED for verdict in verdicts))

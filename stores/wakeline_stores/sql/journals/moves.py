@@ -8,6 +8,7 @@ from wakeline_broker.contract import Change, Reason, State
 from wakeline_stores.sql.columns import pack
 from wakeline_stores.sql.database import Session
 from wakeline_stores.sql.journals import requeues, waking
+from wakeline_stores.sql.live_output import appending
 
 
 async def revisions(db: Session, changes: Sequence[Change]) -> dict[int, int]:
@@ -38,6 +39,8 @@ async def settle(
     )
     requeued = [c.after.seq for c in changes if c.reason is Reason.REQUEUED and c.after.has_journal]
     emptied = await requeues.reopen(db, requeued) if requeued else ()
+    await appending.note_suspensions(db, [change.after for change in changes if change.suspension])
+    await appending.note_fresh_starts(db, list(emptied))
     if not (with_entries or waits or emptied):
         return list(changes)
     settled = []
