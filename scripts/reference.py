@@ -28,7 +28,7 @@ from wakeline_broker.cli import build
 from wakeline_broker.contract import Retry
 from wakeline_broker.core import isolation, retry
 from wakeline_broker.core import limits as most
-from wakeline_protocol import cron
+from wakeline_protocol import bounds, cron
 
 FOLDER = Path(__file__).parents[1] / "docs/reference"
 PART = re.compile(r"(<!-- generated: (\w+) -->).*?(<!-- end -->)", re.DOTALL)
@@ -113,6 +113,10 @@ def limits() -> str:
         "One workflow": (
             f"{builder.MAX_STEPS:,} steps, {builder.MAX_EDGES:,} parents in all, "
             f"and {builder.MAX_BYTES // MIB} MiB"
+        ),
+        "A job's live output": (
+            f"{bounds.OUTPUT_ITEMS:,} items and {bounds.OUTPUT_BYTES // MIB} MiB in all, "
+            f"and {most.CONTENT_BYTES // MIB} MiB an item"
         ),
         "Queues of a token": token_file.QUEUES,
         "One gRPC message": (

@@ -87,6 +87,9 @@ def test_every_call_keeps_to_a_tokens_queues(site):
 
     denied = {
         "GetJob GetPayload WaitJob ListParents CancelJob": [{"id": job}],
+        "StreamOutput ListEntries ListSignals": [{"job_id": job}],
+        "ListSubjobs": [{"job_id": job, "name": "gathered"}],
+        "SendSignal": [{"job_id": job, "name": "go", "id": step}],
         "WatchJobs": [{"ids": [job]}],
         "GetWorkflow CancelWorkflow RetryWorkflow DeleteWorkflow": [{"id": flow}],
         "CancelJobs RequeueJobs DeleteJobs": [
@@ -115,7 +118,7 @@ def test_every_call_keeps_to_a_tokens_queues(site):
         "ListAudit": [{}],
     }
     lists = "ListJobs ListQueues ListObservers ListSchedules ListWorkflows"
-    tested_below = "ListWorkers Enqueue EnqueueStream Heartbeat Report"
+    tested_below = "ListWorkers Enqueue EnqueueStream Heartbeat Report Journal"
     assert set(" ".join([*denied, lists, tested_below]).split()) == CALLS.keys()
     for names, requests in denied.items():
         for name in names.split():

@@ -37,6 +37,7 @@ def until_cancelled(handles):
     eventually(lambda: all(each.status().state is State.CANCELLED for each in handles), "the ends")
 
 
+@pytest.mark.drill
 def test_every_executor_hears_at_once_of_a_cancel_sent_to_another_broker(
     postgres_url, start_quick_broker, make_app, processes, begin
 ):
@@ -48,6 +49,11 @@ def test_every_executor_hears_at_once_of_a_cancel_sent_to_another_broker(
         [handle] = begin(app, name)
         handle.cancel()
         until_cancelled([handle])
+
+    [owner] = begin(app, "owner")
+    [subjob] = app.admin.jobs(name="loop", states=[State.LEASED])
+    owner.cancel()
+    until_cancelled([owner, app.handle(subjob.id)])
 
     handles = begin(app, "loop", "thread", "process")
     worker.send(signal.SIGTERM)

@@ -31,7 +31,9 @@ async def stream_output(service: Service, request: pb.StreamOutputRequest) -> No
 
 def _response(page: OutputPage) -> pb.StreamOutputResponse:
     """Spelt out for speed, since it runs for each item and each reader."""
-    response = pb.StreamOutputResponse(ended=messages.STATES[page.ended] if page.ended else None)
+    response = pb.StreamOutputResponse()
+    if page.ended:
+        response.ended = messages.STATES[page.ended]
     for each in page.items:
         item = response.items.add(
             position=each.position, restarted=each.restarted, attempt=each.attempt, time=each.time

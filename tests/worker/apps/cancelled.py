@@ -27,3 +27,8 @@ def in_process(mark: str) -> None:
 async def on_loop(mark: str) -> None:
     Path(mark).touch()
     await asyncio.Event().wait()
+
+
+@app.job("owner")
+async def owner(mark: str) -> None:
+    await current_job().agather("subjobs", [on_loop.call(mark)])
