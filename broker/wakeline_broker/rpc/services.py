@@ -33,9 +33,7 @@ def handlers(
     """By the service's full name, and then by the call's."""
     return {
         service.full_name: {
-            call.name: route(call, servicer, broker, streams, tokens)
-            for call in service.methods
-            if hasattr(servicer, call.name)
+            call.name: route(call, servicer, broker, streams, tokens) for call in service.methods
         }
         for service, servicer in SERVICES.items()
     }
