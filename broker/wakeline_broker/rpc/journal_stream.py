@@ -82,7 +82,7 @@ class JournalStream:
             self._backlog += size
             fence = Fence(seq, attempt, worker_id, stamp)
             self._calls.add(task := asyncio.create_task(self._answer(kind, fence, call, size)))
-            if size:
+            if size and not call.gather.more:  # That one waits for a part that is yet to be read.
                 begun.append(task)
         return begun
 
