@@ -7,9 +7,11 @@ from itertools import count
 import grpc
 import pytest
 
+from harness import eventually
 from harness.protocol import Stream
 from wakeline.v1 import admin_pb2, job_pb2, journal_pb2_grpc, types_pb2, worker_pb2
 from wakeline.v1 import journal_pb2 as pb
+from wakeline_broker.shell.writing import intake
 
 MIB = 1024 * 1024
 
@@ -181,3 +183,23 @@ def test_one_unfit_job_refuses_its_whole_gather_unless_the_entry_exists(
     owner.suspend()
     assert owner.gather(jobs(1), name="late").lost
     assert client.queue().scheduled == 3
+
+
+def test_only_two_gathers_in_parts_are_held_and_a_small_one_passes_them(
+    start_quick_broker, connect, cleanup, monkeypatch
+):
+    monkeypatch.setattr(intake, "_LONGEST_WAIT", 0.1)
+    broker = start_quick_broker(lease=60)
+    client, held = connect(broker.address), broker.server.broker.runtime.intake.held
+    first, second, third, small = (Owner(client, cleanup) for _ in range(4))
+    for owner in (first, second):
+        owner.send({"gather": pb.Gather(jobs=jobs(1), more=True)})
+    eventually(lambda: held(intake.RequestKind.WORKFLOWS) == 3 * MIB, "both first parts")
+
+    with pytest.raises(grpc.RpcError, match="overloaded"):
+        third.gather(jobs(1), jobs(1))
+    assert small.gather(jobs(2)).entry.subjob_count == 2
+    for owner in (first, second):
+        owner.stream.call.cancel()
+    eventually(lambda: held(intake.RequestKind.WORKFLOWS) == 0, "the parts to be dropped")
+    assert client.queue().scheduled == 2

@@ -3,7 +3,7 @@
 from wakeline_broker.contract import EntryKind, EntryState, Reason, State, SubjobRange
 from wakeline_stores.conformance.fixtures import Fixtures
 from wakeline_stores.conformance.flow_moves import finish, limit, states
-from wakeline_stores.conformance.moves import AUDIT, FAILURE, NOW, get, new, requeue
+from wakeline_stores.conformance.moves import AUDIT, FAILURE, NOW, cancel, cancelled, get, new, requeue
 from wakeline_stores.conformance.subjob_moves import (
     SubjobStore,
     abort,
@@ -59,6 +59,21 @@ class SubjobOwnerTests(Fixtures):
             await finish(store, label)
         assert await settle(store) == 2
         assert await ends(store) == {"a": SUCCEEDED, "b": SUCCEEDED}
+
+    async def test_subjobs_that_a_bulk_cancel_reaches_first_come_back_with_their_owner(
+        self, store: SubjobStore
+    ) -> None:
+        await start_owner(store)
+        await gather(store, "o", "ab")
+        await suspend(store)
+        first_batch = [cancelled(await get(store, label)) for label in "oa"]
+        assert await store.apply(first_batch, NOW) == [True, True]
+        await cancel(store, "b")
+        await settle(store)
+        await requeue(store, "o", "a")
+        await settle(store)
+        assert await lease(store) == "abo"
+        assert (await entry_of(store)).subjobs_left == 2
 
     async def test_a_subjob_that_stops_only_after_its_owners_requeue_comes_back(
         self, store: SubjobStore

@@ -115,8 +115,8 @@ async def save(db: Session, changes: Sequence[Change], now: float) -> None:
         if moves := [change for change in changes if change.reason is not None]:
             await _record(db, moves, writer, now)
             await move(db, moves)
-    await ends.copy(db, [change.after for change in moves if change.after.ended_at is not None])
     await owners.note_cancels(db, changes)
+    await ends.copy(db, [change.after for change in moves if change.after.ended_at is not None])
     await writer.save(db)
 
 

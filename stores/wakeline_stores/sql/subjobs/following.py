@@ -7,7 +7,7 @@ to a subjob marks its own subjobs in turn.
 from collections.abc import Mapping, Sequence
 from itertools import compress
 
-from wakeline_broker.contract import Change, Follower, Job, Reason
+from wakeline_broker.contract import Change, Follower, Job, Reason, State
 from wakeline_stores.sql import locks
 from wakeline_stores.sql.database import Session, writes
 from wakeline_stores.sql.jobs import tallies
@@ -32,7 +32,9 @@ async def follow(db: Session, follower: Follower, limit: int, now: float) -> lis
     jobs = [job for job in jobs if job.seq not in copied]
 
     decided = [change for job in jobs if (change := follower(job, owner_of.get(job.seq), now))]
-    swept = {seq for seq, owner in owner_of.items() if owner and is_cancelled(owner)} - copied
+    # A bulk cancel may have reached a subjob first.
+    stoppable = [link["seq"] for link in links if link["state"] in (None, State.CANCELLED)]
+    swept = {seq for seq in stoppable if (owner := owner_of[seq]) and is_cancelled(owner)}
     ended = {job.seq: job for job in jobs if job.ended_at is not None}
     if settled := swept | ended.keys():
         await db.execute(

@@ -30,6 +30,7 @@ def is_cancelled(job: Job) -> bool:
 
 
 async def note_cancels(db: Session, changes: Sequence[Change]) -> None:
+    """Call this before ends are copied, so that it counts subjobs that the same commit cancels."""
     started = (change.after for change in changes if change.after.attempt)
     await _mark_unfinished(db, [job.seq for job in started if is_cancelled(job)])
 
