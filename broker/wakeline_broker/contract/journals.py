@@ -11,6 +11,7 @@ from typing import NamedTuple, Protocol, runtime_checkable
 from msgspec import Struct
 from msgspec.structs import replace
 
+from wakeline_broker.contract.audit import Audit
 from wakeline_broker.contract.jobs import Content, Failure, Suspension
 from wakeline_protocol import bounds
 
@@ -142,6 +143,8 @@ class NewSignal(Struct, frozen=True, gc=False):
     job_id: str
     name: str
     value: Content
+    audit: Audit | None = None
+    """For an operator's signal. It is stored with the signal, or not at all."""
 
 
 class Signalled(NamedTuple):
@@ -203,6 +206,9 @@ class Journals(Protocol):
 
     async def entries(self, seq: int, after: int, limit: int, max_bytes: int) -> JournalPage:
         """Up to `limit` entries beyond a position, in order, until they reach `max_bytes`."""
+
+    async def journal_ends(self, seq: int) -> tuple[int, int]:
+        """The positions of the job's last entry and of its last signal, or 0."""
 
     async def awaited_entries(self, seq: int, limit: int) -> list[Entry]:
         """The first of those that the job's latest suspension names, without their values."""

@@ -7,10 +7,18 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Literal
 
-from wakeline_broker.contract import JobFilter, Limits, State
+from wakeline_broker.contract import Content, JobFilter, Limits, NewSignal, State
 from wakeline_broker.core.limits import INT63
 from wakeline_broker.core.refusal import Refusal
-from wakeline_broker.operations import bulk, confirmations, observers, queues, schedules, workflows
+from wakeline_broker.operations import (
+    bulk,
+    confirmations,
+    observers,
+    queues,
+    schedules,
+    signals,
+    workflows,
+)
 from wakeline_broker.operations.caller import Caller
 from wakeline_broker.operations.confirmations import Counted, Cutoff
 
@@ -55,6 +63,11 @@ class Operations:
 
     async def delete(self, jobs: Jobs) -> Outcome:
         return await self._sweep(jobs, bulk.delete_jobs)
+
+    async def send_signal(self, job_id: str, name: str, value: Content) -> None:
+        audit = self._caller.audit("job.signal", job_id, name)
+        signal = NewSignal(str(uuid.uuid4()), job_id, name, value, audit)
+        await signals.send_signal(self._caller, signal)
 
     async def pause_queue(self, queue: str) -> None:
         await queues.pause_queue(self._caller, queue)

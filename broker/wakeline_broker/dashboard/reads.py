@@ -9,14 +9,19 @@ from wakeline_broker.contract import (
     AuditFilter,
     Content,
     DeadDelivery,
+    Entry,
     ErrorGroup,
     Found,
     Job,
     JobFilter,
+    Journals,
+    OutputPage,
     PayloadStart,
     Schedule,
     Schedules,
+    Signal,
     Span,
+    Subjob,
     Worker,
     Workflow,
 )
@@ -25,10 +30,14 @@ from wakeline_broker.core.workflow_filter import WorkflowFilter
 from wakeline_broker.operations import (
     audit_log,
     inspection,
+    journals,
+    live_output,
     observers,
     queues,
     schedules,
     search,
+    signals,
+    subjobs,
     trends,
     workers,
     workflows,
@@ -74,6 +83,26 @@ class Reads:
 
     async def attempts(self, job: Description) -> dict[int, inspection.AttemptView]:
         return await inspection.list_attempts(self._caller, job)
+
+    @property
+    def keeps_journals(self) -> bool:
+        return isinstance(self._caller.store, Journals)
+
+    async def journal_ends(self, job_id: str) -> tuple[int, int]:
+        """The positions of the job's latest entry and latest signal, or 0."""
+        return await journals.get_journal_ends(self._caller, job_id)
+
+    async def entries(self, job_id: str, after: int = 0) -> tuple[list[Entry], bool]:
+        return await journals.list_entries(self._caller, job_id, after)
+
+    async def signals(self, job_id: str, after: int = 0) -> tuple[list[Signal], bool]:
+        return await signals.list_signals(self._caller, job_id, after)
+
+    async def subjobs(self, job_id: str, entry: str, start: int = 0) -> tuple[list[Subjob], int]:
+        return await subjobs.list_subjobs(self._caller, job_id, entry, start)
+
+    async def live_output(self, job_id: str, after: int = 0) -> OutputPage:
+        return await live_output.inspect_output(self._caller, job_id, after)
 
     async def payload_starts(self, jobs: Sequence[Job]) -> dict[int, PayloadStart]:
         return await inspection.get_payload_starts(self._caller, jobs)

@@ -36,6 +36,13 @@ async def watch(
 
 
 @needs(Permission.VIEW)
+async def get_journal_ends(caller: Caller, job_id: str) -> tuple[int, int]:
+    """The positions of the job's last entry and of its last signal, or 0."""
+    job = await jobs.load(caller, job_id)
+    return await caller.read(caller.broker.journals.store.journal_ends, job.seq)
+
+
+@needs(Permission.VIEW)
 async def list_entries(caller: Caller, job_id: str, after: int = 0) -> tuple[list[Entry], bool]:
     """One page of the entries beyond a position, and whether there are more."""
     store, now = caller.broker.journals.store, caller.runtime.now()

@@ -7,8 +7,9 @@ from contextlib import aclosing
 from msgspec.structs import replace
 
 from wakeline_broker.access import Permission
-from wakeline_broker.contract import Emission, Emitted, Job, OutputPage
+from wakeline_broker.contract import Emission, Emitted, Job, LiveOutput, OutputCursor, OutputPage
 from wakeline_broker.core import limits
+from wakeline_broker.core.journals import PAGE_BYTES
 from wakeline_broker.core.refusal import Cause, Refusal, violation
 from wakeline_broker.operations import jobs, redaction
 from wakeline_broker.operations.caller import Caller
@@ -39,12 +40,14 @@ async def emit(caller: Caller, emission: Emission) -> bool:
     return verdict is Emitted.STORED
 
 
-@needs(Permission.VIEW, Permission.ENQUEUE)
-async def read_output(caller: Caller, job_id: str, after: int = 0) -> OutputPage:
-    """One page of the items beyond a position. Its `last` counts all of the job's items."""
-    limits.integer("after", after, 0, limits.INT63)
-    job = await jobs.load(caller, job_id)
-    return _redacted(caller, await caller.broker.output_readers.pages.read(job, after))
+@needs(Permission.VIEW)
+async def inspect_output(caller: Caller, job_id: str, after: int) -> OutputPage:
+    """For an operator: a large page, which is empty beyond the end or if the store keeps none."""
+    job, store, page = await jobs.load(caller, job_id), caller.store, None
+    if isinstance(store, LiveOutput):
+        cursors = [OutputCursor(job.seq, limits.integer("after", after, 0, limits.INT63))]
+        [page] = await caller.read(store.read_output, cursors, PAGE_BYTES, at_least_one=True)
+    return _redacted(caller, page or OutputPage([], 0, False, None))
 
 
 @needs(Permission.VIEW, Permission.ENQUEUE)

@@ -12,6 +12,7 @@ from wakeline_broker.core.refusal import Cause, Refusal, no_such_job
 from wakeline_broker.operations import jobs, redaction, scope
 from wakeline_broker.operations.caller import Caller
 from wakeline_broker.operations.permissions import needs
+from wakeline_broker.shell.writing.resends import done_before
 
 _RELAY_PAUSE = 0.05
 _RELAY_LOOKS = 40
@@ -24,6 +25,8 @@ async def send_signal(caller: Caller, signal: NewSignal) -> None:
     limits.required_label("name", signal.name)
     limits.content("value", signal.value.data)
     job_id, send = limits.job_id("job_id", signal.job_id), partial(_send, caller, signal)
+    if signal.audit and done_before(signal.audit.action, signal.audit.target):
+        return None
     for _ in range(_RELAY_LOOKS):
         try:
             return await scope.under_any_id(caller, job_id, send)

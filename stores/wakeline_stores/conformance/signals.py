@@ -2,6 +2,8 @@
 
 import asyncio
 
+from msgspec.structs import replace
+
 from wakeline_broker.contract import Declined, EntryState, JournalLimits, Signal, Signalled
 from wakeline_stores.conformance.journal_moves import (
     LIMITS,
@@ -11,10 +13,22 @@ from wakeline_stores.conformance.journal_moves import (
     signal,
     write,
 )
-from wakeline_stores.conformance.moves import FAILURE, NOW, new, start, success, take
+from wakeline_stores.conformance.moves import AUDIT, FAILURE, NOW, new, start, success, take
 
 
 class SignalTests:
+    async def test_an_operators_signal_is_audited_only_if_it_is_stored(
+        self, store: JournalStore
+    ) -> None:
+        lease = await start(store)
+        assert await store.journal_ends(lease.seq) == (0, 0)
+        await write(store, receive(lease, "s"))
+        audited = replace(signal("s"), audit=AUDIT)
+        astray = replace(signal("s", to="absent"), audit=AUDIT)
+        await store.send_signals([signal("s"), audited, audited, astray], LIMITS, NOW)
+        assert [each.action for each in await store.audit(2**62, 10)] == [AUDIT.action]
+        assert await store.journal_ends(lease.seq) == (1, 2)
+
     async def test_signals_are_offered_in_order_until_they_are_accepted_or_set_aside(
         self, store: JournalStore
     ) -> None:

@@ -114,6 +114,7 @@ class SqlStore(CarryingDatabase):
     read_journal = pages.read_journal
     entries = pages.entries
     awaited_entries = pages.awaited_entries
+    journal_ends = pages.journal_ends
     send_signals = signals.send_signals
     signals = pages.signals
     watch = watching.watch

@@ -5,6 +5,7 @@ from pathlib import Path
 from wakeline_broker.dashboard.extension_api import Extension, NavEntry
 from wakeline_broker.dashboard.pages import (
     audit,
+    durable,
     job_actions,
     jobs,
     lists,
@@ -22,6 +23,6 @@ EXTENSION = Extension(
         NavEntry("Audit log", "/audit"),
     ],
     pages=[*overview.PAGES, *queues.PAGES, *search.PAGES, *jobs.PAGES, *lists.PAGES, *audit.PAGES],
-    actions=[*queues.ACTIONS, *job_actions.ACTIONS, *lists.ACTIONS],
+    actions=[*queues.ACTIONS, *job_actions.ACTIONS, *durable.ACTIONS, *lists.ACTIONS],
     templates=Path(__file__).parent / "templates",
 )

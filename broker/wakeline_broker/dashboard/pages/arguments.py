@@ -21,25 +21,27 @@ async def previews(visit: Visit, jobs: Sequence[Job]) -> dict[int, str]:
     if not visit.viewer.may(Permission.VIEW_SENSITIVE):
         return {}
     starts = await visit.reads.payload_starts(jobs)
-    return await asyncio.to_thread(lambda: {seq: _line(start) for seq, start in starts.items()})
+    lines = await asyncio.to_thread(lambda: {seq: line(start) for seq, start in starts.items()})
+    return {seq: text for seq, text in lines.items() if text != "{}"}
 
 
-def _line(start: PayloadStart) -> str:
+def line(start: PayloadStart, length: int = _LENGTH) -> str:
+    """The start of any value as JSON, or else its size."""
     try:
-        text = _text(start)
+        text = _text(start, length)
     except (Undecodable, ValueError, TypeError, RecursionError):
         text = ""
     if text:
-        return "" if text == "{}" else shorten(text, _LENGTH)
+        return shorten(text, length)
     return f"{counted(start.size, 'byte')} {start.content.encoding}".strip() if start.size else ""
 
 
-def _text(start: PayloadStart) -> str:
+def _text(start: PayloadStart, length: int) -> str:
     """Empty if it would take more than a moment to find out."""
     content, size = start
     data = compressor_named(content.encoding).decompress(content.data, _EXPANDED_BYTES)
     if serializer_named(content.content_type).name == JSON:
-        return data[: 4 * (_LENGTH + 1)].decode(errors="replace")
+        return data[: 4 * (length + 1)].decode(errors="replace")
     if len(content.data) < size or not size:
         return ""
     value = decode_plain(data, content.content_type)

@@ -12,6 +12,7 @@ from wakeline_broker.contract import TERMINAL, Content, State
 from wakeline_broker.core.machine import REQUEUEABLE
 from wakeline_broker.core.waiting import WAITING_FOR
 from wakeline_broker.dashboard.extension_api import Page, Values, Visit
+from wakeline_broker.dashboard.pages import durable
 from wakeline_broker.dashboard.wording import counted
 
 _PREVIEW = 20_000
@@ -33,21 +34,23 @@ def verbs_for(states: frozenset[State]) -> list[str]:
 
 
 async def job(visit: Visit) -> Values:
-    job, timeline, waiting_for = described = await visit.reads.job(visit.path["id"])
+    job, timeline, waiting_for, waits = described = await visit.reads.job(visit.path["id"])
     sensitive = visit.viewer.may(Permission.VIEW_SENSITIVE)
     contents = await visit.reads.contents(job.id) if sensitive else {}
-    waits = job.state not in TERMINAL and job.state is not State.LEASED
+    idle = job.state not in TERMINAL and job.state is not State.LEASED
     return {
         "job": job,
         "timeline": timeline,
         "attempts": await visit.reads.attempts(described),
-        "waiting": WAITING_FOR[waiting_for] if waits else "",
+        "waiting": WAITING_FOR[waiting_for] if idle else "",
+        "waits": waits,
         "verbs": verbs_for(frozenset({job.state})),
         "sensitive": sensitive,
         "audited": visit.viewer.queues is None,
         "contents": {
             part: await asyncio.to_thread(_preview, content) for part, content in contents.items()
         },
+        **await durable.parts(visit, job),
     }
 
 

@@ -19,6 +19,13 @@ addEventListener("pageshow", (event) => {
   refresh();
 });
 
+// A refresh may bring other defaults. Once the operator types in a form, its fields stay as they read.
+addEventListener("input", ({ target }) => {
+  for (const field of target.closest("[data-pins-fields]")?.querySelectorAll("label input") ?? []) {
+    if (field !== target) field.value = String(field.value);
+  }
+});
+
 function resetForms(selector = "#page form") {
   for (const form of all(selector)) HTMLFormElement.prototype.reset.call(form);
 }

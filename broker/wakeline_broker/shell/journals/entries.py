@@ -46,7 +46,10 @@ class JournalWriter:
         return answer
 
     async def send(self, signal: NewSignal) -> Signalled | Declined:
-        [sent] = await self._signals.submit([signal], len(signal.value.data))
+        if signal.audit:  # Its commit fails if another copy of the request wins, so it goes alone.
+            [sent] = await self._send([signal])
+        else:
+            [sent] = await self._signals.submit([signal], len(signal.value.data))
         return sent
 
     async def read(self, fence: Fence, after: int) -> JournalPage | None:

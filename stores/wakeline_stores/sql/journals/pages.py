@@ -80,3 +80,11 @@ def _page_query(sql: Dialect, table: str, alias: str, fields: str) -> str:
             WINDOW so_far AS (ORDER BY position ROWS UNBOUNDED PRECEDING)
         ) AS chosen
         {sql.left_join(table, alias, f"{same} AND {fits}")}"""
+
+
+@reads
+async def journal_ends(db: Session, seq: int) -> tuple[int, int]:
+    last = "coalesce((SELECT position FROM wl.{} WHERE seq = $1 ORDER BY position DESC LIMIT 1), 0)"
+    query = f"SELECT {last.format('entries')}, {last.format('signals')}"
+    [(entry, signal)] = await db.fetch(query, seq)
+    return entry, signal

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from wakeline_broker.contract import Declined, JournalLimits, NewSignal, Signalled
 from wakeline_stores.sql import locks
+from wakeline_stores.sql.admin import audit_log
 from wakeline_stores.sql.columns import pack
 from wakeline_stores.sql.database import Session, writes
 from wakeline_stores.sql.journals import rows, waking
@@ -63,6 +64,7 @@ async def send_signals(
                     (seq, totals[seq][0], now, len(value.data), label, signal.name,
                      rows.label(seq, signal.name), value.content_type, value.encoding, value.data)
                 )  # fmt: skip
+                await audit_log.record(db, signal.audit)
         answers.append(answer)
 
     grown = {row[0] for row in new}
