@@ -34,7 +34,7 @@ def build() -> App:
             "Send transitions to Kafka, RabbitMQ or a webhook.",
         ),
         ("hints", "commands.follow:hints", "Print the names of queues that may have work."),
-        ("jobs", "commands.jobs:jobs", "Find, show, cancel, requeue and delete jobs."),
+        ("jobs", "commands.jobs:jobs", "Find, show, signal, cancel, requeue and delete jobs."),
         ("queues", "commands.queues:queues", "List, pause and limit queues."),
         ("schedules", "commands.schedules:schedules", "List, trigger, pause and remove schedules."),
         (

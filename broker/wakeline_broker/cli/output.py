@@ -155,6 +155,13 @@ def shorten(value: object, length: int = 60) -> str:
     return text if len(text) <= length else f"{text[: length - 3]}..."
 
 
+def preview(content: object, length: int) -> str:
+    """The start of a decoded value, as JSON."""
+    if isinstance(content, bytes):
+        return f"{counted(len(content), 'byte')} that are not JSON"
+    return shorten(msgspec.json.encode(content).decode(), length)
+
+
 def _public(value: Any) -> Any:
     if dataclasses.is_dataclass(value):
         names = (field.name for field in dataclasses.fields(value))

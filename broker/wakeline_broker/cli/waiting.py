@@ -1,6 +1,7 @@
 """Says why a job waits, and what becomes of it during `enqueue --wait`."""
 
 import contextlib
+from datetime import UTC, datetime
 from typing import Any
 
 from wakeline import (
@@ -12,12 +13,14 @@ from wakeline import (
     JobStatus,
     ResultTimeout,
     State,
+    Wait,
 )
-from wakeline_broker.cli.output import shorten
+from wakeline_broker.cli.output import counted, local_time, shorten
 from wakeline_broker.cli.terminal import say
 from wakeline_broker.core.waiting import WAITING_FOR
 
 _LOOK_SECONDS = 1.0
+_WAITS = 10
 # By the reason of the job's latest transition.
 _NOT_DUE = {
     "enqueued": "its delay to end",
@@ -26,12 +29,29 @@ _NOT_DUE = {
 }
 
 
+def is_asleep(job: JobStatus) -> bool:
+    """Whether it is suspended, and has yet to be woken."""
+    return job.suspended and (job.due_at is None or job.due_at > datetime.now(UTC))
+
+
 def waiting_for(job: JobStatus) -> str | None:
+    if job.waits:
+        return "; ".join(map(_describe, job.waits[:_WAITS])) + (
+            "; and more" * (len(job.waits) > _WAITS)
+        )
     if job.waiting_for == "not_due" and job.timeline:
         return _NOT_DUE.get(job.timeline[-1].reason, WAITING_FOR["not_due"])
     if job.waiting_for:
         return WAITING_FOR.get(job.waiting_for, job.waiting_for)
     return WAITING_FOR[""] if job.state is State.SCHEDULED else None
+
+
+def _describe(wait: Wait) -> str:
+    if wait.kind == "subjobs":
+        return f"{counted(wait.subjobs_left, 'subjob')} of {wait.name!r} to end"
+    return f"the {wait.kind} {wait.name!r}" + (
+        f", until {local_time(wait.until)}" if wait.until else ""
+    )
 
 
 class Narrator:

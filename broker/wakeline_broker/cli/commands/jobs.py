@@ -1,35 +1,37 @@
 """`wakeline jobs`."""
 
 import contextlib
+from dataclasses import asdict
 from typing import Annotated, Any
 
-import msgspec
-from cyclopts import App, Parameter
+from cyclopts import App
 from rich.table import Table
 from rich.text import Text
 
 from wakeline import AccessDenied, Handle, JobStatus, State, Undecodable
 from wakeline.escaping import escape_lines
-from wakeline_broker.cli.commands import bulk
+from wakeline_broker.cli.commands import bulk, durable
 from wakeline_broker.cli.filters import NO_FILTERS, Filters
 from wakeline_broker.cli.options import DEFAULT_CLIENT, Client, Limit, QueueFilter, option
 from wakeline_broker.cli.output import (
     at_most,
     cell,
     console,
-    counted,
+    preview,
     print_json,
     print_rows,
     print_table,
     shorten,
 )
-from wakeline_broker.cli.waiting import waiting_for
+from wakeline_broker.cli.waiting import is_asleep, waiting_for
 
 _PREVIEW = 500
 
-jobs = App(name="jobs", help="Find, show, cancel, requeue and delete jobs.")
+jobs = App(name="jobs", help="Find, show, signal, cancel, requeue and delete jobs.")
 for action in (bulk.cancel, bulk.requeue, bulk.delete):
     jobs.command(action)
+jobs.command(durable.signal)
+jobs.command(durable.stream)
 
 
 @jobs.command(name="list")
@@ -49,7 +51,7 @@ def list_jobs(
                 "id": lambda job: job.id,
                 "name": lambda job: job.name,
                 "queue": lambda job: job.queue,
-                "state": lambda job: job.state,
+                "state": lambda job: f"{job.state} (suspended)" if is_asleep(job) else job.state,
                 "attempt": lambda job: job.attempt,
                 "enqueued": lambda job: job.enqueued_at,
                 "failure": lambda job: shorten(job.failure),
@@ -77,15 +79,17 @@ def errors(*, queue: QueueFilter = None, client: Client = DEFAULT_CLIENT) -> Non
 
 
 @jobs.command
-def show(
-    job_id: Annotated[str, Parameter(help="The job's id.")], /, *, client: Client = DEFAULT_CLIENT
-) -> None:
-    """Show a job, its arguments and output, its timeline and its latest failure."""
-    handle = client.connect().handle(job_id)
+def show(job_id: durable.JobId, /, *, limit: Limit = 50, client: Client = DEFAULT_CLIENT) -> None:
+    """Show a job, its arguments, output, timeline, journal, signals, subjobs and latest failure."""
+    app = client.connect()
+    handle = app.handle(job_id)
     job = handle.status()
     contents = _contents(handle, job)
+    recorded = durable.read_recorded(app, job.id, limit)
     if client.json:
-        print_json(job, **contents)
+        subjobs = [{"entry": entry, **asdict(each)} for entry, each in recorded.subjobs]
+        listed = {"journal": recorded.journal, "signals": recorded.signals, "subjobs": subjobs}
+        print_json(job, **contents, **listed)
         return
     table = Table(box=None, show_header=False, pad_edge=False)
     for label, value in _facts(job).items():
@@ -107,6 +111,7 @@ def show(
         json=False,
         empty="There is no timeline: history is off." if job.history_off else "No timeline.",
     )
+    durable.print_recorded(recorded)
     if job.failure and job.failure.traceback:
         console().print(f"\n{escape_lines(job.failure.traceback.rstrip())}")
 
@@ -123,10 +128,8 @@ def _contents(handle: Handle[Any], job: JobStatus) -> dict[str, object]:
 
 
 def _preview(content: object) -> str:
-    if isinstance(content, bytes):
-        return f"{counted(len(content), 'byte')} that are not JSON"
-    text = msgspec.json.encode(content).decode()
-    return text if len(text) <= _PREVIEW else f"{shorten(text, _PREVIEW)} (--json prints it all)"
+    text = preview(content, _PREVIEW)
+    return f"{text} (--json prints it all)" if text.endswith("...") else text
 
 
 def _facts(job: JobStatus) -> dict[str, object]:
@@ -142,6 +145,8 @@ def _facts(job: JobStatus) -> dict[str, object]:
         "tick": job.origin.tick,
         "workflow": job.origin.workflow_id,
         "step": job.origin.step,
+        "subjob of": job.origin.owner_id,
+        "entry": job.origin.owner_entry,
         "priority": job.priority,
         "state": job.state,
         "waiting for": waiting_for(job),
