@@ -10,6 +10,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from harness import eventually
 from wakeline import (
     Abort,
     App,
@@ -23,9 +24,9 @@ from wakeline import (
     Suspended,
     current_job,
 )
-from wakeline_broker.testing import Harness, HarnessError
 from wakeline_broker.contract import JournalLimits
 from wakeline_broker.core import journals
+from wakeline_broker.testing import Harness, HarnessError
 
 DAYS = timedelta(days=3)
 
@@ -542,3 +543,23 @@ def test_what_a_function_returns_after_it_was_told_to_stop_is_not_recorded(app, 
 
     assert timed.enqueue().result() == "whole"
     assert outcomes(jobs) == ["timed_out", "succeeded"]
+
+
+def test_a_lost_lease_ends_a_wait_in_another_thread(app, jobs):
+    @app.job("two")
+    def two() -> str:
+        job = current_job()
+        with ThreadPoolExecutor() as pool:
+            waits = []
+
+            def begin() -> None:
+                waits.append(pool.submit(job.receive, "go", str))
+                eventually(lambda: list(app.admin.journal(job.id)), interval=0.005)
+
+            job.record("begin", begin)
+            return waits[0].result() if waits else "resumed"
+
+    jobs.crash_after("begin")
+
+    assert two.enqueue().result() == "resumed"
+    assert outcomes(jobs) == ["crashed", "succeeded"]

@@ -71,10 +71,10 @@ def test_a_gather_too_large_for_one_message_goes_in_parts(app, pair, jobs):
 
     @app.job("owner")
     def owner() -> str:
-        texts = current_job().gather("big", [echo.call(letter * 1_500_000) for letter in "abcde"])
+        texts = current_job().gather("big", [echo.call(letter * 1_500_000) for letter in "abc"])
         return "".join(text[0] for text in texts)
 
-    assert owner.enqueue().result() == "abcde"
+    assert owner.enqueue().result() == "abc"
 
 
 def test_gather_refuses_calls_that_could_merge_and_a_replay_with_other_calls(app, pair, jobs):

@@ -4,6 +4,7 @@ import asyncio
 import importlib
 import sys
 import threading
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -11,6 +12,7 @@ import pytest
 from harness import eventually
 from wakeline import JobCancelled, Retry, State, current_job
 from wakeline.v1.journal_pb2 import Gather, JournalCall, Record, Watch
+from wakeline.worker.running.attempt import Attempt
 from wakeline.worker.session.journal_ledger import JournalLedger
 from wakeline_broker.shell.journals import watches
 
@@ -184,3 +186,51 @@ def test_the_ledger_sends_again_in_order_what_is_still_wanted():
     assert (list(told.watch.entries), told.watch.worker_full) == ([1, 2], True)
     assert [ledger.answer(call.id) for call in (again[2], told)] == [None, "watch"]
     assert ledger.take(worker_full=True) == []
+
+
+def test_a_thread_that_emits_faster_than_the_broker_stores_is_held_back(app, start_worker):
+    @app.job("flood")
+    def flood() -> bool:
+        job, backed_up = current_job(), False
+        for _ in range(24):
+            job.emit("x" * 2**20)
+            backed_up |= job.journal.output.is_backed_up
+        return backed_up
+
+    start_worker(app)
+    handle = flood.enqueue()
+
+    assert handle.result() is False
+    assert [item.position for item in handle.stream(after=22)] == [23, 24]
+
+
+@pytest.mark.drill
+def test_10_000_entries_replay_from_pages_and_1000_waits_share_their_watches(
+    make_app, start_quick_broker, start_worker, monkeypatch
+):
+    app, sent = make_app(start_quick_broker(lease=30).address), Counter()
+    ask = Attempt.ask
+
+    def counting(attempt, call, answered):
+        sent[attempt.attempt > 1, call.WhichOneof("call")] += len(call.watch.entries) or 1
+        ask(attempt, call, answered)
+
+    monkeypatch.setattr(Attempt, "ask", counting)
+
+    @app.job("long")
+    async def long() -> int:
+        job = current_job()
+        values = await asyncio.gather(*(job.arecord(f"n-{n}", int, n) for n in range(10_000)))
+        if job.attempt == 1:
+            await asyncio.gather(*(job.areceive(f"go-{n}") for n in range(1000)))
+        return sum(values)
+
+    start_worker(app)
+    handle = long.enqueue()
+    eventually(lambda: handle.status().waiting_for == "signal")
+    handle.send_signal("go-999", None)
+
+    assert handle.result() == sum(range(10_000))
+    assert (sent[False, "record"], sent[True, "record"]) == (10_000, 0)
+    assert sent[True, "read_journal"] < 100
+    assert sent[False, "watch"] < 1000 * 1000 / 10

@@ -1,29 +1,21 @@
 """The rules of `record`, `sleep` and `receive`, each once for the blocking and the async form."""
 
-import asyncio
-import inspect
 import time
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
-from contextvars import copy_context
 from datetime import timedelta
 from functools import partial
 from typing import Any
 
-from wakeline.codec.callables import is_async
 from wakeline.codec.registry import LACKING
 from wakeline.errors import Abort, Snooze, Undecodable, to_seconds
 from wakeline.records.jobs import Failure
-from wakeline.transport.procedures import Procedure, either
+from wakeline.transport.procedures import Procedure
 from wakeline.v1 import journal_pb2 as pb
 from wakeline.worker import failures
-from wakeline.worker.journal import django_connections, values
+from wakeline.worker.journal import functions, values
 from wakeline.worker.journal.entries import EntryCall, recording
 from wakeline.worker.journal.errors import RecordFailed, SignalTimeout
 from wakeline.worker.journal.state import Journal
-
-# The loop's own executor has a few threads, which all jobs would queue for.
-_threads = ThreadPoolExecutor(1024, "wakeline-record")
 
 
 def record(
@@ -55,7 +47,7 @@ def _run(
     journal, started = call.journal, time.monotonic()
     token = recording.set((journal, call.name))
     try:
-        value, error = yield from either(partial(_call, bound), partial(_acall, function, bound))
+        value, error = yield from functions.call(journal.host, function, bound)
     finally:
         recording.reset(token)
     seconds, aborted = time.monotonic() - started, _is(error, Abort)
@@ -76,39 +68,6 @@ def _run(
 
 def _is(error: Exception | None, kind: type[Exception]) -> bool:
     return error is not None and isinstance(failures.decisive(error), kind)
-
-
-def _call(bound: Callable[[], Any], may_await: bool = False) -> tuple[Any, Exception | None]:
-    """The error travels as a value, since generators and futures refuse StopIteration."""
-    try:
-        value = bound()
-    except Exception as error:
-        return None, error
-    if not may_await and inspect.iscoroutine(value):
-        value.close()
-        raise TypeError("record() cannot run an async function; write `await job.arecord(...)`")
-    return value, None
-
-
-def _call_in_thread(bound: Callable[[], Any]) -> tuple[Any, Exception | None]:
-    try:
-        return _call(bound, may_await=True)
-    finally:
-        django_connections.close_old()
-
-
-async def _acall(function: Callable[..., Any], bound: Callable[[], Any]) -> tuple[Any, Any]:
-    if is_async(function):
-        value, error = _call(bound, may_await=True)
-    else:
-        loop = asyncio.get_running_loop()
-        value, error = await loop.run_in_executor(
-            _threads, copy_context().run, _call_in_thread, bound
-        )
-    try:
-        return (await value if inspect.isawaitable(value) else value), error
-    except Exception as raised:
-        return None, raised
 
 
 def sleep(journal: Journal, name: str, duration: float | timedelta) -> Procedure[None]:

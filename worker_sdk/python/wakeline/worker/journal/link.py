@@ -48,6 +48,9 @@ class Host(Protocol):
     def ask(self, call: JournalCall, answered: Answered) -> None:
         """Sends a call. `answered` is called at most once, on any thread, perhaps at once."""
 
+    def in_thread(self, function: Callable[[], object], then: Callable[[Any], None]) -> None:
+        """`then` is given what the function returned and what it raised, as a pair."""
+
     def lose_lease(self) -> None: ...
 
     def pause_timeout(self, paused: bool) -> None: ...
@@ -69,7 +72,7 @@ class Mailbox:
 
     def take(self, seconds: float | None = None) -> Procedure[Any]:
         """Gives None if nothing comes in time."""
-        return either(lambda: self._block(seconds), lambda: self._await(seconds))
+        return either(lambda: self._block(seconds), lambda: self.atake(seconds))
 
     def _block(self, seconds: float | None) -> Any:
         try:
@@ -77,7 +80,7 @@ class Mailbox:
         except Empty:
             return None
 
-    async def _await(self, seconds: float | None) -> Any:
+    async def atake(self, seconds: float | None = None) -> Any:
         loop = asyncio.get_running_loop()
         alarm = _alarms.get(loop) or _alarms.setdefault(loop, _Alarm())
         while self._items.empty():

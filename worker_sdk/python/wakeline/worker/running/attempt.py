@@ -3,7 +3,7 @@
 import asyncio
 import threading
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from wakeline.v1.journal_pb2 import JournalCall
@@ -11,11 +11,15 @@ from wakeline.v1.worker_pb2 import Lease
 from wakeline.worker.context import RunningJob, StopReason, Uplink
 from wakeline.worker.journal.link import Answered, JobSetup
 from wakeline.worker.journal.state import Ending, Journal
+from wakeline.worker.running.executor_calls import followed
+from wakeline.worker.running.threads import ThreadPool, result_of
 
 # A handler may itself be what stops each worker, and its job must not go round for ever.
 _MOST_EXCUSED_ATTEMPTS = 50
 
 _opening = threading.Lock()
+# For the `def`s that coroutines record. The loop's executor is slower, and has only a few threads.
+_recording_threads = ThreadPool()
 
 
 class Attempt(RunningJob):
@@ -112,6 +116,9 @@ class Attempt(RunningJob):
     def ask(self, call: JournalCall, answered: Answered) -> None:
         call.token, self.asked = self.lease.token, True
         self._uplink.ask(call, answered)
+
+    def in_thread(self, function: Callable[[], object], then: Callable[[Any], None]) -> None:
+        _recording_threads.submit(lambda call: then(result_of(call)), followed(function))
 
     def lose_lease(self) -> None:
         self.ask_to_stop(StopReason.LOST_LEASE)
