@@ -61,14 +61,22 @@ export class RecordFailed extends WakelineError {
     readonly entry: string,
     readonly failure: Failure,
   ) {
-    super(`'${entry}' failed: ${failure.type}: ${failure.message}`);
+    super(`the recorded call '${entry}' failed: ${failure.type}: ${failure.message}`);
   }
 }
 
 /** No signal came in time. Each replay gets the same error, so it may be caught. */
 export class SignalTimeout extends WakelineError {
   constructor(readonly entry: string) {
-    super(`no signal '${entry}' came in time`);
+    super(`no signal '${entry}' came before the timeout`);
+  }
+}
+
+/** What the job recorded does not fit the code that now runs it. The journal is unchanged. */
+export class JournalMismatch extends WakelineError {
+  constructor(entry: string, problem: string) {
+    const remedy = "deploy code that it fits, or give the call a new name";
+    super(`the journal's entry '${entry}' does not fit its call: ${problem}; ${remedy}`);
   }
 }
 

@@ -39,7 +39,8 @@ export async function startBrokerAt(
   store: string,
   ...options: string[]
 ): Promise<Broker> {
-  const settings = ["--store", store, "--listen", url, "--lease", `${LEASE_MS / 1000}s`];
+  const lease = options.includes("--lease") ? [] : ["--lease", `${LEASE_MS / 1000}s`];
+  const settings = ["--store", store, "--listen", url, ...lease];
   const child = spawn(WAKELINE, ["broker", ...settings, "--dashboard", "off", ...options], {
     stdio: ["ignore", "ignore", "pipe"],
   });

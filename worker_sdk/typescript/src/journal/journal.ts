@@ -10,7 +10,6 @@ import { Refused, Stopped, Suspended, WakelineError } from "../errors.js";
 import type { Entry, JournalAnswer } from "../generated/wakeline/v1/journal.js";
 import { type Lease, OutcomeKind } from "../generated/wakeline/v1/worker.js";
 import type { Ending } from "../keeper/messages.js";
-import { failureOf } from "../model.js";
 import type { Shift } from "../worker/attempt.js";
 import { endingOf } from "../worker/endings.js";
 import type { Request } from "./line.js";
@@ -28,12 +27,20 @@ export interface Turn {
   readonly entry: Entry | undefined;
 }
 
+/** No retry can get past these. */
+const FINAL_REFUSALS = ["TOO_LARGE", "UNSUPPORTED"];
+
 const recording = new AsyncLocalStorage<{ journal: Journal; running: boolean }>();
 
 export class Journal {
   readonly waits = new Waits(this);
-  readonly output = new LiveOutput((request) => this.#send([request]));
+  readonly output = new LiveOutput(
+    (request) => this.#send([request]),
+    (message) => this.shift.warn(`job ${this.lease.name} ${this.lease.jobId} ${message}`),
+  );
   isLastAttempt: boolean;
+  /** Whether the handler has been told to stop. */
+  stopped = false;
   /** How many of the handler's calls have not returned. */
   pending = 0;
   readonly #names = new Names();
@@ -97,13 +104,17 @@ export class Journal {
     }
   }
 
-  /** A refusal is not recorded, so it fails the attempt. */
   async ask(...parts: Request[]): Promise<JournalAnswer> {
     // What was emitted before an entry must not be lost once the entry is committed.
     this.output.flush();
     const answer = await this.#send(parts);
-    const { refusal } = answer;
-    if (refusal) throw this.fail(new Refused(refusal.message, refusal.field, refusal.reason));
+    if (answer.refusal) {
+      const { message, field, reason } = answer.refusal;
+      const error = new Refused(message, field, reason);
+      // Every replay would be told of a bad value, so the handler may catch that. No other refusal.
+      if (reason === "INVALID_VALUE" && parts[0]?.name) throw error;
+      throw this.fail(error, FINAL_REFUSALS.includes(reason));
+    }
     if (answer.entry) this.isLastAttempt = answer.isLastAttempt;
     return answer;
   }
@@ -120,8 +131,9 @@ export class Journal {
   }
 
   /** Ends the attempt as if the handler had thrown this. Returns what to unwind it with. */
-  fail(error: unknown): Error {
-    return this.#unwind(new Stopped("failed", { cause: error }), endingOf(error));
+  fail(error: unknown, final = false): Error {
+    const ending = final ? { ...endingOf(error), kind: OutcomeKind.ABORTED } : endingOf(error);
+    return this.#unwind(new Stopped("failed", { cause: error }), ending);
   }
 
   suspend(entries: number[]): void {
@@ -129,8 +141,9 @@ export class Journal {
     this.#unwind(new Suspended(), { kind: OutcomeKind.SUSPENDED, suspension });
   }
 
-  /** A cancelled job keeps its lease, so what is under way is still recorded. */
+  /** A cancelled job keeps its lease, so what it emits is still sent. */
   stop(stopped: Stopped): void {
+    this.stopped = true;
     this.#halt ??= stopped;
     this.waits.interrupt(this.#why);
     if (stopped.reason !== "cancel") this.#hangUp();
@@ -140,7 +153,7 @@ export class Journal {
   async finish(ending: Ending, thrown: unknown): Promise<Ending> {
     this.#returned = true;
     this.waits.interrupt(this.#why);
-    const failedEntry = ending?.kind === OutcomeKind.FAILED && this.#failures.get(thrown);
+    const failedEntry = ending?.failure && this.#entryBehind(thrown);
     // Promise.all rejects at the first failure. The other functions keep the slot, and their results.
     const patient = this.#unwound || failedEntry;
     while (!this.#over && this.pending > (patient ? 0 : this.#running)) {
@@ -151,8 +164,6 @@ export class Journal {
     await this.output.drain();
     this.#hangUp();
     if (ending?.kind === OutcomeKind.CANCELLED) return ending;
-    const { untold } = this.output;
-    if (untold) return { kind: OutcomeKind.ABORTED, failure: failureOf(untold) };
     if (this.#unwound) return this.#unwound;
     // A retry would only replay it.
     return failedEntry ? { ...ending, kind: OutcomeKind.ABORTED, failedEntry } : ending;
@@ -164,8 +175,8 @@ export class Journal {
       this.checkGoing();
       const scope = recording.getStore();
       if (scope?.journal === this && scope.running) {
-        const remedy = "which a replay does not run; move it out into the handler";
-        throw new Refused(`${kind} was called inside a recorded function, ${remedy}`, "name");
+        const remedy = "which a replay does not run; call it from the handler";
+        throw new Refused(`${kind} is called inside a recorded function, ${remedy}`, "name");
       }
       use = this.#names.use(kind, name);
     } catch (error) {
@@ -187,6 +198,18 @@ export class Journal {
       this.waits.review();
       this.#changed();
     }
+  }
+
+  /** The position of the recorded failure that led to this error, or 0. */
+  #entryBehind(thrown: unknown): number {
+    const chain = new Set([thrown]);
+    for (const error of chain) {
+      const position = this.#failures.get(error);
+      if (position) return position;
+      if (error instanceof Error) chain.add(error.cause);
+      if (error instanceof AggregateError) for (const each of error.errors) chain.add(each);
+    }
+    return 0;
   }
 
   #take(kind: Kind, name: string, number: number): Entry | undefined {

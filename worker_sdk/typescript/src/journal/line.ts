@@ -1,13 +1,18 @@
 /** Carries the journal calls of a worker's attempts to the keeper, and their answers back. */
 
 import { type JournalAnswer, JournalCall } from "../generated/wakeline/v1/journal.js";
-import type { ToKeeper } from "../keeper/messages.js";
+import type { CallKind, ToKeeper } from "../keeper/messages.js";
 
 export type Request = Partial<Omit<JournalCall, "id" | "token">>;
 
 interface Unanswered {
   resolve(answer: JournalAnswer): void;
   reject(error: Error): void;
+}
+
+function kindOf({ emit, watch }: Request = {}): CallKind {
+  if (emit) return "emit";
+  return watch && !watch.busy ? "wait" : "other";
 }
 
 export class Line {
@@ -28,7 +33,7 @@ export class Line {
       );
       const calls = this.#unanswered.get(lease) ?? new Map();
       this.#unanswered.set(lease, calls.set(id, { resolve, reject }));
-      this.send({ type: "call", id: lease, serial: id, parts: encoded, emits: !!parts[0]?.emit });
+      this.send({ type: "call", id: lease, serial: id, parts: encoded, kind: kindOf(parts[0]) });
     });
   }
 

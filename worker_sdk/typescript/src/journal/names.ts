@@ -1,6 +1,6 @@
 /** The entries that earlier attempts left, and the names that this attempt has used. */
 
-import { Refused } from "../errors.js";
+import { JournalMismatch, Refused } from "../errors.js";
 import { type Entry, EntryKind } from "../generated/wakeline/v1/journal.js";
 import { checkLabel } from "../limits.js";
 
@@ -26,12 +26,12 @@ export class Names {
   use(kind: Kind, name: string): { number: number; pending: boolean } {
     const earlier = this.#uses.get(checkLabel("name", name));
     if (earlier && (kind !== "receive" || earlier.kind !== "receive")) {
-      const remedy = "give each call a name of its own, such as one with the loop's index";
-      throw new Refused(`the name '${name}' is used twice in this attempt; ${remedy}`, "name");
+      const remedy = "give each journal call a name of its own, such as one with the loop's index";
+      throw new Refused(`the name '${name}' is used twice in one attempt; ${remedy}`, "name");
     }
     if (earlier?.pending) {
-      const remedy = "await one before you make the next";
-      throw new Refused(`two calls wait for the signal '${name}' at once; ${remedy}`, "name");
+      const remedy = "let one call return first";
+      throw new Refused(`receive('${name}') is called twice at once; ${remedy}`, "name");
     }
     const use = { kind, number: earlier ? earlier.number + 1 : 0, pending: true };
     this.#uses.set(name, use);
@@ -43,8 +43,7 @@ export class Names {
     const entry = this.#entries.get(`${number} ${name}`);
     this.#entries.delete(`${number} ${name}`);
     if (!entry || entry.kind === KINDS[kind]) return entry;
-    const [was] = Object.entries(KINDS).find(([, each]) => each === entry.kind) ?? ["newer call"];
-    const message = `the name '${name}' belongs to a ${was} in this job's journal; give this ${kind} another`;
-    throw new Refused(message, "name", "WRONG_STATE");
+    const [was] = Object.entries(KINDS).find(([, each]) => each === entry.kind) ?? ["a newer call"];
+    throw new JournalMismatch(name, `it was made by ${was}()`);
   }
 }

@@ -13,11 +13,12 @@ import { batches, checkSize, MAX_CONTENT_BYTES } from "../limits.js";
 import type { Request } from "./line.js";
 
 const BATCH_MS = 25;
-const CATCH_UP_MS = 250;
+const CATCH_UP_MS = 500;
+const MAX_ITEMS = 1_000_000;
+const MAX_BYTES = 256 * 1024 * 1024;
+const REMEDY = "emit less, or store it elsewhere";
 
 export class LiveOutput {
-  /** Why the broker took no more, if the handler has not been told. */
-  untold: Refused | undefined;
   #refusal: Refused | undefined;
   #counted = 0;
   /** How many counted items an earlier attempt has sent. */
@@ -25,11 +26,15 @@ export class LiveOutput {
   #catchingUp: { promise: Promise<void>; end(): void } | undefined;
   #unsent: Content[] = [];
   #sent = 0;
+  #bytes = 0;
   #sentAt = -Infinity;
   #timer: NodeJS.Timeout | undefined;
   #answered: Promise<unknown> | undefined;
 
-  constructor(private readonly send: (request: Request) => Promise<JournalAnswer>) {}
+  constructor(
+    private readonly send: (request: Request) => Promise<JournalAnswer>,
+    private readonly warn: (message: string) => void,
+  ) {}
 
   /** For a Suspension. */
   get emitted(): bigint {
@@ -41,17 +46,20 @@ export class LiveOutput {
   }
 
   emit(value: unknown, recorded: boolean): void {
-    if (this.#refusal) {
-      this.untold = undefined;
-      throw this.#refusal;
-    }
+    if (this.#refusal) throw this.#refusal;
     const item = encode(value);
     checkSize("item", item.data.length, MAX_CONTENT_BYTES);
+    checkSize("live output", this.#bytes + item.data.length, MAX_BYTES, REMEDY);
+    if (this.#sent + this.#unsent.length >= MAX_ITEMS) {
+      const message = `live output is at its limit of ${MAX_ITEMS} items; ${REMEDY}`;
+      throw new Refused(message, "live output", "TOO_LARGE");
+    }
     if (!recorded && ++this.#counted <= this.#old) {
       if (this.#counted === this.#old) this.#catchingUp?.end();
       return;
     }
     this.#unsent.push(item);
+    this.#bytes += item.data.length;
     // Not only by the timer, which a handler that never awaits would hold up.
     if (performance.now() - this.#sentAt >= BATCH_MS) this.flush();
     else this.#timer ??= setTimeout(() => this.flush(), BATCH_MS);
@@ -84,7 +92,8 @@ export class LiveOutput {
       const answered = this.send({ emit: { sent: BigInt(this.#sent), items } }).then(
         ({ refusal }) => {
           if (!refusal || this.#refusal) return;
-          this.#refusal = this.untold = new Refused(refusal.message, refusal.field, refusal.reason);
+          this.#refusal = new Refused(refusal.message, refusal.field, refusal.reason);
+          this.warn(`emits no more: ${refusal.message}`);
         },
         () => {}, // The lease is over, and the handler has been told.
       );

@@ -2,7 +2,7 @@
 
 import { decode, encode, NO_BYTES } from "../codec.js";
 import { conform, type Schema } from "../definition.js";
-import { Abort, RecordFailed, Snooze, WakelineError } from "../errors.js";
+import { Abort, JournalMismatch, MissingCodec, RecordFailed, Snooze } from "../errors.js";
 import { type Entry, EntryState, type Record } from "../generated/wakeline/v1/journal.js";
 import { type Content, Failure } from "../generated/wakeline/v1/types.js";
 import { checkSize, MAX_CONTENT_BYTES } from "../limits.js";
@@ -33,14 +33,11 @@ export async function rebuild<T>(
 ): Promise<T> {
   try {
     return await conform(schema, value && decode(value));
-  } catch (cause) {
-    const problem = `what was recorded as '${name}' no longer fits its schema: ${failureOf(cause).message}`;
-    const remedy = "make the schema accept it, or give the call a new name";
-    throw journal.fail(new EntryMismatch(`${problem}; ${remedy}`, { cause }));
+  } catch (error) {
+    const mismatch = new JournalMismatch(name, failureOf(error).message);
+    throw journal.fail(error instanceof MissingCodec ? error : mismatch);
   }
 }
-
-export class EntryMismatch extends WakelineError {}
 
 async function perform(
   journal: Journal,
@@ -56,10 +53,14 @@ async function perform(
   } catch (error) {
     // Whatever halted the attempt may be why the function failed.
     journal.checkGoing();
-    if (error instanceof Snooze) throw journal.fail(error);
+    const aborted = error instanceof Abort;
+    if (error instanceof Snooze || (journal.shift.stopping.aborted && !aborted))
+      throw journal.fail(error);
     thrown = error;
-    result = { value: undefined, failure: failureOf(error), aborted: error instanceof Abort };
+    result = { value: undefined, failure: failureOf(error), aborted };
   }
+  // It may have heard its signal, and returned half a result.
+  if (journal.stopped) journal.checkGoing();
   const seconds = (performance.now() - startedAt) / 1000;
   const { entry } = await journal.ask({ name, afterFailure, record: { ...result, seconds } });
   if (!entry) throw journal.fail(thrown);
@@ -70,7 +71,7 @@ async function resultOf(journal: Journal, returned: unknown, schema: Schema<unkn
   try {
     checkRan(returned);
     const value = returned === undefined ? NOTHING : encode(returned, journal.shift.compressor);
-    checkSize("value", value.data.length, MAX_CONTENT_BYTES);
+    checkSize("the result", value.data.length, MAX_CONTENT_BYTES);
     if (schema) await schema.parse(decode(value));
     return { value, failure: undefined, aborted: false };
   } catch (error) {

@@ -2,7 +2,7 @@
 
 import { Handle } from "../client/handle.js";
 import { newJob } from "../client/options.js";
-import { JobFailed, Refused } from "../errors.js";
+import { JobFailed, JournalMismatch, Refused } from "../errors.js";
 import { NewJob } from "../generated/wakeline/v1/job.js";
 import type { Entry, Subjob } from "../generated/wakeline/v1/journal.js";
 import { batches, checkSize, invalid } from "../limits.js";
@@ -10,7 +10,7 @@ import { stateOf } from "../model.js";
 import { addTrace, traceSend } from "../tracing.js";
 import { Call } from "./call.js";
 import type { Journal, Turn } from "./journal.js";
-import { EntryMismatch, rebuild } from "./record.js";
+import { rebuild } from "./record.js";
 import { ended } from "./waiting.js";
 
 const MAX_SUBJOBS = 100_000;
@@ -26,6 +26,10 @@ export async function gather(
 ): Promise<unknown[]> {
   const { name } = turn;
   checkGathered(calls);
+  if (turn.entry && turn.entry.subjobCount !== calls.length) {
+    const problem = `it has ${turn.entry.subjobCount} subjobs, and not ${calls.length}`;
+    throw journal.fail(new JournalMismatch(name, problem));
+  }
   const jobs = turn.entry ? [] : await jobsOf(journal, calls);
   const parts = [...batches(jobs, sizeOf)];
   const entry = await ended(journal, turn, (exists) =>
@@ -33,10 +37,6 @@ export async function gather(
       gather: { jobs, more: index < length - 1 },
     })),
   );
-  if (entry.subjobCount !== calls.length) {
-    const problem = `'${name}' gathered ${entry.subjobCount} subjobs, and now has ${calls.length} calls`;
-    throw journal.fail(new EntryMismatch(`${problem}; record whatever decides the calls`));
-  }
   const outputs: unknown[] = [];
   for await (const { jobId, state, output, failure } of subjobsOf(journal, name, entry)) {
     if (stateOf(state) === "succeeded") {
@@ -106,7 +106,8 @@ async function* subjobsOf(journal: Journal, name: string, entry: Entry): AsyncGe
   yield* entry.subjobs;
   for (let start = entry.subjobs.length; start < entry.subjobCount; ) {
     const page = (await journal.ask({ name, readSubjobs: { start } })).subjobs?.subjobs ?? [];
-    if (!page.length) throw journal.fail(new EntryMismatch(`'${name}' lacks subjob ${start}`));
+    if (!page.length)
+      throw journal.fail(new JournalMismatch(name, `only ${start} of its subjobs can be read`));
     yield* page;
     start += page.length;
   }

@@ -2,7 +2,7 @@
 
 import { decode } from "../codec.js";
 import { conform, type Schema } from "../definition.js";
-import { SignalTimeout } from "../errors.js";
+import { MissingCodec, SignalTimeout } from "../errors.js";
 import { type Entry, EntryState, type Receive } from "../generated/wakeline/v1/journal.js";
 import { failureOf } from "../model.js";
 import type { Journal, Turn } from "./journal.js";
@@ -43,7 +43,10 @@ export async function receive<T>(
       try {
         await conform(schema, offer.value && decode(offer.value));
       } catch (error) {
-        request.setAside = failureOf(error);
+        // The fault is this worker's, so the signal stays for another.
+        if (error instanceof MissingCodec) throw journal.fail(error);
+        const message = `it does not fit what the job expects: ${failureOf(error).message}`;
+        request.setAside = { type: "SignalMismatch", message, traceback: "" };
       }
     } else if (entry.state === EntryState.WAITING) {
       await journal.waits.hold(entry.position);

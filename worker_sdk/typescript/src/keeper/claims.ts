@@ -3,6 +3,7 @@
 import { BinaryReader } from "@bufbuild/protobuf/wire";
 import { ClaimRequest, type Hello, OutcomeKind } from "../generated/wakeline/v1/worker.js";
 import { MAX_TIMER_MS } from "../limits.js";
+import { Countdown } from "./countdown.js";
 import type { Entry, Ledger } from "./ledger.js";
 import { type Link, Stream } from "./stream.js";
 
@@ -73,7 +74,7 @@ export class Claims extends Stream<ClaimRequest> {
       this.ledger.returned(entry, { kind: OutcomeKind.HANDED_BACK });
     } else if (timeoutMs && timeoutMs <= MAX_TIMER_MS) {
       // A longer timeout is heard of in a heartbeat.
-      entry.timer = setTimeout(() => this.#timeOut(entry), timeoutMs);
+      entry.timeout = new Countdown(timeoutMs, () => this.#timeOut(entry));
     }
   }
 

@@ -4,13 +4,13 @@ import { BinaryWriter, WireType } from "@bufbuild/protobuf/wire";
 import { JournalAnswer, JournalResponse } from "../generated/wakeline/v1/journal.js";
 import { batches } from "../limits.js";
 import type { Entry, Ledger } from "./ledger.js";
-import type { ToKeeper } from "./messages.js";
+import type { CallKind, ToKeeper } from "./messages.js";
 import { type Link, Stream } from "./stream.js";
 
 interface Call {
   entry: Entry;
   parts: Uint8Array[];
-  emits: boolean;
+  kind: CallKind;
 }
 
 /** A JournalRequest, whose calls the handlers' thread has encoded. */
@@ -38,11 +38,12 @@ export class Journals extends Stream<Request> {
     super(link, "JournalService/Journal", { encode });
   }
 
-  ask(entry: Entry, { serial, parts, emits }: Extract<ToKeeper, { type: "call" }>): void {
-    const call = { entry, parts, emits };
+  ask(entry: Entry, { serial, parts, kind }: Extract<ToKeeper, { type: "call" }>): void {
+    const call = { entry, parts, kind };
     this.#unanswered.set(serial, call);
     this.#unsent.push(call);
-    if (emits) entry.emits++;
+    if (kind === "emit") entry.emits++;
+    if (kind === "wait") entry.timeout?.pause();
     if (!this.#opened) this.open();
     this.#opened = true;
   }
@@ -50,7 +51,7 @@ export class Journals extends Stream<Request> {
   /** Nobody awaits these any more. An Emit stays, since the lease's outcome waits for it. */
   forget(serials: bigint[]): void {
     for (const serial of serials)
-      if (!this.#unanswered.get(serial)?.emits) this.#unanswered.delete(serial);
+      if (this.#unanswered.get(serial)?.kind !== "emit") this.#drop(serial);
   }
 
   protected *requests(): Iterable<Request> {
@@ -77,15 +78,20 @@ export class Journals extends Stream<Request> {
     this.link.changed();
   }
 
+  #drop(serial: bigint): Entry | undefined {
+    const call = this.#unanswered.get(serial);
+    this.#unanswered.delete(serial);
+    if (call?.kind === "emit") this.ledger.emitted(call.entry);
+    if (call?.kind === "wait") call.entry.timeout?.resume();
+    return call?.entry;
+  }
+
   #settle(received: JournalAnswer[]): void {
     const ids: number[] = [];
     const answers: JournalAnswer[] = [];
     for (const answer of received) {
-      const call = this.#unanswered.get(answer.id);
-      if (!call) continue;
-      this.#unanswered.delete(answer.id);
-      const { entry } = call;
-      if (call.emits) this.ledger.emitted(entry);
+      const entry = this.#drop(answer.id);
+      if (!entry) continue;
       if (!answer.lost) {
         ids.push(entry.id);
         answers.push(answer);

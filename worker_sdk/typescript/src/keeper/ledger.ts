@@ -6,6 +6,7 @@
  */
 
 import type { Progress } from "../generated/wakeline/v1/types.js";
+import type { Countdown } from "./countdown.js";
 import type { Ending } from "./messages.js";
 
 export interface Entry {
@@ -18,7 +19,7 @@ export interface Entry {
   ending: Ending;
   /** How many of its Emits have no answer. Its outcome waits for them. */
   emits: number;
-  timer?: NodeJS.Timeout;
+  timeout?: Countdown;
   progress?: Progress;
   checkpoint?: { serial: number; data: Uint8Array };
 }
@@ -66,7 +67,7 @@ export class Ledger {
   /** Gives the attempt its outcome, unless it has one. Its handler may still be running. */
   end(entry: Entry, ending: Ending): void {
     if (entry.state !== "open") return;
-    if (entry.timer) clearTimeout(entry.timer);
+    entry.timeout?.pause();
     entry.state = "ended";
     entry.ending = ending;
     if (!entry.emits) this.unsent.push(entry);
@@ -84,7 +85,7 @@ export class Ledger {
 
   /** The lease has its verdict, or is lost. */
   release(entry: Entry): void {
-    if (entry.timer) clearTimeout(entry.timer);
+    entry.timeout?.pause();
     entry.state = "over";
     this.held--;
     if (!entry.running) this.entries.delete(entry.id);

@@ -21,12 +21,15 @@ export interface Plan {
 /** How an attempt ended. Undefined is the commonest way: it succeeded and returned nothing. */
 export type Ending = (Pick<Outcome, "kind"> & Partial<Outcome>) | undefined;
 
+/** An outcome waits for each `emit`, and a timeout stands still during a `wait`. */
+export type CallKind = "emit" | "wait" | "other";
+
 export type ToKeeper =
   | { type: "finished"; ids: number[]; endings: Ending[] }
   | { type: "progress"; id: number; progress: Progress }
   | { type: "checkpoint"; id: number; serial: number; data: Uint8Array }
   /** An encoded JournalCall, or the parts of one, whose id is `serial`. */
-  | { type: "call"; id: number; serial: bigint; parts: Uint8Array[]; emits: boolean }
+  | { type: "call"; id: number; serial: bigint; parts: Uint8Array[]; kind: CallKind }
   | { type: "forget"; serials: bigint[] }
   | {
       type: "handled";

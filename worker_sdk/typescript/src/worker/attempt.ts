@@ -26,6 +26,7 @@ export interface Shift {
   readonly compressor: Compressor;
   readonly line: Line;
   send(message: ToKeeper): void;
+  warn(message: string): void;
   isFull(): boolean;
   /** Ends an attempt as if its handler, which will never return, had thrown this. */
   abandon(number: number, error: unknown): void;

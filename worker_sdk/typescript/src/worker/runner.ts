@@ -31,7 +31,6 @@ export class Runner {
     shift: Omit<Shift, "line" | "isFull" | "abandon">,
     private readonly handlers: ReadonlyMap<string, Registration>,
     concurrency: number,
-    private readonly warn: (message: string) => void,
   ) {
     const line = new Line(shift.send);
     this.shift = {
@@ -74,7 +73,7 @@ export class Runner {
     if (ending?.needs?.length) this.#warnOfUnread(attempt.name, ending.needs);
     else if (ending?.failure && !attempt.stopped) {
       const { traceback, message } = ending.failure;
-      this.warn(
+      this.shift.warn(
         `job ${attempt.name} ${attempt.id} failed on attempt ${attempt.attempt}: ${traceback || message}`,
       );
     }
@@ -83,7 +82,7 @@ export class Runner {
   async #abandon(id: number, error: unknown): Promise<void> {
     const attempt = this.attempts.get(id);
     if (!attempt) return;
-    this.warn(
+    this.shift.warn(
       `job ${attempt.name} ${attempt.id} was left in a loop that catches what its journal calls throw; throw a Stopped again`,
     );
     this.#end(id, attempt, await attempt.threw(error));
@@ -92,7 +91,7 @@ export class Runner {
   /** Once for each kind, since there may be a whole backlog of them. */
   #warnOfUnread(name: string, needs: string[]): void {
     const message = `handing back each job ${name} that needs a reader of ${needs.join(" with ")}`;
-    if (!this.#warned.has(message)) this.warn(`${message}, with no retry spent`);
+    if (!this.#warned.has(message)) this.shift.warn(`${message}, with no retry spent`);
     this.#warned.add(message);
   }
 

@@ -99,8 +99,9 @@ export class Worker extends EventEmitter<{ ready: [] }> {
       compressor: this.#compressor,
       stopping: this.#stopping.signal,
       send: this.#send,
+      warn: this.#warn,
     };
-    const runner = new Runner(shift, this.#handlers, this.#plan.hello.concurrency, this.#warn);
+    const runner = new Runner(shift, this.#handlers, this.#plan.hello.concurrency);
     // The application's loaders and flags have no business in the keeper.
     const keeper = new Thread(new URL("../keeper/thread.js", import.meta.url), {
       workerData: this.#plan,
