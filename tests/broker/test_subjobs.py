@@ -11,6 +11,7 @@ from harness import eventually
 from harness.protocol import Stream
 from wakeline.v1 import admin_pb2, job_pb2, journal_pb2_grpc, types_pb2, worker_pb2
 from wakeline.v1 import journal_pb2 as pb
+from wakeline_broker.rpc import subjob_calls
 from wakeline_broker.shell.writing import intake
 
 MIB = 1024 * 1024
@@ -203,3 +204,31 @@ def test_only_two_gathers_in_parts_are_held_and_a_small_one_passes_them(
         owner.stream.call.cancel()
     eventually(lambda: held(intake.RequestKind.WORKFLOWS) == 0, "the parts to be dropped")
     assert client.queue().scheduled == 2
+
+
+def test_large_gathers_that_wait_their_turn_do_not_hold_up_those_that_have_it(
+    start_quick_broker, connect, cleanup, monkeypatch
+):
+    monkeypatch.setattr(intake, "_LONGEST_WAIT", 3600)
+    broker = start_quick_broker(lease=60)
+    client, lines = connect(broker.address), broker.server.broker.runtime.intake
+    owners = [Owner(client, cleanup) for _ in range(4)]
+
+    def send_part(owner, more):
+        part = pb.Gather(jobs=jobs(1, payload=bytes(2 * MIB)), more=more)
+        call = pb.JournalCall(id=1, token=owner.lease.token, name="all", gather=part)
+        owner.stream.send(pb.JournalRequest(worker_id=owner.worker.id, calls=[call]))
+
+    for waiting, owner in enumerate(owners, 1):
+        send_part(owner, more=True)
+        held = waiting * 3 * MIB // 2
+        eventually(lambda held=held: lines.held(intake.RequestKind.WORKFLOWS) == held, "its place")
+    taken, put = [], subjob_calls._Parts.put
+    monkeypatch.setattr(subjob_calls._Parts, "put", lambda *given: taken.append(1) or put(*given))
+    for owner in owners[2:]:
+        send_part(owner, more=False)
+    eventually(lambda: len(taken) == 2, "the parts of those that wait")
+    for owner in owners[:2]:
+        send_part(owner, more=False)
+
+    assert [owner.answer().entry.subjob_count for owner in owners] == [2] * 4

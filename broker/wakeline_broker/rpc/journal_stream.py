@@ -10,6 +10,7 @@ from wakeline_broker.contract import Fence
 from wakeline_broker.core import limits
 from wakeline_broker.core.refusal import Cause, Refusal, violation
 from wakeline_broker.rpc import lease_tokens, messages
+from wakeline_broker.rpc.requests import Requests
 from wakeline_broker.rpc.service import Service
 from wakeline_broker.rpc.streams import Responses
 from wakeline_broker.shell.wakeup import Wakeup
@@ -58,6 +59,9 @@ class JournalStream:
     async def _read(self, requests: AsyncIterator[pb.JournalRequest]) -> None:
         async for request in requests:
             is_large = request.ByteSize() > LARGE_BYTES
+            if isinstance(requests, Requests) and any(map(self._is_part, request.calls)):
+                # Its gather waits in another line, whose head may need this turn for its next part.
+                requests.close()
             begun = self._begin(request)
             del request  # Or a quiet stream would keep its last one.
             if is_large and begun:  # Reading on would end its turn in the broker's intake.
@@ -66,6 +70,9 @@ class JournalStream:
                 await self._relieved.wait()
         self._read_all = True
         self._answered.fire()
+
+    def _is_part(self, call: pb.JournalCall) -> bool:
+        return call.gather.more or call.id in self.unfinished
 
     def _begin(self, request: pb.JournalRequest) -> list[asyncio.Task[None]]:
         """Gives the calls that wait only for the store."""

@@ -3,7 +3,16 @@
 from wakeline_broker.contract import EntryKind, EntryState, Reason, State, SubjobRange
 from wakeline_stores.conformance.fixtures import Fixtures
 from wakeline_stores.conformance.flow_moves import finish, limit, states
-from wakeline_stores.conformance.moves import AUDIT, FAILURE, NOW, cancel, cancelled, get, new, requeue
+from wakeline_stores.conformance.moves import (
+    AUDIT,
+    FAILURE,
+    NOW,
+    cancel,
+    cancelled,
+    get,
+    new,
+    requeue,
+)
 from wakeline_stores.conformance.subjob_moves import (
     SubjobStore,
     abort,
