@@ -9,19 +9,19 @@ SET xmloption = content;
 SET client_min_messages = warning;
 SET row_security = off;
 CREATE SCHEMA wakeline;
-CREATE PROCEDURE wakeline.claim(IN _queue text, IN _names text[], IN _retries text[], IN _timeouts double precision[], IN _workers text[], IN _slots integer[], IN _max_bytes bigint, IN _lease double precision, IN _stamp bigint, IN _now double precision, IN _history boolean, IN _version integer, INOUT seqs bigint[] DEFAULT NULL::bigint[], INOUT attempts integer[] DEFAULT NULL::integer[], INOUT ids text[] DEFAULT NULL::text[], INOUT names text[] DEFAULT NULL::text[], INOUT keys text[] DEFAULT NULL::text[], INOUT payloads bytea[] DEFAULT NULL::bytea[], INOUT content_types text[] DEFAULT NULL::text[], INOUT encodings text[] DEFAULT NULL::text[], INOUT timeouts double precision[] DEFAULT NULL::double precision[], INOUT checkpoints bytea[] DEFAULT NULL::bytea[], INOUT origins text[] DEFAULT NULL::text[], INOUT due_ats double precision[] DEFAULT NULL::double precision[], INOUT enqueued_ats double precision[] DEFAULT NULL::double precision[], INOUT tag_lists text[] DEFAULT NULL::text[], INOUT attempts_left integer[] DEFAULT NULL::integer[], INOUT next_due double precision DEFAULT NULL::double precision)
+CREATE PROCEDURE wakeline.claim(IN _queue text, IN _names text[], IN _retries text[], IN _timeouts double precision[], IN _workers text[], IN _slots integer[], IN _max_bytes bigint, IN _lease double precision, IN _stamp bigint, IN _now double precision, IN _history boolean, IN _version integer, INOUT seqs bigint[] DEFAULT NULL::bigint[], INOUT attempts integer[] DEFAULT NULL::integer[], INOUT ids text[] DEFAULT NULL::text[], INOUT names text[] DEFAULT NULL::text[], INOUT keys text[] DEFAULT NULL::text[], INOUT payloads bytea[] DEFAULT NULL::bytea[], INOUT content_types text[] DEFAULT NULL::text[], INOUT encodings text[] DEFAULT NULL::text[], INOUT timeouts double precision[] DEFAULT NULL::double precision[], INOUT checkpoints bytea[] DEFAULT NULL::bytea[], INOUT origins text[] DEFAULT NULL::text[], INOUT due_ats double precision[] DEFAULT NULL::double precision[], INOUT enqueued_ats double precision[] DEFAULT NULL::double precision[], INOUT tag_lists text[] DEFAULT NULL::text[], INOUT attempts_left integer[] DEFAULT NULL::integer[], INOUT journaled bigint[] DEFAULT NULL::bigint[], INOUT next_due double precision DEFAULT NULL::double precision)
     LANGUAGE plpgsql
     AS $$
 BEGIN
     PERFORM "wakeline".set_up(_version);
     SELECT * INTO seqs, attempts, ids, names, keys, payloads, content_types, encodings,
                   timeouts, checkpoints, origins, due_ats, enqueued_ats, tag_lists, attempts_left,
-                  next_due
+                  journaled, next_due
     FROM "wakeline".claim_within(_queue, _names, _retries, _timeouts, _workers, _slots, _max_bytes, _lease,
                          _stamp, _now, _history);
     COMMIT;
 END $$;
-CREATE PROCEDURE wakeline.claim_after(INOUT written json, IN _ahead text[], IN _queue text, IN _names text[], IN _retries text[], IN _timeouts double precision[], IN _workers text[], IN _slots integer[], IN _max_bytes bigint, IN _lease double precision, IN _stamp bigint, IN _now double precision, IN _history boolean, INOUT done boolean DEFAULT NULL::boolean, INOUT seqs bigint[] DEFAULT NULL::bigint[], INOUT attempts integer[] DEFAULT NULL::integer[], INOUT ids text[] DEFAULT NULL::text[], INOUT names text[] DEFAULT NULL::text[], INOUT keys text[] DEFAULT NULL::text[], INOUT payloads bytea[] DEFAULT NULL::bytea[], INOUT content_types text[] DEFAULT NULL::text[], INOUT encodings text[] DEFAULT NULL::text[], INOUT timeouts double precision[] DEFAULT NULL::double precision[], INOUT checkpoints bytea[] DEFAULT NULL::bytea[], INOUT origins text[] DEFAULT NULL::text[], INOUT due_ats double precision[] DEFAULT NULL::double precision[], INOUT enqueued_ats double precision[] DEFAULT NULL::double precision[], INOUT tag_lists text[] DEFAULT NULL::text[], INOUT attempts_left integer[] DEFAULT NULL::integer[], INOUT next_due double precision DEFAULT NULL::double precision)
+CREATE PROCEDURE wakeline.claim_after(INOUT written json, IN _ahead text[], IN _queue text, IN _names text[], IN _retries text[], IN _timeouts double precision[], IN _workers text[], IN _slots integer[], IN _max_bytes bigint, IN _lease double precision, IN _stamp bigint, IN _now double precision, IN _history boolean, INOUT done boolean DEFAULT NULL::boolean, INOUT seqs bigint[] DEFAULT NULL::bigint[], INOUT attempts integer[] DEFAULT NULL::integer[], INOUT ids text[] DEFAULT NULL::text[], INOUT names text[] DEFAULT NULL::text[], INOUT keys text[] DEFAULT NULL::text[], INOUT payloads bytea[] DEFAULT NULL::bytea[], INOUT content_types text[] DEFAULT NULL::text[], INOUT encodings text[] DEFAULT NULL::text[], INOUT timeouts double precision[] DEFAULT NULL::double precision[], INOUT checkpoints bytea[] DEFAULT NULL::bytea[], INOUT origins text[] DEFAULT NULL::text[], INOUT due_ats double precision[] DEFAULT NULL::double precision[], INOUT enqueued_ats double precision[] DEFAULT NULL::double precision[], INOUT tag_lists text[] DEFAULT NULL::text[], INOUT attempts_left integer[] DEFAULT NULL::integer[], INOUT journaled bigint[] DEFAULT NULL::bigint[], INOUT next_due double precision DEFAULT NULL::double precision)
     LANGUAGE plpgsql
     AS $$
 BEGIN
@@ -30,13 +30,13 @@ BEGIN
         done := true;
         SELECT * INTO seqs, attempts, ids, names, keys, payloads, content_types, encodings,
                       timeouts, checkpoints, origins, due_ats, enqueued_ats, tag_lists,
-                      attempts_left, next_due
+                      attempts_left, journaled, next_due
         FROM "wakeline".claim_within(_queue, _names, _retries, _timeouts, _workers, _slots, _max_bytes,
                              _lease, _stamp, _now, _history);
     END IF;
     COMMIT;
 END $$;
-CREATE FUNCTION wakeline.claim_within(_queue text, _names text[], _retries text[], _timeouts double precision[], _workers text[], _slots integer[], _max_bytes bigint, _lease double precision, _stamp bigint, _now double precision, _history boolean, OUT seqs bigint[], OUT attempts integer[], OUT ids text[], OUT names text[], OUT keys text[], OUT payloads bytea[], OUT content_types text[], OUT encodings text[], OUT timeouts double precision[], OUT checkpoints bytea[], OUT origins text[], OUT due_ats double precision[], OUT enqueued_ats double precision[], OUT tag_lists text[], OUT attempts_left integer[], OUT next_due double precision) RETURNS record
+CREATE FUNCTION wakeline.claim_within(_queue text, _names text[], _retries text[], _timeouts double precision[], _workers text[], _slots integer[], _max_bytes bigint, _lease double precision, _stamp bigint, _now double precision, _history boolean, OUT seqs bigint[], OUT attempts integer[], OUT ids text[], OUT names text[], OUT keys text[], OUT payloads bytea[], OUT content_types text[], OUT encodings text[], OUT timeouts double precision[], OUT checkpoints bytea[], OUT origins text[], OUT due_ats double precision[], OUT enqueued_ats double precision[], OUT tag_lists text[], OUT attempts_left integer[], OUT journaled bigint[], OUT next_due double precision) RETURNS record
     LANGUAGE plpgsql
     AS $$
 DECLARE
@@ -156,6 +156,7 @@ BEGIN
             enqueued_ats := enqueued_ats || taken.enqueued_ats;
             tag_lists := tag_lists || taken.tag_lists;
             attempts_left := attempts_left || taken.attempts_left;
+            journaled := journaled || taken.journaled;
             started := cardinality(seqs);
             _max_bytes := _max_bytes - taken.bytes;
         END IF;
@@ -170,6 +171,13 @@ BEGIN
     END IF;
     IF speed IS NOT NULL THEN
         tokens := tokens - started;
+        IF journaled IS NOT NULL THEN
+            -- The end of a suspension spends no rate.
+            tokens := tokens + (
+                SELECT count(*) FROM unnest(journaled) AS job
+                WHERE (SELECT suspended_in + 1 FROM "wakeline".journals WHERE seq = job)
+                    = (SELECT attempt FROM "wakeline".leases WHERE seq = job));
+        END IF;
         meter.tokens := tokens;
         -- Another broker's clock may be ahead, and no stretch of time may be credited twice.
         meter.tokens_at := greatest(_now, meter.tokens_at);
@@ -455,7 +463,8 @@ BEGIN
             WHERE queue = _queue AND -priority > -below AND place IS NULL AND NOT awaiting
             ORDER BY -priority, due_at, seq
         LOOP
-            IF job.other THEN
+            -- Behind a suspended job with no due time, there are only more of those.
+            IF job.other AND job.due_at < 1e300 THEN
                 patience := patience - 1;
                 EXIT levels WHEN patience = 0;
             ELSIF job.due_at > _now THEN
@@ -587,13 +596,13 @@ BEGIN
     ), resolved AS (
         UPDATE "wakeline".edges SET resolved = true WHERE ctid = ANY(addresses) RETURNING child
     ), child AS (
-        SELECT w.*, j.id, coalesce(d.revision, 0) + 1 AS revision,
+        SELECT w.*, j.id, j.name AS own_name, coalesce(d.revision, 0) + 1 AS revision,
                coalesce(d.parents_left, j.parents) - r.edges AS parents_left
         FROM (SELECT child, count(*) AS edges FROM resolved GROUP BY child) AS r
         CROSS JOIN LATERAL (SELECT seq, name, queue, key, priority, attempt,
                                    greatest(due_at, _now) AS due_at
                             FROM "wakeline".waiting WHERE seq = r.child AND awaiting OFFSET 0) AS w
-        CROSS JOIN LATERAL (SELECT id, parents FROM "wakeline".jobs WHERE seq = r.child OFFSET 0) AS j
+        CROSS JOIN LATERAL (SELECT id, name, parents FROM "wakeline".jobs WHERE seq = r.child OFFSET 0) AS j
         LEFT JOIN LATERAL (SELECT revision, parents_left FROM "wakeline".details
                            WHERE seq = r.child OFFSET 0) AS d ON true
     ), noted AS (
@@ -613,7 +622,7 @@ BEGIN
     ), fed AS (
         INSERT INTO "wakeline".feed (size, state, reason, time, entries)
         SELECT count(*), 'scheduled', 'released', _now,
-               string_agg(concat_ws(E'\t', id, name, queue, key, attempt), E'\n')
+               string_agg(concat_ws(E'\t', id, own_name, queue, key, attempt), E'\n')
         FROM released WHERE _history OR EXISTS (SELECT FROM "wakeline".observers) HAVING count(*) > 0
     ), told AS (
         INSERT INTO "wakeline".timelines (seq, step, time, attempt, state, reason)
@@ -621,9 +630,9 @@ BEGIN
         WHERE _history
     ), counted AS (
         INSERT INTO "wakeline".tallies (queue, name, state, jobs)
-        SELECT queue, name, unnest(ARRAY['awaiting_parent', 'scheduled']),
+        SELECT queue, own_name, unnest(ARRAY['awaiting_parent', 'scheduled']),
                unnest(ARRAY[-count(*), count(*)])
-        FROM released GROUP BY queue, name
+        FROM released GROUP BY queue, own_name
     )
     SELECT ARRAY(SELECT DISTINCT queue FROM released) INTO queues;
 END $$;
@@ -766,21 +775,21 @@ BEGIN
     END IF;
     parents := parents OR subjobs IS NOT NULL;
 END $$;
-CREATE FUNCTION wakeline.take(_queue text, _names text[], _retries text[], _timeouts double precision[], _workers text[], _slots integer[], _lease double precision, _stamp bigint, _now double precision, _history boolean, _limited boolean, _addresses tid[], OUT seqs bigint[], OUT attempts integer[], OUT ids text[], OUT names text[], OUT keys text[], OUT payloads bytea[], OUT content_types text[], OUT encodings text[], OUT timeouts double precision[], OUT checkpoints bytea[], OUT origins text[], OUT due_ats double precision[], OUT enqueued_ats double precision[], OUT tag_lists text[], OUT attempts_left integer[], OUT bytes bigint) RETURNS record
+CREATE FUNCTION wakeline.take(_queue text, _names text[], _retries text[], _timeouts double precision[], _workers text[], _slots integer[], _lease double precision, _stamp bigint, _now double precision, _history boolean, _limited boolean, _addresses tid[], OUT seqs bigint[], OUT attempts integer[], OUT ids text[], OUT names text[], OUT keys text[], OUT payloads bytea[], OUT content_types text[], OUT encodings text[], OUT timeouts double precision[], OUT checkpoints bytea[], OUT origins text[], OUT due_ats double precision[], OUT enqueued_ats double precision[], OUT tag_lists text[], OUT attempts_left integer[], OUT journaled bigint[], OUT bytes bigint) RETURNS record
     LANGUAGE plpgsql
     AS $$
 BEGIN
     WITH taken AS (
         DELETE FROM "wakeline".waiting w USING unnest(_addresses) WITH ORDINALITY AS c (address, n)
         WHERE w.ctid = c.address
-        RETURNING w.seq, w.attempt + 1 AS attempt, w.due_at, w.has_children, w.size, n,
+        RETURNING w.seq, w.attempt + 1 AS attempt, w.due_at, w.has_children, w.size, n, w.name,
                   width_bucket(w.name, _names) AS declared
     ), lease AS (
         SELECT t.seq, t.attempt, t.due_at, t.has_children, t.size, j.id, j.id::text AS job_id,
                j.name, j.key, j.payload, j.content_type, j.encoding, j.origin, j.enqueued_at,
                j.tags, coalesce(j.retry, _retries[declared + 1], _retries[1]) AS retry,
                coalesce(j.timeout, _timeouts[declared]) AS timeout,
-               _workers[_slots[n]] AS worker_id
+               _workers[_slots[n]] AS worker_id, t.name AS asked_for
         FROM taken t, LATERAL (SELECT * FROM "wakeline".jobs WHERE seq = t.seq OFFSET 0) AS j
     ), held AS (
         INSERT INTO "wakeline".leases (seq, attempt, worker_id, id, name, queue, key, retry, due_at,
@@ -808,9 +817,11 @@ BEGIN
            array_agg(split_part(ltrim(retry, '['), ',', 1)::int - coalesce(
                CASE WHEN attempt > 1
                     THEN (SELECT failures FROM "wakeline".details WHERE seq = lease.seq) END, 0)),
+           -- See sql/journals/names.py.
+           array_agg(seq) FILTER (WHERE attempt > 1 AND strpos(asked_for, E'\x1d') > 0),
            sum(size)
     INTO seqs, attempts, ids, names, keys, payloads, content_types, encodings, timeouts,
-         checkpoints, origins, due_ats, enqueued_ats, tag_lists, attempts_left, bytes
+         checkpoints, origins, due_ats, enqueued_ats, tag_lists, attempts_left, journaled, bytes
     FROM lease;
 END $$;
 CREATE FUNCTION wakeline.take_locks(_names text[]) RETURNS void
@@ -846,6 +857,121 @@ BEGIN
         END IF;
     END LOOP;
     RETURN true;
+END $$;
+CREATE FUNCTION wakeline.write_entries(_seqs bigint[], _attempts integer[], _workers text[], _stamps bigint[], _names text[], _numbers integer[], _kinds text[], _states text[], _started_ats double precision[], _ended_ats double precision[], _untils double precision[], _after_failures integer[], _sizes integer[], _failures text[], _content_types text[], _encodings text[], _values bytea[], _only_if_lasts boolean[], _offers integer[], _set_asides text[], _locked bigint[], _most integer, _most_bytes bigint, _now double precision, _version integer) RETURNS TABLE(declined text, is_last boolean, added_at integer, e_position integer, e_name text, e_number integer, e_kind text, e_state text, e_attempt integer, e_started_at double precision, e_ended_at double precision, e_until double precision, e_after_failure integer, e_subjob_count integer, e_subjobs_left integer, e_failure text, e_content_type text, e_encoding text, e_value bytea, s_position integer, s_name text, s_sent_at double precision, s_received_at double precision, s_set_aside text, s_content_type text, s_encoding text, s_value bytea)
+    LANGUAGE plpgsql
+    AS $$
+DECLARE
+    call record;
+    held record;
+    e "wakeline".entries;
+    s "wakeline".signals;
+    refills boolean;
+BEGIN
+    PERFORM "wakeline".set_up(_version);
+    PERFORM FROM "wakeline".leases WHERE seq = ANY(_locked) ORDER BY seq FOR UPDATE;
+    FOR call IN
+        SELECT *, concat_ws(' ', seq, number, name) AS label
+        FROM unnest(_seqs, _attempts, _workers, _stamps, _names, _numbers, _kinds, _states,
+                    _started_ats, _ended_ats, _untils, _after_failures, _sizes, _failures,
+                    _content_types, _encodings, _values, _only_if_lasts, _offers, _set_asides)
+             AS c (seq, attempt, worker_id, stamp, name, number, kind, state, started_at, ended_at,
+                   until, after_failure, size, failure, content_type, encoding, value,
+                   only_if_last, offer, set_aside)
+    LOOP
+        declined := NULL;
+        added_at := NULL;
+        e := NULL;
+        s := NULL;
+        refills := false;
+        -- A retry policy is the text [attempts,backoff,max_backoff].
+        SELECT split_part(ltrim(l.retry, '['), ',', 1)::int AS attempts,
+               coalesce(d.failures, 0) AS failures, d.failures + d.expiries > 0 AS has_spent,
+               (SELECT true FROM "wakeline".entries WHERE label = call.label) AS has_entry
+        INTO held FROM "wakeline".leases l
+        LEFT JOIN LATERAL (SELECT failures, expiries FROM "wakeline".details WHERE seq = l.seq OFFSET 0) d
+            ON true
+        WHERE l.seq = call.seq AND l.attempt = call.attempt AND l.worker_id = call.worker_id
+          AND l.stamp = call.stamp;
+        is_last := held.attempts - held.failures <= 1;
+        IF NOT FOUND THEN
+            declined := 'LOST';
+        ELSIF held.has_entry THEN
+            NULL;
+        ELSIF call.only_if_last AND NOT is_last THEN
+            declined := 'RETRY';
+        ELSE
+            WITH counted AS (
+                INSERT INTO "wakeline".journals AS jn (seq, entries, entry_bytes)
+                SELECT call.seq, 1, call.size WHERE call.size <= _most_bytes
+                ON CONFLICT (seq) DO UPDATE
+                SET entries = jn.entries + 1, entry_bytes = jn.entry_bytes + call.size
+                WHERE jn.entries < _most AND jn.entry_bytes + call.size <= _most_bytes
+                RETURNING entries
+            )
+            INSERT INTO "wakeline".entries (seq, position, label, name, number, kind, state, attempt,
+                                    started_at, ended_at, until, after_failure, size, failure,
+                                    content_type, encoding, value)
+            SELECT call.seq, entries, call.label, call.name, call.number, call.kind, call.state,
+                   call.attempt, call.started_at, call.ended_at, call.until, call.after_failure,
+                   call.size, call.failure, call.content_type, call.encoding, call.value
+            FROM counted RETURNING position INTO added_at;
+            IF FOUND THEN
+                refills := call.state = 'done' OR call.kind = 'sleep';
+            ELSE
+                declined := CASE WHEN (SELECT entries FROM "wakeline".journals WHERE seq = call.seq) >= _most
+                                 THEN 'TOO_MANY' ELSE 'TOO_MANY_BYTES' END;
+            END IF;
+        END IF;
+        IF declined IS NULL AND (held.has_entry OR call.kind = 'receive') THEN
+            added_at := NULL;
+            SELECT * INTO e FROM "wakeline".entries WHERE label = call.label;
+        END IF;
+        IF e.state = 'waiting' AND e.kind = 'receive' AND call.kind = 'receive' THEN
+            LOOP
+                SELECT * INTO s FROM "wakeline".signals WHERE pending = call.seq || ' ' || call.name
+                ORDER BY position LIMIT 1;
+                EXIT WHEN NOT FOUND OR s.sent_at > e.until OR s.position <> call.offer;
+                refills := call.set_aside IS NULL;
+                UPDATE "wakeline".signals
+                SET pending = NULL, received_at = CASE WHEN refills THEN _now END,
+                    set_aside = call.set_aside,
+                    size = size + coalesce(octet_length(call.set_aside), 0)
+                WHERE seq = call.seq AND position = s.position;
+                EXIT WHEN refills;
+            END LOOP;
+            IF refills THEN
+                UPDATE "wakeline".entries
+                SET state = 'done', ended_at = _now, size = s.size, content_type = s.content_type,
+                    encoding = s.encoding, value = s.value
+                WHERE label = call.label RETURNING * INTO e;
+                s := NULL;
+            -- A signal that came too late shows that the time is up, whatever this broker's clock.
+            ELSIF s.sent_at > e.until OR (s.position IS NULL AND e.until <= _now) THEN
+                UPDATE "wakeline".entries SET state = 'failed', ended_at = _now
+                WHERE label = call.label RETURNING * INTO e;
+                s := NULL;
+            END IF;
+        END IF;
+        IF refills AND held.has_spent THEN
+            UPDATE "wakeline".details SET failures = 0, expiries = 0, revision = revision + 1
+            WHERE seq = call.seq;
+            DELETE FROM "wakeline".suspects WHERE seq = call.seq;
+            is_last := held.attempts <= 1;
+        END IF;
+        IF e.position IS NOT NULL OR e_position IS NOT NULL THEN
+            SELECT e.position, e.name, e.number, e.kind, e.state, e.attempt, e.started_at,
+                   e.ended_at, e.until, e.after_failure, e.subjob_count, e.subjobs_left, e.failure,
+                   e.content_type, e.encoding, e.value,
+                   s.position, s.name, s.sent_at, s.received_at, s.set_aside, s.content_type,
+                   s.encoding, s.value
+            INTO e_position, e_name, e_number, e_kind, e_state, e_attempt, e_started_at, e_ended_at,
+                 e_until, e_after_failure, e_subjob_count, e_subjobs_left, e_failure,
+                 e_content_type, e_encoding, e_value, s_position, s_name, s_sent_at, s_received_at,
+                 s_set_aside, s_content_type, s_encoding, s_value;
+        END IF;
+        RETURN NEXT;
+    END LOOP;
 END $$;
 SET default_tablespace = '';
 SET default_table_access_method = heap;
@@ -951,6 +1077,27 @@ ALTER TABLE wakeline.endings ALTER COLUMN id ADD GENERATED ALWAYS AS IDENTITY (
     NO MAXVALUE
     CACHE 1
 );
+CREATE TABLE wakeline.entries (
+    seq bigint NOT NULL,
+    started_at double precision NOT NULL,
+    ended_at double precision,
+    until double precision,
+    "position" integer NOT NULL,
+    number integer NOT NULL,
+    attempt integer NOT NULL,
+    after_failure integer NOT NULL,
+    size integer NOT NULL,
+    subjob_count integer DEFAULT 0 NOT NULL,
+    subjobs_left integer DEFAULT 0 NOT NULL,
+    label text NOT NULL COLLATE pg_catalog."C",
+    name text NOT NULL,
+    kind text NOT NULL,
+    state text NOT NULL,
+    failure text,
+    content_type text,
+    encoding text,
+    value bytea
+);
 CREATE TABLE wakeline.error_totals (
     jobs bigint NOT NULL,
     error_group text NOT NULL COLLATE pg_catalog."C",
@@ -1021,6 +1168,17 @@ ALTER TABLE wakeline.jobs ALTER COLUMN seq ADD GENERATED ALWAYS AS IDENTITY (
     NO MAXVALUE
     CACHE 1
 );
+CREATE TABLE wakeline.journals (
+    seq bigint NOT NULL,
+    entry_bytes bigint DEFAULT 0 NOT NULL,
+    signal_bytes bigint DEFAULT 0 NOT NULL,
+    entries integer DEFAULT 0 NOT NULL,
+    signals integer DEFAULT 0 NOT NULL,
+    suspended_in integer,
+    failed_entry integer,
+    suspension text
+)
+WITH (fillfactor='70');
 CREATE TABLE wakeline.lanes (
     turn_at double precision NOT NULL,
     woken_at double precision NOT NULL,
@@ -1072,6 +1230,27 @@ CREATE TABLE wakeline.observers (
     retry_at double precision NOT NULL,
     lost text,
     dead_deliveries bigint DEFAULT 0 NOT NULL
+);
+CREATE TABLE wakeline.output_chunks (
+    seq bigint NOT NULL,
+    last bigint NOT NULL,
+    from_byte bigint NOT NULL,
+    until_byte bigint NOT NULL,
+    "time" double precision NOT NULL,
+    channel integer NOT NULL,
+    attempt integer NOT NULL,
+    restarted boolean NOT NULL,
+    items bytea NOT NULL
+);
+CREATE TABLE wakeline.output_heads (
+    seq bigint NOT NULL,
+    items bigint NOT NULL,
+    bytes bigint NOT NULL,
+    sent bigint NOT NULL,
+    channel integer NOT NULL,
+    attempt integer NOT NULL,
+    suspended boolean DEFAULT false NOT NULL,
+    deleted boolean DEFAULT false NOT NULL
 );
 CREATE TABLE wakeline.queues (
     name text NOT NULL,
@@ -1135,6 +1314,20 @@ CREATE TABLE wakeline.sign_ins (
     digest text NOT NULL,
     token_digest text NOT NULL,
     grants text NOT NULL
+);
+CREATE TABLE wakeline.signals (
+    seq bigint NOT NULL,
+    sent_at double precision NOT NULL,
+    received_at double precision,
+    "position" integer NOT NULL,
+    size integer NOT NULL,
+    label text NOT NULL COLLATE pg_catalog."C",
+    name text NOT NULL,
+    pending text COLLATE pg_catalog."C",
+    set_aside text,
+    content_type text NOT NULL,
+    encoding text NOT NULL,
+    value bytea NOT NULL
 );
 CREATE TABLE wakeline.steps (
     seq bigint NOT NULL,
@@ -1342,7 +1535,7 @@ INSERT INTO wakeline.feed OVERRIDING SYSTEM VALUE VALUES (17, 23, 1700000031, 1,
 INSERT INTO wakeline.feed OVERRIDING SYSTEM VALUE VALUES (18, 24, 1700000000, 1, '', 'rewound', '{"first":19,"last":1000,"rewound":true}', '');
 INSERT INTO wakeline.feed OVERRIDING SYSTEM VALUE VALUES (19, NULL, 1700000005, 1, 'scheduled', 'enqueued', NULL, '00000000-0000-0000-0000-000000000008	work	default		0');
 INSERT INTO wakeline.feed_head VALUES (24);
-INSERT INTO wakeline.feed_jumps VALUES (18, 1000, '1798897992.711783 725');
+INSERT INTO wakeline.feed_jumps VALUES (18, 1000, '1798898975.828700 725');
 INSERT INTO wakeline.jobs OVERRIDING SYSTEM VALUE VALUES (1, 1700000000, 1700000000, 60, '00000000-0000-0000-0000-000000000001', -1, 0, 'work', 'default', 'naïve 日本', NULL, '["a","b''c"]', NULL, 'application/octet-stream', '', '\x00ff01');
 INSERT INTO wakeline.jobs OVERRIDING SYSTEM VALUE VALUES (2, 1700000000, 1700000000, 60, '00000000-0000-0000-0000-000000000002', -2, 0, 'work', 'default', 'naïve 日本', NULL, '["a","b''c"]', NULL, 'application/octet-stream', '', '\x00ff02');
 INSERT INTO wakeline.jobs OVERRIDING SYSTEM VALUE VALUES (3, 1700000000, 1700000000, 60, '00000000-0000-0000-0000-000000000003', -3, 0, 'work', 'default', 'naïve 日本', NULL, '["a","b''c"]', NULL, 'application/octet-stream', '', '\x00ff03');
@@ -1413,7 +1606,7 @@ INSERT INTO wakeline.waiting VALUES (8, 1700000000, NULL, 0, 0, 0, false, false,
 INSERT INTO wakeline.waiting VALUES (9, 1700000000, NULL, 0, 0, 0, true, false, 'work', 'other', '');
 INSERT INTO wakeline.waiting VALUES (10, 1700000000, NULL, 1, 0, 0, false, false, 'suspect2', 'default', '');
 INSERT INTO wakeline.waiting VALUES (11, 1700000099, NULL, 0, 0, 0, false, false, 'work', 'default', '');
-INSERT INTO wakeline.workers VALUES ('worker', 1700000030, '{"id":"worker","names":["work"],"queues":[],"concurrency":8,"connected_at":1700000000.0,"expires_at":1700000030.0,"leases":0,"schedules":[],"reads":[]}');
+INSERT INTO wakeline.workers VALUES ('worker', 1700000030, '{"id":"worker","names":["work"],"queues":[],"concurrency":8,"connected_at":1700000000.0,"expires_at":1700000030.0,"leases":0,"schedules":[],"reads":[],"keeps_journals":false}');
 INSERT INTO wakeline.workflows OVERRIDING SYSTEM VALUE VALUES (1, 1700000000, 1700000000, 'flow', 'report');
 SELECT pg_catalog.setval('wakeline.audit_seq_seq', 2, true);
 SELECT pg_catalog.setval('wakeline.endings_id_seq', 1, true);
@@ -1442,6 +1635,8 @@ ALTER TABLE ONLY wakeline.ended
     ADD CONSTRAINT ended_pkey PRIMARY KEY (seq);
 ALTER TABLE ONLY wakeline.endings
     ADD CONSTRAINT endings_pkey PRIMARY KEY (id);
+ALTER TABLE ONLY wakeline.entries
+    ADD CONSTRAINT entries_pkey PRIMARY KEY (seq, "position");
 ALTER TABLE ONLY wakeline.error_totals
     ADD CONSTRAINT error_totals_pkey PRIMARY KEY (error_group, name, queue);
 ALTER TABLE ONLY wakeline.feed_jumps
@@ -1456,6 +1651,8 @@ ALTER TABLE ONLY wakeline.jobs
     ADD CONSTRAINT jobs_id_key UNIQUE (id);
 ALTER TABLE ONLY wakeline.jobs
     ADD CONSTRAINT jobs_pkey PRIMARY KEY (seq);
+ALTER TABLE ONLY wakeline.journals
+    ADD CONSTRAINT journals_pkey PRIMARY KEY (seq);
 ALTER TABLE ONLY wakeline.lanes
     ADD CONSTRAINT lanes_pkey PRIMARY KEY (queue, key, name, priority);
 ALTER TABLE ONLY wakeline.leases
@@ -1466,6 +1663,10 @@ ALTER TABLE ONLY wakeline.observer_failures
     ADD CONSTRAINT observer_failures_pkey PRIMARY KEY (observer_id);
 ALTER TABLE ONLY wakeline.observers
     ADD CONSTRAINT observers_pkey PRIMARY KEY (id);
+ALTER TABLE ONLY wakeline.output_chunks
+    ADD CONSTRAINT output_chunks_pkey PRIMARY KEY (seq, channel, last);
+ALTER TABLE ONLY wakeline.output_heads
+    ADD CONSTRAINT output_heads_pkey PRIMARY KEY (seq, channel);
 ALTER TABLE ONLY wakeline.queues
     ADD CONSTRAINT queues_pkey PRIMARY KEY (name);
 ALTER TABLE ONLY wakeline.receipts
@@ -1490,6 +1691,8 @@ ALTER TABLE ONLY wakeline.shared_texts
     ADD CONSTRAINT shared_texts_pkey PRIMARY KEY (digest);
 ALTER TABLE ONLY wakeline.sign_ins
     ADD CONSTRAINT sign_ins_pkey PRIMARY KEY (digest);
+ALTER TABLE ONLY wakeline.signals
+    ADD CONSTRAINT signals_pkey PRIMARY KEY (seq, "position");
 ALTER TABLE ONLY wakeline.steps
     ADD CONSTRAINT steps_pkey PRIMARY KEY (workflow_id, seq);
 ALTER TABLE ONLY wakeline.subjob_ends
@@ -1534,6 +1737,7 @@ CREATE INDEX edges_parent ON wakeline.edges USING btree (parent, resolved);
 CREATE INDEX ended_age ON wakeline.ended USING btree (state, kept_from);
 CREATE INDEX ended_badly ON wakeline.ended USING btree (state, seq) WHERE (state <> 'succeeded'::text);
 CREATE INDEX ended_errors ON wakeline.ended USING btree (error_group, name, queue, seq) WHERE (error_group IS NOT NULL);
+CREATE UNIQUE INDEX entries_label ON wakeline.entries USING btree (label);
 CREATE UNIQUE INDEX feed_order ON wakeline.feed USING btree ("position") WHERE ("position" IS NOT NULL);
 CREATE INDEX feed_unnumbered ON wakeline.feed USING btree (id) WHERE ("position" IS NULL);
 CREATE INDEX followers_age ON wakeline.followers USING btree ("time");
@@ -1541,9 +1745,12 @@ CREATE INDEX followers_holder ON wakeline.followers USING btree (seq);
 CREATE INDEX jobs_key ON wakeline.jobs USING btree (key, seq) WHERE (key <> ''::text);
 CREATE INDEX lanes_next ON wakeline.lanes USING btree (queue, name, priority, turn_at, turn, first_seq) WHERE (NOT blocked);
 CREATE INDEX leases_limited ON wakeline.leases USING btree (queue, key) WHERE limited;
+CREATE INDEX output_deleted ON wakeline.output_heads USING btree (seq) WHERE deleted;
 CREATE INDEX receipts_age ON wakeline.receipts USING btree ("time");
 CREATE INDEX schedule_jobs_schedule ON wakeline.schedule_jobs USING btree (schedule_id);
 CREATE INDEX schedules_due ON wakeline.schedules USING btree (due_at);
+CREATE UNIQUE INDEX signals_label ON wakeline.signals USING btree (label);
+CREATE INDEX signals_pending ON wakeline.signals USING btree (pending, "position") WHERE (pending IS NOT NULL);
 CREATE INDEX steps_seq ON wakeline.steps USING btree (seq);
 CREATE INDEX subjobs_gathered ON wakeline.subjobs USING btree (seq) WHERE (seq IS NOT NULL);
 CREATE INDEX trends_age ON wakeline.trends USING btree (step, start);

@@ -111,6 +111,30 @@ CREATE TABLE wakeline_endings (
     seq INTEGER NOT NULL
 );
 INSERT INTO "wakeline_endings" VALUES(1,1);
+CREATE TABLE wakeline_entries (
+    seq           INTEGER NOT NULL,
+    started_at    REAL NOT NULL,
+    ended_at      REAL,
+    until         REAL,
+    position      INTEGER NOT NULL,
+    number        INTEGER NOT NULL,
+    attempt       INTEGER NOT NULL,
+    after_failure INTEGER NOT NULL,
+    size          INTEGER NOT NULL,
+    subjob_count  INTEGER NOT NULL DEFAULT 0,
+    subjobs_left  INTEGER NOT NULL DEFAULT 0,
+    -- Its seq, number and name, joined by spaces. Only `entries_label` can find that, whatever the
+    -- statistics say.
+    label         TEXT NOT NULL,
+    name          TEXT NOT NULL,
+    kind          TEXT NOT NULL,
+    state         TEXT NOT NULL,
+    failure       TEXT,
+    content_type  TEXT,
+    encoding      TEXT,
+    value         BLOB,
+    PRIMARY KEY (seq, position)
+);
 CREATE TABLE wakeline_error_totals (
     jobs        INTEGER NOT NULL,
     error_group TEXT NOT NULL,
@@ -200,6 +224,18 @@ INSERT INTO "wakeline_jobs" VALUES(8,1700000000.0,1700000000.0,NULL,'00000000-00
 INSERT INTO "wakeline_jobs" VALUES(9,1700000000.0,1700000000.0,NULL,'00000000-0000-0000-0000-000000000015',0,1,'work','other','',NULL,NULL,'{"workflow_id":"flow","step":"last","parents":1}','','',X'');
 INSERT INTO "wakeline_jobs" VALUES(10,1700000000.0,1700000000.0,NULL,'00000000-0000-0000-0000-000000000016',0,0,'suspect','default','',NULL,NULL,NULL,'','',X'');
 INSERT INTO "wakeline_jobs" VALUES(11,1700000005.0,1700000099.0,NULL,'00000000-0000-0000-0000-000000000008',0,0,'work','default','',NULL,NULL,NULL,'','',X'');
+CREATE TABLE wakeline_journals (
+    seq          INTEGER PRIMARY KEY,
+    entry_bytes  INTEGER NOT NULL DEFAULT 0,
+    signal_bytes INTEGER NOT NULL DEFAULT 0,
+    entries      INTEGER NOT NULL DEFAULT 0,
+    signals      INTEGER NOT NULL DEFAULT 0,
+    -- The attempt that last suspended. The job is suspended while it waits with that attempt.
+    suspended_in INTEGER,
+    -- The position of the entry whose failure ended the job.
+    failed_entry INTEGER,
+    suspension   TEXT
+);
 CREATE TABLE wakeline_lanes (
     turn_at   REAL NOT NULL,
     woken_at  REAL NOT NULL,
@@ -256,6 +292,29 @@ CREATE TABLE wakeline_observers (
     dead_deliveries INTEGER NOT NULL DEFAULT 0
 );
 INSERT INTO "wakeline_observers" VALUES('audit',0,'{"states":[],"name":"work","queue":"","aliases":[]}',9,'',0.0,0,0.0,NULL,1);
+CREATE TABLE wakeline_output_chunks (
+    seq        INTEGER NOT NULL,
+    last       INTEGER NOT NULL,
+    from_byte  INTEGER NOT NULL,
+    until_byte INTEGER NOT NULL,
+    time       REAL NOT NULL,
+    channel    INTEGER NOT NULL,
+    attempt    INTEGER NOT NULL,
+    restarted  INTEGER NOT NULL,
+    items      BLOB NOT NULL,
+    PRIMARY KEY (seq, channel, last)
+);
+CREATE TABLE wakeline_output_heads (
+    seq       INTEGER NOT NULL,
+    items     INTEGER NOT NULL,
+    bytes     INTEGER NOT NULL,
+    sent      INTEGER NOT NULL,
+    channel   INTEGER NOT NULL,
+    attempt   INTEGER NOT NULL,
+    suspended INTEGER NOT NULL DEFAULT false,
+    deleted   INTEGER NOT NULL DEFAULT false,
+    PRIMARY KEY (seq, channel)
+);
 CREATE TABLE wakeline_queues (
     name         TEXT PRIMARY KEY,
     paused_until REAL NOT NULL,
@@ -321,6 +380,23 @@ CREATE TABLE wakeline_sign_ins (
     digest       TEXT PRIMARY KEY,
     token_digest TEXT NOT NULL,
     grants       TEXT NOT NULL
+);
+CREATE TABLE wakeline_signals (
+    seq          INTEGER NOT NULL,
+    sent_at      REAL NOT NULL,
+    received_at  REAL,
+    position     INTEGER NOT NULL,
+    size         INTEGER NOT NULL,
+    -- Its seq and id, joined by a space.
+    label        TEXT NOT NULL,
+    name         TEXT NOT NULL,
+    -- Its seq and name, likewise, until it is received or set aside.
+    pending      TEXT,
+    set_aside    TEXT,
+    content_type TEXT NOT NULL,
+    encoding     TEXT NOT NULL,
+    value        BLOB NOT NULL,
+    PRIMARY KEY (seq, position)
 );
 CREATE TABLE wakeline_steps (
     seq         INTEGER NOT NULL,
@@ -489,7 +565,7 @@ CREATE TABLE wakeline_workers (
     expires_at REAL NOT NULL,
     record     TEXT NOT NULL
 );
-INSERT INTO "wakeline_workers" VALUES('worker',1700000030.0,'{"id":"worker","names":["work"],"queues":[],"concurrency":8,"connected_at":1700000000.0,"expires_at":1700000030.0,"leases":0,"schedules":[],"reads":[]}');
+INSERT INTO "wakeline_workers" VALUES('worker',1700000030.0,'{"id":"worker","names":["work"],"queues":[],"concurrency":8,"connected_at":1700000000.0,"expires_at":1700000030.0,"leases":0,"schedules":[],"reads":[],"keeps_journals":false}');
 CREATE TABLE wakeline_workflows (
     seq         INTEGER PRIMARY KEY AUTOINCREMENT,
     enqueued_at REAL NOT NULL,
@@ -529,6 +605,7 @@ CREATE INDEX wakeline_lanes_next
 CREATE INDEX wakeline_schedule_jobs_schedule ON wakeline_schedule_jobs (schedule_id);
 CREATE INDEX wakeline_receipts_age ON wakeline_receipts (time);
 CREATE INDEX wakeline_subjobs_gathered ON wakeline_subjobs (seq) WHERE seq IS NOT NULL;
+CREATE INDEX wakeline_output_deleted ON wakeline_output_heads (seq) WHERE deleted;
 CREATE INDEX wakeline_trends_age ON wakeline_trends (step, start);
 CREATE INDEX wakeline_audit_by_time ON wakeline_audit (time, seq);
 CREATE INDEX wakeline_audit_by_actor ON wakeline_audit (actor, time, seq);
@@ -538,6 +615,10 @@ CREATE INDEX wakeline_audit_targets_age ON wakeline_audit_targets (time);
 CREATE INDEX wakeline_steps_seq ON wakeline_steps (seq, workflow_id);
 CREATE INDEX wakeline_followers_holder ON wakeline_followers (seq);
 CREATE INDEX wakeline_followers_age ON wakeline_followers (time);
+CREATE UNIQUE INDEX wakeline_entries_label ON wakeline_entries (label);
+CREATE UNIQUE INDEX wakeline_signals_label ON wakeline_signals (label);
+CREATE INDEX wakeline_signals_pending
+    ON wakeline_signals (pending, position) WHERE pending IS NOT NULL;
 DELETE FROM "sqlite_sequence";
 INSERT INTO "sqlite_sequence" VALUES('wakeline_jobs',11);
 INSERT INTO "sqlite_sequence" VALUES('wakeline_endings',1);
