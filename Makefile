@@ -32,7 +32,7 @@ help:
 	@echo 'make typescript  lint, build and test the TypeScript SDK'
 	@echo 'make polyglot  check the Python, TypeScript and Go workers, and run a workflow on all three'
 	@echo 'make bench     measure Wakeline and its peers on PostgreSQL (QUICK=1 for a short run)'
-	@echo '               (make bench-peers first installs Celery and Graphile Worker)'
+	@echo '               (make bench-peers first installs Celery, DBOS and Graphile Worker)'
 	@echo 'make torture   run under faults on each store, then audit what was stored'
 	@echo 'make simulate  run the whole system on virtual time under seeded faults (SEEDS=200)'
 

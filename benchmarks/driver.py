@@ -57,7 +57,7 @@ class Producer(Session, Protocol):
         """The way for a single caller that waits for each job. It may block."""
 
 
-S_co = TypeVar("S_co", bound=Session, covariant=True)
+S_co = TypeVar("S_co", covariant=True)
 
 
 class Driver(Protocol[S_co]):

@@ -28,7 +28,7 @@ class Sizes:
     backlog
         Jobs in the long backlog, and finished jobs in `finished` and `searches`.
     blocked
-        Jobs of each kind that a worker cannot take. The keys are a tenth as many.
+        Jobs of each kind that a worker cannot take, and suspended jobs. The keys are a tenth.
     crowd
         Queues with nothing to start, and waiting callers. Paused and limited queues are a tenth.
     workers

@@ -8,13 +8,13 @@ from pathlib import Path
 from typing import Any, Generic, TypeVar
 from urllib.parse import urlsplit
 
-from benchmarks.driver import Driver, Session, Site
+from benchmarks.driver import Driver, Site
 from harness import Processes
 from harness.ports import Port
 from harness.postgres import database
 
 Figures = dict[str, float]
-S = TypeVar("S", bound=Session)
+S = TypeVar("S")
 
 ROOT = Path(__file__).parents[1]
 

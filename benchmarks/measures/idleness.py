@@ -84,7 +84,7 @@ async def beside(
     session: WakelineSession, crowd: Crowd, size: int, jobs: int, seconds: float
 ) -> Figures:
     """Measures one store before and after the crowd comes. Its arrival is not measured."""
-    rate_before, cost_before = await _drain(session, jobs)
+    rate_before, cost_before = await timed_drain(session, jobs)
     worker = session.start_worker({})
     lone_before = await _lone_job(session, seconds)
     worker.terminate()
@@ -98,7 +98,7 @@ async def beside(
         )
         lone = await _lone_job(session, seconds)
         worker.terminate()
-        rate, cost = await _drain(session, jobs)
+        rate, cost = await timed_drain(session, jobs)
     return {
         IDLE: sum(idle),
         "idle broker, % of a core": idle[-1],
@@ -111,7 +111,7 @@ async def beside(
     }
 
 
-async def _drain(session: WakelineSession, jobs: int) -> tuple[float, float]:
+async def timed_drain(session: WakelineSession, jobs: int) -> tuple[float, float]:
     """Gives the rate, and the microseconds that broker and database spent on a job."""
     await session.load(jobs)
     worker = session.start_worker({probe.JOBS_VARIABLE: str(jobs)})

@@ -62,6 +62,18 @@ overload
 snapshot
     Four clients each enqueue 500 jobs and wait, before, while and after another connection holds a
     snapshot.
+durable.calls
+    Against DBOS, which runs in its caller. 300 jobs of 10 recorded calls that do nothing, from
+    their enqueue until the last result is back; one job of 300 such calls; and the median from
+    sending a signal to a job that has waited for 100 ms until its handler goes on.
+durable.suspended
+    Idle CPU, the broker's memory and a drain, before and beside `--blocked` jobs that wait for a
+    signal. One of them really suspends, and SQL copies its rows. The last copy must then resume.
+durable.linear
+    The time for each of 10,000 entries, subjobs or signals in one job, against each of 1,000.
+    It makes ten calls at a time. Entries are also replayed, and signals are sent before it starts.
+durable.live
+    The median from `emit` to a reader, for items 70 ms apart, and from a cancel to the handler.
 
 These run only when named, or with `all`. `--on-sqlite` moves the last three to SQLite.
 
@@ -96,6 +108,7 @@ from collections.abc import Sequence
 
 from benchmarks import callers, workers
 from benchmarks.cycles import rows as cycles
+from benchmarks.durable import rows as durable
 from benchmarks.failures import rows as failures
 from benchmarks.flow import rows as flow
 from benchmarks.rows import idleness, scale, shapes, speed
@@ -128,6 +141,7 @@ def select(names: Sequence[str], sizes: Sizes, flow_on_sqlite: bool) -> dict[str
         | cycles.rows(sizes)
         | failures.rows(sizes)
         | workers.rows(sizes)
+        | durable.rows(sizes)
         | scale.with_a_backlog(sizes, finish=bool({"finished", "pages", "all"} & {*names}))
         | scale.with_a_past(sizes)
         | scale.behind_obstacles(sizes)

@@ -71,6 +71,19 @@ def test_the_benchmark_measures_beside_waiting_callers(run, postgres_cluster):
     assert names == ["beside.callers"] * 6
 
 
+@pytest.mark.drill
+def test_the_benchmarks_of_durable_jobs_pass_their_own_checks(run, postgres_cluster):
+    benchmark = run(
+        *("benchmarks", "durable", "--no-peers", "--postgres", postgres_cluster.url),
+        *("--blocked", 100, "--jobs", 200, "--seconds", 0.05, "--runs", 1),
+    )
+
+    assert benchmark.returncode == 0, benchmark.output
+    names = [row.split()[1] for row in benchmark.stdout.split("\n\n")[-1].splitlines()[2:]]
+    rows = {"calls": 3, "suspended": 3, "linear": 3, "live": 2}
+    assert names == [f"durable.{name}" for name, count in rows.items() for _ in range(count)]
+
+
 def test_an_unknown_row_is_refused_with_the_known_ones(run):
     benchmark = run("benchmarks", "drian")
 

@@ -1,0 +1,1 @@
+"""Measures durable jobs: recorded calls, signals, subjobs, suspensions and live output."""
