@@ -3,7 +3,7 @@
 Two workers, two enqueuers and two consumers of one observer talk to one broker on SQLite, or to two
 on a throwaway PostgreSQL that syncs every commit. The lease is 2 s, and every link is a proxy on
 loopback. Most jobs return at once. The others fail, snooze, save checkpoints, are cancelled, or use
-limits, ordered keys, schedules and workflows.
+limits, ordered keys, schedules and workflows. The jobs in `durable.py` make every journal call.
 
 After the last fault, the run waits for every job to end, and copies the store's records with SQL of
 its own. The invariants then compare them with the journals. `tests/project/test_torture.py` doctors

@@ -36,6 +36,8 @@ def main(folder: Path) -> int:
         if run.lives[job][-1].reason == "expired"
     )
     print(f"  expiries dead-lettered {dead['poison']:,} poison jobs and {dead['healthy']:,} others")
+    entries = Counter(f"{entry.kind} {entry.state}" for entry in run.entries.values())
+    print("  entries: " + ", ".join(f"{count:,} {kind}" for kind, count in entries.most_common()))
     carried = ", ".join(f"{int(commits):,} {reason}" for reason, commits in run.read("carried"))
     print(f"  commits that also made a claim: {carried or 'none'}")
     for name, sentences in found.items():

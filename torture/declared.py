@@ -13,3 +13,14 @@ POISON = "poison"
 """The job that kills its worker, and the fault that sends some."""
 POISONED = 86
 """That worker's exit status."""
+
+DURABLE = "durable"
+INTERRUPTED = "interrupted"
+"""The same handler, for jobs that are cancelled and perhaps requeued."""
+SUBJOBS = {"parts": 3, "signaller": 1}
+"""How many each of its entries makes."""
+RACED, AWAITED = "raced", "awaited"
+"""Its signals: the first has a timeout."""
+NO_VALUE = "-"
+ITEMS = 5
+"""How many it emits."""

@@ -13,12 +13,21 @@
 | starts       | workers    | job, attempt other than the first, began                   |
 | attempts     | workers    | job, attempt, how its handler ended, began                 |
 | checkpoints  | workers    | job, attempt, saved or resumed, saving attempt, step, sent |
+| functions    | workers    | job, the name of a recorded call that began, attempt       |
+| answers      | workers    | job, a journal call's name and number, what it gave        |
+| sends        | workers    | job, an acknowledged signal's name and value               |
+| readings     | enqueuers  | job, reader, position, value, 1 if restarted               |
+| readers      | enqueuers  | job, a reader that came to the end                         |
 | sightings    | observers  | position, job, state, attempt, reason, when                |
 | faults       | the run    | name, began, healed                                        |
 | incidents    | the run    | a complaint                                                |
 | notices      | the run    | observer or operator, first and last position called lost  |
 | jobs         | the store  | job, name, queue, key, state, attempt                      |
 | outputs      | the store  | job, and from its output: job, attempt, began              |
+| entries      | the store  | job, name, number, kind, state, attempt, value             |
+| signals      | the store  | job, name, value, 1 if received                            |
+| items        | the store  | job, position, value, 1 if restarted                       |
+| subjobs      | the store  | job, owner, entry                                          |
 | feed         | the store  | position, job, state, attempt, reason, when, ordinal       |
 | expiries     | the store  | job, attempt, worker, claimed, expired                     |
 | carried      | the store  | reason, how many commits made that move and a claim        |
@@ -34,6 +43,7 @@ copy that replaced it. Their first field is when that was.
 | undone     | transition that the copy lacks      | job, state, attempt, reason               |
 | withdrawn  | position that the copy lacks        | position, job, state, attempt, reason     |
 | unfinished | job to be cancelled or checkpointed | job, 1 if asked to stop, saver, step      |
+| setbacks   | job with a journal that differs     | job                                       |
 | cursors    | schedule in the copy                | schedule, its next tick                   |
 """
 
@@ -72,6 +82,19 @@ class Move(NamedTuple):
     state: str
     reason: str
     when: float
+
+
+class Entry(NamedTuple):
+    kind: str
+    state: str
+    attempt: int
+    value: str
+
+
+class Item(NamedTuple):
+    position: int
+    value: int
+    restarted: int
 
 
 class Kept(NamedTuple):
@@ -136,6 +159,32 @@ class Evidence:
         for _, child, kind, parent in self.read("edges"):
             parents[child][parent] = kind
         return dict(parents)
+
+    @cached_property
+    def entries(self) -> dict[tuple[str, str, int], Entry]:
+        """By job, name and number."""
+        return {
+            (job, name, int(number)): Entry(kind, state, int(attempt), value)
+            for job, name, number, kind, state, attempt, value in self.read("entries")
+        }
+
+    @cached_property
+    def items(self) -> dict[str, list[Item]]:
+        items = defaultdict(list)
+        for job, *fields in self.read("items"):
+            items[job].append(Item._make(map(int, fields)))
+        return dict(items)
+
+    @cached_property
+    def owners(self) -> dict[str, tuple[str, str]]:
+        """For each subjob, its owner and the name of the entry that made it."""
+        return {job: (owner, entry) for job, owner, entry in self.read("subjobs")}
+
+    @cached_property
+    def set_back(self) -> set[str]:
+        """The jobs that a rewind lost, or took some entries, signals or output from."""
+        differing = {job for _, job in self.read("setbacks")}
+        return differing | {job for job in self.undone if self.was_lost(job)}
 
     @cached_property
     def undone(self) -> dict[str, list[tuple[float, Step]]]:

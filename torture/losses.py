@@ -4,7 +4,7 @@ import json
 from itertools import chain
 from pathlib import Path
 
-from torture import journal, tables
+from torture import durable_tables, journal, tables
 
 # Saving a checkpoint, and asking a running job to stop, leave nothing in the feed.
 _UNFINISHED = """
@@ -12,7 +12,7 @@ _UNFINISHED = """
     FROM (SELECT seq FROM wl.waiting UNION ALL SELECT seq FROM wl.leases) AS unfinished
     JOIN wl.jobs j ON j.seq = unfinished.seq
     LEFT JOIN wl.leases l ON l.seq = j.seq LEFT JOIN wl.details d ON d.seq = j.seq
-    WHERE j.name IN ('cancelled', 'checkpointing')
+    WHERE j.name IN ('cancelled', 'interrupted', 'checkpointing')
 """
 
 
@@ -34,3 +34,7 @@ def record(old: str, copy: str, folder: Path) -> None:
         unfinished.add(when, job_id, int(stopping), *json.loads(checkpoint or "[0, 0]"))
     for name, schedule in tables.schedules(copy).items():
         cursors.add(when, name, schedule["next_tick"])
+    setbacks, copied = journal.Journal(folder, "setbacks"), durable_tables.read(copy)
+    for topic, lines in durable_tables.read(old).items():
+        for job_id in {line[0] for line in set(lines) - set(copied[topic])}:
+            setbacks.add(when, job_id)

@@ -9,10 +9,10 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
-from torture import faults, journal, rewinding, snapshot
-from torture.declared import POISON
+from torture import durable_tables, faults, journal, rewinding, snapshot
+from torture.declared import AWAITED, POISON
 from torture.deployment import Deployment, StoreKind
-from wakeline import App, BrokerUnavailable
+from wakeline import App, BrokerUnavailable, NotFound, Refused
 
 _STUCK_SECONDS = 60.0
 _TICK_SECONDS = 0.2
@@ -70,11 +70,24 @@ class Run:
 
     def drain(self) -> None:
         (self._deployment.folder / "stop").touch()
+        self._repeat_lost_signals()
         with contextlib.closing(App(self._deployment.addresses(), patience=1)) as app:
             left = None
             while left != (0, 0, 0) and self._moves(left, "draining (enqueuers, jobs, lag)"):
                 with contextlib.suppress(BrokerUnavailable):
                     left = self._left(app)
+
+    def _repeat_lost_signals(self) -> None:
+        """A rewind can lose a signal and spare its sender's lease, and its job would wait on."""
+        folder = self._deployment.folder
+        set_back = {job for _, job in journal.read(folder, "setbacks")}
+        with contextlib.closing(App(self._deployment.addresses(), patience=120)) as app:
+            sends = list(journal.read(folder, "sends"))  # First, so that none is newer than `kept`.
+            kept = {line[2] for line in durable_tables.read(self._deployment.url)["signals"]}
+            for job, name, value in sends:
+                if name == AWAITED and job in set_back and value not in kept:
+                    with contextlib.suppress(NotFound, Refused):
+                        app.handle(job).send_signal(name, value)
 
     def _left(self, app: App) -> tuple[int, int, int]:
         """With the schedules paused, and read in this order, each zero stays zero."""

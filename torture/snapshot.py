@@ -4,7 +4,7 @@ import json
 import re
 from pathlib import Path
 
-from torture import journal, tables
+from torture import durable_tables, journal, tables
 
 _JOBS = """
     SELECT j.seq, j.id, j.name, j.queue, j.key, e.state, e.attempt, e.output
@@ -42,14 +42,21 @@ def take(url: str, folder: Path) -> None:
     carried = journal.Journal(folder, "carried")
     for reason, commits in tables.fetch(url, _CARRIED):
         carried.add(reason, commits)
-    _take_schedules(url, folder)
+    for topic, lines in durable_tables.read(url).items():
+        writer = journal.Journal(folder, topic)
+        for line in lines:
+            writer.add(*line)
+    _take_origins_and_schedules(url, folder)
 
 
-def _take_schedules(url: str, folder: Path) -> None:
+def _take_origins_and_schedules(url: str, folder: Path) -> None:
     ticks, cursors, skips = (journal.Journal(folder, t) for t in ("ticks", "schedules", "skips"))
+    subjobs = journal.Journal(folder, "subjobs")
     for job_id, text in tables.fetch(url, _ORIGINS):
         if "schedule_id" in (origin := json.loads(text)):
             ticks.add(origin["schedule_id"], origin["tick"], job_id)
+        if "owner_id" in origin:
+            subjobs.add(job_id, origin["owner_id"], origin["owner_entry"])
     for name, record in tables.schedules(url).items():
         cursors.add(name, record["created_at"], record["next_tick"])
         for run in record["skipped"]:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Coroutine
 from dataclasses import dataclass
 from random import Random
 
-from torture import graphs
+from torture import durable, graphs
 from torture.handlers import (
     app,
     cancelled,
@@ -25,13 +25,17 @@ from wakeline.client.enqueueing.enqueue import Call
 from wakeline.client.jobs.handle import Handle
 
 
-async def cancel(handle: Handle[str], rng: Random) -> None:
-    await asyncio.sleep(0.2)
+async def cancel(handle: Handle[str], rng: Random, after: float = 0.2) -> None:
+    await asyncio.sleep(after)
     sent = now()
     status = await handle.acancel()
     journal("cancels").add(handle.id, status.state, status.attempt, sent)
     if rng.random() < 0.3:
         await requeue(handle, rng)
+
+
+async def interrupt(handle: Handle[str], rng: Random) -> None:
+    await cancel(handle, rng, after=rng.uniform(0, 2))
 
 
 async def requeue(handle: Handle[str], _: Random) -> None:
@@ -45,9 +49,11 @@ async def requeue(handle: Handle[str], _: Random) -> None:
 
 
 def ordered(rng: Random) -> Call[str]:
-    """Priorities, names, retries and dead letters all tempt a key's later job to go first."""
+    """Priorities, names, retries, waits and dead letters tempt a key's later job to go first."""
     [job] = rng.choices((plain, failing, snoozing, doomed), (6, 2, 1, 1))
     key, priority = f"key-{rng.randrange(8)}", rng.choice((0, 1))
+    if rng.random() < 0.03:
+        return durable.lasting.using(queue="ordered", key=key, priority=priority).call(0)
     return job.using(queue="ordered", key=key, priority=priority).call()
 
 
@@ -77,6 +83,8 @@ WORKLOADS = [
     Workload(2, lambda _: plain.using(queue="rated").call()),
     Workload(2, lambda rng: slow.using(queue="keyed", key=f"key-{rng.randrange(3)}").call(0.03)),
     Workload(2, ordered, note_order),
+    Workload(3, durable.anywhere, durable.follow),
+    Workload(1, lambda rng: durable.interrupted.call(durable.pause(rng)), interrupt),
     Workload(0.25, graphs.step, graphs.chain),
     Workload(0.25, graphs.step, graphs.fan_in),
 ]

@@ -126,6 +126,7 @@ MOVES = {
     "released": "scheduled",
     "claimed": "leased",
     "failed": "scheduled",
+    "suspended": "scheduled",
     "succeeded": "succeeded",
     "aborted": "dead_lettered",
     "requeued": "scheduled",
@@ -180,6 +181,28 @@ def struck_twice(name="plain", beside=(), faults=("kill 99 100", "kill 199 200")
     }
 
 
+def journaled(**changes):
+    """A durable job whose first attempt was lost, and whose second receive timed out."""
+    return {
+        "jobs": ["a durable q k succeeded 3"],
+        "functions": ["a first 1", "a first 2"],
+        "entries": [
+            "a first 0 record done 2 2/7",
+            "a signaller 0 spawn done 2 -",
+            "a go 0 receive done 2 x",
+            "a go 1 receive failed 3 -",
+        ],
+        "answers": ["a first 0 2/7", "a go 0 x", "a go 1 -"],
+        "subjobs": ["s a signaller"],
+        "sends": ["a go x", "a go y"],
+        "signals": ["a go x 1", "a go y 0"],
+        "items": OUTPUT,
+        "readings": [f"a r {item[2:]}" for item in OUTPUT] + ["a killed 1 1 0"],
+        "readers": ["a r"],
+    } | changes
+
+
+OUTPUT = ["a 1 1 0", "a 2 2 0", "a 3 2 1", "a 4 3 0", "a 5 4 0", "a 6 5 0"]
 BOTH = "p succeeded, q succeeded"
 # For each invariant, evidence at the edge of what it allows, and then evidence just past it.
 EDGES = {
@@ -200,7 +223,11 @@ EDGES = {
         story("keyed", f"{starts(PER_KEY)}, {starts(PER_KEY, 'b')}, b0 succeeded, ax claimed"),
     ),
     "the_rate": (
-        story("rated", f"{starts(BURST, when=9)}, b claimed {9 + 1 / RATE}"),
+        story(
+            "rated",
+            f"{starts(BURST, when=9)}, a0 suspended 9, a0 claimed 9, b claimed {9 + 1 / RATE}",
+        ),
+        story("rated", f"{starts(BURST, when=9)}, a0 failed 9, a0 claimed 9"),
         story("rated", f"{starts(BURST, when=9)}, b claimed {9 + 0.9 / RATE}"),
         story("rated", f"b claimed 1, {starts(BURST + 1, when=9)}"),
         story("rated", f"{starts(BURST - 1, when=9)}, b claimed 5, c claimed 9"),
@@ -249,6 +276,51 @@ EDGES = {
     "workflows_are": (
         story("graphs", "a awaits, b awaits", edges=["w a after p", "w b after a", "x c after p"]),
         story("graphs", "a awaits", edges=["w a after p", "w b after a"]),
+    ),
+    "no_wake_up": (
+        story("q", "a claimed, a suspended, a claimed, a succeeded"),
+        story("q", "a claimed, a suspended"),
+    ),
+    "no_entry_is_stale": (
+        journaled(functions=["a first 3"], setbacks=["50 a"]),
+        journaled(functions=["a first 3"], setbacks=["50 b"]),
+        journaled(entries=["a first 0 record done 1 1/7"]),
+        journaled(entries=["a first 0 record done 2 1/7"]),
+    ),
+    "handlers_are_given": (
+        journaled(),
+        journaled(answers=["a first 0 1/6"]),
+        journaled(answers=["a go 0 -"]),
+        journaled(answers=["a last 0 3/9"]),
+    ),
+    "no_subjob_is_doubled": (
+        journaled(),
+        journaled(subjobs=["s a signaller", "t a signaller"]),
+        journaled(subjobs=["s a signaller", "t a parts"]),
+        journaled(subjobs=[]),
+    ),
+    "each_signal": (
+        journaled(),
+        journaled(signals=["a go x 1", "a go y 1"]),
+        journaled(signals=["a go x 0", "a go y 0"]),
+        journaled(signals=["a go y 0", "a go x 1"]),
+        journaled(signals=["a go x 1", "a go y 0", "a go y 0"]),
+        journaled(signals=["a go x 1"]),
+        journaled(entries=["a go 0 receive done 2 x", "a go 1 receive done 2 x"]),
+        journaled(entries=["a go 0 receive done 2 x", "a go 1 receive failed 2 y"]),
+    ),
+    "output_has_no_gaps": (
+        journaled(),
+        journaled(items=OUTPUT[:2] + OUTPUT[3:]),
+        journaled(items=[*OUTPUT[:2], "a 3 2 0", *OUTPUT[3:]]),
+        journaled(items=[*OUTPUT[:2], "a 3 4 1", "a 4 5 0"]),
+        journaled(items=OUTPUT[:-1]),
+    ),
+    "readers_see": (
+        journaled(),
+        journaled(readers=["a killed"]),
+        journaled(readers=[], readings=["a r 2 2 0"]),
+        journaled(readers=[], readings=["a r 1 1 0", "a r 1 1 0"]),
     ),
 }
 

@@ -3,7 +3,17 @@
 from collections.abc import Callable, Iterator
 
 from torture.evidence import Evidence
-from torture.invariants import dependencies, feed, fences, flow, jobs, poison, rewinds, schedules
+from torture.invariants import (
+    dependencies,
+    durable,
+    feed,
+    fences,
+    flow,
+    jobs,
+    poison,
+    rewinds,
+    schedules,
+)
 
 INVARIANTS: list[Callable[[Evidence], Iterator[str]]] = [
     jobs.nothing_crashed_or_stuck,
@@ -32,4 +42,11 @@ INVARIANTS: list[Callable[[Evidence], Iterator[str]]] = [
     dependencies.no_child_moves_before_its_parents,
     dependencies.each_child_is_resolved_once,
     dependencies.workflows_are_stored_whole,
+    durable.no_wake_up_is_lost,
+    durable.no_entry_is_stale_or_made_again,
+    durable.handlers_are_given_what_is_recorded,
+    durable.no_subjob_is_doubled_or_missing,
+    durable.each_signal_is_kept_or_received_once_in_order,
+    durable.output_has_no_gaps,
+    durable.readers_see_the_output_whole,
 ]

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from torture.evidence import Evidence, Step
 
-_REPORTED = ("succeeded", "failed", "snoozed", "aborted")
+_REPORTED = ("succeeded", "failed", "snoozed", "suspended", "aborted")
 _NOT_OUTCOMES = ("claimed", "cancelled", "requeued")
 
 

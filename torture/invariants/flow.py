@@ -35,8 +35,13 @@ def _crowding(run: Evidence, queue: str, limit: int, *, by_key: bool) -> Iterato
 def the_rate_holds(run: Evidence) -> Iterator[str]:
     """No stretch of time has more starts than the burst, plus the rate times its length."""
     tokens, latest = float(BURST), 0.0
+    suspended = set()
     for move in run.moves:
-        if move.queue == "rated" and move.state == "leased":
+        if move.reason == "suspended":
+            suspended.add(move.job)
+        elif move.job in suspended:
+            suspended.remove(move.job)  # The claim that resumes a job is no start.
+        elif move.queue == "rated" and move.state == "leased":
             # A clock that is set back earns nothing until it has caught up.
             tokens = min(BURST, tokens + max(0, move.when - latest) * RATE) - 1
             latest = max(latest, move.when)

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from itertools import takewhile
 
+from torture.declared import INTERRUPTED
 from torture.evidence import Evidence, Step
 
 
@@ -21,15 +22,15 @@ def no_acknowledged_job_is_lost(run: Evidence) -> Iterator[str]:
 
 def no_job_is_doubled(run: Evidence) -> Iterator[str]:
     sent = sum(int(size) for event, size in run.read("batches") if event == "sent")
-    stored = len(run.jobs) - sum(1 for _ in run.read("ticks"))
+    stored = len(run.jobs) - sum(1 for _ in run.read("ticks")) - len(run.owners)
     lost = sum(job not in run.jobs for (job,) in run.read("acknowledged"))
     if stored > sent - lost:
-        yield f"the store has {stored} jobs that no schedule made, of {sent} sent and {lost} lost"
+        yield f"the store has {stored} jobs from clients, of {sent} sent and {lost} lost"
 
 
 def every_job_ends_as_it_should(run: Evidence) -> Iterator[str]:
     for job, stored in run.jobs.items():
-        if stored.state == "succeeded" or stored.state == stored.name == "cancelled":
+        if stored.state == "succeeded" or (stored.state == "cancelled" and _is_a_target(run, job)):
             continue
         life = run.lives.get(job)
         ending = (stored.state, life[-1].reason if life else None)
@@ -40,6 +41,12 @@ def every_job_ends_as_it_should(run: Evidence) -> Iterator[str]:
         # The invariants in `poison` judge these.
         if ending != ("dead_lettered", "expired"):
             yield f"{job}, a {stored.name} job, is {stored.state}"
+
+
+def _is_a_target(run: Evidence, job: str) -> bool:
+    """Whether the enqueuers cancel it, or the job that gathers it."""
+    owner, entry = run.owners.get(job, ("", ""))
+    return run.jobs[owner if entry == "parts" else job].name in ("cancelled", INTERRUPTED)
 
 
 def cancels_hold(run: Evidence) -> Iterator[str]:
@@ -62,6 +69,8 @@ def each_requeue_is_done_once(run: Evidence) -> Iterator[str]:
     for job in done.keys() | {job for job, _ in requests}:
         undone = sum(_is_requeue(step) for _, step in run.undone.get(job, ()))
         sent, changed = requests[job, "sent"], requests[job, "changed"]
+        if job in run.owners:
+            sent = done[run.owners[job][0]]  # A subjob comes back with its owner.
         if not changed - undone <= done[job] <= sent:
             yield f"{job} was requeued {done[job]} times: {sent} were sent, {changed} acknowledged"
 
