@@ -11,6 +11,10 @@ become greenlets that take turns. A run has three parts:
 2. Calm. The faults stop, except those of hints. Every job must end and every observer catch up.
 3. Probe. New jobs must fill every slot of every worker, which shows that no slot has leaked.
 
+In two runs of five, about half of the jobs are durable. Each follows a plan of journal calls, and
+emits as it goes. The application reads that output, and sends signals, some just as a job suspends
+or a receive times out.
+
 A checker sees each commit, each message at the broker, and what handlers are given. An exception
 that escapes a broker or a worker fails the run too.
 

@@ -14,9 +14,21 @@ from unittest.mock import patch
 
 from msgspec.structs import replace
 
+from wakeline.worker.journal.output import Output
+from wakeline.worker.journal.state import Journal
 from wakeline.worker.running.dispatch import Dispatcher
 from wakeline.worker.session.ledger import Ledger
-from wakeline_broker.contract import Change, ClockMark, LeaseStatus, Reason, State
+from wakeline_broker.contract import (
+    Change,
+    ClockMark,
+    EntryAnswer,
+    EntryState,
+    Fence,
+    LeaseStatus,
+    Origin,
+    Reason,
+    State,
+)
 from wakeline_broker.core import dates, flow, isolation, machine, worker_turns
 from wakeline_broker.core.limits import INT63
 from wakeline_broker.core.queue_picker import QueuePicker
@@ -35,7 +47,10 @@ from wakeline_broker.shell.writing.line import RequestLine, Stage
 from wakeline_broker.shell.writing.resends import Resends
 from wakeline_stores.sql.admin import audit_log, schedule_jobs
 from wakeline_stores.sql.jobs import deletion, moves
+from wakeline_stores.sql.journals import appending, waking
+from wakeline_stores.sql.journals import moves as journal_moves
 from wakeline_stores.sql.store import SqlStore
+from wakeline_stores.sqlite.statements import entries
 
 Wrapper = Callable[..., Any]
 DEFECTS: dict[str, Callable[[], AbstractContextManager[object]]] = {}
@@ -347,3 +362,82 @@ def turn_kept_by_a_refused_request(real: Any, line: RequestLine, place: Any) -> 
     if place.stage is Stage.EXPECTED:
         line.bytes[Stage.SERVED] += place.size
     real(line, place)
+
+
+@_defect(waking, "wake")
+async def wake_up_lost_by_a_suspended_job(real: Any, *args: Any) -> Any:
+    return []
+
+
+@_defect(journal_moves, "settle")
+async def wake_up_lost_to_a_racing_suspension(real: Any, *args: Any) -> Any:
+    now = args[-1]
+    return [
+        replace(change, after=replace(change.after, due_at=None))
+        if change.suspension and change.after.due_at == now
+        else change
+        for change in await real(*args)
+    ]
+
+
+@_defect(SqlStore, "create_subjobs")
+async def subjobs_doubled_by_a_resent_call(
+    real: Any, store: SqlStore, calls: Any, limits: Any, now: float
+) -> Any:
+    answers = await real(store, calls, limits, now)
+    for call, answer in zip(calls, answers, strict=True):
+        if isinstance(answer, EntryAnswer) and answer.entry.started_at != call.entry.started_at:
+            for owner in await store.load(seqs=[call.fence.seq]):
+                origin = Origin(owner_id=owner.id, owner_entry=call.entry.name)
+                again = [
+                    replace(job, id=str(uuid.uuid5(uuid.NAMESPACE_OID, job.id)), origin=origin)
+                    for job in call.jobs or ()
+                ]
+                await store.enqueue(again, now)
+    return answers
+
+
+@_defect(SqlStore, "write_entries")
+async def no_fence_on_entries(real: Any, store: SqlStore, calls: Any, *rest: Any) -> Any:
+    jobs = await store.load(seqs=[call.fence.seq for call in calls])
+    held = {job.seq: Fence(job.seq, job.attempt, job.worker_id, job.stamp) for job in jobs}
+    unfenced = [replace(call, fence=held.get(call.fence.seq, call.fence)) for call in calls]
+    return await real(store, unfenced, *rest)
+
+
+@_defect(entries, "_receive")
+async def signal_both_received_and_timed_out(real: Any, *args: Any) -> Any:
+    (entry, offer), now = await real(*args), args[-1]
+    if entry.state is EntryState.DONE and entry.until is not None and entry.until <= now:
+        return replace(entry, state=EntryState.FAILED, value=None), None
+    return entry, offer
+
+
+@_defect(appending.HeldJournal, "refill")
+def entry_refills_no_budget(real: Any, journal: Any) -> None:
+    return None
+
+
+@_defect(Journal, "_on_page")
+def recorded_function_run_again(real: Any, journal: Journal, answer: Any) -> None:
+    del answer.journal.entries[:1]
+    real(journal, answer)
+
+
+@_defect(Output, "add")
+def item_dropped_while_another_is_sent(
+    real: Any, output: Output, *args: Any, **kwargs: Any
+) -> None:
+    if output.is_flushed:
+        real(output, *args, **kwargs)
+
+
+@_defect(Output, "leave_out")
+def output_repeated_after_a_suspension(real: Any, output: Output, _: int) -> None:
+    real(output, 0)
+
+
+@_defect(Journal, "close")
+def outcome_reported_before_the_output(real: Any, journal: Journal, **kwargs: Any) -> Any:
+    journal.output.drop()
+    return real(journal, **kwargs)

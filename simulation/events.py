@@ -6,6 +6,8 @@ from typing import NamedTuple
 from google.protobuf.message import Message
 
 import wakeline
+from simulation.system.journals import Journal
+from wakeline.v1.journal_pb2 import StreamOutputResponse
 from wakeline_broker.contract import Job, Observer, Queue, Reason, Schedule, Transition
 
 
@@ -31,6 +33,12 @@ class Commit:
     trimmed_to: int = 0
     numbered: dict[int, Transition] = field(default_factory=dict)
     """By the positions that this commit gave."""
+    journals: list[tuple[int, Journal, Journal]] = field(default_factory=list)
+    """A job's seq, and its journal before and after."""
+
+    def reason_of(self, seq: int) -> Reason | None:
+        told = (each for _, job, each in self.moves if job and job.seq == seq)
+        return next((transition.reason for transition in told if transition), None)
 
 
 class Snapshot:
@@ -101,6 +109,8 @@ class Finished:
     worker: str
     token: str
     reason: Reason
+    waited: float = 0
+    """At most how long it spent in waits, which are outside its timeout."""
 
 
 @dataclass
@@ -114,6 +124,41 @@ class Saved:
 
     token: str
     checkpoint: object
+
+
+@dataclass
+class Ran:
+    """A recorded function has started."""
+
+    token: str
+    name: str
+
+
+@dataclass
+class Given:
+    """A journal call has returned, or raised a recorded failure."""
+
+    token: str
+    name: str
+    number: int
+    state: str
+    value: object
+
+
+@dataclass
+class Emitted:
+    token: str
+    number: int
+
+
+@dataclass
+class Read:
+    """A reader of a job's output has a response."""
+
+    seq: int
+    after: int
+    response: StreamOutputResponse
+    began: float
 
 
 @dataclass

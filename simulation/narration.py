@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from simulation.events import Commit, Delivered, Move, Said, Started
 from simulation.rewinds import WAYS
+from simulation.system.journals import Journal
 from simulation.world import World
 from wakeline.v1 import job_pb2, observer_pb2, worker_pb2
 from wakeline_broker.contract import Reason, State
@@ -33,6 +34,16 @@ SITUATIONS = (
     "observer told of a rewind",
     "run ended, as the store and the clock both went back",
     "run ended, as two claims of one instant had a rewind between them",
+    *(f"{kind} done" for kind in ("record", "receive", "gather", "spawn")),
+    "record failed",
+    "receive failed",
+    "signal set aside",
+    "suspended with its wake-up already there",
+    "budget refilled by an entry",
+    "journal started over",
+    "subjob refused behind its owner",
+    "subjob follows its owner",
+    "output restarted",
     "job deleted or purged",
     "cursor taken over",
     "delivery dead-lettered",
@@ -72,6 +83,16 @@ def listener(world: World) -> Callable[[object], None]:
 def _narrate(world: World, commit: Commit) -> None:
     for move in commit.moves:
         world.note(f"{commit.broker} commits {_describe(world, move)}")
+    for seq, old, new in commit.journals:
+        _narrate_journal(world, f"{commit.broker} commits for job {seq}:", old, new)
+        requeued = commit.reason_of(seq) is Reason.REQUEUED
+        world.reached["journal started over"] += requeued and len(old.entries) > 1 > len(
+            new.entries
+        )
+    world.reached["subjob follows its owner"] += not commit.audits and any(
+        job and job.origin and job.origin.owner_id and told and told.reason is Reason.REQUEUED
+        for _, job, told in commit.moves
+    )
     if positions := list(commit.numbered):
         world.note(f"{commit.broker} gives positions {positions[0]} to {positions[-1]}")
     for _, queue in commit.queues:
@@ -87,6 +108,16 @@ def _narrate(world: World, commit: Commit) -> None:
     world.reached["delivery dead-lettered"] += len(commit.dead_deliveries)
 
 
+def _narrate_journal(world: World, heading: str, before: Journal, after: Journal) -> None:
+    old = (*before.entries, *before.signals, *before.subjobs, *before.items)
+    for each in (*after.entries, *after.signals, *after.subjobs, *after.items):
+        if each not in old:
+            world.note(f"{heading} {each}")
+    world.reached.update(f"{entry.kind} {entry.state}" for entry in after.entries)
+    world.reached["signal set aside"] += any(signal.set_aside for signal in after.signals)
+    world.reached["output restarted"] += any(item.restarted for item in after.items)
+
+
 def _describe(world: World, move: Move) -> str:
     before, after, transition = move
     reached = world.reached
@@ -96,6 +127,7 @@ def _describe(world: World, move: Move) -> str:
         return f"job {before.seq}: deleted"
     overdue = bool(before and before.expires_at and before.expires_at < world.now())
     if transition is None:
+        reached["budget refilled by an entry"] += bool(before and before.failures > after.failures)
         reached["lease renewed after its expiry time"] += overdue and after.state is State.LEASED
         return f"job {after.seq}.{after.attempt}: still {after.state}"
     name = transition_name(before.state if before else None, transition.reason, after.state)
@@ -103,6 +135,8 @@ def _describe(world: World, move: Move) -> str:
     if after.state is State.SUCCEEDED:
         reached["success recorded after the lease's expiry time"] += overdue
         reached["suspect succeeded"] += bool(before and before.suspicion)
+    if transition.reason is Reason.SUSPENDED and after.due_at is not None:
+        reached["suspended with its wake-up already there"] += after.due_at <= transition.time
     if transition.reason is Reason.TIMED_OUT and before:
         reached["timeout enforced by the broker"] += before.receipt == after.receipt
     more = after.worker_id if before else f"{after.name} {after.queue}/{after.key} {after.id[:8]}"

@@ -41,6 +41,9 @@ class Operator:
                 job = jobs.get(int(outcome.token.split(".")[0]))
                 if job and world.strikes("cancel as an outcome arrives"):
                     world.watch(self._do("CancelJob", id=job.id))
+            case Commit(journals=[(seq, _, _), *_]) if seq in jobs and not event.audits:
+                if world.strikes("cancel and requeue of a durable job"):
+                    world.watch(self._start_afresh(jobs[seq].id))
             case Commit(moves=[Move(after=Job(id=job_id, state=state)), *_]) if state in TERMINAL:
                 if world.strikes("action as a job ends"):
                     for method in self._rng.choices(_BULK, k=2):

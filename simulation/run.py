@@ -19,6 +19,7 @@ from simulation.checkers.progress import Progress
 from simulation.deployment import QUEUES, Deployment
 from simulation.events import Ending
 from simulation.operators import Operator
+from simulation.signallers import Signaller
 from simulation.squeezes import squeeze
 from simulation.system import workers
 from simulation.system.database import Database
@@ -74,12 +75,14 @@ async def _play(world: World, database: Database) -> None:
     deployment = Deployment(world, database)
     workload = Workload(world, deployment.client("application"))
     operator = Operator(world, deployment.client("operator"), workload, mirror)
+    signaller = Signaller(world, deployment.client("signaller"), mirror, workload.new_id)
     known = Knowledge(world, mirror, deployment.retention)
     world.listeners.append(narration.listener(world))
     world.listeners.append(checkers.listener(known))
     clocks = Clocks(known)
     world.watch(clocks.watch())
     world.listeners += [clocks.see, deployment.ambush, operator.ambush]
+    world.listeners += [signaller.ambush] * world.has_durables
     for broker in deployment.brokers:
         world.watch(broker.run())
     for worker in deployment.workers:
@@ -103,9 +106,13 @@ async def _play(world: World, database: Database) -> None:
     world.calm()
     world.note("the faults stop")
 
+    async def wind_down() -> None:
+        await operator.wind_down()
+        await signaller.wind_down()
+
     progress = Progress(known, deployment)
     await progress.calls_are_answered(under_way)
-    await progress.everything_ends(operator.wind_down)
+    await progress.everything_ends(wind_down)
     world.tell(Ending())
     await operator.lift_limits("b")
     await progress.every_slot_fills(workload.probe)

@@ -5,7 +5,10 @@ import json
 import uuid
 from typing import Any
 
+import msgspec
+
 from simulation.deployment import QUEUES
+from simulation.system import plans
 from simulation.system.clients import Client
 from simulation.system.handlers import CRASHES
 from simulation.world import LEASE, World
@@ -136,6 +139,8 @@ class Workload:
             job.payload = UNDECODABLE
         elif odd < 0.04:
             job.payload, job.timeout_seconds = b'{"kind": "stubborn"}', 1
+        elif self._world.has_durables and odd < 0.5:
+            job.payload = msgspec.json.encode({"plan": plans.draw(rng, job.queue, job.key)})
         return job
 
     def _often(self, feature: str) -> bool:

@@ -45,6 +45,9 @@ _CHANCES = {
     "cancel as an outcome arrives": 0.2,
     "action as a job ends": 0.25,
     "requeue as a lease expires": 0.8,
+    "cancel and requeue of a durable job": 0.2,
+    "signal as a job suspends": 0.8,
+    "signal as a receive times out": 0.8,
 }
 FAULTS = tuple(_CHANCES)
 
@@ -68,6 +71,8 @@ class World:
         """The time of each broker that has started."""
         self.has_crashers = rng.random() < 0.12
         """Whether some jobs kill their workers."""
+        self.has_durables = rng.random() < 0.4
+        """Whether some jobs keep journals."""
         self.is_calm = False
         self.jumped_at = 0.0
         self._jumps = 0.0

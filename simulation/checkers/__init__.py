@@ -7,6 +7,7 @@ from simulation.checkers.base import Checker, Knowledge, Violation
 from simulation.checkers.budgets import Budgets
 from simulation.checkers.dependencies import Dependencies
 from simulation.checkers.enqueues import Enqueues
+from simulation.checkers.entries import Entries
 from simulation.checkers.fences import Fences
 from simulation.checkers.flow import Flow
 from simulation.checkers.handlers import Handlers
@@ -15,19 +16,28 @@ from simulation.checkers.isolation import Isolation
 from simulation.checkers.leases import Leases
 from simulation.checkers.lives import Lives
 from simulation.checkers.observers import Observers
+from simulation.checkers.output import Output
 from simulation.checkers.precedence import Precedence
 from simulation.checkers.resends import Resends
 from simulation.checkers.revivals import Revivals
 from simulation.checkers.rewinds import Rewinds
 from simulation.checkers.schedules import Schedules
 from simulation.checkers.settings import Settings
+from simulation.checkers.signals import Signals
+from simulation.checkers.subjobs import Subjobs
 from simulation.checkers.turns import Turns
+from simulation.checkers.wakeups import Wakeups
 from simulation.events import Heard, Rewound, Said
 
 _SAFETY: tuple[type[Checker], ...] = (
     Rewinds,
     Enqueues,
     Fences,
+    Signals,
+    Entries,
+    Wakeups,
+    Subjobs,
+    Output,
     Heartbeats,
     Leases,
     Handlers,

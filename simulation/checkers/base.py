@@ -29,6 +29,10 @@ def token_of(job: Job) -> str:
     return f"{job.seq}.{job.attempt}.{job.stamp}"
 
 
+def seq_of(token: str) -> int:
+    return int(token.partition(".")[0])
+
+
 def host_of(worker_id: str) -> str:
     return worker_id.partition(".")[0]
 
@@ -56,7 +60,7 @@ class Knowledge(Rewindable):
         """What the application asked for, by the job's id."""
         self.asked_at: dict[str, float] = {}
         self.linked: set[str] = set()
-        """The jobs that may be kept for others' sake: steps, parents and parents' stand-ins."""
+        """The jobs that may be kept for others' sake: steps, parents, stand-ins and subjobs."""
         self.hellos: dict[str, Hello] = {}
         self.startable = Startable(mirror)
         self.suspicions = Suspicions()
@@ -71,6 +75,8 @@ class Knowledge(Rewindable):
             case Commit():
                 self.startable.update(event, self.world.now())
                 self.suspicions.update(event, self.mirror.jobs)
+                for _, _, journal in event.journals:
+                    self.linked.update(each.id for each in journal.subjobs if each.seq)
             case Heard(_, ClaimRequest(hello=hello)) if hello.worker_id:
                 self.hellos[hello.worker_id] = hello
             case Asked(EnqueueRequest(jobs=jobs) | EnqueueWorkflowRequest(steps=jobs)):

@@ -3,14 +3,16 @@
 from simulation.checkers.base import Checker, require
 from simulation.events import Commit
 from simulation.system.handlers import RETRY, SNOOZE
+from simulation.system.journals import Journal
 from wakeline.v1.types_pb2 import RetryPolicy
 from wakeline_broker.contract import Job, Reason, State
 
 _SPENDING = (Reason.FAILED, Reason.TIMED_OUT)
-_BREAKS_A_ROW = (*_SPENDING, Reason.SNOOZED, Reason.REQUEUED)
+_BREAKS_A_ROW = (*_SPENDING, Reason.SNOOZED, Reason.SUSPENDED, Reason.REQUEUED)
 # Where an attempt that spends nothing leaves its job.
 _LEADS_TO = {
     Reason.SNOOZED: State.SCHEDULED,
+    Reason.SUSPENDED: State.SCHEDULED,
     Reason.HANDED_BACK: State.SCHEDULED,
     Reason.ABORTED: State.DEAD_LETTERED,
     Reason.OUTPUT_TOO_LARGE: State.DEAD_LETTERED,
@@ -20,10 +22,18 @@ _LEADS_TO = {
 
 class Budgets(Checker):
     def see(self, event: object) -> None:
-        for before, after, transition in event.moves if isinstance(event, Commit) else ():
+        if not isinstance(event, Commit):
+            return
+        refilled = {seq for seq, before, after in event.journals if _succeeded(before, after)}
+        for job in (self._mirror.jobs[seq] for seq in sorted(refilled)):
+            require(not (job.failures or job.expiries), f"job {job.seq} has not been refilled")
+        for before, after, transition in event.moves:
+            if before and after and not transition and after.seq not in refilled:
+                same = (before.failures, before.expiries) == (after.failures, after.expiries)
+                require(same, f"the budgets of job {after.seq} changed for no reason")
             if before and after and transition:
                 self._spent(before, after, transition.reason)
-                if after.state is State.SCHEDULED:
+                if after.state is State.SCHEDULED and transition.reason is not Reason.SUSPENDED:
                     self._waits(before, after, transition.reason, transition.time)
 
     def _spent(self, before: Job, after: Job, reason: Reason) -> None:
@@ -62,3 +72,14 @@ class Budgets(Checker):
         """That of the enqueue, or else of the declaration."""
         asked = self._known.asked.get(job.id)
         return asked.retry if asked and asked.HasField("retry") else RETRY.to_proto()
+
+
+def _succeeded(before: Journal, after: Journal) -> bool:
+    """Whether it has a new successful entry. A sleep or a gather counts as it begins."""
+    old = {entry.position for entry in before.entries}
+    return any(
+        entry.position not in old
+        if entry.kind in ("sleep", "gather")
+        else entry.state == "done" and entry not in before.entries
+        for entry in after.entries
+    )

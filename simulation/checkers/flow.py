@@ -14,7 +14,7 @@ class Flow(Checker):
     def __init__(self, known: Knowledge) -> None:
         super().__init__(known)
         self._starts: defaultdict[str, list[float]] = defaultdict(list)
-        self._places: dict[int, int] = {}
+        self._places: dict[int, tuple[int, int]] = {}
         self._next_place = itertools.count()
 
     def see(self, event: object) -> None:
@@ -33,7 +33,15 @@ class Flow(Checker):
             elif job and transition and transition.reason is Reason.REQUEUED:
                 requeued.append(job)
         for seq in sorted({job.seq for job in joined} | self._with_dependants(requeued)):
-            self._places[seq] = next(self._next_place)
+            self._places[seq] = -self._owners_in_key(seq), next(self._next_place)
+
+    def _owners_in_key(self, seq: int) -> int:
+        """A gathered subjob goes ahead of the jobs that wait for it."""
+        jobs = self._mirror.jobs
+        for owner, journal in self._mirror.journals.items():
+            if any(each.seq == seq for each in journal.subjobs):
+                return (jobs[owner].queue, jobs[owner].key) == (jobs[seq].queue, jobs[seq].key)
+        return 0
 
     def _with_dependants(self, jobs: list[Job]) -> set[int]:
         """A requeued job takes those that wait for it to the end of their keys."""
@@ -52,7 +60,7 @@ class Flow(Checker):
         require(len(running) <= (limits.concurrency or len(running)), f"{name} is over the limit")
         if job.key:
             self._keyed(job, [each for each in others if each.key == job.key], limits)
-        if limits.rate:
+        if limits.rate and not job.suspended:
             self._rated(job, limits.rate, now)
 
     def _keyed(self, job: Job, peers: list[Job], limits: Limits) -> None:

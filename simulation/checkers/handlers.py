@@ -3,7 +3,7 @@
 import math
 
 from simulation.checkers.base import Checker, Knowledge, host_of, require, token_of
-from simulation.events import Commit, Finished, Heard, Rewound, Started, ToldToStop
+from simulation.events import Commit, Emitted, Finished, Heard, Rewound, Started, ToldToStop
 from simulation.workload import UNDECODABLE
 from simulation.world import LEASE
 from wakeline.v1.worker_pb2 import OutcomeKind, ReportRequest
@@ -29,6 +29,7 @@ class Handlers(Checker):
         self._cancelled: set[str] = set()
         self._undecodable: set[str] = set()
         self._finished: dict[str, Reason] = {}
+        self._emitters: set[str] = set()
         self._stopping: set[str] = set()
         self._failed_at_a_stop: set[str] = set()
 
@@ -41,11 +42,13 @@ class Handlers(Checker):
                 self._started_at[token] = now
             case ToldToStop(worker):
                 self._stopping.add(worker)
-            case Finished(worker, token, reason):
+            case Emitted(token):
+                self._emitters.add(token)
+            case Finished(worker, token, reason, waited):
                 if reason is Reason.FAILED and worker in self._stopping:
                     self._failed_at_a_stop.add(token)
                 self._finished[token] = reason
-                self._ran_until(now, worker, token)
+                self._ran_until(now, worker, token, waited)
             case Heard(_, ReportRequest(outcomes=outcomes)):
                 for outcome in outcomes:
                     token, said = outcome.token, reason_of(outcome.kind)
@@ -78,7 +81,10 @@ class Handlers(Checker):
     def _is_true(self, token: str, said: Reason) -> bool:
         if token in self._failed_at_a_stop and said is Reason.HANDED_BACK:
             return True
-        if token in self._finished:
+        # One that is stopped before its output is stored must run again, however it finished.
+        if token in self._finished and (
+            said is self._finished[token] or token not in self._emitters
+        ):
             return said is self._finished[token]
         match said:
             case Reason.CANCELLED:
@@ -91,10 +97,11 @@ class Handlers(Checker):
                 return token in self._undecodable
         return said is Reason.HANDED_BACK
 
-    def _ran_until(self, now: float, worker: str, token: str) -> None:
+    def _ran_until(self, now: float, worker: str, token: str, waited: float) -> None:
         started_at = self._started_at[token]
         timeout = self._timeouts.get(token)
-        require(not timeout or now <= started_at + timeout + _SLACK, f"{token} outran its timeout")
+        in_time = not timeout or now - waited <= started_at + timeout + _SLACK
+        require(in_time, f"{token} outran its timeout")
         quiet_since = self._world.quiet_since(host_of(worker)) + _SLACK
         since = max(self._unwanted_at.get(token, now), quiet_since, started_at)
         require(now <= since + LEASE / 3 + _SLACK, f"the handler of {token} was not told to stop")

@@ -18,7 +18,7 @@ class Heartbeats(Checker):
 
     def see(self, event: object) -> None:
         match event:
-            case Heard(call, pb.HeartbeatRequest() as request):
+            case Heard(call, pb.HeartbeatRequest(beats=[_, *_]) as request):
                 self._asked[call].append((request, self._held(request)))
             case Rewound():
                 self._spanning = {call: len(asked) for call, asked in self._asked.items()}

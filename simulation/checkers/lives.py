@@ -46,6 +46,8 @@ class Lives(Checker):
 
 
 def _by_operator(before: Job, after: Job, transition: Transition | None) -> bool:
+    if after.origin and after.origin.owner_id:
+        return False  # It may follow its owner, as the checker of subjobs holds.
     if transition is None:
         return after.cancel_requested != before.cancel_requested
     if transition.reason is Reason.REQUEUED and is_stranded_step(before):

@@ -16,7 +16,7 @@ class Startable:
         """By seq, the time from which nothing has held the job back. It may be yet to come."""
 
     def update(self, commit: Commit, now: float) -> None:
-        if commit.transitions or commit.queues:
+        if commit.transitions or commit.queues or commit.journals:
             self._work_out({queue.name for _, queue in commit.queues}, now)
 
     def start_afresh(self, now: float) -> None:
@@ -30,7 +30,7 @@ class Startable:
         lines = Counter((job.queue, job.key) for job in jobs)
         before, self.since = self.since, {}
         for job in jobs:
-            if job.state is not State.SCHEDULED:
+            if job.state is not State.SCHEDULED or job.due_at is None:
                 continue
             queue = self._mirror.queues.get(job.queue) or Queue(job.queue)
             limits, key = queue.limits, (job.queue, job.key)
@@ -39,4 +39,4 @@ class Startable:
             in_line = job.key and limits.ordered and lines[key] > 1
             if not (limits.rate or full or key_full or in_line):
                 free_at = now if job.queue in changed else before.get(job.seq, now)
-                self.since[job.seq] = max(free_at, job.due_at or 0, queue.paused_until)
+                self.since[job.seq] = max(free_at, job.due_at, queue.paused_until)

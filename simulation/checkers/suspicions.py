@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from simulation.events import Commit
 from wakeline_broker.contract import TERMINAL, Job, Reason, State
 
-_CLEARS = (Reason.FAILED, Reason.TIMED_OUT, Reason.SNOOZED)
+_CLEARS = (Reason.FAILED, Reason.TIMED_OUT, Reason.SNOOZED, Reason.SUSPENDED)
 Held = tuple[int, int]
 """A lease, as its job's seq and attempt."""
 
@@ -45,6 +45,8 @@ class Suspicions:
 
     def update(self, commit: Commit, jobs: dict[int, Job]) -> None:
         for before, after, transition in commit.moves:
+            if before and after and after.expiries < before.expiries and not transition:
+                self.records.pop(after.seq, None)  # A new entry has cleared it.
             if not (before and after and transition):
                 continue
             if transition.reason is Reason.CLAIMED:

@@ -64,6 +64,7 @@ class Turns(Checker):
             for other in self._mirror.jobs.values()
             if (other.state, other.queue, other.name) == (State.SCHEDULED, job.queue, job.name)
             and not is_suspect(other)
-            and (other.due_at or 0) <= now - 0.05 * bool(other.key)
+            and other.due_at is not None
+            and other.due_at <= now - 0.05 * bool(other.key)
             and (keys_count or not (other.key or (job.key and other.priority == job.priority)))
         ]

@@ -1,7 +1,7 @@
 """Makes unary calls as the SDK's client does: on another broker, until one answers."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
 from typing import Any
 
 import grpc
@@ -45,6 +45,22 @@ class Client:
                 if status.code is not grpc.StatusCode.UNAVAILABLE:
                     raise
             await asyncio.sleep(world.rng.uniform(0.1, 1))
+
+    async def stream(
+        self, method: str, fields: Callable[[], dict[str, object]]
+    ) -> AsyncIterator[Any]:
+        """Responses until the call ends. A lost call is made again, with new fields."""
+        while True:
+            call = self._send(method, GetMessageClass(METHODS[method].input_type)(**fields()), "")
+            try:
+                while True:
+                    yield await call.receive()
+            except Ended as status:
+                if status.code in (grpc.StatusCode.OK, *_TOO_LATE):
+                    return
+                if status.code is not grpc.StatusCode.UNAVAILABLE:
+                    raise
+            await asyncio.sleep(self._world.rng.uniform(0.1, 1))
 
     def _send(self, method: str, request: Message, request_id: str) -> Call:
         call = Call(self._world, self, self._world.rng.choice(self._brokers), method, request_id)

@@ -1,15 +1,28 @@
 """The simulated application's jobs and observers. The seed decides how each attempt goes."""
 
 import asyncio
-from collections.abc import Coroutine
+from collections.abc import Coroutine, Sequence
 from contextlib import suppress
 from contextvars import ContextVar
 from typing import Any, Protocol
 
 from simulation.events import Delivered, Finished, Handled, Saved, Started
+from simulation.system import plans
 from simulation.world import LEASE, World
-from wakeline import Abort, App, Retry, Snooze, State, Transition, current_job
+from wakeline import (
+    Abort,
+    App,
+    Call,
+    Refused,
+    Retry,
+    Snooze,
+    State,
+    Suspended,
+    Transition,
+    current_job,
+)
 from wakeline.limits import MAX_PAYLOAD_BYTES
+from wakeline.worker.journal.errors import AttemptEnded
 from wakeline.worker.running.attempt import Attempt
 from wakeline_broker.contract import Reason
 
@@ -47,7 +60,7 @@ here: ContextVar[Process] = ContextVar("here")
 old, new, observing = App(), App(), App()
 
 
-async def work(kind: str = "") -> str:
+async def work(kind: str = "", plan: Sequence[plans.Planned] = ()) -> str:
     process, job = here.get(), current_job()
     if process.dead:
         return ""
@@ -56,12 +69,45 @@ async def work(kind: str = "") -> str:
     token, running = job.lease.token, process.running
     process.world.tell(Started(process.id, job.id, token, job.checkpoint, running, process.slots))
     try:
-        return await _attempt(process, job, kind)
+        waited = await _follow(process, job, plan) if plan else 0
+        return await _attempt(process, job, kind, waited)
     finally:
         process.running -= 1
 
 
-async def _attempt(process: Process, job: Attempt, kind: str) -> str:
+async def _follow(process: Process, job: Attempt, plan: Sequence[plans.Planned]) -> float:
+    """Returns how long that took."""
+    world, began = process.world, process.world.now()
+
+    def finish(reason: Reason) -> None:
+        world.tell(Finished(process.id, job.lease.token, reason, world.now() - began))
+
+    try:
+        await plans.Follower(world, job, _subjob).follow(plan)
+    except Suspended:
+        finish(Reason.SUSPENDED)
+        raise
+    except AttemptEnded as ended:
+        if isinstance(ended.__cause__, ValueError):
+            finish(Reason.FAILED)
+        raise
+    except plans.FAILURES:
+        finish(Reason.ABORTED)
+        raise
+    except Refused as refusal:
+        if refusal.field != "key" and not refusal.field.endswith(".key"):
+            world.fail(f"lease {job.lease.token} was refused: {refusal}")
+        world.reached["subjob refused behind its owner"] += 1
+        finish(Reason.ABORTED)
+        raise Abort("its subjob would wait behind it") from None
+    return world.now() - began
+
+
+def _subjob(part: plans.Part) -> Call[str]:
+    return _common.using(queue=part.queue, key=part.key).call(plan=part.plan)
+
+
+async def _attempt(process: Process, job: Attempt, kind: str, waited: float) -> str:
     rng = process.world.rng
     if kind in CRASHES:
         await asyncio.sleep(rng.uniform(*CRASHES[kind]))
@@ -91,7 +137,7 @@ async def _attempt(process: Process, job: Attempt, kind: str) -> str:
     longest = rng.choice((0, 0.01, 0.5, 2, 2, 1.2 * LEASE) if job.attempt == 1 else (0, 2, 5))
     await asyncio.sleep(rng.uniform(0, longest))
     [ending] = rng.choices(list(_ENDINGS), list(_ENDINGS.values()))
-    process.world.tell(Finished(process.id, job.lease.token, ending))
+    process.world.tell(Finished(process.id, job.lease.token, ending, waited))
     match ending:
         case Reason.FAILED:
             raise ValueError("it went wrong")
@@ -105,7 +151,7 @@ async def _attempt(process: Process, job: Attempt, kind: str) -> str:
 
 
 old.job("common", retry=RETRY)(work)
-new.job("common", retry=RETRY)(work)
+_common = new.job("common", retry=RETRY)(work)
 new.job("novel", retry=RETRY, timeout=TIMEOUTS["novel"])(work)
 
 

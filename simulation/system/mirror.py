@@ -8,6 +8,8 @@ from copy import copy
 from typing import Any, TypeVar
 
 from simulation.events import Commit, Move
+from simulation.system import journals
+from simulation.system.journals import Journal
 from wakeline_broker.contract import Job, Observer, Queue, Reason, Schedule, State, Transition
 from wakeline_stores.sql.history.feed import REWOUND
 from wakeline_stores.sqlite import MemoryStore
@@ -24,6 +26,11 @@ _TRIGGERS = [
         for table, key in (("queues", "name"), ("observers", "id"), ("schedules", "id"))
         for operation in ("INSERT", "UPDATE")
     ),
+    *(
+        (table, operation, f"'journal', {row}.{seq}")
+        for table, seq in journals.TABLES.items()
+        for operation, row in (("INSERT", "NEW"), ("UPDATE", "NEW"), ("DELETE", "OLD"))
+    ),
     ("details", "INSERT", "'checkpoint', NEW.seq, NEW.checkpoint"),
     ("details", "UPDATE OF checkpoint", "'checkpoint', NEW.seq, NEW.checkpoint"),
     ("feed", "INSERT", "'feed', NEW.state, NEW.reason, NEW.time, NEW.entries"),
@@ -34,7 +41,7 @@ _TRIGGERS = [
     ("dead_deliveries", "INSERT", "'dead', NEW.observer_id, NEW.position"),
 ]
 _STORED = (
-    *("jobs", "checkpoints", "queues", "observers", "schedules"),
+    *("jobs", "checkpoints", "journals", "queues", "observers", "schedules"),
     *("feed", "notices", "positions", "_shift"),
 )
 
@@ -57,6 +64,7 @@ class Mirror:
         self._connection = connection
         self.jobs: dict[int, Job] = {}
         self.checkpoints: dict[int, bytes] = {}
+        self.journals: dict[int, Journal] = {}
         self.queues: dict[str, Queue] = {}
         self.observers: dict[str, Observer] = {}
         self.schedules: dict[str, Schedule] = {}
@@ -88,6 +96,9 @@ class Mirror:
         self.jumped_since_rewind = False
         vars(self).update(snapshot)
 
+    def journal(self, seq: int) -> Journal:
+        return self.journals.get(seq, Journal())
+
     def edges(self, child: int) -> dict[int, bool]:
         """For each of the job's parents, whether it must succeed."""
         return dict(self._edges("parent, max(must_succeed)", child))
@@ -100,8 +111,10 @@ class Mirror:
         }
 
     def _edges(self, columns: str, child: int) -> sqlite3.Cursor:
-        query = f"SELECT {columns} FROM wl.edges WHERE child = ? GROUP BY parent"
-        return self._connection.execute(self.store.schema.render(query), [child])
+        return self._query(f"SELECT {columns} FROM wl.edges WHERE child = ? GROUP BY parent", child)
+
+    def _query(self, statement: str, *values: object) -> sqlite3.Cursor:
+        return self._connection.execute(self.store.schema.render(statement), values)
 
     def rolled_back(self) -> None:
         self._touched.clear()
@@ -122,8 +135,11 @@ class Mirror:
             self._shift, self.jumped_since_rewind = position - ordinal, True
         for (head,) in touched["head"]:
             commit.numbered |= self._number(head)
-        if seqs := sorted({seq for (seq,) in touched["job"]}):
+        if seqs := sorted({seq for (seq,) in touched["job"] + touched["journal"]}):
             commit.moves = self._move(seqs, commit.transitions)
+        for (seq,) in dict.fromkeys(touched["journal"]):
+            before, self.journals[seq] = self.journal(seq), journals.read(self._query, seq)
+            commit.journals.append((seq, before, self.journals[seq]))
         for seq, data in touched["checkpoint"]:
             if data != self.checkpoints.get(seq):
                 self.checkpoints[seq] = commit.checkpoints[seq] = data

@@ -85,7 +85,10 @@ class Thread:
         self._task: asyncio.Task[None] | None = None
 
     def start(self) -> None:
-        self._task = here.get().spawn(run_blocking(self._target))
+        """As with a real thread, it has none of its starter's context, which may be a handler's."""
+        process, context = here.get(), contextvars.Context()
+        context.run(here.set, process)
+        self._task = context.run(process.spawn, run_blocking(self._target))
 
     def is_alive(self) -> bool:
         return self._task is not None and not self._task.done()

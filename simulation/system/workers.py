@@ -3,6 +3,7 @@
 import asyncio
 import random
 import traceback
+import uuid
 from collections.abc import Coroutine, Sequence
 from contextlib import ExitStack, suppress
 from functools import partial
@@ -26,6 +27,8 @@ _TICK_STRETCH = 10
 
 def replace_platform(stack: ExitStack, seed: int) -> None:
     """Gives the worker simulated threads, channels and randomness."""
+    rng = random.Random(f"subjobs {seed}")
+    ids = iter(lambda: str(uuid.UUID(int=rng.getrandbits(128), version=4)), None)
     replacements = {
         "threading.Thread": threads.Thread,
         "threading.Event": threads.Event,
@@ -35,6 +38,7 @@ def replace_platform(stack: ExitStack, seed: int) -> None:
         ),
         "wakeline.worker.running.subprocesses._trace_of_ended": lambda: None,
         "wakeline.transport.backoff.random": random.Random(seed),
+        "wakeline.worker.journal.subjobs.new_ids": lambda: ids,
         "wakeline.worker.lifecycle._new_worker_id": lambda: handlers.here.get().id,
     }
     for name, replacement in replacements.items():
