@@ -31,14 +31,29 @@ def reasons(handle):
     return [step.reason for step in handle.status().timeline]
 
 
-def test_every_executor_records_waits_emits_and_resumes(
-    quick_broker, start_worker, cleanup, monkeypatch, tmp_path
-):
+@pytest.fixture
+def durable(quick_broker, cleanup, monkeypatch):
     monkeypatch.setenv("WAKELINE_URL", quick_broker.address)
     monkeypatch.syspath_prepend(Path(__file__).parent / "apps")
     durable = importlib.import_module("durable")
     del sys.modules["durable"]
     cleanup.callback(durable.app.close)
+    return durable
+
+
+@pytest.mark.drill
+def test_a_childs_waits_are_outside_its_timeout_and_a_stop_suspends_it(
+    durable, start_worker, endless_holds
+):
+    worker = start_worker(durable.app, target="durable:app")
+    handle = durable.naps.enqueue()
+    eventually(lambda: len(list(durable.app.admin.journal(handle.id))) == 6)
+    worker.stop()
+
+    assert (handle.status().waiting_for, handle.status().failures) == ("signal", 0)
+
+
+def test_every_executor_records_waits_emits_and_resumes(durable, start_worker, tmp_path):
     start_worker(durable.app, target="durable:app", concurrency=4)
 
     handles = {job.name: job.enqueue(str(tmp_path / job.name)) for job in durable.FORMS}

@@ -3,7 +3,7 @@
 import os
 from dataclasses import dataclass
 
-from wakeline import App, current_job
+from wakeline import App, Retry, current_job
 
 app = App()
 
@@ -49,3 +49,10 @@ FORMS = [
     app.job("process-def", executor="process")(blocking),
     app.job("process-async", executor="process")(awaiting),
 ]
+
+
+@app.job("naps", executor="process", timeout=2, retry=Retry(attempts=1))
+def naps() -> None:
+    for number in range(5):
+        current_job().sleep(f"nap-{number}", 0.5)
+    current_job().receive("never")
