@@ -69,11 +69,14 @@ first.fan_out(thumbnail.call("a"))  # type: ignore[arg-type]
 thumbnail.using(after=flow.enqueue())  # type: ignore[arg-type]
 current_job().outputs("count")  # type: ignore[arg-type]
 
+async def fetch(limit: int) -> int:
+    return limit
+
 async def durable() -> None:
     job = current_job()
     assert_type(job.record("a", thumbnail, "a", width=1), str)
     assert_type(await job.arecord("a", thumbnail, "a"), str)
-    assert_type(await job.arecord("a", count, limit=1), int)
+    assert_type(await job.arecord("a", fetch, limit=1), int)
     assert_type(job.receive("a", list[int], timeout=1), list[int])
     assert_type(await job.agather("a", [count.call(limit=1)]), list[int])
     lenient = job.gather("a", [thumbnail.call("a")], return_exceptions=True)
