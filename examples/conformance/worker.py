@@ -9,7 +9,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from wakeline import App
+from wakeline import App, current_job
 from wakeline.worker import run
 
 app = App()
@@ -34,6 +34,38 @@ async def sleep(seconds: float, log: Path) -> None:
         append(log, "stopped")
         raise
     append(log, "finished")
+
+
+@app.job("conformance.durable")
+async def durable(seconds: float, log: Path) -> tuple[str, int]:
+    job = current_job()
+
+    async def first() -> str:
+        append(log, "recorded")
+        job.emit("inside")
+        return "kept"
+
+    job.emit("before")
+    kept = await job.arecord("first", first)
+    await job.asleep("nap", seconds)
+    number = await job.areceive("number", int)
+    job.emit(number)
+    return kept, number
+
+
+@app.job("conformance.fail")
+async def fail(log: Path) -> None:
+    async def fails() -> None:
+        append(log, "failed")
+        raise ValueError("on purpose")
+
+    await current_job().arecord("fails", fails)
+
+
+@app.job("conformance.gather")
+async def gather(texts: list[str], times: int) -> list[str]:
+    echoes = await current_job().agather("echoes", [echo.call(text * times) for text in texts])
+    return [f"{text[0]} {len(text)}" for text in echoes]
 
 
 def append(log: Path, line: str) -> None:

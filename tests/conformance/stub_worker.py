@@ -10,14 +10,18 @@ import time
 import uuid
 
 import grpc
+import stub_journal
 
+from wakeline.v1 import journal_pb2_grpc, worker_pb2_grpc
 from wakeline.v1 import worker_pb2 as pb
-from wakeline.v1 import worker_pb2_grpc
 
 FAULT = sys.argv[1] if sys.argv[1:] else None
 SLOTS = int(os.environ["WAKELINE_CONCURRENCY"]) + (FAULT == "slots")
 ID = str(uuid.uuid4())
-NAMES = [{"name": f"conformance.{name}"} for name in ("echo", "fill", "sleep")]
+JOURNALS = "--journals" in sys.argv
+DURABLE = [f"conformance.{name}" for name in ("durable", "fail", "gather") if JOURNALS]
+PLAIN = [f"conformance.{name}" for name in ("echo", "fill", "sleep")]
+NAMES = [{"name": name} for name in PLAIN + DURABLE]
 READS = ["application/json"]
 STOPS = {
     pb.LEASE_STATUS_CANCEL: ("cancel", pb.OUTCOME_KIND_CANCELLED),
@@ -31,7 +35,7 @@ def append(log, line):
         print(line, file=file)
 
 
-async def handle(lease, stop):
+async def handle(lease, stop, journals):
     content_type = lease.content_type.partition(";")[0] or "application/json"
     if (needs := f"{content_type} {lease.encoding}".lower().split()) != READS:
         needs = [] if FAULT == "missing-codec" else needs
@@ -47,7 +51,14 @@ async def handle(lease, stop):
         await asyncio.wait([stop], timeout=arguments["seconds"])
         append(arguments["log"], "stopped" if stop.done() else "finished")
         return {"kind": stop.result() if stop.done() else pb.OUTCOME_KIND_SUCCEEDED}
-    value = arguments["value"] if "value" in arguments else "x" * int(arguments["size"])
+    if lease.name in DURABLE:
+        try:
+            journal = stub_journal.Journal(journals, ID, lease, FAULT)
+            value = await stub_journal.handle(journal, arguments, append)
+        except stub_journal.Unwound as unwound:
+            return unwound.args[0]
+    else:
+        value = arguments["value"] if "value" in arguments else "x" * int(arguments["size"])
     output = json.dumps(value).encode()
     if len(output) > 2**21 and FAULT != "oversized":
         return {"kind": pb.OUTCOME_KIND_OUTPUT_TOO_LARGE, "output_size": len(output)}
@@ -59,6 +70,7 @@ class Worker:
         options = [("grpc.initial_reconnect_backoff_ms", 100), ("grpc.enable_http_proxy", 0)]
         channel = grpc.aio.insecure_channel(os.environ["WAKELINE_URL"], options)
         self.stub = worker_pb2_grpc.WorkerServiceStub(channel)
+        self.journals = journal_pb2_grpc.JournalServiceStub(channel)
         self.wake = asyncio.Event()
         self.attempts = {}
         self.stopping = False
@@ -93,7 +105,8 @@ class Worker:
             await asyncio.sleep(0.2)
 
     async def claim(self):
-        hello, slots = {"worker_id": ID, "jobs": NAMES, "reads": READS}, SLOTS - len(self.attempts)
+        hello = {"worker_id": ID, "jobs": NAMES, "reads": READS, "keeps_journals": JOURNALS}
+        slots = SLOTS - len(self.attempts)
         request = pb.ClaimRequest(hello=hello, slots=slots, immediate=True)
         async for response in self.stub.Claim([request]):
             for lease in response.leases:
@@ -103,7 +116,7 @@ class Worker:
 
     async def attempt(self, lease, stop, lease_seconds):
         beating = asyncio.create_task(self.beat(lease.token, stop, lease_seconds))
-        outcome = await handle(lease, stop)
+        outcome = await handle(lease, stop, self.journals)
         while outcome["kind"]:
             request = pb.ReportRequest(worker_id=ID, outcomes=[{"token": lease.token, **outcome}])
             with contextlib.suppress(grpc.RpcError):

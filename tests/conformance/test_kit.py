@@ -10,7 +10,8 @@ import grpc
 import pytest
 
 from wakeline.v1 import worker_pb2, worker_pb2_grpc
-from wakeline_broker.conformance import DUTIES, check
+from wakeline_broker.conformance import DUTIES, Finding, check
+from wakeline_broker.conformance.journals import JOURNAL_DUTIES
 from wakeline_broker.conformance.sandbox import Sandbox
 
 ROOT = Path(__file__).parents[2]
@@ -29,6 +30,12 @@ REASONS = {
     "undecodable": "exited with status 3",
     "missing-codec": r"was said to need \[\]",
     "oversized": "no outcome came for an output of 5 MB",
+    "replay": "the recorded function ran 2 times",
+    "signal": r"gave \['kept', 'seven'\]",
+    "emit": r"the live output is \['before', 'inside', 'before', 7\]",
+    "resend": "the durable job ended as dead_lettered",
+    "failure": "with its failed_entry",
+    "gather": "the job that gathers gave",
 }
 
 
@@ -51,8 +58,40 @@ def test_a_sound_worker_passes_the_named_duties(processes):
 
 @pytest.mark.drill
 async def test_a_worker_that_polls_does_every_duty_without_hints():
-    failures = {each.duty: each.failure async for each in check(ON_THE_STUBS, drop_hints=True)}
-    assert failures == dict.fromkeys(DUTIES)
+    findings = [each async for each in check(ON_THE_STUBS, drop_hints=True)]
+    assert {each.duty: each.failure for each in findings} == dict.fromkeys(DUTIES)
+    assert [each.duty for each in findings if each.skipped] == list(JOURNAL_DUTIES)
+
+
+@pytest.mark.drill
+@pytest.mark.parametrize(
+    "command", [ON_THE_SDK, [*ON_THE_STUBS, "--journals"]], ids=["sdk", "stubs"]
+)
+async def test_a_worker_that_keeps_journals_does_their_duties(command):
+    findings = [each async for each in check(command, JOURNAL_DUTIES, patience=20)]
+    assert findings == [Finding(duty) for duty in JOURNAL_DUTIES]
+
+
+@pytest.mark.drill
+async def test_each_faulty_journal_fails_its_duty_for_its_own_reason():
+    findings = await asyncio.gather(
+        *(
+            finding([*ON_THE_STUBS, duty, "--journals"], duty, patience=20)
+            for duty in JOURNAL_DUTIES
+        )
+    )
+    for found in findings:
+        assert re.search(REASONS[found.duty], found.failure or "passed"), found
+
+
+@pytest.mark.drill
+def test_a_worker_that_keeps_no_journals_skips_their_duties(processes):
+    kit = processes.wakeline("conformance", "--duty", "replay", "--", *ON_THE_STUBS)
+    assert kit.wait() == 0
+    assert kit.stdout.splitlines() == [
+        "skipped replay       it keeps no journals",
+        "0 passed, 0 failed, 1 skipped",
+    ]
 
 
 async def test_the_workers_port_stays_taken_and_refuses_calls_while_the_broker_is_away():
@@ -73,7 +112,7 @@ async def test_each_faulty_worker_fails_its_duty_for_its_own_reason():
         *(
             finding([*ON_THE_STUBS, duty], duty, patience=4)
             for duty in DUTIES
-            if duty != "heartbeat"
+            if duty not in ("heartbeat", *JOURNAL_DUTIES)
         )
     )
     # Alone, since brokers that start on the same loop stall it, and a stalled one expires nothing.

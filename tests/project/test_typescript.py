@@ -6,6 +6,9 @@ from pathlib import Path
 
 import pytest
 
+from wakeline_broker.conformance import Finding, check
+from wakeline_broker.conformance.journals import JOURNAL_DUTIES
+
 ROOT = Path(__file__).parents[2]
 WORKER = ROOT / "worker_sdk/typescript/dist/examples/conformance.js"
 
@@ -30,3 +33,9 @@ def test_the_typescript_worker_drains_the_jobs_that_the_benchmark_loads(
     assert benchmark.wait(150) == 0, benchmark.output
     [row] = json.loads(saved.read_bytes())["rows"]
     assert (len(row["runs"]), len(row["against_runs"])) == (1, 1)
+
+
+@pytest.mark.drill
+async def test_the_typescript_worker_does_the_duties_of_journals():
+    findings = [each async for each in check(["node", str(WORKER)], JOURNAL_DUTIES, patience=20)]
+    assert findings == [Finding(duty) for duty in JOURNAL_DUTIES]

@@ -1,12 +1,12 @@
 """One check for each thing that a worker must do. docs/reference/conformance.md has the jobs."""
 
-from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
 from itertools import accumulate
 
 from wakeline.codec import decode
 from wakeline.errors import Undecodable
 from wakeline.v1 import types_pb2, worker_pb2
+from wakeline_broker.conformance.duty import Duty
+from wakeline_broker.conformance.journals import JOURNAL_DUTIES
 from wakeline_broker.conformance.program import GRACE, SLOTS
 from wakeline_broker.conformance.sandbox import CheckFailed, Sandbox
 
@@ -109,7 +109,7 @@ async def _missing_codec(sandbox: Sandbox) -> None:
         outcome = await sandbox.reported(job, worker_pb2.OUTCOME_KIND_UNDECODABLE, what)
         if set(outcome.needs) != needs:
             raise CheckFailed(f"{what} was said to need {outcome.needs}, not {sorted(needs)}")
-    if "application/json" not in sandbox.proxy.reads:
+    if "application/json" not in sandbox.proxy.hello.reads:
         raise CheckFailed("its Hello.reads does not list application/json")
 
 
@@ -131,14 +131,6 @@ async def _started(sandbox: Sandbox) -> None:
     await sandbox.logged("started", "conformance.sleep did not start")
 
 
-@dataclass(frozen=True)
-class Duty:
-    summary: str
-    check: Callable[[Sandbox], Awaitable[None]]
-    lease: float = 2
-    ends_the_worker: bool = False
-
-
 DUTIES = {
     "echo": Duty("returns text and large integers exactly", _echo),
     "slots": Duty("respects its slots", _slots),
@@ -151,4 +143,5 @@ DUTIES = {
     "undecodable": Duty("survives an undecodable payload", _undecodable),
     "missing-codec": Duty("leaves a job whose codec it lacks to other workers", _missing_codec),
     "oversized": Duty("survives an oversized output", _oversized),
+    **JOURNAL_DUTIES,
 }

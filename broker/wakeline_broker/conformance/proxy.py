@@ -11,10 +11,8 @@ from typing import Any
 
 import grpc
 
-from wakeline.v1 import worker_pb2
+from wakeline.v1 import journal_pb2, worker_pb2
 from wakeline_broker.rpc.endpoint import OPTIONS
-
-_WORKERS = "/wakeline.v1.WorkerService/"
 
 
 class RecordingProxy(grpc.GenericRpcHandler):
@@ -25,12 +23,15 @@ class RecordingProxy(grpc.GenericRpcHandler):
         self._port = 0
         self._reservation = ExitStack()
         self.greeted = False
-        self.reads: list[str] = []
-        """As in its latest Hello."""
+        self.hello = worker_pb2.Hello()
+        """Its latest."""
         self.most_held = 0
         self.outcomes: dict[str, worker_pb2.Outcome] = {}
         """What the worker first reported for each job's first attempt, by job id."""
+        self.last_outcomes: dict[str, worker_pb2.Outcome] = {}
         self.swallow_reports = False
+        self.swallow_journal_answers = False
+        self.swallowed_an_answer = False
         self.disown_heartbeats = False
         """Send them on under another worker id, so that the broker answers LOST."""
 
@@ -63,7 +64,7 @@ class RecordingProxy(grpc.GenericRpcHandler):
         return grpc.stream_stream_rpc_method_handler(relay)
 
     async def _relay(self, path: str, requests: AsyncIterator[bytes], context: Any) -> None:
-        method = path.removeprefix(_WORKERS)
+        method = path.rpartition("/")[2]
         try:
             call: Any = self._broker.stream_stream(path)()
         except grpc.aio.UsageError:
@@ -85,6 +86,8 @@ class RecordingProxy(grpc.GenericRpcHandler):
         try:
             async for response in call:
                 await context.write(self._response(method, response))
+            if method == "Journal" and self.swallow_journal_answers:
+                await asyncio.Event().wait()  # Or it would end OK with a call unanswered.
         except grpc.aio.AioRpcError as error:
             await context.abort(error.code(), error.details(), tuple(error.trailing_metadata()))
         finally:
@@ -98,12 +101,14 @@ class RecordingProxy(grpc.GenericRpcHandler):
             request.worker_id = "a stranger"
             return request.SerializeToString()
         if method == "Claim" and (hello := worker_pb2.ClaimRequest.FromString(data).hello).jobs:
-            self.reads = list(hello.reads)
+            self.hello = hello
         if method == "Report":
             for outcome in worker_pb2.ReportRequest.FromString(data).outcomes:
                 self._held.discard(outcome.token)
-                if (lease := self._leases.get(outcome.token)) and lease.attempt == 1:
-                    self.outcomes.setdefault(lease.job_id, outcome)
+                if lease := self._leases.get(outcome.token):
+                    self.last_outcomes[lease.job_id] = outcome
+                    if lease.attempt == 1:
+                        self.outcomes.setdefault(lease.job_id, outcome)
             if self.swallow_reports:
                 return None
         return data
@@ -111,8 +116,16 @@ class RecordingProxy(grpc.GenericRpcHandler):
     def _response(self, method: str, data: bytes) -> bytes:
         if method == "Claim":
             self.greeted = True
-            for lease in worker_pb2.ClaimResponse.FromString(data).leases:
-                self._leases[lease.token] = lease
-                self._held.add(lease.token)
-            self.most_held = max(self.most_held, len(self._held))
+            self._note(worker_pb2.ClaimResponse.FromString(data))
+        if method == "Report":
+            self._note(worker_pb2.ReportResponse.FromString(data).claimed)
+        if method == "Journal" and self.swallow_journal_answers:
+            self.swallowed_an_answer |= bool(journal_pb2.JournalResponse.FromString(data).answers)
+            return b""
         return b"" if method == "Hints" and self._drop_hints else data
+
+    def _note(self, claimed: worker_pb2.ClaimResponse) -> None:
+        for lease in claimed.leases:
+            self._leases[lease.token] = lease
+            self._held.add(lease.token)
+        self.most_held = max(self.most_held, len(self._held))

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import AsyncGenerator, Iterable, Sequence
 from dataclasses import dataclass
 
+from wakeline.v1.worker_pb2 import Hello
 from wakeline_broker.conformance.checks import DUTIES, still_fills_its_slots
 from wakeline_broker.conformance.sandbox import PATIENCE, CheckFailed, Sandbox
 
@@ -17,6 +18,8 @@ class Finding:
     """Why the worker failed, or None if it passed."""
     output: str = ""
     """The end of what a failing worker printed."""
+    skipped: str = ""
+    """Why the duty is not this worker's."""
 
 
 async def check(
@@ -28,12 +31,23 @@ async def check(
 ) -> AsyncGenerator[Finding]:
     """Gives a finding for each duty, in order. Raises CannotRun if the command does not start."""
     turns = asyncio.Semaphore(_AT_ONCE)
+    excuse = ""
 
     async def one(name: str) -> Finding:
+        async with turns:
+            if DUTIES[name].needs_journals and excuse:
+                return Finding(name, skipped=excuse)
+            return await in_a_sandbox(name)
+
+    async def in_a_sandbox(name: str) -> Finding:
+        nonlocal excuse
         duty = DUTIES[name]
-        async with turns, Sandbox(command, duty.lease, drop_hints, patience) as sandbox:
+        async with Sandbox(command, duty.lease, drop_hints, patience) as sandbox:
             try:
                 await sandbox.connected()
+                excuse = _excuse_from_journals(sandbox.proxy.hello)
+                if duty.needs_journals and excuse:
+                    return Finding(name, skipped=excuse)
                 await duty.check(sandbox)
                 if not duty.ends_the_worker:
                     await still_fills_its_slots(sandbox)
@@ -49,3 +63,11 @@ async def check(
         for task in tasks:
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
+
+
+def _excuse_from_journals(hello: Hello) -> str:
+    if not hello.keeps_journals:
+        return "it keeps no journals"
+    # An SDK may keep journals under a program that has only the plain jobs.
+    declared = any(job.name == "conformance.durable" for job in hello.jobs)
+    return "" if declared else "it has no job conformance.durable"

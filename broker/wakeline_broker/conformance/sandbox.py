@@ -9,9 +9,13 @@ from contextlib import AsyncExitStack, suppress
 from pathlib import Path
 from typing import Any, Self, cast
 
+import grpc
+
+from wakeline.codec import decode
+from wakeline.errors import Undecodable
 from wakeline.transport.channel import open_aio_channel
 from wakeline.transport.credentials import Credentials
-from wakeline.v1 import job_pb2, job_pb2_grpc, types_pb2, worker_pb2
+from wakeline.v1 import job_pb2, job_pb2_grpc, journal_pb2, journal_pb2_grpc, types_pb2, worker_pb2
 from wakeline_broker.conformance.program import WorkerProgram
 from wakeline_broker.conformance.proxy import RecordingProxy
 from wakeline_broker.server import Settings, running
@@ -59,6 +63,9 @@ class Sandbox:
         await self.proxy.start(channel)
         self._serving.push_async_callback(self.proxy.stop)
         self._jobs = cast("job_pb2_grpc.JobServiceAsyncStub", job_pb2_grpc.JobServiceStub(channel))
+        self._journals = cast(
+            "journal_pb2_grpc.JournalServiceAsyncStub", journal_pb2_grpc.JournalServiceStub(channel)
+        )
 
     async def stop_broker(self) -> None:
         """To the worker this is a crash: its connection breaks, and new ones are refused."""
@@ -77,8 +84,24 @@ class Sandbox:
         return job.id
 
     async def sleep(self, seconds: float, log: str = "log", **fields: Any) -> str:
-        payload = {"seconds": seconds, "log": str(self._folder / log)}
+        payload = {"seconds": seconds, "log": self.path(log)}
         return await self.enqueue("sleep", payload, **fields)
+
+    def path(self, log: str) -> str:
+        return str(self._folder / log)
+
+    async def signal(self, job_id: str, name: str, value: object) -> None:
+        content = types_pb2.Content(data=json.dumps(value).encode())
+        request = journal_pb2.SendSignalRequest(
+            job_id=job_id, name=name, value=content, id=str(uuid.uuid4())
+        )
+        with suppress(grpc.RpcError):  # The job has ended too soon, which the check will say.
+            await self._journals.SendSignal(request)
+
+    async def emitted(self, job_id: str) -> list[object]:
+        """The live output of a job that has ended."""
+        responses = self._journals.StreamOutput(journal_pb2.StreamOutputRequest(job_id=job_id))
+        return [_read(item.value) async for each in responses for item in each.items]
 
     async def cancel(self, job_id: str) -> None:
         await self._jobs.CancelJob(job_pb2.CancelJobRequest(id=job_id))
@@ -118,11 +141,23 @@ class Sandbox:
         async for _ in self._polls(ended, f"no outcome was recorded for {what}", seconds):
             job = await self._job(job_id)
         if job.attempt > 1 or job.state != state:
-            spelled = types_pb2.State.Name(job.state).removeprefix("STATE_").lower()
             raise CheckFailed(
-                f"{what} is {spelled} at attempt {job.attempt}: "
+                f"{what} is {_state_of(job)} at attempt {job.attempt}: "
                 "its first lease expired, or its outcome was refused"
             )
+
+    async def ended(self, job_id: str, state: types_pb2.State.ValueType, what: str) -> object:
+        """Waits for the job to end in this state, after any attempts, and returns its output."""
+        job = await self._job(job_id)
+
+        def has_ended() -> bool:
+            return job.ended_at > 0
+
+        async for _ in self._polls(has_ended, f"{what} did not end", self._patience):
+            job = await self._job(job_id)
+        if job.state != state:
+            raise CheckFailed(f"{what} ended as {_state_of(job)}: {job.failure.message[:200]}")
+        return _read((await self._jobs.WaitJob(job_pb2.WaitJobRequest(id=job_id))).output)
 
     async def exited(self, takes: float) -> int | None:
         program, seconds = self.program, takes + self._patience
@@ -153,6 +188,17 @@ class Sandbox:
 
     async def _job(self, job_id: str) -> job_pb2.Job:
         return (await self._jobs.GetJob(job_pb2.GetJobRequest(id=job_id))).job
+
+
+def _read(content: types_pb2.Content) -> object:
+    try:
+        return decode(content.data or b"null", content.content_type, content.encoding)
+    except Undecodable as error:
+        raise CheckFailed(f"what the job wrote cannot be read: {error}") from None
+
+
+def _state_of(job: job_pb2.Job) -> str:
+    return types_pb2.State.Name(job.state).removeprefix("STATE_").lower()
 
 
 def _spell(kind: worker_pb2.OutcomeKind.ValueType) -> str:

@@ -2,11 +2,23 @@
 
 import { appendFileSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
-import { defineJob, Worker } from "../src/index.js";
+import { call, defineJob, Worker } from "../src/index.js";
 
 const echo = defineJob<{ value: unknown }, unknown>("conformance.echo");
 const fill = defineJob<{ size: number }, string>("conformance.fill");
 const wait = defineJob<{ seconds: number; log: string }>("conformance.sleep");
+const durable = defineJob<{ seconds: number; log: string }, [string, number]>(
+  "conformance.durable",
+);
+const fail = defineJob<{ log: string }>("conformance.fail");
+const gather = defineJob<{ texts: string[]; times: number }, string[]>("conformance.gather");
+
+const integer = {
+  parse(value: unknown): number {
+    if (!Number.isInteger(value)) throw new TypeError("expected an integer");
+    return value as number;
+  },
+};
 
 const worker = new Worker({
   concurrency: Number(process.env.WAKELINE_CONCURRENCY ?? 2),
@@ -22,6 +34,29 @@ worker.handle(wait, async ({ seconds, log }, { signal }) => {
   } finally {
     appendFileSync(log, signal.aborted ? "stopped\n" : "finished\n");
   }
+});
+worker.handle(durable, async ({ seconds, log }, job) => {
+  job.emit("before");
+  const kept = await job.record("first", () => {
+    appendFileSync(log, "recorded\n");
+    job.emit("inside");
+    return "kept";
+  });
+  await job.sleep("nap", seconds * 1000);
+  const number = await job.receive("number", { schema: integer });
+  job.emit(number);
+  return [kept, number];
+});
+worker.handle(fail, ({ log }, job) =>
+  job.record("fails", () => {
+    appendFileSync(log, "failed\n");
+    throw new Error("on purpose");
+  }),
+);
+worker.handle(gather, async ({ texts, times }, job) => {
+  const calls = texts.map((text) => call(echo, { value: text.repeat(times) }));
+  const echoes = await job.gather("echoes", calls);
+  return echoes.map(String).map((text) => `${text[0]} ${text.length}`);
 });
 
 await worker.run();

@@ -2,6 +2,7 @@
 
 import asyncio
 import signal
+from collections import Counter
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from typing import Annotated
@@ -36,29 +37,30 @@ def conformance(
     duties = [name for name in DUTIES if name in duty or not duty]
     try:
         findings = check(command, duties, drop_hints=drop_hints, patience=patience)
-        failed = asyncio.run(_print(findings))
+        verdicts = asyncio.run(_print(findings))
     except (CannotRun, BrokerError) as error:
         raise CommandError(error) from None
     except asyncio.CancelledError:
         raise CommandError("stopped before every duty was checked") from None
-    print(f"{len(duties) - failed} passed, {failed} failed")
-    return 1 if failed else 0
+    skipped = f", {verdicts['skipped']} skipped" if verdicts["skipped"] else ""
+    print(f"{verdicts['passed']} passed, {verdicts['FAILED']} failed{skipped}")
+    return 1 if verdicts["FAILED"] else 0
 
 
-async def _print(findings: AsyncGenerator[Finding]) -> int:
-    """Counts the failures."""
+async def _print(findings: AsyncGenerator[Finding]) -> Counter[str]:
+    """Counts the verdicts."""
     task = asyncio.current_task()
     assert task is not None
     # The workers have sessions of their own, so no signal from the terminal ends them.
     for signum in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
         asyncio.get_running_loop().add_signal_handler(signum, task.cancel)
-    failed = 0
+    verdicts = Counter[str]()
     async with aclosing(findings):
         async for finding in findings:
-            verdict = "FAILED" if finding.failure else "passed"
-            detail = finding.failure or DUTIES[finding.duty].summary
-            print(f"{verdict}  {finding.duty:<11}  {escape_controls(detail)}", flush=True)
+            verdict = "FAILED" if finding.failure else "skipped" if finding.skipped else "passed"
+            detail = finding.failure or finding.skipped or DUTIES[finding.duty].summary
+            print(f"{verdict:<7} {finding.duty:<11}  {escape_controls(detail)}", flush=True)
             for line in finding.output.splitlines():
                 say(f"        | {line}")
-            failed += bool(finding.failure)
-    return failed
+            verdicts[verdict] += 1
+    return verdicts
