@@ -233,6 +233,21 @@ def test_a_wait_is_outside_the_timeout_and_suspends_before_it(
     assert not watching._latest
 
 
+@pytest.mark.usefixtures("patient")
+def test_a_watch_is_offered_a_signal_that_its_own_broker_commits(start_quick_broker, connect):
+    broker = start_quick_broker("memory://", lease=600, poll_interval=600)
+    job = Keeper(connect(broker.address)).claim()
+    job.signal("other")
+    job.call("s", receive={})
+    held = job.hold(entries=[1])
+    eventually(lambda: broker.server.broker.watches._held, "the watch to find nothing ready")
+    job.signal("s", b"yes")
+    answer = job.answer(held)
+    assert (answer.ready, answer.offer.position, answer.offer.value.data) == ([1], 2, b"yes")
+    assert job.call("s", receive={"offer": 2}).entry.value.data == b"yes"
+    assert not broker.server.broker.watches._held
+
+
 def test_a_store_without_journals_refuses_their_calls_and_runs_the_job(
     start_quick_broker, connect, monkeypatch
 ):

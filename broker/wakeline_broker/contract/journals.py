@@ -155,6 +155,8 @@ class Signalled(NamedTuple):
     name: str
     woken: bool
     """Whether it was suspended, and this signal made it due."""
+    position: int = 0
+    """The signal's, unless it was a repeat."""
 
 
 class Watched(NamedTuple):
@@ -162,6 +164,8 @@ class Watched(NamedTuple):
 
     ready_at: dict[int, float]
     """By position, from when each can go on. Those that need a commit for that are left out."""
+    receives: dict[str, int]
+    """By name, the position of each that is a receive."""
     only_sleeps: bool
     queue: str
     key: str

@@ -66,7 +66,8 @@ async def watch(stream: JournalStream, fence: Fence, call: pb.JournalCall) -> pb
     seen = await operations.watch(
         stream.caller, fence, positions, worker_full=given.worker_full, busy=given.busy
     )
-    return pb.JournalAnswer(lost=seen.lost, ready=seen.ready, suspend=seen.suspend)
+    offer = journal_messages.signal(seen.offer) if seen.offer else None
+    return pb.JournalAnswer(lost=seen.lost, ready=seen.ready, suspend=seen.suspend, offer=offer)
 
 
 async def read_journal(

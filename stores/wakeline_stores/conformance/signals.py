@@ -2,6 +2,7 @@
 
 import asyncio
 
+import pytest
 from msgspec.structs import replace
 
 from wakeline_broker.contract import Declined, EntryState, JournalLimits, Signal, Signalled
@@ -73,15 +74,26 @@ class SignalTests:
         for name in ("late", "none"):
             assert (await write(store, receive(lease, name, 1), NOW + 20)).offer is not None
 
+    @pytest.mark.parametrize("together", [True, False])
     async def test_only_a_repeated_signal_is_taken_once_its_job_has_ended_or_is_full(
-        self, store: JournalStore
+        self, store: JournalStore, together: bool
     ) -> None:
         lease, first = await start(store), signal("s", b"123456")
         taken = Signalled(lease.seq, "main", "job", False)
-        batch = [first, signal("s", b"12345"), signal("s"), signal("s"), first, signal("s", to="x")]
-        assert await store.send_signals(batch, JournalLimits(signals=2, signal_bytes=10), NOW) == [
-            taken, Declined.TOO_MANY_BYTES, taken, Declined.TOO_MANY, taken, Declined.NO_JOB
-        ]  # fmt: skip
+        cases = [
+            (signal("s", bytes(11)), Declined.TOO_MANY_BYTES),
+            (first, taken._replace(position=1)),
+            (first, taken),
+            (signal("s", b"12345"), Declined.TOO_MANY_BYTES),
+            (signal("s"), taken._replace(position=2)),
+            (signal("s"), Declined.TOO_MANY),
+            (first, taken),
+            (signal("s", to="x"), Declined.NO_JOB),
+        ]
+        signals, answers = [each for each, _ in cases], []
+        for batch in [signals] if together else [[each] for each in signals]:
+            answers += await store.send_signals(batch, JournalLimits(1, 1, 2, 10), NOW)
+        assert answers == [answer for _, answer in cases]
         assert await store.succeed(success(lease), NOW)
         assert [await send(store, first), await send(store, signal("s"))] == [taken, Declined.ENDED]
         assert len((await store.signals(lease.seq, 0, 10, 100))[0]) == 2

@@ -81,11 +81,11 @@ class SuspensionTests:
         job = await suspend(store, lease, 2)
         assert (job.state, job.suspended, job.due_at, job.failures) == ("scheduled", True, None, 0)
         assert [each.name for each in await store.awaited_entries(job.seq, 10)] == ["s"]
-        assert await send(store, signal("old")) == Signalled(job.seq, "main", "job", False)
+        assert await send(store, signal("old")) == Signalled(job.seq, "main", "job", False, 1)
         assert await _starts_at(store) >= _FAR
         assert (await resume(store, _FAR), await store.oldest_due(_FAR)) == ([], {})
 
-        assert await send(store, signal("s"), NOW + 5) == Signalled(job.seq, "main", "job", True)
+        assert await send(store, signal("s"), NOW + 5) == Signalled(job.seq, "main", "job", True, 2)
         assert (await _starts_at(store), await take(store, now=_FAR)) == (NOW + 5, [])
         [lease] = await resume(store, NOW + 5)
         assert (lease.due_at, (await get(store, "a")).suspended) == (NOW + 5, False)
@@ -108,8 +108,8 @@ class SuspensionTests:
         await store.write_entries([*calls, sleep(lease, "unnamed", NOW + 1)], LIMITS, NOW)
         await store.put_off_timeouts([(fence(lease), 2.0), (fence(lease)._replace(attempt=2), 4.0)])
         assert await store.watch([(fence(lease), [1, 2, 3]), (fence(lease), [1])]) == [
-            Watched({1: NOW + 9, 2: NOW + 7}, False, "main", "", False, NOW + 62),
-            Watched({1: NOW + 9}, True, "main", "", False, NOW + 62),
+            Watched({1: NOW + 9, 2: NOW + 7}, {"b": 2, "c": 3}, False, "main", "", False, NOW + 62),
+            Watched({1: NOW + 9}, {}, True, "main", "", False, NOW + 62),
         ]
         assert (await suspend(store, lease, 1, 2, 3)).due_at == NOW + 7
         assert (await resume(store, NOW + 6), len(await resume(store, NOW + 7))) == ([], 1)

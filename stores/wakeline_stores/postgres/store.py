@@ -10,10 +10,14 @@ from wakeline_broker.contract import (
     DEFAULT_SCHEMA,
     Claim,
     Claimed,
+    Declined,
     HintChannel,
     HintListener,
     HistoryPolicy,
+    JournalLimits,
+    NewSignal,
     Resolver,
+    Signalled,
     StoreFull,
     StoreUnreachable,
     Succeeded,
@@ -30,6 +34,7 @@ from wakeline_stores.postgres.session import PostgresSession
 from wakeline_stores.postgres.statements import leases
 from wakeline_stores.postgres.statements.carrying import CarryingSession
 from wakeline_stores.postgres.statements.claim import claim_at_once
+from wakeline_stores.postgres.statements.signals import signal_running_job
 from wakeline_stores.postgres.vacuum import OLDEST_TRANSACTION, Vacuum
 from wakeline_stores.sql.database import Session, Work
 from wakeline_stores.sql.graphs import edges
@@ -87,6 +92,15 @@ class PostgresStore(SqlStore):
         self, db: Session, successes: Sequence[Success], resolver: Resolver, now: float
     ) -> Succeeded:
         return await leases.succeed(db, successes, now, edges.EDGES_WITH_A_SUCCESS)
+
+    async def send_signals(
+        self, signals: Sequence[NewSignal], limits: JournalLimits, now: float
+    ) -> list[Signalled | Declined]:
+        if len(signals) == 1 and not (lone := signals[0]).audit:
+            sent = await self.write_at_once(lambda db: signal_running_job(db, lone, limits, now))
+            if sent:
+                return [sent]
+        return await super().send_signals(signals, limits, now)
 
     def is_transient(self, fault: Exception) -> bool:
         return faults.is_transient(fault)

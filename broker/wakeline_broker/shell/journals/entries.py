@@ -1,6 +1,6 @@
 """Writes entries and signals, many callers' in one commit."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from msgspec.structs import replace
 
@@ -13,6 +13,7 @@ from wakeline_broker.contract import (
     JournalPage,
     Journals,
     NewSignal,
+    Signal,
     Signalled,
 )
 from wakeline_broker.core import journals
@@ -27,6 +28,8 @@ class JournalWriter:
         self._store = runtime.store if isinstance(runtime.store, Journals) else None
         self._entries = GroupCommit(runtime.health, self._write)
         self._signals = GroupCommit(runtime.health, self._send)
+        self.on_signal: list[Callable[[int, Signal], None]] = []
+        """Each is called with every signal that this broker commits, and its job's seq."""
 
     @property
     def supported(self) -> bool:
@@ -67,6 +70,10 @@ class JournalWriter:
     async def _send(self, signals: list[NewSignal]) -> list[Signalled | Declined]:
         runtime, now = self._runtime, self._runtime.now()
         sent = await runtime.guard(self.store.send_signals(signals, journals.LIMITS, now))
+        for new, job in zip(signals, sent, strict=True):
+            if isinstance(job, Signalled) and job.position:
+                for listener in self.on_signal:
+                    listener(job.seq, Signal(job.position, new.name, new.value, now))
         announce_news(runtime, [each for each in sent if isinstance(each, Signalled)], now)
         return sent
 

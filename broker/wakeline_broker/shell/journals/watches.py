@@ -1,12 +1,12 @@
 """Waits that stay in the worker. One ends when an entry can go on, or its job should suspend."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from wakeline_broker.contract import Fence, Watched
+from wakeline_broker.contract import Fence, Signal, Watched
 from wakeline_broker.shell.hints import Work
 from wakeline_broker.shell.journals.blocking import Blocking
 from wakeline_broker.shell.journals.entries import JournalWriter
@@ -26,6 +26,8 @@ class Seen(NamedTuple):
     ready: Sequence[int] = ()
     suspend: bool = False
     lost: bool = False
+    offer: Signal | None = None
+    """For the one entry that is ready. The store still decides whether that receives it."""
 
 
 @dataclass
@@ -38,6 +40,8 @@ class _Watch:
     """When the handler began this wait, which may have had earlier watches."""
     news: Wakeup = field(default_factory=Wakeup)
     replaced: bool = False
+    receives: Mapping[str, int] = field(default_factory=dict)
+    signalled: Seen | None = None
 
 
 class Watches:
@@ -48,6 +52,9 @@ class Watches:
         self._looks = GroupCommit(runtime.health, self._look)
         self._credits = GroupCommit(runtime.health, self._credit)
         self._latest: dict[Fence, _Watch] = {}
+        self._held: dict[int, _Watch] = {}
+        """By seq, those that have passed their fence and found nothing ready."""
+        journals.on_signal.append(self._pass_on)
 
     async def watch(
         self, fence: Fence, positions: Sequence[int], *, worker_full: bool, busy: bool
@@ -66,6 +73,15 @@ class Watches:
         finally:
             if not watch.replaced:
                 del self._latest[fence]
+            if self._held.get(fence.seq) is watch:
+                del self._held[fence.seq]
+
+    def _pass_on(self, seq: int, signal: Signal) -> None:
+        """Saves a look at the store, and the worker a call."""
+        watch = self._held.get(seq)
+        if watch and not watch.signalled and signal.name in watch.receives:
+            watch.signalled = Seen([watch.receives[signal.name]], offer=signal)
+            watch.news.fire()
 
     async def _follow(self, watch: _Watch) -> Seen:
         runtime, asked = self._runtime, [(watch.fence, watch.positions)]
@@ -74,11 +90,14 @@ class Watches:
             while lease and not watch.replaced:
                 if ready := [n for n, at in lease.ready_at.items() if at <= runtime.now()]:
                     return Seen(ready)
+                self._held[watch.fence.seq], watch.receives = watch, lease.receives
                 ready_at = min(lease.ready_at.values(), default=math.inf)
                 suspend_at = await self._suspend_at(watch, lease, ready_at)
                 if suspend_at <= (now := runtime.now()):
                     return Seen(suspend=True)
                 await watch.news.wait(min(ready_at - now, suspend_at - now, runtime.poll_interval))
+                if watch.signalled:
+                    return watch.signalled
                 if not watch.replaced:
                     [lease] = await self._looks.submit(asked)
         return Seen(lost=True)

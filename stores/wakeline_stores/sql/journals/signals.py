@@ -60,6 +60,7 @@ async def send_signals(
             else:
                 stored.add(label)
                 totals[seq] = totals[seq][0] + 1, totals[seq][1] + len(value.data)
+                answer = job._replace(position=totals[seq][0])
                 new.append(
                     (seq, totals[seq][0], now, len(value.data), label, signal.name,
                      rows.label(seq, signal.name), value.content_type, value.encoding, value.data)

@@ -29,7 +29,7 @@ async def watch(
     sql = db.sql
     query = f"""
         SELECT given.n, l.attempt, l.worker_id, l.stamp, l.queue, l.key, l.limited, l.timeout_at,
-               given.place, e.kind, {READY_AT} AS ready_at
+               given.place, e.name, e.kind, {READY_AT} AS ready_at
         FROM {sql.tuples("$1", n="int", seq="bigint", place="int")}
         {sql.join("wl.leases", "l", "l.seq = given.seq")}
         {sql.left_join("wl.entries", "e", "e.seq = given.seq AND e.position = given.place")}"""
@@ -45,6 +45,7 @@ def _watched(entries: Sequence[Row]) -> Watched:
     lease = entries[0]
     return Watched(
         {each["place"]: each["ready_at"] for each in entries if each["ready_at"] is not None},
+        {each["name"]: each["place"] for each in entries if each["kind"] == EntryKind.RECEIVE},
         all(each["kind"] == EntryKind.SLEEP for each in entries),
         lease["queue"],
         lease["key"],

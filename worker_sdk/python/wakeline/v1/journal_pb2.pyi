@@ -628,7 +628,9 @@ class JournalAnswer(google.protobuf.message.Message):
 
     @property
     def offer(self) -> global___Signal:
-        """For a Receive that is waiting."""
+        """For a Receive that is waiting. A Watch's answer may have one too, for its only `ready` entry.
+        The next Receive may settle that, which saves a call.
+        """
 
     @property
     def journal(self) -> global___JournalPage: ...

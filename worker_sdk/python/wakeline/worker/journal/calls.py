@@ -94,8 +94,8 @@ def receive(
             entry, verdict = answer.entry, pb.Receive()
             if answer.HasField("offer"):
                 verdict = _judge(journal, kind, answer.offer)
-            elif entry.state == pb.ENTRY_STATE_WAITING:
-                yield from call.hold(entry)
+            elif entry.state == pb.ENTRY_STATE_WAITING and (offer := (yield from call.hold(entry))):
+                verdict = _judge(journal, kind, offer)
         if entry.state == pb.ENTRY_STATE_FAILED:
             raise journal.give(SignalTimeout(name), entry.position)
         return call.read(partial(kind.decode_signal, entry.value))

@@ -86,10 +86,11 @@ class EntryCall:
             self.journal.refuse(answer.refusal)
         return answer
 
-    def hold(self, entry: pb.Entry) -> Procedure[None]:
-        """Returns once the entry can go on, unless the job suspends."""
-        yield from self.journal.waits.hold(entry.position)
+    def hold(self, entry: pb.Entry) -> Procedure[pb.Signal | None]:
+        """Returns once the entry can go on, perhaps with an offer, unless the job suspends."""
+        offer = yield from self.journal.waits.hold(entry.position)
         self.journal.check()
+        return offer
 
     def read(self, decode: Callable[[], T]) -> T:
         """The handler cannot catch a failure here, since the run that recorded it saw none."""

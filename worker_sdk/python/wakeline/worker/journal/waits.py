@@ -7,7 +7,7 @@ from collections.abc import Callable
 from functools import partial
 
 from wakeline.transport.procedures import Procedure, either
-from wakeline.v1.journal_pb2 import JournalAnswer, JournalCall, Watch
+from wakeline.v1.journal_pb2 import JournalAnswer, JournalCall, Signal, Watch
 from wakeline.worker.journal.link import Host, Mailbox
 
 # Another task or thread may be just between two calls. This is how long it has to make the next.
@@ -37,6 +37,7 @@ class Waits:
         self._is_usable = is_usable
         self._held: dict[int, Mailbox] = {}  # By position.
         self._watch: Watch | None = None  # The open one, if it names all that are held.
+        self._offers: dict[int, Signal] = {}  # By position, until its call goes on.
         self._moves = 0
         self._paused = False
         self._ended = False
@@ -49,12 +50,12 @@ class Waits:
         elif self._paused:
             self._pause(False)
 
-    def hold(self, position: int) -> Procedure[None]:
-        """Returns once the entry can go on, or the attempt has ended."""
+    def hold(self, position: int) -> Procedure[Signal | None]:
+        """Returns once the entry can go on, perhaps with an offer, or the attempt has ended."""
         mailbox = Mailbox()
         with self._lock:
             if self._ended:
-                return
+                return None
             self._held[position], self._watch = mailbox, None
             self.busy -= 1
             self._moves += 1
@@ -72,6 +73,8 @@ class Waits:
             with self._lock:
                 if self._release(position):  # Its task was cancelled.
                     self._watch = None
+                offer = self._offers.pop(position, None)
+        return offer
 
     def review(self) -> None:
         """Opens the Watch that is needed now, unless it is open."""
@@ -94,6 +97,8 @@ class Waits:
             if not self._is_usable(answer):
                 return
             for position in answer.ready:
+                if answer.HasField("offer") and position in self._held:
+                    self._offers[position] = answer.offer
                 self._release(position)
             if watch is self._watch:
                 self._watch = None
