@@ -114,6 +114,15 @@ def limits() -> str:
             f"{builder.MAX_STEPS:,} steps, {builder.MAX_EDGES:,} parents in all, "
             f"and {builder.MAX_BYTES // MIB} MiB"
         ),
+        "A job's journal": (
+            f"{bounds.JOURNAL_ENTRIES:,} entries and {bounds.JOURNAL_BYTES // MIB} MiB in all, "
+            f"and {most.CONTENT_BYTES // MIB} MiB a value"
+        ),
+        "A job's signals": (
+            f"{bounds.SIGNALS:,} and {bounds.SIGNAL_BYTES // MIB} MiB in all, "
+            f"and {most.CONTENT_BYTES // MIB} MiB each"
+        ),
+        "Subjobs of one `gather`": bounds.SUBJOBS,
         "A job's live output": (
             f"{bounds.OUTPUT_ITEMS:,} items and {bounds.OUTPUT_BYTES // MIB} MiB in all, "
             f"and {most.CONTENT_BYTES // MIB} MiB an item"

@@ -70,7 +70,7 @@ def test_a_durable_job_is_shown_signalled_and_streamed(app, wakeline, processes,
     streamed = wakeline("jobs", "stream", handle.id)
     assert (streamed.status, streamed.json()) == (0, [HOSTILE, {"amount": -(2**60) - 1}])
     assert not set(shown + streamed.out) & set("\x1b\x9b\u202e")
-    [item] = wakeline("jobs", "stream", handle.id, "--after", 1, "--json").json()
+    [item] = wakeline("jobs", "stream", handle.id, "--from", 2, "--json").json()
     assert (item["position"], item["restarted"]) == (2, False)
 
     failed = wakeline("jobs", "stream", failing.id)

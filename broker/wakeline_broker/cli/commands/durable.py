@@ -10,7 +10,7 @@ from cyclopts.validators import Number
 
 from wakeline import AccessDenied, App, JournalEntry, Refused, SentSignal, SubjobStatus
 from wakeline.escaping import escape_json
-from wakeline_broker.cli.options import DEFAULT_CLIENT, Client
+from wakeline_broker.cli.options import DEFAULT_CLIENT, Client, option
 from wakeline_broker.cli.output import (
     at_most,
     console,
@@ -51,14 +51,17 @@ def stream(
     job_id: JobId,
     /,
     *,
-    after: Annotated[
-        int, Parameter(help="Start after the item at this position.", validator=Number(gte=0))
-    ] = 0,
+    start: Annotated[
+        int,
+        option(
+            "STREAM_FROM", "The first position to print.", name="--from", validator=Number(gte=1)
+        ),
+    ] = 1,
     client: Client = DEFAULT_CLIENT,
 ) -> None:
     """Print a job's live output, one JSON value on a line, until it ends. Fail if the job does."""
     log_to_stderr("warning")
-    for item in client.connect().handle(job_id).stream(after=after):
+    for item in client.connect().handle(job_id).stream(after=start - 1):
         if client.json:
             print_json(item)
             continue

@@ -8,6 +8,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from typing import Generic, NamedTuple, Protocol, TypeVar
 
 import msgspec
+from msgspec.structs import replace
 
 from wakeline_broker.access import Permission
 from wakeline_broker.contract import Content, Entry, Job, OutputItem, PayloadStart, Signal, Subjob
@@ -19,6 +20,7 @@ from wakeline_broker.dashboard.pages.fields import PAGE, whole
 from wakeline_broker.dashboard.rendering import link
 
 _LENGTH = 500
+_START_BYTES = 16 * 1024
 _PLACES = ("journal", "signals", "output", "entry", "subjobs")
 """What the address says of where each part starts. `entry` names the one whose subjobs show."""
 
@@ -115,7 +117,8 @@ async def _subjobs(visit: Visit, job: Job, entry: str) -> Part[Subjob] | None:
         return None  # The job has started over since the link was made.
     if not (rows := rows[:PAGE]):
         return None
-    end, places = start + len(rows), {}
+    end = start + len(rows)
+    places: dict[str, int] = {}
     if start:
         places |= {"First": 0, "Earlier": max(0, start - PAGE)}
     if end < total:
@@ -137,9 +140,11 @@ def _path(visit: Visit, part: str, /, **changes: object) -> str:
 async def _texts(visit: Visit, values: list[Content | None], length: int = _LENGTH) -> list[str]:
     if not visit.viewer.may(Permission.VIEW_SENSITIVE):
         return [""] * len(values)
-    return await asyncio.to_thread(
-        lambda: [line(PayloadStart(v, len(v.data)), length) if v else "" for v in values]
-    )
+    return await asyncio.to_thread(lambda: [line(_start(v), length) if v else "" for v in values])
+
+
+def _start(value: Content) -> PayloadStart:
+    return PayloadStart(replace(value, data=value.data[:_START_BYTES]), len(value.data))
 
 
 async def send_signal(submission: Submission) -> str:
