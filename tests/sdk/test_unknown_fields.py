@@ -6,11 +6,13 @@ from dataclasses import dataclass, field
 from typing import Annotated, Any, Generic, Literal, NamedTuple, TypeVar
 
 import msgspec
+import pydantic.dataclasses
 import pytest
 from pydantic import (
     AliasChoices,
     AliasPath,
     BaseModel,
+    BeforeValidator,
     Field,
     RootModel,
     computed_field,
@@ -46,6 +48,11 @@ class Box(Generic[T]):
 @dataclass
 class LenientLine:
     __pydantic_config__ = {"extra": "ignore"}  # noqa: RUF012
+    n: int
+
+
+@pydantic.dataclasses.dataclass(config={"extra": "allow"})
+class OpenLine:
     n: int
 
 
@@ -136,6 +143,31 @@ class Splitting(Model):
         return data if "n" in data else {"n": int(data.get("text").split()[0])}
 
 
+def without_old(data):
+    return {name: value for name, value in data.items() if name != "old"}
+
+
+class Discarding(Model):
+    below: "list[Discarding]" = []
+
+    @model_validator(mode="before")
+    @classmethod
+    def discard(cls, data, info):
+        data.pop("old", None)
+        return data
+
+
+class Wrapping(Model):
+    @model_validator(mode="wrap")
+    @classmethod
+    def discard(cls, data, handler):
+        return handler(without_old(data))
+
+
+class Cleaning(BaseModel):
+    lines: Annotated[list[Model], BeforeValidator(lambda lines: list(map(without_old, lines)))]
+
+
 def in_model(kind):
     return create_model("Holder", held=(kind, ...))
 
@@ -153,12 +185,16 @@ def decode(kind, value, serializer):
 
 
 NEW = {"n": 1, "new": 2}
+OLD = {"n": 1, "old": 2}
 CONTAINERS = [
     (Line, NEW, ""),
     (Row, NEW, ""),
     (Model, NEW, ""),
     (Renaming, {"old": 1, "new": 2}, ""),
     (Migrating, {"old": 0, "new": 2}, ""),
+    (Discarding, {"old": 0, **NEW}, ""),
+    (Wrapping, {"old": 0, **NEW}, ""),
+    (Cleaning, {"lines": [OLD, NEW]}, ".lines[1]"),
     (Line | None, NEW, ""),
     (list[Line], [{"n": 1}, NEW], "[1]"),
     (Sequence[Model], [NEW], "[0]"),
@@ -212,6 +248,10 @@ def test_so_is_one_inside_a_variable_keyword_argument():
     [
         (Line, {"n": 1}, Line(1)),
         (LenientLine, NEW, LenientLine(1)),
+        (OpenLine, NEW, OpenLine(1)),
+        (Discarding, {**OLD, "below": [OLD]}, Discarding(n=1, below=[{"n": 1}])),
+        (list[Wrapping], [OLD], [Wrapping(n=1)]),
+        (Cleaning, {"lines": [OLD]}, Cleaning(lines=[{"n": 1}])),
         (Ignoring, NEW, Ignoring(n=1)),
         (Keeping, NEW, Keeping(**NEW)),
         (Box[Any], {"held": NEW}, Box(NEW)),

@@ -1,9 +1,12 @@
 """Reads the shape of a Pydantic model from its core schema."""
 
 from collections.abc import Iterator
+from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from wakeline.codec.pydantic_models import has_one_way_alias, schema_of
+from wakeline.codec.serializers import dump_json
 from wakeline.codec.shapes import Record, Reference, Shape, Validated, array_of, mapping_of, one_of
 
 _RECORDS = ("model-fields", "dataclass-args", "typed-dict")
@@ -17,6 +20,17 @@ _INNER = dict.fromkeys(
 
 def shape_of_model(kind: type) -> Shape | None:
     return _Reader(has_one_way_alias(kind)).shape(schema_of(kind), {})
+
+
+def _passed_on(node: Any, plain: Any) -> Any:
+    """Runs one validator alone on a copy, and gives what it hands to the schema that it wraps."""
+    from pydantic_core import SchemaValidator, core_schema
+
+    passed: list[Any] = []
+    alone = {**node, "schema": core_schema.no_info_plain_validator_function(passed.append)}
+    with suppress(Exception):  # It may need the other fields, or a real result from that schema.
+        SchemaValidator(alone).validate_json(dump_json(plain))
+    return passed[-1] if passed else None
 
 
 class _Reader:
@@ -34,8 +48,9 @@ class _Reader:
             return self._record(node, config)
         if kind in _INNER:
             inner = self.shape(node[_INNER[kind]], config)
-            reshapes = kind in _VALIDATED or node.get("custom_init")
-            return Validated(inner) if inner and reshapes else inner
+            if inner and kind in _VALIDATED:
+                return Validated(inner, partial(_passed_on, node))
+            return Validated(inner) if inner and node.get("custom_init") else inner
         if kind == "definition-ref":
             return self._referred_to(node["schema_ref"], config)
         if kind in ("list", "set", "frozenset", "deque", "generator"):

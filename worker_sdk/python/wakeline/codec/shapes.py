@@ -6,7 +6,7 @@ is reduced to the shape of its records, which is then laid over the payload as p
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
@@ -15,9 +15,23 @@ class Unknown(NamedTuple):
     name: object
     holder: Any
     record: object
-    path: str = ""
+    # The names and indexes that lead to the holder.
+    steps: tuple[Any, ...] = ()
     # A validator sees the data first, and may have a use for the field.
     doubtful: bool = False
+
+    @property
+    def path(self) -> str:
+        return "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in self.steps)
+
+    def is_gone_from(self, plain: Any) -> bool:
+        """Whether its holder is still in its place, but without it."""
+        try:
+            for step in self.steps:
+                plain = plain[step]
+        except (LookupError, TypeError):
+            return False
+        return isinstance(plain, dict) and self.name not in plain
 
 
 class Shape(Protocol):
@@ -58,12 +72,12 @@ class Record:
         if not self.names.issuperset(plain):
             for name in (name for name in plain if name not in self.names):
                 if self.others:
-                    found += _under(f".{name}", self.others.unknown_in(plain[name]))
+                    found += _under(str(name), self.others.unknown_in(plain[name]))
                 elif not self.takes_others:
                     found.append(Unknown(name, plain, self))
         for name, shape in self.inner.items():
             if inside := shape.unknown_in(plain.get(name)):
-                found += _under(f".{name}", inside)
+                found += _under(str(name), inside)
         return found
 
 
@@ -86,7 +100,7 @@ class Array:
             if (shape := first[index] if index < count else rest) and (
                 inside := shape.unknown_in(item)
             ):
-                found += _under(f"[{index}]", inside)
+                found += _under(index, inside)
         if self.closed and len(plain) > count:
             found.append(Unknown(count, plain, self))
         return found
@@ -109,12 +123,18 @@ class Validated:
     """The app's own code may reshape the data before `shape` applies."""
 
     shape: Shape
+    # Gives what that code makes of the data, or None if there is no telling.
+    reshape: Callable[[Any], Any] | None = None
 
     def fits(self, plain: Any) -> bool:
         return True
 
     def unknown_in(self, plain: Any) -> list[Unknown]:
-        return [each._replace(doubtful=True) for each in self.shape.unknown_in(plain)]
+        found = self.shape.unknown_in(plain)
+        if found and self.reshape and self.shape.fits(reshaped := self.reshape(plain)):
+            # What the app itself takes out is not lost by accident.
+            found = [each for each in found if not each.is_gone_from(reshaped)]
+        return [each._replace(doubtful=True) for each in found]
 
 
 @dataclass(eq=False, slots=True)
@@ -143,5 +163,5 @@ def one_of(shapes: Sequence[Shape | None]) -> Shape | None:
     return Either(members) if len(members) > 1 else next(iter(members), None)
 
 
-def _under(step: str, found: list[Unknown]) -> list[Unknown]:
-    return [each._replace(path=step + each.path) for each in found]
+def _under(step: str | int, found: list[Unknown]) -> list[Unknown]:
+    return [each._replace(steps=(step, *each.steps)) for each in found]

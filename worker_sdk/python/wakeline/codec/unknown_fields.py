@@ -94,7 +94,7 @@ def _shape(node: types.Type, seen: dict[int, Shape]) -> Shape | None:
 def _record(node: Any, seen: dict[int, Shape]) -> Shape:
     """It is noted before its fields are read, since they may lead back to it."""
     # Pydantic's way for a class that is not a model to say so.
-    ignores = getattr(node.cls, "__pydantic_config__", {}).get("extra") == "ignore"
+    ignores = getattr(node.cls, "__pydantic_config__", {}).get("extra") in ("ignore", "allow")
     tag_field = getattr(node, "tag_field", None)
     if isinstance(node, types.NamedTupleType) or getattr(node, "array_like", False):
         seen[id(node)] = array = Array([None] if tag_field else [], closed=not ignores)
