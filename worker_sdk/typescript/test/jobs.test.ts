@@ -146,7 +146,9 @@ test("a stop lets one job finish, and hands another back with its checkpoint", a
   for (const job of [finished, resumed]) {
     await eventually(async () => (await job.status()).progress?.message === "half");
   }
-  await first.stop({ graceMs: 500 });
+  void first.stop({ graceMs: 60_000 });
+  await finished.result(soon());
+  await first.stop({ graceMs: 50 });
   assert.equal((await resumed.status()).state, "scheduled");
   await startWorker(t, { url }, (worker) => worker.handle(long, (_, job) => job.checkpoint));
   assert.equal(await finished.result(soon()), "first worker");
@@ -197,7 +199,7 @@ test("an observer gets a failed or stuck delivery again, and resumes after a sto
 test("new observers see the first job that their own worker claims", async (t) => {
   const early = defineJob("early");
   const client = clientFor(t, { url });
-  await client.enqueue(early, {});
+  const first = await client.enqueue(early, {});
   const seen = Array.from({ length: 20 }, (): string[] => []);
   await startWorker(t, { url }, (worker) => {
     worker.handle(early, () => {});
@@ -205,6 +207,8 @@ test("new observers see the first job that their own worker claims", async (t) =
       worker.observe(`early-${index}`, { name: "early" }, ({ state }) => states.push(state));
     }
   });
+  // A worker is ready before its first claim, which this marker could otherwise pass.
+  await first.result(soon());
   await client.enqueue(early, {}, { delayMs: 3_600_000 });
   await eventually(() => seen.every((states) => states.includes("scheduled")));
   assert.equal(seen.filter((states) => states.includes("leased")).length, seen.length);

@@ -180,7 +180,7 @@ describe("journal calls", { concurrency: true }, () => {
       await Promise.all([
         job.receive("go").then(() => job.emit("new")),
         (async () => {
-          await pause(30);
+          await pause(300);
           job.emit("slow");
           await job.receive("end");
         })(),
