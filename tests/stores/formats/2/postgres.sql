@@ -699,6 +699,30 @@ BEGIN
         _ := set_config('synchronous_commit', 'on', true);
     END IF;
 END $$;
+CREATE FUNCTION wakeline.signal_running_job(_job uuid, _id text, _name text, _content_type text, _encoding text, _value bytea, _most integer, _most_bytes bigint, _now double precision, _version integer, OUT job bigint, OUT job_queue text, OUT job_name text, OUT place integer) RETURNS record
+    LANGUAGE plpgsql
+    AS $$
+BEGIN
+    PERFORM "wakeline".set_up(_version);
+    SELECT seq, queue, name INTO job, job_queue, job_name FROM "wakeline".leases
+    WHERE seq = (SELECT seq FROM "wakeline".jobs WHERE id = _job) FOR UPDATE;
+    IF NOT FOUND OR length(_value) > _most_bytes
+       OR (SELECT true FROM "wakeline".signals WHERE label = job || ' ' || _id) THEN
+        RETURN;
+    END IF;
+    WITH counted AS (
+        INSERT INTO "wakeline".journals AS jn (seq, signals, signal_bytes) VALUES (job, 1, length(_value))
+        ON CONFLICT (seq) DO UPDATE
+        SET signals = jn.signals + 1, signal_bytes = jn.signal_bytes + length(_value)
+        WHERE jn.signals < _most AND jn.signal_bytes + length(_value) <= _most_bytes
+        RETURNING signals
+    )
+    INSERT INTO "wakeline".signals (seq, position, sent_at, size, label, name, pending, content_type,
+                            encoding, value)
+    SELECT job, signals, _now, length(_value), job || ' ' || _id, _name, job || ' ' || _name,
+           _content_type, _encoding, _value
+    FROM counted RETURNING position INTO place;
+END $$;
 CREATE FUNCTION wakeline.succeed(_seqs bigint[], _attempts integer[], _workers text[], _stamps bigint[], _outputs bytea[], _content_types text[], _encodings text[], _edges integer, _now double precision, _history boolean, _version integer, OUT places integer[], OUT freed text[], OUT parents boolean, OUT runs text) RETURNS record
     LANGUAGE plpgsql
     AS $$
@@ -1535,7 +1559,7 @@ INSERT INTO wakeline.feed OVERRIDING SYSTEM VALUE VALUES (17, 23, 1700000031, 1,
 INSERT INTO wakeline.feed OVERRIDING SYSTEM VALUE VALUES (18, 24, 1700000000, 1, '', 'rewound', '{"first":19,"last":1000,"rewound":true}', '');
 INSERT INTO wakeline.feed OVERRIDING SYSTEM VALUE VALUES (19, NULL, 1700000005, 1, 'scheduled', 'enqueued', NULL, '00000000-0000-0000-0000-000000000008	work	default		0');
 INSERT INTO wakeline.feed_head VALUES (24);
-INSERT INTO wakeline.feed_jumps VALUES (18, 1000, '1798898975.828700 725');
+INSERT INTO wakeline.feed_jumps VALUES (18, 1000, '1798899185.234318 725');
 INSERT INTO wakeline.jobs OVERRIDING SYSTEM VALUE VALUES (1, 1700000000, 1700000000, 60, '00000000-0000-0000-0000-000000000001', -1, 0, 'work', 'default', 'naïve 日本', NULL, '["a","b''c"]', NULL, 'application/octet-stream', '', '\x00ff01');
 INSERT INTO wakeline.jobs OVERRIDING SYSTEM VALUE VALUES (2, 1700000000, 1700000000, 60, '00000000-0000-0000-0000-000000000002', -2, 0, 'work', 'default', 'naïve 日本', NULL, '["a","b''c"]', NULL, 'application/octet-stream', '', '\x00ff02');
 INSERT INTO wakeline.jobs OVERRIDING SYSTEM VALUE VALUES (3, 1700000000, 1700000000, 60, '00000000-0000-0000-0000-000000000003', -3, 0, 'work', 'default', 'naïve 日本', NULL, '["a","b''c"]', NULL, 'application/octet-stream', '', '\x00ff03');
