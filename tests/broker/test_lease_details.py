@@ -82,14 +82,16 @@ def test_leases_with_the_most_tags_are_split_to_fit_their_messages(quick_broker,
     assert len(client.worker("work").claim(600)) == 600
 
 
-def test_an_outcome_of_any_kind_saves_its_progress_unless_it_is_stale(start):
+def test_an_outcome_of_any_kind_saves_its_progress_unless_it_is_stale(start, any_store_url):
     client, kinds = start(), [kind for kind in pb.OutcomeKind.values() if kind]
+    if any_store_url == "dict://":  # It keeps no journals.
+        kinds.remove(pb.OUTCOME_KIND_SUSPENDED)
     client.enqueue_many("work", [{}] * len(kinds))
     worker, last = client.worker("work"), Progress(fraction=1, message="done")
     for kind, lease in zip(kinds, worker.claim(len(kinds)), strict=True):
         worker.heartbeat(pb.Beat(token=lease.token, progress=Progress(fraction=0.94)))
-        worker.finish(lease, kind, progress=last)
-        worker.finish(lease, kind, progress=Progress(fraction=0.5))
+        worker.finish(lease, kind, progress=last, suspension={"entries": [1]})
+        worker.finish(lease, kind, progress=Progress(fraction=0.5), suspension={"entries": [1]})
         assert client.job(lease.job_id).progress == last
 
 

@@ -15,6 +15,7 @@ DETAILS = {
     worker_pb2.OUTCOME_KIND_FAILED: {"failure": Failure(message="late")},
     worker_pb2.OUTCOME_KIND_SNOOZED: {"snooze_seconds": 1},
     worker_pb2.OUTCOME_KIND_OUTPUT_TOO_LARGE: {"output_size": 3 << 20},
+    worker_pb2.OUTCOME_KIND_SUSPENDED: {"suspension": {"entries": [1]}},
 }
 KINDS = [kind for kind in worker_pb2.OutcomeKind.values() if kind]
 
