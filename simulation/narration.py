@@ -37,6 +37,7 @@ SITUATIONS = (
     *(f"{kind} done" for kind in ("record", "receive", "gather", "spawn")),
     "record failed",
     "receive failed",
+    "record sent for a lost lease",
     "signal set aside",
     "suspended with its wake-up already there",
     "budget refilled by an entry",

@@ -25,6 +25,7 @@ from simulation.system import workers
 from simulation.system.database import Database
 from simulation.workload import Workload
 from simulation.world import LEASE, POLL, World
+from simulation.zombies import Zombie
 from wakeline_broker.testing.loop import VirtualLoop
 
 _STORM_SECONDS = 2.5 * LEASE
@@ -82,7 +83,8 @@ async def _play(world: World, database: Database) -> None:
     clocks = Clocks(known)
     world.watch(clocks.watch())
     world.listeners += [clocks.see, deployment.ambush, operator.ambush]
-    world.listeners += [signaller.ambush] * world.has_durables
+    if world.has_durables:
+        world.listeners += [signaller.ambush, Zombie(world, deployment.client("zombie")).ambush]
     for broker in deployment.brokers:
         world.watch(broker.run())
     for worker in deployment.workers:

@@ -4,14 +4,14 @@ import asyncio
 import json
 from collections.abc import Callable
 
-from simulation.events import Commit, Heard, Read
+from simulation.checkers.base import seq_of
+from simulation.events import Commit, Finished, Heard, Read
 from simulation.system.clients import Client
 from simulation.system.mirror import Mirror
 from simulation.system.plans import SIGNAL
 from simulation.world import World
 from wakeline.v1.journal_pb2 import JournalRequest
-from wakeline.v1.worker_pb2 import ReportRequest
-from wakeline_broker.contract import Job
+from wakeline_broker.contract import Job, Reason
 
 
 class Signaller:
@@ -27,10 +27,8 @@ class Signaller:
         """Signal a job at the moments when that races something."""
         world = self._world
         match event:
-            case Heard(_, ReportRequest(outcomes=outcomes)):
-                for outcome in outcomes:
-                    if outcome.HasField("suspension") and world.strikes("signal as a job suspends"):
-                        self._signal(outcome.token, 0)
+            case Finished(_, token, Reason.SUSPENDED) if world.strikes("signal as a job suspends"):
+                self._signal(token, 0)
             case Heard(_, JournalRequest(calls=calls)):
                 for call in calls:
                     if call.HasField("receive") and world.strikes("signal as a receive times out"):
@@ -53,7 +51,7 @@ class Signaller:
                 await self._send(job, 0)
 
     def _signal(self, token: str, delay: float) -> None:
-        if job := self._mirror.jobs.get(int(token.split(".")[0])):
+        if job := self._mirror.jobs.get(seq_of(token)):
             self._world.watch(self._send(job, delay))
 
     async def _send(self, job: Job, delay: float) -> None:
