@@ -12,6 +12,7 @@ from harness.protocol import Stream
 from wakeline.v1 import admin_pb2, job_pb2, journal_pb2_grpc, types_pb2, worker_pb2
 from wakeline.v1 import journal_pb2 as pb
 from wakeline_broker.rpc import subjob_calls
+from wakeline_broker.shell.journals.entries import JournalWriter
 from wakeline_broker.shell.writing import intake
 
 MIB = 1024 * 1024
@@ -112,6 +113,35 @@ def test_a_gather_in_parts_wakes_its_owner_with_outputs_in_the_order_of_its_call
         )
         listed, cursor = [*listed, *page.subjobs], page.next_cursor
     assert [each.job_id for each in listed] == [job.id for job in new]
+
+
+def test_a_worker_that_reads_slowly_has_few_pages_queued_for_it(
+    tmp_path, start_quick_broker, connect, cleanup, monkeypatch
+):
+    read, pages, asked = JournalWriter.read, [], 40
+
+    async def counted(self, fence, after):
+        page = await read(self, fence, after)
+        pages.append(after)
+        return page
+
+    monkeypatch.setattr(JournalWriter, "read", counted)
+    broker = start_quick_broker(f"sqlite:///{tmp_path}/store.db", lease=600)
+    owner = Owner(connect(broker.address), cleanup)
+    owner.ask("large", record={"value": {"data": b"x" * 2 * MIB}})
+    calls = [{"read_journal": {}}] * asked + [{"name": "all", "gather": {}}]
+    calls = [pb.JournalCall(id=n, token=owner.lease.token, **call) for n, call in enumerate(calls)]
+    options = [("grpc.http2.bdp_probe", 0), ("grpc.use_local_subchannel_pool", 1)]
+    channel = cleanup.enter_context(grpc.insecure_channel(broker.address, options))
+    request = pb.JournalRequest(worker_id=owner.worker.id, calls=calls)
+    responses = journal_pb2_grpc.JournalServiceStub(channel).Journal(iter([request]), timeout=30)
+
+    eventually(lambda: len(pages) > 3)
+    owner.gather([])
+    # This takes its turn behind any read that has been let through.
+    owner.stub.ListSubjobs(pb.ListSubjobsRequest(job_id=owner.id, name="all"))
+    assert len(pages) < asked / 2
+    assert sum(len(response.answers) for response in responses) == len(calls)
 
 
 def test_the_last_success_answers_the_owners_watch(client, cleanup):

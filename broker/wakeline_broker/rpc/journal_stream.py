@@ -3,6 +3,7 @@
 import asyncio
 from collections import deque
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from contextlib import asynccontextmanager, nullcontext
 from typing import Any
 
 from wakeline.v1 import journal_pb2 as pb
@@ -27,6 +28,9 @@ _BACKLOG_BYTES = 8 * 1024 * 1024
 """With this much in calls under way and in unsent answers, the stream reads no further."""
 _CALL_BYTES = 200
 """What even an empty call or answer counts as."""
+_PAGED = {"read_journal", "read_subjobs"}
+"""Small calls with large answers. A few run at a time, and only while the worker keeps up."""
+_PAGES_AT_ONCE = 4
 # These are no fault of the call's. They end the stream, and the worker sends its calls again.
 _PASSING = {Cause.STORE_UNAVAILABLE, Cause.STORE_FULL, Cause.OVERLOADED, Cause.SHUTTING_DOWN}
 
@@ -42,11 +46,14 @@ class JournalStream:
         self._responses = Responses(service.context, pb.JournalResponse)
         self._calls: set[asyncio.Task[None]] = set()
         self._answers: deque[pb.JournalAnswer] = deque()
-        self._backlog = 0
+        self._under_way = 0
+        self._unsent = 0
         self._fault: Exception | None = None
         self._read_all = False
         self._answered = Wakeup()
         self._relieved = Wakeup()
+        self._paging = asyncio.Semaphore(_PAGES_AT_ONCE)
+        self._taken = asyncio.Event()
 
     async def serve(self, requests: AsyncIterator[pb.JournalRequest]) -> None:
         try:
@@ -66,7 +73,7 @@ class JournalStream:
             del request  # Or a quiet stream would keep its last one.
             if is_large and begun:  # Reading on would end its turn in the broker's intake.
                 await asyncio.wait(begun)
-            while self._backlog > _BACKLOG_BYTES:
+            while self._under_way + self._unsent > _BACKLOG_BYTES:
                 await self._relieved.wait()
         self._read_all = True
         self._answered.fire()
@@ -86,10 +93,11 @@ class JournalStream:
             kind = call.WhichOneof("call") or ""
             # A watch may last for long, and a lease has only one.
             size = 0 if kind == "watch" else _CALL_BYTES + call.ByteSize()
-            self._backlog += size
+            self._under_way += size
             fence = Fence(seq, attempt, worker_id, stamp)
             self._calls.add(task := asyncio.create_task(self._answer(kind, fence, call, size)))
-            if size and not call.gather.more:  # That one waits for a part that is yet to be read.
+            # The others wait for the worker too: to send a part, or to take answers.
+            if size and not (call.gather.more or kind in _PAGED):
                 begun.append(task)
         return begun
 
@@ -98,7 +106,8 @@ class JournalStream:
         try:
             if kind not in self._handlers:
                 raise violation("call", "this broker does not know that kind of call; upgrade it")
-            answer = await self._handlers[kind](self, fence, call)
+            async with self._room_for_a_page() if kind in _PAGED else nullcontext():
+                answer = await self._handlers[kind](self, fence, call)
         except Exception as fault:
             if isinstance(fault, Refusal) and fault.cause not in _PASSING:
                 answer = pb.JournalAnswer(refusal=messages.refusal(fault))
@@ -107,10 +116,18 @@ class JournalStream:
         if answer is not None:
             answer.id = call.id
             self._answers.append(answer)
-            self._backlog += _CALL_BYTES + answer.ByteSize()
-        self._backlog -= size
+            self._unsent += _CALL_BYTES + answer.ByteSize()
+        self._under_way -= size
         self._calls.discard(asyncio.current_task())
         self._answered.fire()
+
+    @asynccontextmanager
+    async def _room_for_a_page(self) -> AsyncIterator[None]:
+        async with self._paging:
+            while self._unsent > _BACKLOG_BYTES:
+                self._taken.clear()
+                await self._taken.wait()
+            yield
 
     async def _write(self) -> None:
         while self._calls or self._answers or self._fault or not self._read_all:
@@ -130,5 +147,6 @@ class JournalStream:
                 break
             response.answers.append(self._answers.popleft())
             total += size
-        self._backlog -= total
+        self._unsent -= total
+        self._taken.set()
         return response
