@@ -241,3 +241,6 @@ class Journals(Protocol):
 
     async def put_off_timeouts(self, waits: Sequence[tuple[Fence, float]]) -> None:
         """Add these seconds to the `timeout_at` of each lease that passes its fence."""
+
+    async def trim_journals(self) -> bool:
+        """Free a batch of what deleted jobs have left. False if there was nothing."""

@@ -83,7 +83,7 @@ class Subjobs(Protocol):
 
     A gathered subjob's first end stands, whatever becomes of the job. `Succeeded.parents` is set
     for one that succeeds. It comes before each of its owners in a key, should their queue become
-    ordered. `purge` spares one that did not succeed, until its owner has succeeded or is gone.
+    ordered. `purge` spares one whose first end was a failure, until its owner succeeds or is gone.
 
     `apply` marks the unfinished subjobs of a job that is cancelled, is asked to stop or starts
     over. A requeue that keeps the journal makes a gather wait again for, and marks, the subjobs

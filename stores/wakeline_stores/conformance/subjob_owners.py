@@ -112,6 +112,7 @@ class SubjobOwnerTests(Fixtures):
         await requeue(store, "c")  # By hand, and it succeeds before its owner is requeued.
         assert await lease(store) == "c"
         await finish(store, "c")
+        assert await store.purge(SUCCEEDED, NOW + 1, 10) == 1  # The owner lacks only c's output.
         await limit(store, ordered=True)
 
         await requeue(store, "o")

@@ -50,6 +50,7 @@ from wakeline_stores.conformance.subjob_moves import (
     entry_of,
     gather,
     lease,
+    report,
     settle,
     start_owner,
     subjobs_of,
@@ -205,6 +206,17 @@ class SubjobTests(Fixtures):
         ranges = [SubjobRange(seq, 1, 1, 4), SubjobRange(seq, 2, 0, 1), SubjobRange(seq, 3, 0, 1)]
         found = [[each.job_id for each in page] for page in await store.subjobs(ranges, 250)]
         assert found == [[id_of("b"), id_of("c")], [id_of("s")], []]
+
+    async def test_a_failure_counts_against_the_budget_in_bytes(self, store: SubjobStore) -> None:
+        await start_owner(store)
+        await gather(store, "o", "abc")
+        assert await lease(store) == "abc"
+        for label in "abc":
+            await report(
+                store, label, Reason.ABORTED, failure=replace(FAILURE, message="誤" * 1000)
+            )
+        everything = [SubjobRange((await get(store, "o")).seq, 1, 0, 3)]
+        assert [len(page) for page in await store.subjobs(everything, 7000)] == [2]
 
     async def test_a_spawn_is_done_at_once_and_may_meet_another_job(
         self, store: SubjobStore

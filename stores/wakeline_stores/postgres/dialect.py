@@ -19,6 +19,9 @@ class PostgresDialect(Dialect):
         fields = ", ".join(f"(item ->> {n})::{kind} AS {name}" for n, (name, kind) in named)
         return f"(SELECT {fields} FROM json_array_elements({parameter}::json) AS item) AS given"
 
+    def bytes_in(self, text: str) -> str:
+        return f"octet_length({text})"
+
     def in_list(self, parameter: str) -> str:
         return f"= ANY({parameter})"
 

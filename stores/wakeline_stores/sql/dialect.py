@@ -26,6 +26,10 @@ class Dialect(ABC):
         """A packed list of tuples as the table `given`, with these PostgreSQL types."""
 
     @abstractmethod
+    def bytes_in(self, text: str) -> str:
+        """The size of a text in bytes, where `length` would count characters."""
+
+    @abstractmethod
     def in_list(self, parameter: str) -> str:
         """Follows a value, to test that it is in a list parameter."""
 

@@ -40,6 +40,7 @@ from wakeline_stores.sql.jobs import (
     tallies,
 )
 from wakeline_stores.sql.journals import entry_calls, names, pages, signals, watching
+from wakeline_stores.sql.journals import trimming as journal_trimming
 from wakeline_stores.sql.live_output import appending, reading, trimming
 from wakeline_stores.sql.schema import Schema
 from wakeline_stores.sql.subjobs import creating, settling
@@ -120,6 +121,7 @@ class SqlStore(CarryingDatabase):
     watch = watching.watch
     kept_out_from = watching.kept_out_from
     put_off_timeouts = watching.put_off_timeouts
+    trim_journals = journal_trimming.trim_journals
 
     # subjobs/
     create_subjobs = creating.create_subjobs

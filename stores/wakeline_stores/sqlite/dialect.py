@@ -18,6 +18,9 @@ class SqliteDialect(Dialect):
         fields = (f"json_extract(value, '$[{n}]') AS {name}" for n, name in enumerate(columns))
         return f"(SELECT {', '.join(fields)} FROM json_each({parameter})) AS given"
 
+    def bytes_in(self, text: str) -> str:
+        return f"length(CAST({text} AS BLOB))"
+
     def in_list(self, parameter: str) -> str:
         return f"IN (SELECT value FROM json_each({parameter}))"
 

@@ -4,7 +4,7 @@ import asyncio
 from contextlib import suppress
 from dataclasses import dataclass
 
-from wakeline_broker.contract import Graphs, LiveOutput, Receipts, Relays, State
+from wakeline_broker.contract import Graphs, Journals, LiveOutput, Receipts, Relays, State
 from wakeline_broker.core.limits import INT63
 from wakeline_broker.core.refusal import Refusal
 from wakeline_broker.shell.maintenance.outbox_backlog import OutboxBacklog
@@ -73,6 +73,8 @@ class Purger:
             more |= purged >= (_LINKS if state is State.CANCELLED else _JOBS // 4)
         if cutoffs and isinstance(store, Graphs):
             more |= await runtime.guard(store.purge_workflows(cutoffs, now)) > 0
+        if isinstance(store, Journals):
+            more |= await runtime.guard(store.trim_journals())
         if isinstance(store, LiveOutput):
             more |= await runtime.guard(store.trim_output())
         if isinstance(store, Receipts):

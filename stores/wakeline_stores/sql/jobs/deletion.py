@@ -10,6 +10,7 @@ from wakeline_stores.sql.columns import unpack_labels, unpack_origin
 from wakeline_stores.sql.database import Session, frees, reads
 from wakeline_stores.sql.jobs import aliases, entity_changes, error_totals, failures
 from wakeline_stores.sql.jobs.tallies import tally
+from wakeline_stores.sql.journals import trimming as journal_trimming
 from wakeline_stores.sql.live_output import trimming
 from wakeline_stores.sql.subjobs import owners
 
@@ -189,10 +190,9 @@ async def _remove(db: Session, jobs: Sequence[_Ended]) -> None:
     await _remove_failures(db, seqs)
     for table in ("ended", "uniques", "followers", "jobs"):
         await db.execute(f"DELETE FROM wl.{table} WHERE seq {db.sql.in_list('$1')}", seqs)
-    await _remove_journals(db, seqs)
+    await journal_trimming.forget(db, seqs)
     await aliases.forget(db, seqs)
     await trimming.forget(db, seqs)
-    await owners.forget(db, seqs)
     if children := [job.seq for job in jobs if job.origin.parents]:
         await _free_parents(db, children)
         await _remove_edges(db, children)
@@ -205,13 +205,6 @@ async def _remove(db: Session, jobs: Sequence[_Ended]) -> None:
         [(job.origin.schedule_id, job.seq) for job in jobs if job.origin.schedule_id],
     )
     await tally(db, removed=((job.queue, job.name, job.state) for job in jobs))
-
-
-async def _remove_journals(db: Session, seqs: list[int]) -> None:
-    listed = db.sql.in_list("$1")
-    if had := await db.fetch(f"DELETE FROM wl.journals WHERE seq {listed} RETURNING seq", seqs):
-        for table in ("entries", "signals"):
-            await db.execute(f"DELETE FROM wl.{table} WHERE seq {listed}", [seq for (seq,) in had])
 
 
 async def _remove_failures(db: Session, seqs: list[int]) -> None:

@@ -12,11 +12,16 @@ from wakeline_stores.sql.database import Session
 from wakeline_stores.sql.subjobs import ends
 
 MAY_BE_REQUEUED = """
-    (SELECT true FROM wl.subjobs s WHERE s.seq = e.seq AND e.state <> 'succeeded'
+    (SELECT true FROM wl.subjobs s WHERE s.seq = e.seq AND coalesce(s.state, '') <> 'succeeded'
      AND (SELECT true FROM wl.ended WHERE seq = s.owner AND state || '' = 'succeeded') IS NULL)
     IS NOT NULL
 """
-"""The SQL for whether a requeue of its owner could bring back the ended job `e`."""
+"""The SQL for whether a requeue of its owner could need the ended job `e`.
+
+That includes one that failed, was requeued by itself and succeeded: its owner lacks its output.
+"""
+KEPT = "CASE WHEN state <> 'succeeded' THEN seq END"
+"""The SQL for the seq in a row of `subjobs`, if retention may have kept that job."""
 _REOPEN = """
     UPDATE wl.subjobs SET comes_back = (state IS NULL), swept = false, state = NULL
     WHERE owner = $1 AND seq + 0 > 0 AND coalesce(state, '') <> 'succeeded'
@@ -64,20 +69,20 @@ async def disown(db: Session, owners: list[int]) -> None:
     The lock on dependencies must be held.
     """
     await _mark_unfinished(db, owners)
-    await forget(db, owners)
+    of_theirs = f"WHERE owner {db.sql.in_list('$1')}"
+    gone = await db.fetch(f"DELETE FROM wl.subjobs {of_theirs} RETURNING {KEPT}", owners)
+    await stop_keeping(db, [seq for (seq,) in gone if seq])
     # Or a new entry at the same position would count them.
-    await db.execute(f"DELETE FROM wl.subjob_ends WHERE owner {db.sql.in_list('$1')}", owners)
+    await db.execute(f"DELETE FROM wl.subjob_ends {of_theirs}", owners)
 
 
-async def forget(db: Session, owners: list[int]) -> None:
-    """Delete what these jobs keep of their subjobs, and have retention look again at the failed."""
-    sql, listed = db.sql, db.sql.in_list("$1")
-    delete = f"DELETE FROM wl.subjobs WHERE owner {listed} RETURNING seq, state"
-    gone = await db.fetch(delete, owners)
-    if failed := [seq for seq, state in gone if state not in (None, State.SUCCEEDED)]:
-        put_off = f"SELECT seq FROM wl.ended WHERE seq {listed} AND kept_from > ended_at"
+async def stop_keeping(db: Session, seqs: list[int]) -> None:
+    """Have retention look again at these subjobs, which it may have kept for their owners."""
+    if seqs:
+        sql = db.sql
+        put_off = f"SELECT seq FROM wl.ended WHERE seq {sql.in_list('$1')} AND kept_from > ended_at"
         free = sql.in_query(f"{put_off} {sql.skip_locked}")
-        await db.execute(f"UPDATE wl.ended SET kept_from = ended_at WHERE seq {free}", failed)
+        await db.execute(f"UPDATE wl.ended SET kept_from = ended_at WHERE seq {free}", seqs)
 
 
 async def _mark_unfinished(db: Session, owners: list[int]) -> None:

@@ -5,14 +5,19 @@ from collections.abc import Sequence
 from wakeline_broker.contract import Content, Entry, EntryKind, Failure, State, Subjob, SubjobRange
 from wakeline_stores.sql.columns import pack, unpack
 from wakeline_stores.sql.database import Row, Session, reads
+from wakeline_stores.sql.dialect import Dialect
 from wakeline_stores.sql.jobs.rows import STATE, STATES, state_joins
 from wakeline_stores.sql.journals import appending
 
-_SIZE = "coalesce(length(s.output), 0) + coalesce(length(s.failure), 0) AS size"
 _WHOLE = f"""CAST(s.job_id AS text), s.name, s.queue, s.state, {STATE}, s.failure,
              s.output, s.content_type, s.encoding"""
 _IN_RANGE = """s.owner = given.owner AND s.entry = given.entry
                AND s.place >= given.start AND s.place < given.stop"""
+
+
+def size_of(sql: Dialect) -> str:
+    """The SQL for the bytes that the subjob `s` holds."""
+    return f"coalesce(length(s.output), 0) + coalesce({sql.bytes_in('s.failure')}, 0)"
 
 
 @reads
@@ -25,7 +30,8 @@ async def subjob_entry(db: Session, seq: int, name: str) -> Entry | None:
 async def subjobs(db: Session, ranges: Sequence[SubjobRange], max_bytes: int) -> list[list[Subjob]]:
     """The sizes are read first, so that no more outputs are loaded than are given."""
     fitting = []
-    for each, rows in zip(ranges, await _rows(db, ranges, _SIZE), strict=True):
+    sizes = await _rows(db, ranges, f"{size_of(db.sql)} AS size")
+    for each, rows in zip(ranges, sizes, strict=True):
         stop = each.start
         for row in rows:
             if row["size"] > max_bytes:

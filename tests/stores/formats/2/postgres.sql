@@ -1200,6 +1200,7 @@ CREATE TABLE wakeline.journals (
     signals integer DEFAULT 0 NOT NULL,
     suspended_in integer,
     failed_entry integer,
+    deleted boolean DEFAULT false NOT NULL,
     suspension text
 )
 WITH (fillfactor='70');
@@ -1559,7 +1560,7 @@ INSERT INTO wakeline.feed OVERRIDING SYSTEM VALUE VALUES (17, 23, 1700000031, 1,
 INSERT INTO wakeline.feed OVERRIDING SYSTEM VALUE VALUES (18, 24, 1700000000, 1, '', 'rewound', '{"first":19,"last":1000,"rewound":true}', '');
 INSERT INTO wakeline.feed OVERRIDING SYSTEM VALUE VALUES (19, NULL, 1700000005, 1, 'scheduled', 'enqueued', NULL, '00000000-0000-0000-0000-000000000008	work	default		0');
 INSERT INTO wakeline.feed_head VALUES (24);
-INSERT INTO wakeline.feed_jumps VALUES (18, 1000, '1798899185.234318 725');
+INSERT INTO wakeline.feed_jumps VALUES (18, 1000, '1798899545.466483 725');
 INSERT INTO wakeline.jobs OVERRIDING SYSTEM VALUE VALUES (1, 1700000000, 1700000000, 60, '00000000-0000-0000-0000-000000000001', -1, 0, 'work', 'default', 'naïve 日本', NULL, '["a","b''c"]', NULL, 'application/octet-stream', '', '\x00ff01');
 INSERT INTO wakeline.jobs OVERRIDING SYSTEM VALUE VALUES (2, 1700000000, 1700000000, 60, '00000000-0000-0000-0000-000000000002', -2, 0, 'work', 'default', 'naïve 日本', NULL, '["a","b''c"]', NULL, 'application/octet-stream', '', '\x00ff02');
 INSERT INTO wakeline.jobs OVERRIDING SYSTEM VALUE VALUES (3, 1700000000, 1700000000, 60, '00000000-0000-0000-0000-000000000003', -3, 0, 'work', 'default', 'naïve 日本', NULL, '["a","b''c"]', NULL, 'application/octet-stream', '', '\x00ff03');
@@ -1767,6 +1768,7 @@ CREATE INDEX feed_unnumbered ON wakeline.feed USING btree (id) WHERE ("position"
 CREATE INDEX followers_age ON wakeline.followers USING btree ("time");
 CREATE INDEX followers_holder ON wakeline.followers USING btree (seq);
 CREATE INDEX jobs_key ON wakeline.jobs USING btree (key, seq) WHERE (key <> ''::text);
+CREATE INDEX journals_deleted ON wakeline.journals USING btree (seq) WHERE deleted;
 CREATE INDEX lanes_next ON wakeline.lanes USING btree (queue, name, priority, turn_at, turn, first_seq) WHERE (NOT blocked);
 CREATE INDEX leases_limited ON wakeline.leases USING btree (queue, key) WHERE limited;
 CREATE INDEX output_deleted ON wakeline.output_heads USING btree (seq) WHERE deleted;

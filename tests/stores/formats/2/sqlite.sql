@@ -234,6 +234,8 @@ CREATE TABLE wakeline_journals (
     suspended_in INTEGER,
     -- The position of the entry whose failure ended the job.
     failed_entry INTEGER,
+    -- The job is gone, and its entries, signals and subjobs are being freed.
+    deleted      INTEGER NOT NULL DEFAULT false,
     suspension   TEXT
 );
 CREATE TABLE wakeline_lanes (
@@ -615,6 +617,7 @@ CREATE INDEX wakeline_audit_targets_age ON wakeline_audit_targets (time);
 CREATE INDEX wakeline_steps_seq ON wakeline_steps (seq, workflow_id);
 CREATE INDEX wakeline_followers_holder ON wakeline_followers (seq);
 CREATE INDEX wakeline_followers_age ON wakeline_followers (time);
+CREATE INDEX wakeline_journals_deleted ON wakeline_journals (seq) WHERE deleted;
 CREATE UNIQUE INDEX wakeline_entries_label ON wakeline_entries (label);
 CREATE UNIQUE INDEX wakeline_signals_label ON wakeline_signals (label);
 CREATE INDEX wakeline_signals_pending

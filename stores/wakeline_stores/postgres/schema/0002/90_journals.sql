@@ -10,8 +10,11 @@ CREATE TABLE IF NOT EXISTS wl.journals (
     suspended_in int,
     -- The position of the entry whose failure ended the job.
     failed_entry int,
+    -- The job is gone, and its entries, signals and subjobs are being freed.
+    deleted      boolean NOT NULL DEFAULT false,
     suspension   text
 ) WITH (fillfactor = 70);
+CREATE INDEX IF NOT EXISTS journals_deleted ON wl.journals (seq) WHERE deleted;
 
 -- `size` is what the value and the failure take, so that a page is chosen without reading them.
 CREATE TABLE IF NOT EXISTS wl.entries (

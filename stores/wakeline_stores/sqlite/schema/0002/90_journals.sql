@@ -10,8 +10,11 @@ CREATE TABLE IF NOT EXISTS wl.journals (
     suspended_in INTEGER,
     -- The position of the entry whose failure ended the job.
     failed_entry INTEGER,
+    -- The job is gone, and its entries, signals and subjobs are being freed.
+    deleted      INTEGER NOT NULL DEFAULT false,
     suspension   TEXT
 );
+CREATE INDEX IF NOT EXISTS wl.journals_deleted ON wl.journals (seq) WHERE deleted;
 
 -- `size` is what the value and the failure take, so that a page is chosen without reading them.
 CREATE TABLE IF NOT EXISTS wl.entries (
