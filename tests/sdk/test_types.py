@@ -77,6 +77,7 @@ async def durable() -> None:
     assert_type(job.record("a", thumbnail, "a", width=1), str)
     assert_type(await job.arecord("a", thumbnail, "a"), str)
     assert_type(await job.arecord("a", fetch, limit=1), int)
+    assert_type(await job.arecord("a", count, limit=1), int)
     assert_type(job.receive("a", list[int], timeout=1), list[int])
     assert_type(await job.agather("a", [count.call(limit=1)]), list[int])
     lenient = job.gather("a", [thumbnail.call("a")], return_exceptions=True)

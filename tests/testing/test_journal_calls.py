@@ -21,6 +21,7 @@ from wakeline import (
     SignalTimeout,
     Snooze,
     State,
+    StopReason,
     Suspended,
     current_job,
 )
@@ -563,3 +564,57 @@ def test_a_lost_lease_ends_a_wait_in_another_thread(app, jobs):
 
     assert two.enqueue().result() == "resumed"
     assert outcomes(jobs) == ["crashed", "succeeded"]
+
+
+def test_a_hiccup_while_a_caught_failure_is_handled_is_retried(app, jobs):
+    @app.job("reminds", retry=Retry(attempts=3))
+    def reminds(hiccups: int) -> None:
+        try:
+            current_job().receive("go", timeout=0)
+        except SignalTimeout:
+            if len(jobs.attempts) <= hiccups:
+                raising(OSError("the mail server is away"))()
+
+    handle = reminds.enqueue(3)
+    with pytest.raises(JobFailed, match="mail server"):
+        handle.result()
+
+    # The last names the timeout, so that a requeue waits anew.
+    assert outcomes(jobs) == ["failed", "failed", "aborted"]
+
+
+def test_a_handler_that_was_told_to_stop_starts_no_call_with_its_half_of_the_work(app, jobs):
+    ran = []
+
+    @app.job("sums")
+    def sums() -> None:
+        job = current_job()
+        if job.attempt == 1:
+            job.ask_to_stop(StopReason.SHUTDOWN)
+        job.record("save", ran.append, "half" if job.stop_reason else "whole")
+
+    sums.enqueue().result()
+
+    assert (outcomes(jobs), ran) == (["handed_back", "succeeded"], ["whole"])
+
+
+def test_functions_that_wait_for_a_thread_do_not_start_once_the_attempt_is_over(app, jobs):
+    ran, over = [], threading.Event()
+
+    def work(number: int) -> None:
+        ran.append((current_job().attempt, number))
+        over.wait(30)
+
+    @app.job("many")
+    async def many() -> None:
+        job = current_job()
+        calls = [asyncio.create_task(job.arecord(f"n{n}", work, n)) for n in range(40)]
+        await asyncio.sleep(0)
+        if job.attempt == 1:
+            job.lose_lease()
+            over.set()
+        await asyncio.wait(calls)
+
+    many.enqueue().result()
+
+    assert {number for attempt, number in ran if attempt == 1} == set(range(32))

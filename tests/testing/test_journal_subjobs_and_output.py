@@ -6,6 +6,7 @@ from contextvars import ContextVar
 import pytest
 
 from wakeline import Abort, App, JobFailed, Refused, ResultTimeout, Retry, current_job
+from wakeline.worker.journal.output import Output
 
 tenant = ContextVar("tenant")
 
@@ -188,3 +189,33 @@ async def test_an_async_test_streams_until_the_job_can_go_no_further(app, jobs):
     assert (await anext(items)).value == 1
     with pytest.raises(ResultTimeout, match=r"cannot end: it is scheduled \(signal\)"):
         await anext(items)
+
+
+def test_what_a_function_emitted_is_stored_before_its_entry(app, jobs, monkeypatch):
+    monkeypatch.setattr(Output, "_on_answer", lambda *_: None)  # The broker is slow to answer.
+
+    @app.job("talk")
+    def talk() -> None:
+        job = current_job()
+        job.record("say", lambda: [job.emit(word) for word in "abc"])
+
+    jobs.crash_after("say")
+
+    assert values(talk.enqueue()) == ["a", "b", "c"]
+
+
+def test_a_function_that_is_recorded_beside_a_failed_one_loses_no_item(app, jobs):
+    async def slow() -> None:
+        await asyncio.sleep(0.02)
+        current_job().emit("slow")
+
+    async def quick() -> None:
+        if current_job().attempt == 1:
+            raise OSError
+
+    @app.job("both")
+    async def both() -> None:
+        job = current_job()
+        await asyncio.gather(job.arecord("slow", slow), job.arecord("quick", quick))
+
+    assert values(both.enqueue()) == ["slow"]

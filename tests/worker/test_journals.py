@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import eventually
+from harness import aeventually, eventually
 from wakeline import JobCancelled, Retry, State, current_job
 from wakeline.v1.journal_pb2 import Gather, JournalCall, Record, Watch
 from wakeline.worker.running.attempt import Attempt
@@ -249,3 +249,28 @@ def test_10_000_entries_replay_from_pages_and_1000_waits_share_their_watches(
     assert (sent[False, "record"], sent[True, "record"]) == (10_000, 0)
     assert sent[True, "read_journal"] < 100
     assert sent[False, "watch"] < 1000 * 1000 / 10
+
+
+def test_a_cancelled_wait_leaves_the_others_watched_beside_a_running_function(app, start_worker):
+    cancelled, got = threading.Event(), []
+
+    @app.job("listens")
+    async def listens() -> None:
+        job, heard = current_job(), asyncio.Event()
+        running = asyncio.create_task(job.arecord("run", heard.wait))
+        waits = [asyncio.create_task(job.areceive(name)) for name in "abc"]
+        await aeventually(lambda: job.journal and len(job.journal.waits._held) == 3)
+        waits.pop(0).cancel()
+        cancelled.set()
+        for wait in waits:
+            got.append(await wait)
+        heard.set()
+        await running
+
+    start_worker(app)
+    handle = listens.enqueue()
+    assert cancelled.wait(30)
+    for count, name in enumerate("bc", 1):
+        handle.send_signal(name, name)
+        eventually(lambda count=count: len(got) == count, timeout=5)
+    handle.result()

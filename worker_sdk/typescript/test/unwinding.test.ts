@@ -64,6 +64,20 @@ describe("unwinding", { concurrency: true }, () => {
     assert.deepEqual([output, events], ["recorded", ["flaky", "slow", "flaky"]]);
   });
 
+  test("a cancel that unwinds a call holds though it is caught", async () => {
+    let running = false;
+    const handle = await start(async (job) => {
+      const half = () => {
+        running = true;
+        return once(job.signal, "abort");
+      };
+      return job.record("half", half).catch(() => "fallback");
+    });
+    await eventually(() => running);
+    await handle.cancel();
+    await assert.rejects(handle.result(soon()), { state: "cancelled" });
+  });
+
   test("a job does not suspend while a function runs beside its wait", async () => {
     const attempts: number[] = [];
     await run(async (job) => {

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Coroutine
-from typing import Any, Generic, ParamSpec, Protocol, Self, TypeVar, Unpack, overload
+from typing import Any, Generic, ParamSpec, Protocol, Self, TypeAlias, TypeVar, Unpack, overload
 
 from wakeline.client.enqueueing.enqueue import Call
 from wakeline.client.enqueueing.options import Options, Template
@@ -16,6 +16,8 @@ from wakeline.errors import ArgumentMismatch
 P = ParamSpec("P")
 R = TypeVar("R")
 T = TypeVar("T")
+# As an alias, or mypy would take its Any for doubt about which overload an async job fits.
+_Coroutine: TypeAlias = Coroutine[Any, Any, T]
 
 
 class Submitter(Client, Protocol):
@@ -84,9 +86,7 @@ class Job(Generic[P, R, T]):
 
 class JobDecorator(Protocol):
     @overload
-    def __call__(
-        self, function: Callable[P, Coroutine[Any, Any, T]], /
-    ) -> Job[P, Coroutine[Any, Any, T], T]: ...
+    def __call__(self, function: Callable[P, _Coroutine[T]], /) -> Job[P, _Coroutine[T], T]: ...
 
     @overload
     def __call__(self, function: Callable[P, T], /) -> Job[P, T, T]: ...

@@ -53,6 +53,8 @@ export class Journal {
   /** What calls reject with from now on. */
   #halt: Error | undefined;
   #unwound: Ending;
+  /** Whether a call has rejected with `#halt`. */
+  #told = false;
   #returned = false;
   #over = false;
 
@@ -151,6 +153,8 @@ export class Journal {
 
   /** The handler has ended in this way. Gives the attempt's outcome, once all is written. */
   async finish(ending: Ending, thrown: unknown): Promise<Ending> {
+    // Whatever the handler made of that rejection, its work is not done.
+    const cancelled = this.#told && this.#halt instanceof Stopped && this.#halt.reason === "cancel";
     this.#returned = true;
     this.waits.interrupt(this.#why);
     const failedEntry = ending?.failure && this.#entryBehind(thrown);
@@ -163,7 +167,7 @@ export class Journal {
     }
     await this.output.drain();
     this.#hangUp();
-    if (ending?.kind === OutcomeKind.CANCELLED) return ending;
+    if (cancelled || ending?.kind === OutcomeKind.CANCELLED) return { kind: OutcomeKind.CANCELLED };
     if (this.#unwound) return this.#unwound;
     // A retry would only replay it.
     return failedEntry ? { ...ending, kind: OutcomeKind.ABORTED, failedEntry } : ending;
@@ -242,6 +246,7 @@ export class Journal {
 
   readonly #why = (): Error => {
     this.#halt ??= new WakelineError("the attempt has ended; await each call in the handler");
+    this.#told = true;
     return excuse(this.#halt);
   };
 }

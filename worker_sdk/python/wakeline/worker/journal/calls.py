@@ -46,9 +46,11 @@ def _run(
 ) -> Procedure[tuple[pb.Record, Exception | None]]:
     journal, started = call.journal, time.monotonic()
     token = recording.set((journal, call.name))
+    journal.running.add(call.name)
     try:
-        value, error = yield from functions.call(journal.host, function, bound)
+        value, error = yield from functions.call(journal, function, bound)
     finally:
+        journal.running.discard(call.name)
         recording.reset(token)
     seconds, aborted = time.monotonic() - started, _is(error, Abort)
     if journal.host.told:  # It may have returned early, with half a result.

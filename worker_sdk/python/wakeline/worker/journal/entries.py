@@ -36,6 +36,8 @@ class EntryCall:
         with journal.lock:
             try:
                 journal.check()
+                if journal.host.told:  # It may have stopped early, and be passing on half its work.
+                    journal.unwind()
             except BaseException:
                 _expect_task_to_unwind()
                 raise

@@ -12,6 +12,7 @@ from wakeline.codec.callables import is_async
 from wakeline.transport.procedures import Procedure, either
 from wakeline.worker.journal import django_connections
 from wakeline.worker.journal.link import Host, Mailbox
+from wakeline.worker.journal.state import Journal
 
 # The error travels as a value, since generators and coroutines refuse StopIteration.
 Result: TypeAlias = tuple[Any, Exception | None]
@@ -21,9 +22,9 @@ _MOST_THREADS = 32
 _turns: WeakKeyDictionary[Host, tuple[object, asyncio.Semaphore]] = WeakKeyDictionary()
 
 
-def call(host: Host, function: Callable[..., Any], bound: Callable[[], Any]) -> Procedure[Result]:
+def call(journal: Journal, function: Callable[..., Any], bound: Callable[[], Any]) -> Procedure[Result]:
     """`bound` is the function with its arguments."""
-    return either(partial(_block, bound), partial(_await, host, function, bound))
+    return either(partial(_block, bound), partial(_await, journal, function, bound))
 
 
 def _block(bound: Callable[[], Any]) -> Result:
@@ -34,16 +35,16 @@ def _block(bound: Callable[[], Any]) -> Result:
     return value, error
 
 
-async def _await(host: Host, function: Callable[..., Any], bound: Callable[[], Any]) -> Result:
-    value, error = _result_of(bound) if is_async(function) else await _in_thread(host, bound)
+async def _await(journal: Journal, function: Callable[..., Any], bound: Callable[[], Any]) -> Result:
+    value, error = _result_of(bound) if is_async(function) else await _in_thread(journal, bound)
     try:
         return (await value if inspect.isawaitable(value) else value), error
     except Exception as raised:
         return None, raised
 
 
-async def _in_thread(host: Host, bound: Callable[[], Any]) -> Result:
-    loop, mailbox = asyncio.get_running_loop(), Mailbox()
+async def _in_thread(journal: Journal, bound: Callable[[], Any]) -> Result:
+    host, loop, mailbox = journal.host, asyncio.get_running_loop(), Mailbox()
     if (turns := _turns.get(host)) is None or turns[0] is not loop:
         turns = _turns[host] = loop, asyncio.Semaphore(_MOST_THREADS)
 
@@ -54,8 +55,9 @@ async def _in_thread(host: Host, bound: Callable[[], Any]) -> Result:
             django_connections.close_old()
 
     async with turns[1]:
+        if host.must_stop:  # The job may be running elsewhere by now.
+            journal.unwind()
         host.in_thread(partial(copy_context().run, work), mailbox.put)
-
         ended: tuple[Result, BaseException | None] = await mailbox.atake()
     result, fatal = ended
     if fatal is not None:

@@ -142,15 +142,16 @@ class JournalMethods:
         not repeat its items. A thread that is megabytes ahead of the broker waits for it.
         """
         journal = self._open_journal()
-        if journal.ending or journal.host.must_stop:
+        within, output = recording.get(), journal.output
+        function = within[1] if within and within[0] is journal else None
+        if not journal.takes_output(function):
             return
         item = values.of_annotation(Any, journal.host.setup.codec).encode(value, "the item")
         if value is None:
             item.data = b"null"
-        within, output = recording.get(), journal.output
         with journal.lock:
-            if not journal.ending:
-                output.add(item, counts=not within or within[0] is not journal)
+            if journal.takes_output(function):
+                output.add(item, counts=function is None)
         while output.is_backed_up and not running_loop():
             with journal.lock:
                 if journal.ending or not output.is_backed_up:

@@ -37,7 +37,7 @@ class Output:
         self._unsent: deque[tuple[int, Content]] = deque()  # Each with its count, or 0.
         self._backlog = 0
         self._items = self._bytes = self._sent = 0
-        self._in_flight = False
+        self._in_flight = 0  # Batches.
         self._refusal: Refused | None = None
         self._waiters: list[Mailbox] = []
 
@@ -91,24 +91,31 @@ class Output:
 
     def drop(self) -> None:
         self._unsent.clear()
-        self._backlog, self._in_flight = 0, False
+        self._backlog = self._in_flight = 0
         self.notify()
 
+    def flush(self) -> None:
+        """Sends all that has gathered, so that it is committed before the attempt's next call."""
+        while self._unsent and self._repeats is not None:
+            self._send_batch()
+
     def _send(self) -> None:
-        if self._in_flight or self._repeats is None or not self._unsent:
-            return
+        if self._unsent and self._repeats is not None and not self._in_flight:
+            self._send_batch()
+
+    def _send_batch(self) -> None:
         items = next(split((item for _, item in self._unsent), Content.ByteSize))
         for item in items:
             self._unsent.popleft()
             self._backlog -= len(item.data) + _ITEM_OVERHEAD
         call = JournalCall(emit=Emit(sent=self._sent, items=items))
         self._sent += len(items)
-        self._in_flight = True
+        self._in_flight += 1
         self._host.ask(call, self._on_answer)
 
     def _on_answer(self, answer: JournalAnswer) -> None:
         with self._lock:
-            self._in_flight = False
+            self._in_flight = max(self._in_flight - 1, 0)  # It may have been dropped.
             if answer.lost:
                 self._lost()
             elif answer.HasField("refusal"):

@@ -44,6 +44,8 @@ class Journal:
         self.names: dict[str, pb.EntryKind.ValueType] = {}
         self.receives: Counter[str] = Counter()
         self.receiving: set[str] = set()
+        # The names of the recorded functions that are running.
+        self.running: set[str] = set()
         # The position of the entry whose failure the handler was last given.
         self.last_failure = 0
         self._failures: dict[int, tuple[BaseException, int]] = {}  # By the error's id.
@@ -51,6 +53,8 @@ class Journal:
         self._awaited: set[int] = set()
         self._loaded = not host.lease.has_journal
         self._stopped = False
+        # Its output has been dropped, so no entry may follow.
+        self._hung_up = False
         self._asking: set[Mailbox] = set()
         self._loading: list[Mailbox] = []
 
@@ -81,7 +85,8 @@ class Journal:
                 self._asking.add(mailbox)
                 if self._stopped:
                     mailbox.put(None)
-                for part in parts:
+                self.output.flush()  # No replay emits again what a recorded function emitted.
+                for part in () if self._hung_up else parts:
                     self.host.ask(part, mailbox.put)
             answer = cast(pb.JournalAnswer | None, (yield from mailbox.take()))
         finally:
@@ -93,6 +98,12 @@ class Journal:
         if answer.HasField("entry"):
             self.host.lease.is_last_attempt = answer.is_last_attempt
         return answer
+
+    def takes_output(self, function: str | None) -> bool:
+        """A function that is still running may yet be recorded, and would then never emit again."""
+        if function in self.running:
+            return not self._hung_up
+        return not (self.ending or self.host.must_stop)
 
     def check(self) -> None:
         if self.ending or self.host.must_stop:
@@ -130,6 +141,7 @@ class Journal:
             for mailbox in self._asking.copy():
                 mailbox.put(None)
             if not keep_output:
+                self._hung_up = True
                 self.output_lost = self.output_lost or not self.output.is_flushed
                 self.output.drop()
             self.output.notify()
@@ -145,6 +157,7 @@ class Journal:
             with self.lock:
                 calling = outlast_calls and self.waits.busy and not self._stopped
                 if not calling and self.output.is_flushed:
+                    self.running.clear()
                     return
                 self.host.pause_timeout(not calling)
                 changed = self.output.on_change()
@@ -156,8 +169,12 @@ class Journal:
         self.last_failure = position
         return error
 
-    def entry_behind(self, error: BaseException) -> int:
-        """The position of the recorded failure that led to this error, or 0."""
+    def entry_behind(self, error: BaseException, final: bool) -> int:
+        """The position of the recorded failure that led to this error, or 0.
+
+        An error that merely happened while the handler dealt with one may pass in a retry. So it
+        counts only if it is `final`, or was raised in that one's place, `from None`.
+        """
         chain, seen = [error], set()
         for each in chain:
             if id(each) in self._failures:
@@ -165,7 +182,8 @@ class Journal:
             if id(each) not in seen:
                 seen.add(id(each))
                 chain += each.exceptions if isinstance(each, BaseExceptionGroup) else ()
-                chain += (one for one in (each.__cause__, each.__context__) if one is not None)
+                context = each.__context__ if final or each.__suppress_context__ else None
+                chain += (one for one in (each.__cause__, context) if one is not None)
         return 0
 
     def _had_ended(self, entry: pb.Entry | None) -> bool:

@@ -73,6 +73,7 @@ class Waits:
             with self._lock:
                 if self._release(position):  # Its task was cancelled.
                     self._watch = None
+                    self._review_soon()
                 offer = self._offers.pop(position, None)
         return offer
 
@@ -105,9 +106,14 @@ class Waits:
                 if answer.suspend and self._held and not self.busy:
                     self._propose()
                 elif len(self._held) > _FEW and answer.ready:
-                    next(reversed(self._held.values())).put(-1)  # It reviews in a moment.
+                    self._review_soon()
                 else:
                     self.review()
+
+    def _review_soon(self) -> None:
+        """A waiter does it in a moment, so that many changes share one Watch."""
+        if self._held:
+            next(reversed(self._held.values())).put(-1)
 
     def _propose(self) -> None:
         """A waiter suspends the attempt in a moment, unless any call has moved by then."""

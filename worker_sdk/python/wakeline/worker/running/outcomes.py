@@ -174,7 +174,8 @@ def raised(attempt: Attempt, error: BaseException) -> pb.Outcome:
         if journal.ending and journal.ending.error is not None:
             final = final or journal.ending.final
         else:
-            entry = journal.entry_behind(error)  # A retry would only replay it.
+            # A retry would only replay it.
+            entry = journal.entry_behind(error, final or attempt.is_last_attempt)
     if not (final or entry):
         return failed(attempt, cause, error=error)
     outcome = failed(attempt, cause, pb.OUTCOME_KIND_ABORTED, error)
