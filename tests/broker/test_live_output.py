@@ -17,6 +17,7 @@ from wakeline import JobCancelled, JobFailed, JobNotFound, OutputMismatch, Refus
 from wakeline.v1 import journal_pb2 as pb
 from wakeline.v1 import worker_pb2
 from wakeline.v1.journal_pb2_grpc import JournalServiceStub
+from wakeline_broker.rpc import endpoint
 from wakeline_stores.postgres import PostgresStore
 
 NO_POLLS = {"lease": 3600, "poll_interval": 3600}
@@ -283,3 +284,18 @@ async def test_a_hint_for_thousands_of_jobs_names_each_rather_than_wake_everythi
     await aeventually(lambda: names <= {name for each in heard for name in each or ()})
     for each in (sender, listener, store):
         await each.close()
+
+
+def test_blocking_readers_leave_their_apps_connection_to_its_other_calls(
+    start_quick_broker, connect, make_app, monkeypatch
+):
+    monkeypatch.setitem(endpoint.OPTIONS, "grpc.max_concurrent_streams", 4)  # nginx allows 128.
+    address = start_quick_broker(**NO_POLLS).address
+    job = emitting(connect(address))
+    handle = make_app(address).handle(job.id)
+    job.emit("first")
+    readers = [iter(handle.stream()) for _ in range(6)]
+    assert [next(each).value for each in readers] == ["first"] * 6
+    assert handle.status().id == job.id
+    job.finish()
+    assert [values(each) for each in readers] == [[]] * 6

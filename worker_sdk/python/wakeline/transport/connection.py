@@ -91,6 +91,13 @@ class Connection:
         """Another connection to the same brokers. It has no patience: a worker paces itself."""
         return Connection(self.url, self.credentials, patience=0)
 
+    def for_stream(self) -> Connection:
+        """Another connection, to the broker in use. A proxy allows only so many calls on each."""
+        other = Connection(self.url, self.credentials, self.patience)
+        first = self.addresses.index(self.stubs.address)
+        other.addresses = self.addresses[first:] + self.addresses[:first]
+        return other
+
     def close(self) -> None:
         if stubs := self._stubs_by_pid.pop(os.getpid(), None):
             forking.forget(stubs)

@@ -57,7 +57,10 @@ class OutputStream(Generic[T]):
                 yield from map(self._read, run(source.from_stand_in()))
                 continue
             try:
-                with closing(Stream(source.connection, source)) as messages:
+                with (
+                    closing(source.connection.for_stream()) as connection,
+                    closing(Stream(connection, source)) as messages,
+                ):
                     while message := next(messages):
                         yield self._read(message)
             except NotFound as error:

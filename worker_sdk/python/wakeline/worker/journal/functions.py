@@ -22,7 +22,9 @@ _MOST_THREADS = 32
 _turns: WeakKeyDictionary[Host, tuple[object, asyncio.Semaphore]] = WeakKeyDictionary()
 
 
-def call(journal: Journal, function: Callable[..., Any], bound: Callable[[], Any]) -> Procedure[Result]:
+def call(
+    journal: Journal, function: Callable[..., Any], bound: Callable[[], Any]
+) -> Procedure[Result]:
     """`bound` is the function with its arguments."""
     return either(partial(_block, bound), partial(_await, journal, function, bound))
 
@@ -35,7 +37,9 @@ def _block(bound: Callable[[], Any]) -> Result:
     return value, error
 
 
-async def _await(journal: Journal, function: Callable[..., Any], bound: Callable[[], Any]) -> Result:
+async def _await(
+    journal: Journal, function: Callable[..., Any], bound: Callable[[], Any]
+) -> Result:
     value, error = _result_of(bound) if is_async(function) else await _in_thread(journal, bound)
     try:
         return (await value if inspect.isawaitable(value) else value), error

@@ -95,7 +95,7 @@ class Output:
         self.notify()
 
     def flush(self) -> None:
-        """Sends all that has gathered, so that it is committed before the attempt's next call."""
+        """Sends all that has gathered, so that the broker has it before the next call."""
         while self._unsent and self._repeats is not None:
             self._send_batch()
 
