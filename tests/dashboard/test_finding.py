@@ -61,7 +61,7 @@ def test_rows_show_arguments_only_to_those_who_may_see_them(guard, visit):
 
 def test_a_preview_never_expands_much():
     def line(data, *kind, size=None):
-        return arguments._line(PayloadStart(Content(data, *kind), size or len(data)))
+        return arguments.line(PayloadStart(Content(data, *kind), size or len(data)))
 
     bomb = gzip.compress(b" " * 10_000_000)
     assert line(bomb, "", "gzip") == f"{len(bomb):,} bytes gzip"

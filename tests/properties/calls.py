@@ -17,7 +17,7 @@ _NEEDED = {
     *("id", "ids", "name", "queue", "worker_id", "observer_id", "consumer_id", "schedule_id"),
     *("job_id", "token", "kind", "attempts", "per_seconds", "complete", "slots", "jobs", "job"),
     *("batch", "steps", "beats", "outcomes", "selection", "schedules", "queues", "failure"),
-    *("hello", "subscription"),
+    *("hello", "subscription", "calls"),
 }
 _ONLY_FIRST = {"hello", "subscription"}
 _ONLY_LATER = {"handled", "failure"}

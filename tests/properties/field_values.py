@@ -90,6 +90,15 @@ _BY_NAME = {
     **dict.fromkeys(["type", "message", "traceback"], _PROSE),
     **dict.fromkeys(["due_at", "since", "until"], _INSTANT),
     "workflow_id": _WORKFLOW_ID,
+    "JournalCall.id": _BY_TYPE[Field.CPPTYPE_UINT64],
+    "SendSignalRequest.id": _FRESH_ID,
+    **dict.fromkeys(
+        [
+            f"{call}Request.job_id"
+            for call in ("SendSignal", "StreamOutput", "ListEntries", "ListSignals", "ListSubjobs")
+        ],
+        _JOB_ID,
+    ),
     "ScheduleDeclaration.id": _TEXT,
     "fraction": _values([0.5], [0.0, 1.0, 1.5, *_NOT_SECONDS], _NOT_SECONDS),
     "wait_seconds": _values([0.001], [5e-324, -0.0], _NOT_SECONDS),  # A long wait is only slow.

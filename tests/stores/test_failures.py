@@ -62,7 +62,7 @@ async def fed(store, after=0):
 
 
 @pytest.mark.parametrize("reason", [Reason.FAILED, Reason.ABORTED, Reason.SNOOZED])
-async def test_a_batch_of_outcomes_is_one_commit_of_five_round_trips_on_postgresql(
+async def test_a_batch_of_outcomes_is_one_commit_of_six_round_trips_on_postgresql(
     postgres_url, make_store, monkeypatch, reason
 ):
     store, sent = make_store(postgres_url), []
@@ -73,7 +73,7 @@ async def test_a_batch_of_outcomes_is_one_commit_of_five_round_trips_on_postgres
         lambda statement, schema: sent.append(statement) or schema.render(statement),
     )
     assert all(await store.apply(changes, NOW))
-    assert (len(sent), sent.count("COMMIT")) == (5, 1)
+    assert (len(sent), sent.count("COMMIT")) == (6, 1)
 
 
 async def test_jobs_that_fail_in_one_place_share_their_frames(store_url, make_store):

@@ -44,7 +44,11 @@ def test_a_failure_to_load_is_one_line_with_its_cause(write_tasks, source, targe
 
 
 def test_importing_wakeline_leaves_the_worker_runtime_out(processes):
-    script = "import sys, wakeline; print([m for m in sys.modules if 'wakeline.worker.' in m])"
+    """What `current_job()` gives is public, so its methods' modules do load."""
+    script = (
+        "import sys, wakeline; "
+        "print(*sorted({m.split('.')[2] for m in sys.modules if 'wakeline.worker.' in m}))"
+    )
     process = processes.python("-c", script)
     assert process.wait() == 0
-    assert process.stdout == "['wakeline.worker.context']\n"
+    assert process.stdout == "context failures journal\n"
