@@ -60,3 +60,46 @@ def test_a_fork_finds_no_thread_inside_grpc_and_every_call_goes_on(quick_broker,
     assert program.wait() == 0, program.output
     assert "skipping fork() handlers" not in program.output
     assert "lost the broker" not in program.output
+
+
+OVERTAKEN = """
+import os, wakeline
+from wakeline.transport.freeze_detector import FreezeDetector
+
+app, watch, forks = wakeline.App(patience=0), FreezeDetector.watch, []
+job = app.enqueue("streamed")
+job.cancel()
+
+def fork_first(*args, **options):
+    # As another thread may, when this one has picked its channel and not yet used it.
+    FreezeDetector.watch = watch
+    if not (child := os.fork()):
+        os._exit(0)
+    forks.append(os.waitpid(child, 0))
+    return watch(*args, **options)
+
+for stream in (app.tail(), app.hints()):
+    FreezeDetector.watch = fork_first
+    with stream:
+        pass
+FreezeDetector.watch = fork_first
+try:
+    list(job.stream())
+except wakeline.JobCancelled:
+    print("read to the end after", len(forks), "forks")
+
+detector = app.connection.stubs.freeze_detector
+app.close()
+try:
+    detector._check()  # As its own thread may, at any moment.
+except ValueError:
+    print("refused on a closed channel")
+"""
+
+
+def test_a_channel_that_closes_just_before_its_use_crashes_nothing(quick_broker, processes):
+    program = processes.python("-X", "faulthandler", "-c", OVERTAKEN, url=quick_broker.address)
+    assert program.wait() == 0, program.output
+    assert "read to the end after 3 forks" in program.output
+    assert "refused on a closed channel" in program.output
+    assert "lost the broker" not in program.output

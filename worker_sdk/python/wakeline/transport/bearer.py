@@ -6,7 +6,7 @@ calls are cancelled. This only adds metadata.
 
 from typing import Any
 
-_SHAPES = ("unary_unary", "unary_stream", "stream_unary", "stream_stream")
+SHAPES = ("unary_unary", "unary_stream", "stream_unary", "stream_stream")
 
 
 class BearerChannel:
@@ -16,7 +16,7 @@ class BearerChannel:
 
     def __getattr__(self, name: str) -> Any:
         member = getattr(self._channel, name)
-        if name not in _SHAPES:
+        if name not in SHAPES:
             return member
         return lambda *args, **options: _Method(member(*args, **options), self._header)
 

@@ -21,6 +21,7 @@ from grpc_health.v1.health_pb2 import HealthCheckRequest, HealthCheckResponse
 from grpc_health.v1.health_pb2_grpc import HealthStub
 
 from wakeline.transport import stream_timeouts
+from wakeline.transport.shared_channel import shared
 
 _TICK_SECONDS = 0.5
 _OVERDUE_SECONDS = 1.0
@@ -166,4 +167,4 @@ def _is_serving(channel: grpc.Channel, seconds: float) -> bool:
 
 
 def _health(channel: grpc.Channel) -> Any:
-    return HealthStub(channel)  # Its types leave out the methods.
+    return HealthStub(shared(channel))  # Its types leave out the methods.

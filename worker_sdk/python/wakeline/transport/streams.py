@@ -107,9 +107,8 @@ class Stream(_Reader[T]):
 
     def _read(self) -> None:
         try:
-            if self._call is None or self._stubs is None:
-                self._stubs = self._subscribe()
-            with self._stubs.freeze_detector.watch(stream=self._call):
+            stubs = self._subscribe() if self._call is None or not self._stubs else self._stubs
+            with stubs.freeze_detector.watch(stream=self._call):
                 response = next(self._call)
         except StopIteration:
             time.sleep(self._delay_after(None))
@@ -119,7 +118,8 @@ class Stream(_Reader[T]):
             self._accept(response)
 
     def _subscribe(self) -> Stubs:
-        stubs = self._connection.stubs
+        # Noted first, since what follows a failure depends on whether a fork closed them.
+        stubs = self._stubs = self._connection.stubs
         with stubs.freeze_detector.watch():
             self._call = self._source.subscribe(stubs.channel)
         if self._closed:

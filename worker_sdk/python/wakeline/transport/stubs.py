@@ -4,6 +4,7 @@ import grpc
 
 from wakeline.transport.express import Express
 from wakeline.transport.freeze_detector import FreezeDetector
+from wakeline.transport.shared_channel import shared
 from wakeline.v1.admin_pb2_grpc import AdminServiceStub
 from wakeline.v1.job_pb2_grpc import JobServiceStub
 from wakeline.v1.journal_pb2_grpc import JournalServiceStub
@@ -19,15 +20,16 @@ class Stubs:
         self, address: str, channel: grpc.Channel, freeze_detector: FreezeDetector
     ) -> None:
         self.address = address
-        self.channel = channel
+        self.channel = shared(channel)
         self.freeze_detector = freeze_detector
-        self.jobs = JobServiceStub(self.channel)
+        # Nothing can close the channel yet, so these may register their methods.
+        self.jobs = JobServiceStub(channel)
         self.express = Express(self.jobs, ATTEMPT_TIMEOUT)
-        self.admin = AdminServiceStub(self.channel)
-        self.journal = JournalServiceStub(self.channel)
-        self.queues = QueueServiceStub(self.channel)
-        self.schedules = ScheduleServiceStub(self.channel)
-        self.workflows = WorkflowServiceStub(self.channel)
+        self.admin = AdminServiceStub(channel)
+        self.journal = JournalServiceStub(channel)
+        self.queues = QueueServiceStub(channel)
+        self.schedules = ScheduleServiceStub(channel)
+        self.workflows = WorkflowServiceStub(channel)
         self.closed_for_fork = False
 
     def close_for_fork(self) -> None:
