@@ -2,6 +2,7 @@
 
 import asyncio
 import itertools
+import threading
 import uuid
 from importlib.metadata import EntryPoint, EntryPoints
 from pathlib import Path
@@ -9,7 +10,7 @@ from pathlib import Path
 import grpc
 import pytest
 
-from harness import PATIENCE
+from harness import PATIENCE, aeventually
 from harness.protocol import Stream
 from harness.waiting import eventually
 from wakeline.v1 import admin_pb2, job_pb2, journal_pb2_grpc, queue_pb2, types_pb2, worker_pb2
@@ -17,7 +18,10 @@ from wakeline.v1 import journal_pb2 as pb
 from wakeline_broker import stores
 from wakeline_broker.contract import JournalLimits
 from wakeline_broker.core import journals
+from wakeline_broker.core.refusal import Cause, Refusal
 from wakeline_broker.shell.journals import watches
+from wakeline_broker.shell.journals.entries import JournalWriter
+from wakeline_broker.shell.live_output.emitting import Emitter
 
 MIB = 1024 * 1024
 
@@ -276,3 +280,55 @@ def test_a_signal_through_another_broker_ends_a_watch(postgres_url, start_quick_
         job.signal("s", through=other)
         assert job.answer(held).ready == [position]
         job.call("s", receive={"number": number, "offer": position})
+
+
+@pytest.mark.parametrize("call", [{"record": {}}, {"gather": {}}], ids=["record", "gather"])
+def test_an_entry_is_not_committed_unless_its_leases_earlier_items_are(
+    start_quick_broker, connect, monkeypatch, call
+):
+    failing = threading.Event()
+
+    async def fail(self, emissions):
+        await aeventually(failing.is_set)
+        raise Refusal(Cause.STORE_UNAVAILABLE, "the store is down")
+
+    monkeypatch.setattr(Emitter, "_write", fail)
+    client = connect(start_quick_broker("memory://", lease=600).address)
+    job, other = Keeper(client).claim(), Keeper(client).claim()
+    job.begin(emit={"items": [{"data": b"1"}]})
+    job.begin(emit={"sent": 1, "items": [{"content_type": "\0"}]})  # Refused at once.
+    job.begin("a", **call)
+    job.call(read_journal={})
+    assert other.call("a", **call).entry.position == 1
+    failing.set()
+
+    assert refusal_of(lambda: job.answer(0))[0] == "UNAVAILABLE"
+    assert not job.service.ListEntries(pb.ListEntriesRequest(job_id=job.job_id)).entries
+
+
+def test_a_worker_that_reads_slowly_has_few_offers_queued_for_it(
+    start_quick_broker, connect, cleanup, monkeypatch
+):
+    write, names, asked = JournalWriter.write, [], 60
+
+    async def counted(self, call):
+        answer = await write(self, call)
+        names.append(call.entry.name)
+        return answer
+
+    monkeypatch.setattr(JournalWriter, "write", counted)
+    address = start_quick_broker("memory://", lease=600).address
+    job = Keeper(connect(address)).claim()
+    job.signal("s", bytes(2 * MIB))
+    calls = [
+        pb.JournalCall(id=n, token=job.lease.token, name="s", receive={}) for n in range(asked)
+    ]
+    options = [("grpc.http2.bdp_probe", 0), ("grpc.use_local_subchannel_pool", 1)]
+    channel = cleanup.enter_context(grpc.insecure_channel(address, options))
+    request = pb.JournalRequest(worker_id=job.worker.id, calls=calls)
+    responses = journal_pb2_grpc.JournalServiceStub(channel).Journal(iter([request]), timeout=30)
+
+    eventually(lambda: names)
+    job.call("behind", record={})  # It is written after every receive that was let through.
+    assert names.count("s") < asked * 2 / 3
+    assert sum(each.HasField("offer") for some in responses for each in some.answers) == asked

@@ -66,7 +66,8 @@ async def watch(stream: JournalStream, fence: Fence, call: pb.JournalCall) -> pb
     seen = await operations.watch(
         stream.caller, fence, positions, worker_full=given.worker_full, busy=given.busy
     )
-    offer = journal_messages.signal(seen.offer) if seen.offer else None
+    # An offer here only saves a call, so a worker that is behind goes without.
+    offer = journal_messages.signal(seen.offer) if seen.offer and not stream.is_backed_up else None
     return pb.JournalAnswer(lost=seen.lost, ready=seen.ready, suspend=seen.suspend, offer=offer)
 
 
@@ -107,6 +108,7 @@ def _waiting(
 
 
 async def _write(stream: JournalStream, call: EntryCall) -> pb.JournalAnswer:
+    await stream.after_emits(call.fence)
     answer = await operations.journal(stream.caller, call)
     if isinstance(answer, Declined):
         return pb.JournalAnswer(lost=answer is Declined.LOST, retry=answer is Declined.RETRY)

@@ -28,9 +28,11 @@ _BACKLOG_BYTES = 8 * 1024 * 1024
 """With this much in calls under way and in unsent answers, the stream reads no further."""
 _CALL_BYTES = 200
 """What even an empty call or answer counts as."""
-_PAGED = {"read_journal", "read_subjobs"}
-"""Small calls with large answers. A few run at a time, and only while the worker keeps up."""
-_PAGES_AT_ONCE = 4
+_AT_ONCE = {"read_journal": 4, "read_subjobs": 4, "receive": 16}
+"""Small calls whose answers may be large. So many run at a time, while the worker keeps up.
+
+Receives get more, since they share commits and most of their answers are small.
+"""
 # These are no fault of the call's. They end the stream, and the worker sends its calls again.
 _PASSING = {Cause.STORE_UNAVAILABLE, Cause.STORE_FULL, Cause.OVERLOADED, Cause.SHUTTING_DOWN}
 
@@ -52,7 +54,9 @@ class JournalStream:
         self._read_all = False
         self._answered = Wakeup()
         self._relieved = Wakeup()
-        self._paging = asyncio.Semaphore(_PAGES_AT_ONCE)
+        self._turns = {kind: asyncio.Semaphore(most) for kind, most in _AT_ONCE.items()}
+        self._emits: dict[Fence, asyncio.Task[None]] = {}
+        """Each lease's latest emit under way. Its task ends only after the earlier ones."""
         self._taken = asyncio.Event()
 
     async def serve(self, requests: AsyncIterator[pb.JournalRequest]) -> None:
@@ -62,6 +66,17 @@ class JournalStream:
         finally:
             for task in self._calls:
                 task.cancel()
+
+    @property
+    def is_backed_up(self) -> bool:
+        return self._unsent > _BACKLOG_BYTES
+
+    async def after_emits(self, fence: Fence) -> None:
+        """Await this before writing an entry: no replay repeats a recorded function's items."""
+        if emit := self._emits.get(fence):
+            await asyncio.wait([emit])
+        if self._fault:  # It may be an emit's. The worker will send both again.
+            raise self._fault
 
     async def _read(self, requests: AsyncIterator[pb.JournalRequest]) -> None:
         async for request in requests:
@@ -97,34 +112,41 @@ class JournalStream:
             fence = Fence(seq, attempt, worker_id, stamp)
             self._calls.add(task := asyncio.create_task(self._answer(kind, fence, call, size)))
             # The others wait for the worker too: to send a part, or to take answers.
-            if size and not (call.gather.more or kind in _PAGED):
+            if size and not (call.gather.more or kind in _AT_ONCE):
                 begun.append(task)
         return begun
 
     async def _answer(self, kind: str, fence: Fence, call: pb.JournalCall, size: int) -> None:
-        answer = None
+        answer, earlier, task = None, None, asyncio.current_task()
+        assert task
+        if kind == "emit":
+            earlier, self._emits[fence] = self._emits.get(fence), task
         try:
             if kind not in self._handlers:
                 raise violation("call", "this broker does not know that kind of call; upgrade it")
-            async with self._room_for_a_page() if kind in _PAGED else nullcontext():
+            async with self._room_for(kind) if kind in _AT_ONCE else nullcontext():
                 answer = await self._handlers[kind](self, fence, call)
         except Exception as fault:
             if isinstance(fault, Refusal) and fault.cause not in _PASSING:
                 answer = pb.JournalAnswer(refusal=messages.refusal(fault))
             else:
                 self._fault = fault
+        if earlier and not earlier.done():
+            await asyncio.wait([earlier])
+        if self._emits.get(fence) is task:
+            del self._emits[fence]
         if answer is not None:
             answer.id = call.id
             self._answers.append(answer)
             self._unsent += _CALL_BYTES + answer.ByteSize()
         self._under_way -= size
-        self._calls.discard(asyncio.current_task())
+        self._calls.discard(task)
         self._answered.fire()
 
     @asynccontextmanager
-    async def _room_for_a_page(self) -> AsyncIterator[None]:
-        async with self._paging:
-            while self._unsent > _BACKLOG_BYTES:
+    async def _room_for(self, kind: str) -> AsyncIterator[None]:
+        async with self._turns[kind]:
+            while self.is_backed_up:
                 self._taken.clear()
                 await self._taken.wait()
             yield

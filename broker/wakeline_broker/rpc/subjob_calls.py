@@ -134,6 +134,7 @@ def _entry(stream: JournalStream, fence: Fence, call: pb.JournalCall, kind: Entr
 async def _create(
     stream: JournalStream, fence: Fence, entry: Entry, jobs: _Jobs
 ) -> pb.JournalAnswer:
+    await stream.after_emits(fence)
     created = await subjobs.create_subjobs(stream.caller, fence, entry, jobs.read)
     if created is None:
         return pb.JournalAnswer(lost=True)
