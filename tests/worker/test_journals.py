@@ -274,3 +274,22 @@ def test_a_cancelled_wait_leaves_the_others_watched_beside_a_running_function(ap
         handle.send_signal(name, name)
         eventually(lambda count=count: len(got) == count, timeout=5)
     handle.result()
+
+
+@pytest.mark.parametrize(
+    "form",
+    ["thread", "loop"]
+    + [pytest.param(f"process-{each}", marks=pytest.mark.drill) for each in ("def", "async")],
+)
+def test_a_loop_that_swallows_every_suspension_is_abandoned_and_frees_its_slot(
+    durable, start_worker, form, monkeypatch, caplog, capfd
+):
+    monkeypatch.setattr(watches, "HOLD_SECONDS", 0)
+    worker = start_worker(durable.app, target="durable:app", concurrency=1)
+    handle = durable.SWALLOWERS[form].enqueue()
+    eventually(lambda: "suspended" in reasons(handle))
+    handle.send_signal("go", "on")
+
+    assert (handle.result(), handle.status().failures) == ("on", 0)
+    assert "bare `except:`" in caplog.text + capfd.readouterr().err
+    worker.stop()

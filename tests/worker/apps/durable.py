@@ -1,5 +1,6 @@
 """One durable handler in each form, for each executor. Recorded functions leave marks in a file."""
 
+import contextlib
 import os
 from dataclasses import dataclass
 
@@ -56,3 +57,23 @@ def naps() -> None:
     for number in range(5):
         current_job().sleep(f"nap-{number}", 0.5)
     current_job().receive("never")
+
+
+def swallows() -> str:
+    while True:
+        with contextlib.suppress(BaseException):
+            return current_job().receive("go", str)
+
+
+async def aswallows() -> str:
+    while True:
+        with contextlib.suppress(BaseException):
+            return await current_job().areceive("go", str)
+
+
+SWALLOWERS = {
+    "thread": app.job("swallows-thread")(swallows),
+    "loop": app.job("swallows-loop")(aswallows),
+    "process-def": app.job("swallows-process-def", executor="process")(swallows),
+    "process-async": app.job("swallows-process-async", executor="process")(aswallows),
+}

@@ -53,6 +53,9 @@ class Host(Protocol):
 
     def lose_lease(self) -> None: ...
 
+    def abandon(self) -> Procedure[None]:
+        """Reports the attempt's ending, although its handler will never return."""
+
     def pause_timeout(self, paused: bool) -> None: ...
 
 

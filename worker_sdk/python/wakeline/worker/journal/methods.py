@@ -9,7 +9,7 @@ from wakeline.client.jobs.failures import JobCancelled, JobFailed
 from wakeline.client.jobs.handle import Handle
 from wakeline.errors import Refused
 from wakeline.transport.procedures import arun, run
-from wakeline.worker.journal import calls, subjobs, values
+from wakeline.worker.journal import calls, runaways, subjobs, values
 from wakeline.worker.journal.entries import recording, running_loop
 from wakeline.worker.journal.state import Journal
 
@@ -50,14 +50,14 @@ class JournalMethods:
         self, name: str, function: Callable[..., Any], /, *args: Any, **kwargs: Any
     ) -> Any:
         """Like record. It awaits an `async def`, and runs a `def` in a thread."""
-        return await arun(calls.record(self._open_journal(), name, function, args, kwargs))
+        return await arun(calls.record(await self._awaiting(), name, function, args, kwargs))
 
     def sleep(self, name: str, duration: float | timedelta) -> None:
         """Wait for a time, counted from the job's first such call. A long wait frees the slot."""
         run(calls.sleep(self._blocking("sleep"), name, duration))
 
     async def asleep(self, name: str, duration: float | timedelta) -> None:
-        await arun(calls.sleep(self._open_journal(), name, duration))
+        await arun(calls.sleep(await self._awaiting(), name, duration))
 
     @overload
     def receive(
@@ -91,7 +91,7 @@ class JournalMethods:
     async def areceive(
         self, name: str, kind: Any = Any, *, timeout: float | timedelta | None = None
     ) -> Any:
-        return await arun(calls.receive(self._open_journal(), name, kind, timeout))
+        return await arun(calls.receive(await self._awaiting(), name, kind, timeout))
 
     @overload
     def gather(
@@ -126,14 +126,14 @@ class JournalMethods:
     async def agather(
         self, name: str, calls: Iterable[Call[Any]], *, return_exceptions: bool = False
     ) -> list[Any]:
-        return await arun(subjobs.gather(self._open_journal(), name, calls, return_exceptions))
+        return await arun(subjobs.gather(await self._awaiting(), name, calls, return_exceptions))
 
     def spawn(self, name: str, call: Call[T]) -> Handle[T]:
         """Enqueue a `job.call(...)` once, however often this job is resumed. It goes on alone."""
         return run(subjobs.spawn(self._blocking("spawn"), name, call))
 
     async def aspawn(self, name: str, call: Call[T]) -> Handle[T]:
-        return await arun(subjobs.spawn(self._open_journal(), name, call))
+        return await arun(subjobs.spawn(await self._awaiting(), name, call))
 
     def emit(self, value: object) -> None:
         """Add an item to the job's live output, which `Handle.stream` reads.
@@ -168,4 +168,12 @@ class JournalMethods:
             raise Refused(
                 f"{method}() would block the event loop; write `await job.a{method}(...)`"
             )
+        if journal.ending:
+            runaways.hold_thread(journal)
+        return journal
+
+    async def _awaiting(self) -> Journal:
+        journal = self._open_journal()
+        if journal.ending:
+            await runaways.hold_task(journal)
         return journal

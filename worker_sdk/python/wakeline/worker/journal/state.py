@@ -38,6 +38,8 @@ class Journal:
         # Whether a call has raised for that.
         self.unwound = False
         self.output_lost = False
+        # How many calls each thread or task has made since then.
+        self.late_calls: Counter[object] = Counter()
         self.waits = Waits(host, self.lock, self._suspend, self._is_usable)
         self.output = Output(host, self.lock, host.lose_lease)
         # The names that this attempt has used, and the receives that it has made and is making.

@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from wakeline.transport.procedures import Procedure
 from wakeline.v1.journal_pb2 import JournalCall
 from wakeline.v1.worker_pb2 import Lease
 from wakeline.worker.context import RunningJob, StopReason, Uplink
@@ -35,6 +36,11 @@ class Attempt(RunningJob):
     # None unless the handler has made a journal call or emitted.
     journal: Journal | None = None
     setup: JobSetup
+    on_abandon: Callable[["Attempt"], Procedure[None]]
+    # Its outcome does not wait for its handler, which will never return.
+    abandoned = False
+    # Of an attempt with a journal: the handler's end or its abandonment has given the outcome.
+    concluded = False
     # It has made journal calls, here or in a child.
     asked = False
     # How long it has waited in its slot, and since when it is waiting.
@@ -123,6 +129,9 @@ class Attempt(RunningJob):
     def lose_lease(self) -> None:
         self.ask_to_stop(StopReason.LOST_LEASE)
         self.stop_journal()
+
+    def abandon(self) -> Procedure[None]:
+        return self.on_abandon(self)
 
     def pause_timeout(self, paused: bool) -> None:
         now = time.monotonic()

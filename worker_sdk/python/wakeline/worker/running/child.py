@@ -91,9 +91,9 @@ class Parent:
         with self._sending:
             self.work.send(pipe.ClockStarted())
 
-    def finish(self, outcome: Outcome) -> None:
+    def finish(self, outcome: Outcome, stuck: bool = False) -> None:
         self.forget_calls(outcome.token)
-        self.end(pipe.Finished(outcome.SerializeToString(), self._endings.any_lately()))
+        self.end(pipe.Finished(outcome.SerializeToString(), self._endings.any_lately(), stuck))
 
     def end(self, message: pipe.Finished | pipe.Broken) -> None:
         with self._sending:
@@ -200,6 +200,9 @@ class _Server:
         return self._outcomes.pop()
 
     def _finish(self, attempt: Attempt, outcome: Outcome) -> None:
+        if attempt.abandoned:  # Its handler may hold the main thread for good.
+            self._parent.finish(outcome, stuck=True)
+            return
         self._outcomes.append(outcome)
         self._pool.wake()
 

@@ -148,7 +148,7 @@ class ChildLink(asyncio.Protocol):
         if self.doomed.done() and attempt.interrupted:
             return
         self.ending = ending
-        if isinstance(ending, pipe.Broken):
+        if isinstance(ending, pipe.Broken) or ending.stuck:
             self.doom()
         elif not self.doomed.done():
             self._on_finished(self)

@@ -11,7 +11,7 @@ from wakeline.codec.registry import LACKING
 from wakeline.errors import Abort, ArgumentMismatch, OutputMismatch, Snooze, Undecodable
 from wakeline.limits import MAX_PAYLOAD_BYTES, too_large
 from wakeline.v1 import worker_pb2 as pb
-from wakeline.v1.types_pb2 import Failure
+from wakeline.v1.types_pb2 import Failure, Suspension
 from wakeline.worker import failures
 from wakeline.worker.context import Stopped, StopReason
 from wakeline.worker.failures import decisive
@@ -88,8 +88,7 @@ class AttemptCall(Invocation):
             return self._final
         if attempt.journal and (ending := attempt.journal_ending()):
             if ending.suspension:
-                kind, token = pb.OUTCOME_KIND_SUSPENDED, attempt.lease.token
-                return pb.Outcome(token=token, kind=kind, suspension=ending.suspension)
+                return _suspended(attempt, ending.suspension)
             error = ending.error or error or AttemptEnded()
         if error is None:
             assert self._success is not None
@@ -181,6 +180,26 @@ def raised(attempt: Attempt, error: BaseException) -> pb.Outcome:
     outcome = failed(attempt, cause, pb.OUTCOME_KIND_ABORTED, error)
     outcome.failed_entry = entry
     return outcome
+
+
+def abandoned(attempt: Attempt) -> pb.Outcome:
+    """For a handler that swallows its journal's ending again and again."""
+    message = (
+        "abandoning the handler of %s: it keeps catching what unwinds it and making journal calls, "
+        "as a loop with a bare `except:` does; write `except Exception:`"
+    )
+    log.error(message, attempt, extra=fields_of(attempt))
+    ending = attempt.journal_ending()
+    if ending and ending.suspension:
+        return _suspended(attempt, ending.suspension)
+    if ending and ending.error is not None:
+        return raised(attempt, decisive(ending.error))
+    return stopped(attempt) if attempt.reason else raised(attempt, AttemptEnded())
+
+
+def _suspended(attempt: Attempt, suspension: Suspension) -> pb.Outcome:
+    kind = pb.OUTCOME_KIND_SUSPENDED
+    return pb.Outcome(token=attempt.lease.token, kind=kind, suspension=suspension)
 
 
 def failed(

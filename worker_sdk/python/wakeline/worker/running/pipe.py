@@ -74,6 +74,8 @@ class TimeoutPaused(msgspec.Struct, tag=True):
 class Finished(msgspec.Struct, tag=True):
     outcome: bytes
     subprocess_ended: bool
+    # Its handler will never return, so the child must be replaced.
+    stuck: bool = False
 
 
 class Broken(msgspec.Struct, tag=True):

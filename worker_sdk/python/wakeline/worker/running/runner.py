@@ -87,7 +87,7 @@ class Runner:
         """One attempt, from its lease to its outcome."""
         running_job.set(attempt)
         lease, name = attempt.lease, attempt.job_name
-        attempt.setup = self._setups[name]
+        attempt.setup, attempt.on_abandon = self._setups[name], self._abandon
         if self._propagated:
             propagation.restore(self._propagated, lease.origin.headers)
         span = self._start_span(lease) if self._start_span else None
@@ -117,4 +117,23 @@ class Runner:
             self._on_loop.discard(attempt)
         if span:
             span.end(outcome)
-        self._finish(attempt, outcome)
+        if not journal or _is_first_to_conclude(attempt):
+            self._finish(attempt, outcome)
+
+    def _abandon(self, attempt: Attempt) -> procedures.Procedure[None]:
+        assert attempt.journal
+        yield from attempt.journal.close(outlast_calls=self._handlers[attempt.job_name].is_async)
+        if _is_first_to_conclude(attempt):
+            attempt.abandoned, outcome = True, outcomes.abandoned(attempt)
+            if attempt.journal.output_lost:
+                outcome = outcomes.stopped(attempt)
+            self._on_loop.discard(attempt)
+            self._finish(attempt, outcome)
+
+
+def _is_first_to_conclude(attempt: Attempt) -> bool:
+    """A handler may still end after one of its tasks has had the attempt abandoned."""
+    assert attempt.journal
+    with attempt.journal.lock:
+        first, attempt.concluded = not attempt.concluded, True
+    return first
