@@ -205,6 +205,22 @@ describe("journal calls", { concurrency: true }, () => {
     assert.deepEqual(await emitted(handle), [1, 2, "new"]);
   });
 
+  test("a deploy that adds a call repeats no item and loses none", async () => {
+    const deploy = async (keepsTheWait: boolean) => {
+      const handle = await start(async (job) => {
+        const deployed = job.attempt > 1;
+        if (deployed) await job.record("added", () => 1);
+        if (!deployed || keepsTheWait) {
+          job.emit("old");
+          await job.sleep("rest", NAP_MS);
+        }
+        job.emit("new");
+      });
+      assert.deepEqual(await emitted(handle), ["old", "new"]);
+    };
+    await Promise.all([deploy(true), deploy(false)]);
+  });
+
   test("a reader starts from a position, and is told where an attempt began again", async () => {
     const handle = await start(
       (job) => {

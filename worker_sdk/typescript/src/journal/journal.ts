@@ -192,7 +192,9 @@ export class Journal {
       const { number } = use;
       const afterFailure = this.#lastFailure;
       const entry = this.#take(kind, name, number);
-      const catchingUp = (!entry || this.#wakers.has(entry.position)) && this.output.endReplay();
+      if (entry) this.output.dropHeld();
+      const goesOn = !entry || this.#wakers.has(entry.position);
+      const catchingUp = goesOn && this.output.endReplay(!entry);
       if (catchingUp) await catchingUp;
       this.checkGoing();
       return await body({ name, number, afterFailure, entry }).finally(() => this.checkGoing());

@@ -2,7 +2,9 @@
  * An attempt's live output: sends it in batches, and leaves out what a replay emits again.
  *
  * Items from outside recorded functions are counted, and a suspension stores the count. A replay
- * leaves out that many, but only until something new happens, since what follows may be new too.
+ * leaves out that many, but none after a call that the suspension waited for. A deploy may add a
+ * call before that one, or replace it. Items after a new call are therefore held: they were repeats
+ * if a call from the journal follows them, and are sent if none does.
  */
 
 import { encode } from "../codec.js";
@@ -23,6 +25,8 @@ export class LiveOutput {
   #counted = 0;
   /** How many counted items an earlier attempt has sent. */
   #old = 0;
+  #inDoubt = false;
+  #held: Content[] = [];
   #catchingUp: { promise: Promise<void>; end(): void } | undefined;
   #unsent: Content[] = [];
   #sent = 0;
@@ -55,32 +59,40 @@ export class LiveOutput {
       throw new Refused(message, "live output", "TOO_LARGE");
     }
     if (!recorded && ++this.#counted <= this.#old) {
+      if (this.#inDoubt) this.#held.push(item);
       if (this.#counted === this.#old) this.#catchingUp?.end();
       return;
     }
-    this.#unsent.push(item);
-    this.#bytes += item.data.length;
+    this.#held.push(item);
+    this.#release();
     // Not only by the timer, which a handler that never awaits would hold up.
     if (performance.now() - this.#sentAt >= BATCH_MS) this.flush();
     else this.#timer ??= setTimeout(() => this.flush(), BATCH_MS);
   }
 
+  /** The handler has made a call that the journal has. */
+  dropHeld(): void {
+    this.#held.length = 0;
+  }
+
   /** Something new is about to happen. The handler's other branches get a moment to replay first. */
-  endReplay(): Promise<void> | undefined {
+  endReplay(callIsNew: boolean): Promise<void> | undefined {
     if (this.#counted >= this.#old) return undefined;
     if (!this.#catchingUp) {
       let end = () => {};
       const promise = new Promise<void>((resolve) => {
         end = () => {
           clearTimeout(timer);
-          this.#old = 0;
           resolve();
         };
       });
       const timer = setTimeout(end, CATCH_UP_MS);
       this.#catchingUp = { promise, end };
     }
-    return this.#catchingUp.promise;
+    return this.#catchingUp.promise.then(() => {
+      if (callIsNew) this.#inDoubt = true;
+      else this.#old = 0;
+    });
   }
 
   flush(): void {
@@ -103,7 +115,15 @@ export class LiveOutput {
   }
 
   async drain(): Promise<void> {
+    this.#release();
     this.flush();
     await this.#answered;
+  }
+
+  #release(): void {
+    for (const item of this.#held.splice(0)) {
+      this.#unsent.push(item);
+      this.#bytes += item.data.length;
+    }
   }
 }

@@ -1,7 +1,10 @@
 """Sends what an attempt emits, but not what its job had emitted before it suspended.
 
-A replay emits the same items in the same order until it makes a call that was new or awaited at the
+A replay emits the same items in the same order until it makes a call that was awaited at the
 suspension. So those are left out by their count, and nothing is left out after such a call.
+
+A deploy may add a call before that one, or replace it. Items after a new call are therefore held:
+they were repeats if a call from the journal follows them, and are sent if none does.
 """
 
 import logging
@@ -29,6 +32,9 @@ class Output:
     def __init__(self, host: Host, lock: threading.RLock, lost: Callable[[], None]) -> None:
         # The items emitted outside recorded functions, whether sent or left out.
         self.counted = 0
+        # Whether the replay has made a new call, and what it has emitted since its last old one.
+        self.in_doubt = False
+        self.held: list[Content] = []
         self._host = host
         self._lock = lock
         self._lost = lost
@@ -73,12 +79,20 @@ class Output:
         repeating = counts and self.is_repeating
         self.counted += counts
         if not repeating:
-            self._items, self._bytes = self._items + 1, size
-            self._backlog += len(item.data) + _ITEM_OVERHEAD
-            self._unsent.append((self.counted if counts else 0, item))
-            self._send()
-        elif not self.is_repeating:
+            self.release()
+            self._queue(self.counted if counts else 0, item)
+            return
+        if self.in_doubt:
+            self.held.append(item)
+        if not self.is_repeating:
             self.notify()
+
+    def release(self) -> None:
+        """Sends the held items, since nothing has shown them to be repeats."""
+        if self.held:
+            held, self.held = self.held, []
+            for item in held:
+                self._queue(0, item)
 
     def leave_out(self, repeats: int) -> None:
         """Takes the count of the last suspension, or 0 to leave out no more."""
@@ -98,6 +112,13 @@ class Output:
         """Sends all that has gathered, so that the broker has it before the next call."""
         while self._unsent and self._repeats is not None:
             self._send_batch()
+
+    def _queue(self, count: int, item: Content) -> None:
+        self._items += 1
+        self._bytes += len(item.data)
+        self._backlog += len(item.data) + _ITEM_OVERHEAD
+        self._unsent.append((count, item))
+        self._send()
 
     def _send(self) -> None:
         if self._unsent and self._repeats is not None and not self._in_flight:

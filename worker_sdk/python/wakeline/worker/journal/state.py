@@ -75,8 +75,11 @@ class Journal:
                 yield from mailbox.take()
             self.check()
         entry = self._entries.pop((name, number), None)
+        if entry is not None and self.output.held:
+            with self.lock:
+                self.output.held.clear()
         if self.output.is_repeating and not self._had_ended(entry):
-            yield from self._stop_repeating()
+            yield from self._stop_repeating(is_new=entry is None)
         return entry
 
     def ask(self, *parts: pb.JournalCall) -> Procedure[pb.JournalAnswer]:
@@ -131,6 +134,7 @@ class Journal:
             if self.ending is None:
                 self.ending = ending
                 self.waits.end()
+                self.output.release()
                 self.output.notify()
                 self._wake_loaders()
             return self.ending
@@ -194,7 +198,9 @@ class Journal:
             return False
         return entry.position not in self._awaited
 
-    def _stop_repeating(self) -> Procedure[None]:
+    def _stop_repeating(self, is_new: bool) -> Procedure[None]:
+        if is_new and self.output.in_doubt:
+            return
         while self.output.is_repeating and not self.ending:
             with self.lock:
                 changed = self.output.on_change()
@@ -202,7 +208,10 @@ class Journal:
                 break
         with self.lock:
             self.check()
-            self.output.leave_out(0)
+            if is_new:
+                self.output.in_doubt = True
+            else:
+                self.output.leave_out(0)
 
     def _suspend(self, positions: list[int]) -> None:
         self.end(Ending(Suspension(entries=positions, emitted=self.output.counted)))
