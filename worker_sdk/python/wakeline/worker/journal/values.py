@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable
+from datetime import timedelta
 from typing import Any, get_type_hints
 
 from wakeline.codec import PROTOBUF, Codec, Signature, decode
@@ -63,7 +64,9 @@ class ValueType:
 
 
 def of_annotation(annotation: Any, codec: Codec | None) -> ValueType:
-    return _keep(annotation, codec, lambda: annotation)
+    if isinstance(annotation, int | float | timedelta):
+        raise TypeError(f"expected the signal's type, got {annotation!r}; write timeout=...")
+    return _keep(annotation, codec, None, annotation)
 
 
 def returned_by(function: Callable[..., Any], codec: Codec | None) -> ValueType:
@@ -73,34 +76,41 @@ def returned_by(function: Callable[..., Any], codec: Codec | None) -> ValueType:
         return of_annotation(annotated, codec)
     written = getattr(annotated, "__annotations__", {}).get("return", Any)
     module = getattr(annotated, "__module__", None)
-    return _keep((written, module), codec, lambda: _resolve(written, annotated))
+    return _keep((written, module), codec, annotated, written)
 
 
-def _keep(key: object, codec: Codec | None, annotation: Callable[[], Any]) -> ValueType:
+def _keep(
+    key: object, codec: Codec | None, function: Callable[..., Any] | None, written: Any
+) -> ValueType:
     """By annotation and not by function, since a closure is a new function each time."""
     key = (key, codec.content_type, codec.encoding) if codec else (key,)
     try:
         return _kept[key]
     except TypeError:  # It is not hashable.
-        return ValueType(annotation(), codec)
+        return _compile(written, function, codec)
     except KeyError:
         if len(_kept) >= _MOST_KEPT:
             _kept.clear()
-    return _kept.setdefault(key, ValueType(annotation(), codec))
+    return _kept.setdefault(key, _compile(written, function, codec))
 
 
-def _resolve(written: Any, function: Callable[..., Any]) -> Any:
+def _compile(written: Any, function: Callable[..., Any] | None, codec: Codec | None) -> ValueType:
+    """Without a function, only a signal's type can fail."""
+
     def value() -> None: ...
 
     value.__annotations__ = {"return": written}
-    names = getattr(inspect.unwrap(function), "__globals__", {})
+    what, names, remedy = "the signal's type", {}, "pass the type itself"
+    if function is not None:
+        what = f"the return annotation of {getattr(function, '__name__', function)}()"
+        names = getattr(inspect.unwrap(function), "__globals__", {})
+        remedy = "import or define it at the top level of the module, outside TYPE_CHECKING"
     try:
-        return get_type_hints(value, names, include_extras=True)["return"]
+        return ValueType(get_type_hints(value, names, include_extras=True)["return"], codec)
     except (NameError, AttributeError) as error:
-        raise DefinitionError(
-            f"cannot resolve the return annotation of {function.__name__}(): {error}; "
-            "import or define it at the top level of the module, outside TYPE_CHECKING"
-        ) from None
+        raise DefinitionError(f"cannot resolve {what}: {error}; {remedy}") from None
+    except DefinitionError as error:
+        raise DefinitionError(str(error).replace("the annotations of value()", what)) from None
 
 
 def _problem(error: OutputMismatch) -> str:
