@@ -139,5 +139,6 @@ def _call(draw, method):
 @st.composite
 def sessions(draw):
     """Each method once, and more often the more fields it has. Any call may be left out."""
-    methods = [m for m in METHODS.values() for _ in range(1 + len(_paths(m.input_type)) // 4)]
+    times = {m: min(1 + len(_paths(m.input_type)) // 4, 5) for m in METHODS.values()}
+    methods = [method for method, count in times.items() for _ in range(count)]
     return [draw(_call(method)) for method in draw(st.permutations(methods)) if draw(_ROLL)]

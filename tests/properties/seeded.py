@@ -21,8 +21,10 @@ def given_seeded(count, **strategies):
             if all(values.values()):
                 drawn.append(values)
 
-        while len(drawn) < count:
-            keep.hypothesis.fuzz_one_input(source.randbytes(_BYTES))
+        for _ in range(20 * count):
+            if len(drawn) < count:
+                keep.hypothesis.fuzz_one_input(source.randbytes(_BYTES))
+        assert len(drawn) == count, "the examples are too large for Hypothesis to draw"
         for values in drawn:
             test = example(**values)(test)
         return settings(max_examples=50 * count)(given(**strategies)(test))

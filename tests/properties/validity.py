@@ -38,6 +38,7 @@ _RULES = {
     **dict.fromkeys(["data", "Lease.payload"], lambda data: len(data) <= 2 * 1024 * 1024),
     **dict.fromkeys(["timeout_seconds", "every_seconds", "per_seconds"], lambda s: s <= _YEARS_100),
     **dict.fromkeys(["Limits.concurrency", "per_key", "Rate.count", "burst"], lambda n: n <= 10**9),
+    "JournalAnswer.id": lambda id: id >= 0,
     "priority": lambda priority: -1000 <= priority <= 1000,
     "Job": lambda job: job.id and job.state and len(set(job.tags)) == len(job.tags) <= 32,
     "Failure": lambda each: _size(each.type, each.message, each.traceback) <= 16 * 1024,
