@@ -14,6 +14,10 @@ from wakeline.v1 import queue_pb2, types_pb2
 from wakeline.v1 import worker_pb2 as pb
 from wakeline_broker.contract import StoreUnreachable
 from wakeline_broker.rpc.streams import Streams
+from wakeline_broker.shell.maintenance.expiry import LeaseExpirer
+from wakeline_broker.shell.maintenance.retention import Purger
+from wakeline_broker.shell.maintenance.timekeeper import Timekeeper
+from wakeline_broker.shell.maintenance.trend_writer import TrendWriter
 
 
 class Scene:
@@ -67,7 +71,9 @@ class Scene:
 
 
 @pytest.fixture
-def scene(store_url, start_quick_broker, connect):
+def scene(store_url, start_quick_broker, connect, monkeypatch):
+    for upkeep in (LeaseExpirer, Purger, Timekeeper, TrendWriter):  # Theirs would be counted too.
+        monkeypatch.setattr(upkeep, "run", lambda self: asyncio.Event().wait())
     thread = start_quick_broker(store_url, lease=600, poll_interval=3600)
     return Scene(thread, connect(thread.address))
 

@@ -11,6 +11,12 @@ from harness.standby import Standby
 from wakeline import State
 
 
+def lost_attempts(log):
+    """Each is stopped by a heartbeat, if a nudge brings one in time, or its outcome is stale."""
+    stale = sum(map(int, re.findall(r"(\d+) outcome\(s\) came", log)))
+    return stale + log.count("(echo): lost lease")
+
+
 @pytest.mark.drill
 @pytest.mark.parametrize("primary_is", ["killed", "frozen"])
 def test_after_a_promotion_each_job_has_its_own_output_and_readers_miss_nothing_new(
@@ -48,7 +54,7 @@ def test_after_a_promotion_each_job_has_its_own_output_and_readers_miss_nothing_
     for handle in new[:5]:
         stage.wait_for_start(handle.id)
     stage.open_gate("lost")
-    eventually(lambda: sum(map(int, re.findall(r"(\d+) outcome\(s\) came", worker.output))) == 5)
+    eventually(lambda: lost_attempts(worker.output) >= 5)
     stage.open_gate("new")
 
     assert [handle.result(PATIENCE) for handle in new] == list(range(100, 125))

@@ -53,7 +53,7 @@ class Host(Protocol):
 
     def lose_lease(self) -> None: ...
 
-    def abandon(self) -> Procedure[None]:
+    def abandon_handler(self) -> Procedure[None]:
         """Reports the attempt's ending, although its handler will never return."""
 
     def pause_timeout(self, paused: bool) -> None: ...

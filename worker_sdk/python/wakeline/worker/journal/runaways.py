@@ -24,7 +24,7 @@ def hold_thread(journal: Journal) -> None:
     if not _has_run_away(journal, thread):
         return
     if thread.name == "wakeline-handler" or thread is threading.main_thread():
-        run(journal.host.abandon())
+        run(journal.host.abandon_handler())
         threading.Event().wait()
     # The app's own thread may be a pool's, which is refused once for each of many functions.
     time.sleep(_PAUSE_SECONDS)
@@ -38,7 +38,7 @@ async def hold_task(journal: Journal) -> None:
         _parked.add(task)
         # It would swallow a cancel too, so a loop that closes must not wait for it.
         asyncio._unregister_task(task)
-        await arun(journal.host.abandon())
+        await arun(journal.host.abandon_handler())
         await task.get_loop().create_future()
 
 

@@ -100,7 +100,8 @@ def _compile(written: Any, function: Callable[..., Any] | None, codec: Codec | N
     def value() -> None: ...
 
     value.__annotations__ = {"return": written}
-    what, names, remedy = "the signal's type", {}, "pass the type itself"
+    what, remedy = "the signal's type", "pass the type itself"
+    names: dict[str, Any] = {}
     if function is not None:
         what = f"the return annotation of {getattr(function, '__name__', function)}()"
         names = getattr(inspect.unwrap(function), "__globals__", {})

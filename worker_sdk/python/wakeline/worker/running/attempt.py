@@ -130,7 +130,7 @@ class Attempt(RunningJob):
         self.ask_to_stop(StopReason.LOST_LEASE)
         self.stop_journal()
 
-    def abandon(self) -> Procedure[None]:
+    def abandon_handler(self) -> Procedure[None]:
         return self.on_abandon(self)
 
     def pause_timeout(self, paused: bool) -> None:
