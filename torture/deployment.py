@@ -41,6 +41,7 @@ class Deployment:
         self.database: Cluster | None = None
         self.url = f"sqlite:///{folder / 'store.db'}"
         self.poisonings = 0
+        self.highest_skew = 0.0
         self._stack = stack
         self._servers = stack.enter_context(contextlib.ExitStack())
         if store == "postgres":

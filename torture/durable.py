@@ -98,8 +98,9 @@ def pause(rng: Random) -> float:
 
 
 async def follow(handle: Handle[str], _: Random) -> None:
+    """A reader beyond what a rewind kept is refused. The audit excuses only such a reader."""
     reader = now()
-    with contextlib.suppress(JobFailed, JobCancelled):
+    with contextlib.suppress(JobFailed, JobCancelled, Refused):
         async for item in handle.stream(int):
             journal("readings").add(
                 handle.id, reader, item.position, item.value, int(item.restarted)

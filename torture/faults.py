@@ -54,7 +54,9 @@ def skew_clock(deployment: Deployment, rng: random.Random) -> None:
     broker = rng.choice(deployment.members["broker"])
     with broker.busy:
         broker.process.kill()
-        deployment.skew_file(broker.name).write_text(str(rng.uniform(-3600, 3600)))
+        skew = rng.uniform(-3600, 3600)
+        deployment.highest_skew = max(deployment.highest_skew, skew)
+        deployment.skew_file(broker.name).write_text(str(skew))
         broker.process.start()
         time.sleep(_TIME_TO_START)
 

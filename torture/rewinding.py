@@ -53,6 +53,8 @@ def restore_backup(deployment: Deployment, rng: random.Random) -> None:
             for suffix in ("-wal", "-shm"):
                 Path(f"{store}{suffix}").unlink(missing_ok=True)
             backup.replace(store)
+            # With no broker up, positions stay unique only if the clock has not gone back too.
+            deployment.skew_file(broker.name).write_text(str(deployment.highest_skew))
             broker.process.start()
 
 
