@@ -119,6 +119,13 @@ class Exited:
 
 
 @dataclass
+class LateBeat:
+    """A heartbeat that was held up names a lease that a sweep has found expired."""
+
+    job: Job
+
+
+@dataclass
 class Saved:
     """A handler has been told that its checkpoint is committed."""
 

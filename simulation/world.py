@@ -126,10 +126,6 @@ class World:
         hosts = self._disturbed if host is None else ("", host)
         return max(self._disturbed.get(each, 0.0) for each in hosts)
 
-    def away_for(self, worker_id: str) -> float:
-        """How long the faults that have struck will still touch this worker's host."""
-        return self.quiet_since(worker_id.partition(".")[0]) - self.now()
-
     def note(self, what: str) -> None:
         if not self.ended.done():
             self.trace.append(f"{self.loop.time():10.6f} {what}")

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from simulation.checkers.base import Checker, Knowledge, require, token_of
 from simulation.checkers.handlers import reason_of
-from simulation.events import Commit, Heard, Rewound, Said, Saved, Started
+from simulation.events import Commit, Heard, LateBeat, Rewound, Said, Saved, Started
 from wakeline.v1 import worker_pb2 as pb
 from wakeline_broker.contract import Job, Reason, State
 
@@ -39,6 +39,8 @@ class Fences(Checker):
                     self._beats[request.worker_id, outcome.token] += outcome.HasField("progress")
             case Heard(_, pb.HeartbeatRequest() as beats):
                 self._beats.update((beats.worker_id, beat.token) for beat in beats.beats)
+            case LateBeat(job):
+                self._beats[job.worker_id, token_of(job)] += 1
             case Said(_, pb.ClaimResponse(leases=leases)):
                 self._sending(leases)
             case Said(call, pb.ReportResponse(verdicts=verdicts, claimed=claimed)) if verdicts:

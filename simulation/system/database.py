@@ -5,10 +5,11 @@ import sqlite3
 from collections.abc import Awaitable, Callable, Collection, Iterable, Sequence
 from typing import Any, TypeVar
 
-from simulation.events import Rewound, Snapshot
+from simulation.events import LateBeat, Rewound, Snapshot
 from simulation.system.mirror import Mirror
 from simulation.world import LEASE, World
 from wakeline_broker.contract import (
+    Beat,
     Change,
     Claim,
     Claimed,
@@ -122,17 +123,17 @@ class Link(_Direct):
         return _Hints(self._database, listener)
 
     async def expired(self, now: float, limit: int) -> list[Job]:
-        """A slow answer lets a late heartbeat in between a sweep's query and its change.
-
-        Chance alone seldom does that, so it waits for a worker that is about to come back.
-        """
+        """A slow answer lets a late heartbeat in between a sweep's query and its change."""
         world, jobs = self._world, await super().expired(now, limit)
         if jobs and world.strikes("slow sweep"):
-            returns = (world.away_for(job.worker_id) for job in jobs)
-            soon = [seconds + 0.1 for seconds in returns if 0 < seconds < LEASE / 4]
-            delay = max([world.rng.uniform(0, LEASE / 4), *soon])
+            delay = world.rng.uniform(0, LEASE / 4)
             world.disturb(f"{self._broker}: a sweep is slow", delay)
             await asyncio.sleep(delay)
+            if world.rng.random() < 0.2:  # One that was held up reaches another broker.
+                job = world.rng.choice(jobs)
+                world.tell(LateBeat(job))
+                late = Beat(job.seq, job.attempt, job.worker_id, stamp=job.stamp)
+                await self.renew([late], LEASE, now)
         return jobs
 
     async def write_and_claim(

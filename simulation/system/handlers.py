@@ -124,10 +124,6 @@ async def _attempt(process: Process, job: Attempt, kind: str, waited: float) -> 
             await asyncio.Event().wait()
         await asyncio.sleep(1.5 * LEASE)
         return "too late"
-    away = process.world.away_for(process.id)
-    if LEASE < away < 1.25 * LEASE and rng.random() < 0.7:
-        # Its worker comes back just late, and with no outcome that would get in before a sweep.
-        await asyncio.sleep(away + 1)
     if rng.random() < 0.3:
         for step in range(rng.randint(1, 2)):
             job.progress(step / 2)
