@@ -229,6 +229,7 @@ describe("journal calls", { concurrency: true }, () => {
       },
       { retry: { attempts: 2 } },
     );
+    await handle.result(soon()); // A position that the job has yet to reach is refused.
     const items: [number, number, boolean][] = [];
     for await (const item of handle.stream({ after: 999, schema: integer, ...soon() }))
       items.push([item.value, item.position, item.restarted]);
