@@ -6,7 +6,8 @@ import { Abort, call, JobFailed, RecordFailed, SignalTimeout, Snooze } from "../
 import { eventually, soon } from "./broker.js";
 import { echo, emitted, integer, NAP_MS, run, start, suspended } from "./durable.js";
 
-describe("journal calls", { concurrency: true }, () => {
+// One at a time: the large ones would hold up the event loop while others count time.
+describe("journal calls", () => {
   test("a replay gets the first run's values, in any order, and runs nothing again", async () => {
     const seen: unknown[] = [];
     let runs = 0;
@@ -20,7 +21,7 @@ describe("journal calls", { concurrency: true }, () => {
       const rebuilt: Date = await job.record("date", () => new Date(++runs), { schema: date });
       const nothing = job.attempt === 1 ? await job.record("nothing", () => void runs++) : early;
       seen.push([plain, rebuilt, nothing]);
-      await job.sleep("nap", NAP_MS);
+      await job.sleep("nap", 2 * NAP_MS);
       // @ts-expect-error: a Date comes back as a string.
       (await job.record("typed", () => new Date())) satisfies Date;
     });
