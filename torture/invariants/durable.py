@@ -84,13 +84,14 @@ def output_has_no_gaps(run: Evidence) -> Iterator[str]:
 
 
 def readers_see_the_output_whole(run: Evidence) -> Iterator[str]:
-    """One that was killed saw only its start."""
+    """One that was killed saw only its start, as did one that saw an end which a rewind undid."""
     seen = defaultdict(list)
     for job, reader, *item in run.read("readings"):
         seen[job, reader].append(tuple(map(int, item)))
     finished = {(job, reader) for job, reader in run.read("readers")}
     for job, reader in seen.keys() | finished:
         items, stored = seen[job, reader], run.items.get(job, [])
-        wanted = stored if (job, reader) in finished else stored[: len(items)]
+        whole = (job, reader) in finished and job not in run.undone
+        wanted = stored if whole else stored[: len(items)]
         if items != wanted and job not in run.set_back:
             yield f"a reader of {job} saw {items}, and the store has {stored}"
