@@ -50,9 +50,9 @@ def main(figures: Path, svg: Path, /) -> None:
 
 
 def _panels(results: Results) -> Panels:
-    """Each system's median by measure, with Wakeline's first."""
+    """Each system's median by measure, with Wakeline's first. The defaults lead."""
     panels: Panels = {}
-    for row in results.rows:
+    for row in sorted(results.rows, key=lambda row: row.name != "defaults"):
         if row.name in QUICK and row.against and row.ratio is not None:
             better = "more" if row.at_least else "less"
             panel = panels.setdefault(f"{row.title}, {row.unit} ({better} is better)", {})
