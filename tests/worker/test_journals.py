@@ -293,3 +293,26 @@ def test_a_loop_that_swallows_every_suspension_is_abandoned_and_frees_its_slot(
     assert (handle.result(), handle.status().failures) == ("on", 0)
     assert "bare `except:`" in caplog.text + capfd.readouterr().err
     worker.stop()
+
+
+def test_a_gather_asks_again_with_its_jobs_in_case_the_store_lost_its_entry(
+    app, start_worker, endless_holds, monkeypatch
+):
+    sent, add = [], JournalLedger.add
+
+    def noting(ledger, call, answered):
+        if call.HasField("gather"):
+            sent.append(len(call.gather.jobs))
+        add(ledger, call, answered)
+
+    monkeypatch.setattr(JournalLedger, "add", noting)
+    part = app.job("part")(lambda: 1)
+
+    @app.job("owner")
+    def owner() -> int:
+        return sum(current_job().gather("parts", [part.call(), part.call()]))
+
+    start_worker(app)
+    assert owner.enqueue().result(30) == 2
+    assert sent == [2, 2]
+    assert len(list(app.admin.jobs(name="part"))) == 2

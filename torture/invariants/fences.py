@@ -31,6 +31,9 @@ def no_stale_outcome_is_applied(run: Evidence) -> Iterator[str]:
             endings.add(f"{key} {reason}")
     for job, life in run.lives.items():
         for step in life:
+            # The SDK fails an attempt whose earlier items a rewind lost, rather than leave a gap.
+            if step.reason == "failed" and job in run.set_back:
+                continue
             if step.reason in _REPORTED and f"{job} {step.attempt} {step.reason}" not in endings:
                 yield f"{job} {step.reason} in attempt {step.attempt}, whose handler did not"
 

@@ -323,7 +323,7 @@ global___Receive = Receive
 @typing.final
 class Gather(google.protobuf.message.Message):
     """Creates subjobs in one commit with the entry, or nothing if one is refused. If the entry exists, the
-    jobs are ignored, so a worker that has read the entry may send none.
+    jobs are ignored. Send them each time all the same: a failover may have lost the entry.
     """
 
     DESCRIPTOR: google.protobuf.descriptor.Descriptor

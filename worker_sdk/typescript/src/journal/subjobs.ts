@@ -5,6 +5,7 @@ import { newJob } from "../client/options.js";
 import { JobFailed, JournalMismatch, Refused } from "../errors.js";
 import { NewJob } from "../generated/wakeline/v1/job.js";
 import type { Entry, Subjob } from "../generated/wakeline/v1/journal.js";
+import { EntryState } from "../generated/wakeline/v1/journal.js";
 import { batches, checkSize, invalid } from "../limits.js";
 import { stateOf } from "../model.js";
 import { addTrace, traceSend } from "../tracing.js";
@@ -30,10 +31,11 @@ export async function gather(
     const problem = `it has ${turn.entry.subjobCount} subjobs, and not ${calls.length}`;
     throw journal.fail(new JournalMismatch(name, problem));
   }
-  const jobs = turn.entry ? [] : await jobsOf(journal, calls);
+  // Each call has the jobs, since a store that has gone back in time may have lost the entry.
+  const jobs = turn.entry?.state === EntryState.DONE ? [] : await jobsOf(journal, calls);
   const parts = [...batches(jobs, sizeOf)];
-  const entry = await ended(journal, turn, (exists) =>
-    (exists || !parts.length ? [[]] : parts).map((jobs, index, { length }) => ({
+  const entry = await ended(journal, turn, () =>
+    (parts.length ? parts : [[]]).map((jobs, index, { length }) => ({
       gather: { jobs, more: index < length - 1 },
     })),
   );

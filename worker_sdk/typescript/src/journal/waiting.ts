@@ -13,10 +13,10 @@ import { rebuild } from "./record.js";
 export async function ended(
   journal: Journal,
   { name, afterFailure, entry }: Turn,
-  partsOf: (exists: boolean) => Request[],
+  partsOf: () => Request[],
 ): Promise<Entry> {
   while (!entry || entry.state === EntryState.WAITING) {
-    const parts = partsOf(!!entry).map((part) => ({ name, afterFailure, ...part }));
+    const parts = partsOf().map((part) => ({ name, afterFailure, ...part }));
     entry = (await journal.ask(...parts)).entry as Entry;
     if (entry.state === EntryState.WAITING) await journal.waits.hold(entry.position);
   }

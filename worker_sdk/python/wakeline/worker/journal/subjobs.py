@@ -52,7 +52,8 @@ def gather(
         while entry.state == pb.ENTRY_STATE_WAITING:
             if asked:
                 yield from call.hold(entry)
-            entry, asked = (yield from call.ask(call.message(gather=pb.Gather()))).entry, True
+            # With its jobs, since a store that has gone back in time may have lost the entry.
+            entry, asked = (yield from call.ask(*_parts(call, calls))).entry, True
         subjobs = list(entry.subjobs)
         while len(subjobs) < len(calls):
             read = call.message(read_subjobs=pb.ReadSubjobs(start=len(subjobs)))
