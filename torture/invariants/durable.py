@@ -68,11 +68,15 @@ def each_signal_is_kept_or_received_once_in_order(run: Evidence) -> Iterator[str
 
 
 def output_has_no_gaps(run: Evidence) -> Iterator[str]:
-    """A job emits 1, 2, 3 and so on. It goes back only at an item that says so."""
+    """A job emits 1, 2, 3 and so on. It goes back only at an item that says so.
+
+    An item that a rewind lost stays lost if its attempt went on to suspend.
+    """
     for job, items in run.items.items():
         last = 0
         for place, (position, value, restarted) in enumerate(items, 1):
-            if position != place or not (value == last + 1 or (restarted and value <= last)):
+            follows = value == last + 1 or (restarted and value <= last)
+            if position != place or not (follows or job in run.set_back):
                 yield f"the output of {job} is {items}"
                 break
             last = value
