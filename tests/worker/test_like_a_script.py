@@ -32,6 +32,12 @@ def test_pools_forks_programs_loops_and_signals_work_as_in_a_script(
     assert app.enqueue("left_over").result(PATIENCE) == [0, False]
 
 
+def test_an_async_handler_has_the_main_thread_right_after_a_def(app, start_scripts):
+    handles = [app.enqueue(name) for name in ["lend_loop", "on_main_thread"] * 10]
+    start_scripts("--concurrency", "1")
+    assert [handle.result(PATIENCE) for handle in handles] == [None, True] * 10
+
+
 def test_a_reused_child_keeps_a_usable_current_loop_and_its_threads(app, start_scripts):
     start_scripts("--concurrency", "1")
     endings = ["run another", "close it", ""]

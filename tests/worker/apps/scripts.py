@@ -225,3 +225,16 @@ async def take_signals():
     async with asyncio.timeout(5):
         while [signal.getsignal(each) for each in numbers] != before:
             await asyncio.sleep(0.02)
+
+
+@app.job("lend_loop", retry=ONCE, executor="process")
+def lend_loop():
+    """Lasts until another thread runs the loop, and slows this one so that the other is ahead."""
+    asyncio.run_coroutine_threadsafe(asyncio.sleep(0), loops[0]).result(20)
+    sys.setprofile(lambda *_: time.sleep(0.0001))
+
+
+@app.job("on_main_thread", retry=ONCE, executor="process")
+async def on_main_thread():
+    sys.setprofile(None)
+    return threading.current_thread() is threading.main_thread()

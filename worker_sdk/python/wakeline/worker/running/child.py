@@ -214,6 +214,8 @@ class _Server:
                 self._pool.complete(self._limited.enter(needed))
                 self._entered.add(needed)
         handlers, app_has_timer = _signal_handlers(), any(signal.getitimer(signal.ITIMER_REAL))
+        if self._runner.needs_loop(attempt):
+            self._pool.regain()
         self._runner.start([attempt])
         self._pool.work_until(self._outcomes.__len__)
         # End the handler's alarm, and its say over the worker's signals, as a script's end would.

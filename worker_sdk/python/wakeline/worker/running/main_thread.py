@@ -57,18 +57,18 @@ class MainThread(ThreadPool):
         """Makes the calls that are submitted, and otherwise runs the loop."""
         while not condition():
             if self._main.done():
-                self._regain()
+                self.regain()
                 self._main.result()
                 raise WakelineError("a lifespan has ended before its child process")
             if not self._calls.empty():
                 self._make_call()
             elif self._lent.is_set():
-                self._regain()
+                self.regain()
             else:
                 run_until_stopped(self._loop, self._main)
 
     def complete(self, coroutine: Coroutine[Any, Any, T]) -> T:
-        self._regain()
+        self.regain()
         task = self._loop.create_task(coroutine)
         task.add_done_callback(lambda _: self.wake())
         self.work_until(task.done)
@@ -79,7 +79,7 @@ class MainThread(ThreadPool):
         with contextlib.suppress(*EXITS):  # From the app's signal handler. The worker decides.
             if pipe.wait(_LINGER_SECONDS if self._lent.is_set() and not self._main.done() else 0):
                 return
-        self._regain()
+        self.regain()
         self._loop.add_reader(pipe.descriptor, self._loop.stop)
         try:
             self.work_until(partial(pipe.wait, 0))
@@ -88,8 +88,16 @@ class MainThread(ThreadPool):
 
     def wait_for_main(self) -> None:
         self.work_until(self._main.done)
-        self._regain()
+        self.regain()
         self._main.result()
+
+    def regain(self) -> None:
+        """Takes the loop back, so that what is put on it next runs on the main thread."""
+        self._lent.clear()
+        if not self._turning.acquire(blocking=False):
+            self._loop.call_soon_threadsafe(self._loop.stop)
+            self._turning.acquire()
+        self._turning.release()
 
     def _make_call(self) -> None:
         if call := self._calls.get():
@@ -97,13 +105,6 @@ class MainThread(ThreadPool):
             if not self._lent.is_set():
                 self._lent.set()
             call[0](call[1])
-
-    def _regain(self) -> None:
-        self._lent.clear()
-        if not self._turning.acquire(blocking=False):
-            self._loop.call_soon_threadsafe(self._loop.stop)
-            self._turning.acquire()
-        self._turning.release()
 
     def _turn_while_lent(self) -> None:
         while self._lent.wait():

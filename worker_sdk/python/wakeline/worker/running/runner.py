@@ -65,6 +65,9 @@ class Runner:
 
             self._start_span = Process
 
+    def needs_loop(self, attempt: Attempt) -> bool:
+        return self._handlers[attempt.job_name].needs_loop
+
     def start(self, attempts: Iterable[Attempt]) -> None:
         """Wakes the loop once for the batch, and not at all for plain thread handlers."""
         on_loop = []
