@@ -1,9 +1,9 @@
 """The flow control capability: limits on queues, turns between keys, and unique keys.
 
 A lane is the scheduled jobs that share a queue, key, name and priority. It is blocked while a limit
-on its key holds it back; otherwise its `turn_at` is no later than when it can next yield a job. A
-write only ever wakes lanes. A claim, which has its queue to itself, learns the truth about the
-lanes that it visits and parks them, so no claim walks past a lane twice.
+on its key holds it back; otherwise its `turn_at` is no later than when it can next yield a job, or
+than the latest claim's time. A write only ever wakes lanes. A claim, which has its queue to itself,
+learns the truth about the lanes that it visits and parks them, so no claim walks past a lane twice.
 """
 
 from collections.abc import Mapping, Sequence

@@ -103,7 +103,7 @@ def deal(
 ) -> Deal:
     """The lanes are the caller's to give up: they come back changed, as `parked` or `emptied`."""
     keys: dict[str, list[Lane]] = {}
-    for lane in sorted(lanes, key=lambda lane: (lane.turn_at, lane.turn, lane.first_seq)):
+    for lane in sorted(lanes, key=lambda lane: _place_in_line(lane, now)):
         keys.setdefault(lane.key, []).append(lane)
     rooms = {k: _room(standings.get(k, _UNLIMITED), limits) if k else math.inf for k in keys}
     if limits.ordered:
@@ -154,6 +154,11 @@ def deal(
     if seqs:
         meter = replace(meter, turn=meter.turn + len(seqs), dealt_at=turn_time)
     return Deal(seqs, parked, emptied, meter, spendings)
+
+
+def _place_in_line(lane: Lane, now: float) -> tuple[bool, float, int, int]:
+    """A lane that is not due gains its key nothing, however early its turn."""
+    return min(lane.turn_at, lane.woken_at) > now, lane.turn_at, lane.turn, lane.first_seq
 
 
 def _room(standing: Standing, limits: Limits) -> float:

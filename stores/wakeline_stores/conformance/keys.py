@@ -5,7 +5,7 @@ import asyncio
 import pytest
 from msgspec.structs import replace
 
-from wakeline_broker.contract import Lease, NewJob, Store
+from wakeline_broker.contract import Lease, NewJob, Store, Upkeep
 from wakeline_stores.conformance.fixtures import Fixtures
 from wakeline_stores.conformance.flow_moves import (
     FlowStore,
@@ -70,6 +70,34 @@ class KeyTests(Fixtures):
         assert await run(store, 3, now=NOW + 0.75) == "a1 b1 -1"
         order = [await run(store, 1, now=NOW + n / 8) for n in range(6)]
         assert " ".join(order) == "a2 b2 -2 a3 b3 -3"
+
+    @pytest.mark.parametrize("tidied", [False, True])
+    async def test_a_new_job_gains_its_key_no_turn_in_a_claim_that_arrives_out_of_order(
+        self, store: FlowStore, tidied: bool
+    ) -> None:
+        await store.enqueue(_keyed("a1 a2 a3 b1 b2 b3"), NOW)
+        assert await run(store, 2, now=NOW + 0.75) == "a1 b1"
+        for n, expected in enumerate(["a2", "b2", "a3", "b3"]):
+            await store.enqueue(_keyed(f"a{4 + n}"), NOW + n / 8)
+            if tidied and isinstance(store, Upkeep):
+                await store.tidy(NOW + n / 8)
+            assert await run(store, 1, now=NOW + n / 8) == expected
+
+    async def test_a_freed_key_gains_no_turn_in_a_claim_that_arrives_out_of_order(
+        self, store: FlowStore
+    ) -> None:
+        await limit(store, per_key=2)
+        await store.enqueue(_keyed("a1 a2 a3 b1 b2"), NOW)
+        assert await run(store, 2, now=NOW + 0.75) == "a1 b1"
+        for ended, expected in [("a1", "a2"), ("a2", "b2")]:
+            await finish(store, ended)
+            assert await run(store, 1, now=NOW + 0.25) == expected
+
+    async def test_a_job_that_is_not_due_gains_its_key_no_turn(self, store: FlowStore) -> None:
+        await store.enqueue(_keyed("b1 b2 b3 a1 a2 a3"), NOW)
+        assert await run(store, 2, now=NOW + 0.75) == "b1 a1"
+        await store.enqueue([new("a9", key="a", name="other", due_at=NOW + 0.5)], NOW)
+        assert await run(store, 3, now=NOW + 0.25) == "b2 a2 b3"
 
     @pytest.mark.parametrize("priority", [0, 1])
     async def test_keys_that_fall_due_between_two_claims_do_not_hinder_the_earlier(

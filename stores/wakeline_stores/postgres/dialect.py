@@ -6,6 +6,7 @@ from wakeline_stores.sql.dialect import Dialect
 class PostgresDialect(Dialect):
     row_id = "ctid"
     greatest = "greatest"
+    least = "least"
     strpos = "strpos"
     for_update = "FOR UPDATE"
     with_own_seq = "OVERRIDING SYSTEM VALUE"

@@ -8,6 +8,8 @@ class Dialect(ABC):
     """The hidden column that says where a row is."""
     greatest: str
     """The function that gives its largest argument."""
+    least: str
+    """The function that gives its smallest argument."""
     strpos: str
     """The function that gives the place of its second argument in its first, or 0."""
     for_update: str

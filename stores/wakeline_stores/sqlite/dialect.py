@@ -6,6 +6,7 @@ from wakeline_stores.sql.dialect import Dialect
 class SqliteDialect(Dialect):
     row_id = "rowid"
     greatest = "max"
+    least = "min"
     strpos = "instr"
     for_update = with_own_seq = skip_locked = (
         ""  # There is one writer, so there is nothing to lock.

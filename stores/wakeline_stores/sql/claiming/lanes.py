@@ -9,9 +9,10 @@ lock after one with a later time, which has parked lanes there. Those are due as
 `woken_at` has passed: a claim sets that to when the lane's next job may start.
 """
 
+from collections.abc import Mapping
 from functools import cache
 
-from wakeline_broker.contract import Standing, Waiting
+from wakeline_broker.contract import Meter, Standing, Waiting
 from wakeline_stores.sql.claiming.key_meters import held_until
 from wakeline_stores.sql.database import Session
 from wakeline_stores.sql.dialect import Dialect
@@ -23,13 +24,14 @@ RESUMES = """CASE WHEN w.attempt > 0
 """The SQL for whether the start of the waiting job `w` ends a suspension. NULL is no."""
 
 
-async def fold(db: Session, queues: list[str], now: float) -> bool:
+async def fold(db: Session, meters: Mapping[str, Meter], now: float) -> bool:
     """Fold a batch of wake-ups into these queues' lanes, and say if that was all of them."""
     sql = db.sql
     some = f"SELECT {sql.row_id} FROM wl.wakeups WHERE queue {sql.in_list('$1')} LIMIT $2"
     take = f"""DELETE FROM wl.wakeups WHERE {sql.row_id} {sql.in_query(some)}
                RETURNING queue, key, name, priority, due_at, seq"""
-    wakeups = await db.fetch(take, queues, _FOLD)
+    wakeups = await db.fetch(take, list(meters), _FOLD)
+    ends = {queue: meter.turn_time(now) for queue, meter in meters.items()}
     joined: dict[tuple[str, str, str, int], tuple[float, int]] = {}
     freed: dict[str, set[str]] = {}
     for queue, key, name, priority, due_at, seq in wakeups:
@@ -38,9 +40,10 @@ async def fold(db: Session, queues: list[str], now: float) -> bool:
         else:
             first = joined.get((queue, key, name, priority), (due_at, seq))
             joined[queue, key, name, priority] = min(first, (due_at, seq))
-    await db.execute_batch(_wake(sql), [(*lane, *first, now) for lane, first in joined.items()])
+    rows = [(*lane, *first, ends[lane[0]]) for lane, first in joined.items()]
+    await db.execute_batch(_wake(sql), rows)
     for queue, keys in freed.items():
-        await db.execute(_unblock(sql), queue, list(keys), now)
+        await db.execute(_unblock(sql), queue, list(keys), now, ends[queue])
     return len(wakeups) < _FOLD
 
 
@@ -48,21 +51,23 @@ async def fold(db: Session, queues: list[str], now: float) -> bool:
 def _wake(sql: Dialect) -> str:
     """A lane that is already in line keeps its place. One parked for later joins the end.
 
-    The new row's `woken_at` is that end.
+    To an existing lane, the new row's `turn_at` says when the job is ready, and its `woken_at`
+    where the line then ends.
     """
     lane = {"queue": "text", "key": "text", "name": "text", "priority": "int"}
     ready = f"due_at, {held_until(sql, 'new')}"
     return f"""
         INSERT INTO wl.lanes AS lane (queue, key, name, priority, turn_at, first_seq, woken_at)
         SELECT queue, key, name, priority,
-               {sql.greatest}({ready}), seq, {sql.greatest}({ready}, now)
-        FROM {sql.batch(**lane, due_at="float8", seq="bigint", now="float8")}
+               {sql.greatest}({ready}), seq, {sql.greatest}({ready}, line_end)
+        FROM {sql.batch(**lane, due_at="float8", seq="bigint", line_end="float8")}
         WHERE (SELECT true FROM wl.waiting
                WHERE name = new.name AND queue = new.queue AND key = new.key
                  AND priority = new.priority AND NOT awaiting LIMIT 1)
         ON CONFLICT (queue, key, name, priority) DO UPDATE
-        SET turn_at = excluded.woken_at, woken_at = excluded.turn_at
-        WHERE lane.turn_at > excluded.woken_at
+        SET turn_at = {sql.least}(lane.turn_at, excluded.woken_at),
+            woken_at = {sql.least}(lane.woken_at, excluded.turn_at)
+        WHERE lane.turn_at > excluded.woken_at OR lane.woken_at > excluded.turn_at
     """
 
 
@@ -72,9 +77,10 @@ def _unblock(sql: Dialect) -> str:
     held = f"""SELECT l.{sql.row_id} FROM {sql.each("$2", "text")}
                {sql.join("wl.lanes", "l", "l.queue = $1 AND l.key = value")}
                WHERE l.blocked OR l.turn_at > $3"""
+    ready = held_until(sql, "lane")
     return f"""UPDATE wl.lanes AS lane
-               SET blocked = false, turn_at = {sql.greatest}(
-                   CASE WHEN turn_at > $3 THEN $3 ELSE turn_at END, {held_until(sql, "lane")})
+               SET blocked = false, woken_at = {ready},
+                   turn_at = {sql.greatest}({sql.least}(turn_at, $4), {ready})
                WHERE {sql.row_id} {sql.in_query(held)}"""
 
 

@@ -1,7 +1,9 @@
 """Folds the wake-ups that no claim comes for, and forgets cleared suspects and idle keys."""
 
+from wakeline_broker.contract import Meter
 from wakeline_stores.sql import locks
 from wakeline_stores.sql.claiming import key_meters, lanes, limit_changes, suspects
+from wakeline_stores.sql.columns import unpack
 from wakeline_stores.sql.database import Database, Session, writes
 from wakeline_stores.sql.jobs import tallies
 
@@ -20,5 +22,7 @@ async def tidy(store: Database, now: float) -> None:
 @writes
 async def _fold_wakeups(db: Session, queues: list[str], now: float) -> None:
     await db.lock(locks.queues(queues))
-    await lanes.fold(db, queues, now)
+    saved = f"SELECT queue, record FROM wl.meters WHERE queue {db.sql.in_list('$1')}"
+    meters = {queue: unpack(record, Meter) for queue, record in await db.fetch(saved, queues)}
+    await lanes.fold(db, dict.fromkeys(queues, Meter()) | meters, now)
     await tallies.stir(db, queues)

@@ -69,7 +69,7 @@ async def _fill(
     [(has_lanes, lanes_changed, has_deadlines)] = await db.fetch(_KEYS, claim.queue)
     if has_deadlines and await db.fetch(_LATE, claim.queue, declared(claim).names, now):
         return LATE_JOBS_FIRST, meter
-    up_to_date = not lanes_changed or await lanes.fold(db, [claim.queue], now)
+    up_to_date = not lanes_changed or await lanes.fold(db, {claim.queue: meter}, now)
     # The end of a lease makes no room under a rate for each key.
     limited = limits != Limits(rate_per_key=limits.rate_per_key)
     leases: list[Lease] = []

@@ -36,8 +36,8 @@ _NEXT_KEYS = f"""
 """
 # The `+` keeps the planner to the index on keys.
 _LOAD = f"""
-    SELECT l.rowid, l.key, l.name, l.turn_at, l.turn, l.first_seq, w.seq, w.due_at, w.size,
-           {lanes.RESUMES}, m.tokens, m.tokens_at, m.snoozed_until
+    SELECT l.rowid, l.key, l.name, l.turn_at, l.turn, l.first_seq, l.woken_at,
+           w.seq, w.due_at, w.size, {lanes.RESUMES}, m.tokens, m.tokens_at, m.snoozed_until
     FROM json_each($2) keys CROSS JOIN wl.lanes l ON l.queue = $1 AND l.key = keys.value
     LEFT JOIN wl.key_meters m ON m.queue = $1 AND m.key = l.key
     LEFT JOIN wl.waiting w ON w.seq IN (
@@ -123,12 +123,13 @@ async def _load(
     loaded: dict[int, Lane] = {}
     rows = await db.fetch(_LOAD, claim.queue, keys, priority, depth + 1)
     for row in rows:
-        (rowid, key, name, turn_at, turn, first_seq, seq, due_at, size, resumes,
+        (rowid, key, name, turn_at, turn, first_seq, woken_at, seq, due_at, size, resumes,
          tokens, tokens_at, snoozed_until) = row  # fmt: skip
         if name not in names:
             continue
         if (lane := loaded.get(rowid)) is None:
             lane = loaded[rowid] = Lane(key, name, priority, turn_at, turn, first_seq, [])
+            lane.woken_at = woken_at
             if tokens is not None:
                 lane.key_meter = KeyMeter(tokens, tokens_at, snoozed_until)
         if seq is not None:

@@ -134,7 +134,7 @@ BEGIN
         END IF;
     END IF;
     IF has_wakeups AND wanted > 0 THEN
-        folded := "wakeline".fold_wakeups(_queue, most_wakeups, _now);
+        folded := "wakeline".fold_wakeups(_queue, most_wakeups, turn_time, _now);
         has_lanes := true;
     END IF;
     -- Each pass takes from one priority. With no lane's turn come, one pass takes all that is left.
@@ -444,7 +444,7 @@ CREATE FUNCTION wakeline.first_due(_name text, _queue text, _after double precis
            AND w.priority <> 0 AND w.place IS NULL AND NOT w.awaiting ORDER BY w.due_at LIMIT 1))
     OFFSET 0
 $$;
-CREATE FUNCTION wakeline.fold_wakeups(_queue text, _most integer, _now double precision, OUT folded integer) RETURNS integer
+CREATE FUNCTION wakeline.fold_wakeups(_queue text, _most integer, _turn_time double precision, _now double precision, OUT folded integer) RETURNS integer
     LANGUAGE plpgsql
     AS $$
 DECLARE
@@ -469,15 +469,18 @@ BEGIN
                -- From the back, since the jobs that have left are at the front.
                ORDER BY due_at DESC LIMIT 1)
         ON CONFLICT (queue, key, name, priority) DO UPDATE
-        SET turn_at = greatest(excluded.turn_at, _now), woken_at = excluded.turn_at
-        WHERE lane.turn_at > greatest(excluded.turn_at, _now)
+        SET turn_at = least(lane.turn_at, greatest(excluded.turn_at, _turn_time)),
+            woken_at = least(lane.woken_at, excluded.turn_at)
+        WHERE lane.turn_at > greatest(excluded.turn_at, _turn_time)
+           OR lane.woken_at > excluded.turn_at
     )
     SELECT count(*), array_agg(key) FILTER (WHERE name IS NULL) INTO folded, freed FROM woken;
     IF freed IS NOT NULL THEN
         -- A lane may have been parked until the due time of an ordered key's first job, now gone.
         UPDATE "wakeline".lanes l
-        SET blocked = false,
-            turn_at = greatest(least(turn_at, _now), (SELECT * FROM "wakeline".held_until(_queue, l.key)))
+        SET (blocked, turn_at, woken_at) = (
+            SELECT false, greatest(least(l.turn_at, _turn_time), held), coalesce(held, 0)
+            FROM (SELECT (SELECT * FROM "wakeline".held_until(_queue, l.key)) OFFSET 0) AS meter (held))
         WHERE ctid = ANY(ARRAY(
             SELECT lane.ctid FROM (SELECT DISTINCT unnest(freed)) AS woken (key), LATERAL (
                 SELECT ctid FROM "wakeline".lanes
@@ -1798,7 +1801,7 @@ INSERT INTO wakeline.feed OVERRIDING SYSTEM VALUE VALUES (17, 23, 1700000031, 1,
 INSERT INTO wakeline.feed OVERRIDING SYSTEM VALUE VALUES (18, 24, 1700000000, 1, '', 'rewound', '{"first":19,"last":1000,"rewound":true}', '');
 INSERT INTO wakeline.feed OVERRIDING SYSTEM VALUE VALUES (19, NULL, 1700000005, 1, 'scheduled', 'enqueued', NULL, '00000000-0000-0000-0000-000000000008	work	default		0');
 INSERT INTO wakeline.feed_head VALUES (24);
-INSERT INTO wakeline.feed_jumps VALUES (18, 1000, '1799071086.792394 725');
+INSERT INTO wakeline.feed_jumps VALUES (18, 1000, '1799082841.225826 725');
 INSERT INTO wakeline.jobs OVERRIDING SYSTEM VALUE VALUES (1, 1700000000, 1700000000, 60, '00000000-0000-0000-0000-000000000001', -1, 0, 'work', 'default', 'naïve 日本', NULL, '["a","b''c"]', NULL, 'application/octet-stream', '', '\x00ff01');
 INSERT INTO wakeline.jobs OVERRIDING SYSTEM VALUE VALUES (2, 1700000000, 1700000000, 60, '00000000-0000-0000-0000-000000000002', -2, 0, 'work', 'default', 'naïve 日本', NULL, '["a","b''c"]', NULL, 'application/octet-stream', '', '\x00ff02');
 INSERT INTO wakeline.jobs OVERRIDING SYSTEM VALUE VALUES (3, 1700000000, 1700000000, 60, '00000000-0000-0000-0000-000000000003', -3, 0, 'work', 'default', 'naïve 日本', NULL, '["a","b''c"]', NULL, 'application/octet-stream', '', '\x00ff03');
@@ -1811,7 +1814,7 @@ INSERT INTO wakeline.jobs OVERRIDING SYSTEM VALUE VALUES (9, 1700000000, 1700000
 INSERT INTO wakeline.jobs OVERRIDING SYSTEM VALUE VALUES (10, 1700000000, 1700000000, NULL, '00000000-0000-0000-0000-000000000016', 0, 0, 'suspect', 'default', '', NULL, NULL, NULL, '', '', '\x');
 INSERT INTO wakeline.jobs OVERRIDING SYSTEM VALUE VALUES (11, 1700000005, 1700000099, NULL, '00000000-0000-0000-0000-000000000008', 0, 0, 'work', 'default', '', NULL, NULL, NULL, '', '', '\x');
 INSERT INTO wakeline.lanes VALUES (0, 1700000000, 0, 7, -7, false, 'default', 'naïve 日本', 'work');
-INSERT INTO wakeline.lanes VALUES (1700000001, 1700000099, 0, 6, -6, false, 'default', 'naïve 日本', 'work');
+INSERT INTO wakeline.lanes VALUES (1700000001, 0, 0, 6, -6, false, 'default', 'naïve 日本', 'work');
 INSERT INTO wakeline.leases VALUES (2, 1700000000, 1700000001, 1700000032, 1700000061, '00000000-0000-0000-0000-000000000002', 1, false, true, false, 'work', 'default', 'naïve 日本', 'worker', '[3,1,60]', 0, 0);
 INSERT INTO wakeline.meters VALUES ('default', '{"tokens" : 9, "tokens_at" : 1700000001, "turn" : 6, "unkeyed_turn_at" : 0, "unkeyed_turn" : 0, "dealt_at" : 1700000001}');
 INSERT INTO wakeline.observers VALUES ('audit', 0, '{"states":[],"name":"work","queue":"","aliases":[]}', 9, '', 0, 0, 0, NULL, 1);

@@ -276,7 +276,7 @@ CREATE TABLE wakeline_lanes (
     PRIMARY KEY (queue, key, name, priority)
 );
 INSERT INTO "wakeline_lanes" VALUES(0.0,1700000001.0,0,7,-7,0,'default','naïve 日本','work');
-INSERT INTO "wakeline_lanes" VALUES(1700000001.0,1700000099.0,0,6,-6,0,'default','naïve 日本','work');
+INSERT INTO "wakeline_lanes" VALUES(1700000001.0,0.0,0,6,-6,0,'default','naïve 日本','work');
 CREATE TABLE wakeline_leases (
     seq              INTEGER PRIMARY KEY,
     due_at           REAL NOT NULL,

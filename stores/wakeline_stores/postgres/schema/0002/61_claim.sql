@@ -106,7 +106,7 @@ BEGIN
     END IF;
 
     IF has_wakeups AND wanted > 0 THEN
-        folded := wl.fold_wakeups(_queue, most_wakeups, _now);
+        folded := wl.fold_wakeups(_queue, most_wakeups, turn_time, _now);
         has_lanes := true;
     END IF;
 

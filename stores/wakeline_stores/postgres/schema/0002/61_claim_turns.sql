@@ -8,8 +8,9 @@ LANGUAGE sql STABLE AS $$
 $$;
 
 -- Brings the queue's lanes up to date with up to _most wake-ups, and says how many there were.
-CREATE OR REPLACE FUNCTION wl.fold_wakeups(_queue text, _most int, _now float8, OUT folded int)
-LANGUAGE plpgsql AS $$
+CREATE OR REPLACE FUNCTION wl.fold_wakeups(
+    _queue text, _most int, _turn_time float8, _now float8, OUT folded int
+) LANGUAGE plpgsql AS $$
 DECLARE
     freed text[];
 BEGIN
@@ -32,16 +33,19 @@ BEGIN
                -- From the back, since the jobs that have left are at the front.
                ORDER BY due_at DESC LIMIT 1)
         ON CONFLICT (queue, key, name, priority) DO UPDATE
-        SET turn_at = greatest(excluded.turn_at, _now), woken_at = excluded.turn_at
-        WHERE lane.turn_at > greatest(excluded.turn_at, _now)
+        SET turn_at = least(lane.turn_at, greatest(excluded.turn_at, _turn_time)),
+            woken_at = least(lane.woken_at, excluded.turn_at)
+        WHERE lane.turn_at > greatest(excluded.turn_at, _turn_time)
+           OR lane.woken_at > excluded.turn_at
     )
     SELECT count(*), array_agg(key) FILTER (WHERE name IS NULL) INTO folded, freed FROM woken;
 
     IF freed IS NOT NULL THEN
         -- A lane may have been parked until the due time of an ordered key's first job, now gone.
         UPDATE wl.lanes l
-        SET blocked = false,
-            turn_at = greatest(least(turn_at, _now), (SELECT * FROM wl.held_until(_queue, l.key)))
+        SET (blocked, turn_at, woken_at) = (
+            SELECT false, greatest(least(l.turn_at, _turn_time), held), coalesce(held, 0)
+            FROM (SELECT (SELECT * FROM wl.held_until(_queue, l.key)) OFFSET 0) AS meter (held))
         WHERE ctid = ANY(ARRAY(
             SELECT lane.ctid FROM (SELECT DISTINCT unnest(freed)) AS woken (key), LATERAL (
                 SELECT ctid FROM wl.lanes
