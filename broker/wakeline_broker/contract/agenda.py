@@ -21,8 +21,8 @@ class Agenda(Protocol):
         """For each of these queues, or of all, when a claim for these names could first succeed.
 
         It has every such time up to `until`, and the first one after that. A queue where only a
-        commit can let a job start is left out. A time is never late. It may be early, until a
-        claim has found nothing there.
+        commit can let a job start is left out. A time is never late, except up to that of the
+        queue's latest claim. It may be early, until a claim has found nothing there.
         """
 
     async def review(self, rules: FlowRules, now: float) -> None:
